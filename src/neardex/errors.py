@@ -1,0 +1,96 @@
+"""Every error that neardex raises."""
+
+
+class NeardexError(Exception):
+    """The base of all neardex errors.
+
+    When a bulk write fails, `committed` is the number of its documents that are safely stored.
+    """
+
+    committed: int | None = None
+
+    def __str__(self) -> str:
+        message = super().__str__()
+        if self.committed is None:
+            return message
+        if self.committed == 1:
+            return f"{message} The 1 document before it is committed."
+        return f"{message} The {self.committed:,} documents before it are committed."
+
+
+class InvalidValueError(NeardexError, ValueError):
+    """An argument has a value that cannot be used."""
+
+
+class InvalidTypeError(NeardexError, TypeError):
+    """An argument has the wrong type."""
+
+
+class LimitError(InvalidValueError):
+    """An input is past one of the stated limits."""
+
+
+class SettingsError(InvalidValueError):
+    """The index's stored settings conflict with what was asked for."""
+
+
+class DuplicateIdError(InvalidValueError):
+    """The id is already stored, with another text or other metadata."""
+
+
+class UnknownIdError(NeardexError, KeyError, ValueError):
+    """No document has this id."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # KeyError would put the message in quotes.
+
+
+class SourceError(InvalidValueError):
+    """An input file, or one record in it, cannot be read."""
+
+
+class MissingExtraError(NeardexError, ImportError):
+    """A feature needs an optional dependency that is not installed."""
+
+    @classmethod
+    def naming(cls, purpose: str, extra: str) -> "MissingExtraError":
+        return cls(
+            f"{purpose} needs the '{extra}' extra. Install it with: pip install 'neardex[{extra}]'"
+            f" (in a clone: pip install '.[{extra}]')"
+        )
+
+
+class StorageError(NeardexError):
+    """The database could not do what was asked."""
+
+
+class IndexNotFoundError(StorageError, FileNotFoundError):
+    """There is no index at the location."""
+
+
+class NotAnIndexError(StorageError):
+    """The location holds something else, or an index from a newer release."""
+
+
+class DamagedIndexError(StorageError):
+    """Stored data is truncated or altered."""
+
+
+class ReadOnlyError(StorageError):
+    """A write was asked of an index that cannot be written."""
+
+
+class LockTimeoutError(StorageError, TimeoutError):
+    """Another writer held the lock for longer than `timeout`."""
+
+
+class DiskFullError(StorageError):
+    """The database could not grow."""
+
+
+class ConnectionLostError(StorageError, ConnectionError):
+    """The database server cannot be reached. The next call connects again."""
+
+
+class ForkError(StorageError):
+    """This process was forked at a moment that makes the index unsafe to use in it."""
