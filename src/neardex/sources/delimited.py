@@ -1,0 +1,182 @@
+"""CSV and TSV."""
+
+import csv
+import re
+from collections import deque
+from collections.abc import Iterator
+from itertools import chain, pairwise
+from typing import NamedTuple
+
+from neardex.sources.batch import Batch, FileFault, Item, NoSuchFieldError, Origin
+from neardex.sources.dialect import Dialect, find_dialect
+from neardex.sources.options import Options
+from neardex.sources.stream import CHUNK_BYTES
+from neardex.sources.table import SAMPLE_ROWS, Table, cell_names
+from neardex.sources.text import MAX_RECORD_BYTES, TextStream, split_lines, undecodable
+
+_UNCLOSED = "a double quote opens a cell and is never closed. Close it, or double it to keep it."
+_STRAY = (
+    "a double quote opens a cell and is not closed at its end."
+    ' Inside quotes, write a double quote as "".'
+)
+
+
+class _Rows(NamedTuple):
+    numbers: list[int]
+    cells: list[list[str]]
+    originals: list[bytes]
+
+
+class _BadRow(NamedTuple):
+    number: int
+    reason: str
+
+
+def read_delimited(text: TextStream, file: str, options: Options) -> Iterator[Item]:
+    blocks = (lines for _, lines in text.blocks())
+    top, rest = _top_lines(blocks)
+    dialect = find_dialect(top, options)
+    start = dialect.header_lines.stop
+    header = b"".join(top[:start])
+    try:
+        header.decode()
+    except UnicodeDecodeError as error:
+        raise FileFault(undecodable(error), header.count(b"\n", 0, error.start) + 1) from None
+    layout = text.layout(
+        "CSV", columns=tuple(dialect.header or ()), delimiter=dialect.delimiter, header=header
+    )
+    origin = Origin(file, "line", layout)
+    table = None
+    if dialect.header:
+        table = _table(dialect.header, options, dialect.header_lines.start + 1)
+        yield Batch(origin)
+    body = chain([top[start:]] if top[start:] else [], rest)
+    for rows in _Parser(body, dialect, start + 1):
+        if rows is None:
+            yield None
+        elif isinstance(rows, _BadRow):
+            yield origin.fault(*rows)
+        else:
+            if table is None and (first := next(filter(any, map(cell_names, rows.cells)), None)):
+                table = _table(first, options, rows.numbers[0])
+            if table:
+                yield from table.items(origin, *rows)
+
+
+def _table(first_row: list[str], options: Options, line: int) -> Table:
+    try:
+        return Table(first_row, options)
+    except NoSuchFieldError as error:
+        raise FileFault(error, line) from None
+
+
+def _top_lines(blocks: Iterator[list[bytes]]) -> tuple[list[bytes], Iterator[list[bytes]]]:
+    """Enough lines to tell the dialect, or all that a slow stream has, and the blocks after."""
+    top: list[bytes] = []
+    for lines in blocks:
+        top += lines
+        if top and not lines:
+            return top, chain([lines], blocks)
+        if len(top) >= SAMPLE_ROWS or sum(map(len, top)) > CHUNK_BYTES:
+            break
+    return top, blocks
+
+
+class _Parser:
+    """Blocks of lines to rows, each with its line number and its bytes. `None` is a pause.
+
+    Each block gets a reader of its own, so that a pipe is never read for more than it has. A
+    record that a block leaves open is carried over to the next as if it were a single line.
+    """
+
+    def __init__(self, blocks: Iterator[list[bytes]], dialect: Dialect, number: int) -> None:
+        self._blocks = blocks
+        self._dialect = dialect
+        self._number = number
+        self._again: deque[bytes] = deque()
+        self._open = b""
+        self._open_lines = 0
+
+    def __iter__(self) -> Iterator[_Rows | _BadRow | None]:
+        while True:
+            lines = self._next_block()
+            if lines:
+                yield from self._parse(lines)
+                if len(self._open) > MAX_RECORD_BYTES:
+                    limit = f"{MAX_RECORD_BYTES // 2**20} MiB"
+                    yield self._give_up(_UNCLOSED.replace("never closed", f"not closed in {limit}"))
+            elif lines is not None:
+                yield None
+            elif self._open:
+                yield self._give_up(_UNCLOSED)
+            else:
+                return
+
+    def _next_block(self) -> list[bytes] | None:
+        return split_lines(self._again.popleft()) if self._again else next(self._blocks, None)
+
+    def _parse(self, lines: list[bytes]) -> Iterator[_Rows | _BadRow]:
+        first, hidden = self._number, 0
+        if self._open:
+            # Only a quote that is not one of a pair can end the cell. Until one comes there is no
+            # need to parse it again, which keeps the time for a huge cell in bounds.
+            block = b"".join(lines)
+            if b'"' not in block.replace(b'""', b""):
+                self._open += block
+                self._open_lines += len(lines)
+                return
+            lines, hidden = [self._open, *lines], self._open_lines - 1
+        cells, ends, failure = self._split(lines)
+        done = ends[-1]
+        if cells:
+            numbers = [first, *[first + hidden + end for end in ends[1:-1]]]
+            originals = [b"".join(lines[start:end]) for start, end in pairwise(ends)]
+            self._number, hidden = first + hidden + done, 0
+            yield _Rows(numbers, cells, originals)
+        self._open, self._open_lines = b"".join(lines[done:]), len(lines) - done + hidden
+        if isinstance(failure, UnicodeDecodeError):
+            yield self._skip_undecodable(failure)
+        elif failure and "unexpected end" not in str(failure):
+            yield self._give_up(_STRAY)
+
+    def _split(self, lines: list[bytes]) -> tuple[list[list[str]], list[int], Exception | None]:
+        """The whole rows, the lines at which they begin and end, and what stopped the reader."""
+        cells, ends = [], [0]
+        reader = self._dialect.reader(map(bytes.decode, lines), strict=True)
+        try:
+            for row in reader:
+                cells.append(row)
+                ends.append(reader.line_num)
+        except (csv.Error, UnicodeDecodeError) as error:
+            return cells, ends, error
+        return cells, ends, None
+
+    def _skip_undecodable(self, error: UnicodeDecodeError) -> _BadRow:
+        """Pass over the whole record, so that the rest of its lines are not taken for records."""
+        bad = _BadRow(self._number, undecodable(error))
+        lines = split_lines(self._open)
+        reader = self._dialect.reader(line.decode(errors="replace") for line in lines)
+        next(reader)
+        self._resume(b"".join(lines[reader.line_num :]), reader.line_num)
+        return bad
+
+    def _give_up(self, reason: str) -> _Rows | _BadRow:
+        """Refuse the first line of the open record, and read on from its second."""
+        number = self._number
+        end = re.search(rb"\r\n?|\n|\Z", self._open).end()  # type: ignore[union-attr]
+        line = self._open[:end]
+        self._resume(self._open[end:], 1)
+        if self._dialect.delimiter == "\t":
+            # Many TSV files have no quoting at all: a quote there is just part of the text.
+            return _Rows([number], [line.decode().rstrip("\r\n").split("\t")], [line])
+        return _BadRow(number, reason)
+
+    def _resume(self, rest: bytes, skipped: int) -> None:
+        self._number += skipped
+        self._open, self._open_lines = b"", 0
+        pieces, start = [], 0
+        while start < len(rest):
+            end = rest.find(b"\n", start + CHUNK_BYTES // 16) + 1 or len(rest)
+            pieces.append(rest[start:end])
+            start = end
+        self._again.extendleft(reversed(pieces))

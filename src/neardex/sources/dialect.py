@@ -1,0 +1,102 @@
+"""The separator and the header of a CSV file, worked out from its first lines."""
+
+import csv
+import re
+from collections import Counter
+from itertools import islice
+from typing import Any, NamedTuple
+
+from neardex.sources.options import Options
+from neardex.sources.stream import HEAD_BYTES
+from neardex.sources.table import SAMPLE_ROWS, cell_names, find_header, find_named_row
+from neardex.sources.text import MAX_RECORD_BYTES
+
+# The comma loses a tie, since it also turns up in prose and in decimal numbers.
+_DELIMITERS = "\t;|,"
+# In a file of one column, commas are part of the text. This control character never is.
+_ONE_COLUMN = "\x1f"
+
+
+class Dialect(NamedTuple):
+    delimiter: str
+    spaced: bool = False
+    """Whether a space follows each separator."""
+    header: list[str] | None = None
+    header_lines: range = range(0)
+    """Where the header is, counting from 0. The records begin at its `stop`."""
+
+    def reader(self, lines: Any, **rules: Any) -> Any:
+        # The limit is one for the whole process, so it is raised but never put back.
+        if csv.field_size_limit() < 2 * MAX_RECORD_BYTES:
+            csv.field_size_limit(2 * MAX_RECORD_BYTES)
+        return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=self.spaced, **rules)
+
+
+class _Sample(NamedTuple):
+    delimiter: str
+    rows: list[list[str]]
+    ends: list[int]
+
+
+def find_dialect(lines: list[bytes], options: Options) -> Dialect:
+    # Replacement does no harm here: lines that are used are decoded again, strictly.
+    text = [line[:HEAD_BYTES].decode(errors="replace") for line in lines[:2_000]]
+    declared = re.fullmatch(r'"?sep=([^"\r\n])"?\s*', text[0]) if text else None
+    skipped = 1 if declared else 0
+    delimiters = options.delimiter or (declared[1] if declared else _DELIMITERS)
+    samples = [_sample(text, skipped, delimiter) for delimiter in delimiters]
+    sample = _likeliest(samples, options) or _sample(text, skipped, _ONE_COLUMN)
+    if not any(map(any, sample.rows)):
+        return Dialect(sample.delimiter, header_lines=range(skipped))
+    at = 0 if options.header is False else find_header(sample.rows, options)
+    span = range(sample.ends[at - 1] if at else skipped, sample.ends[at])
+    first = "".join(text[span.start : span.stop])
+    spaced = first.count(f"{sample.delimiter} ") >= len(sample.rows[at]) - 1 > 0
+    if options.header is False:
+        return Dialect(sample.delimiter, spaced, None, range(skipped))
+    return Dialect(sample.delimiter, spaced, sample.rows[at], span)
+
+
+def starts_with_header(head: bytes, options: Options) -> bool:
+    """Whether the first line is plainly that of a table with a text column."""
+    line = head.partition(b"\n")[0].partition(b"\r")[0].decode(errors="replace")
+    rows = [row for delimiter in _DELIMITERS for row in _sample([line], 0, delimiter).rows]
+    return any(
+        len(row) > 1
+        and all(len(cell.split()) <= 2 for cell in row)
+        and find_named_row([row], options)
+        for row in rows
+    )
+
+
+def _sample(lines: list[str], skipped: int, delimiter: str) -> _Sample:
+    reader = Dialect(delimiter, spaced=delimiter != " ").reader(lines[skipped:])
+    sample = _Sample(delimiter, [], [])
+    for row in islice(reader, SAMPLE_ROWS):
+        sample.rows.append(cell_names(row))
+        sample.ends.append(skipped + reader.line_num)
+    return sample
+
+
+def _likeliest(samples: list[_Sample], options: Options) -> _Sample | None:
+    """The sample that was split by the right separator; `None` if there is only one column."""
+    if len(samples) == 1:
+        return samples[0]
+    if options.header is not False:
+        named = [
+            (row, sample) for sample in samples if (row := find_named_row(sample.rows, options))
+        ]
+        if named:
+            row, sample = min(named, key=lambda pair: (pair[0], -len(pair[1].rows[pair[0].at])))
+            return sample if len(sample.rows[row.at]) > 1 else None
+    best = max(samples, key=_regularity)
+    return best if _regularity(best) > 0.5 else None
+
+
+def _regularity(sample: _Sample) -> float:
+    """The share of rows that have the commonest width, if that is more than one column."""
+    widths = Counter(len(row) for row in sample.rows if any(row))
+    if not widths:
+        return 0.0
+    width, count = max(widths.items(), key=lambda pair: pair[::-1])
+    return count / widths.total() if width > 1 else 0.0

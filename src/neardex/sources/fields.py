@@ -1,0 +1,151 @@
+"""Which of a record's fields are its text, its id and its metadata."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from neardex.sources.batch import NoSuchFieldError
+from neardex.sources.options import Options
+
+# A name counts only if no name of an earlier group is present.
+_TEXT_NAMES = (
+    {"text"},
+    {"body", "content", "contents", "fulltext", "document", "article", "tokens"},
+    {"message", "comment", "review", "tweet", "post", "abstract", "sentence", "paragraph"},
+    {"description"},
+)
+_ID_NAMES = ({"id"}, {"docid", "documentid"}, {"uuid"})
+_MOST_NAMES_LISTED = 30
+
+EVERY = "*"
+"""The step of a path that takes every item of a list."""
+ABSENT: Any = object()
+
+
+class Field(NamedTuple):
+    """A column or top-level key, and the path to follow inside its value."""
+
+    key: str
+    path: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return ".".join((self.key, *self.path))
+
+
+class Selection(NamedTuple):
+    id: Field | None
+    texts: tuple[Field, ...]
+    metadata: tuple[Field, ...] | None
+    """`None` stands for every field that is not `taken`."""
+
+    @property
+    def taken(self) -> set[str]:
+        keys = {field.key for field in self.texts}
+        return keys | {self.id.key} if self.id and not self.id.path else keys
+
+
+def select(names: Sequence[str], options: Options, noun: str = "column") -> Selection:
+    """Choose among the `names` of a table's columns, or of an object's fields."""
+
+    def require(wanted: str, option: str) -> Field:
+        if field := find(names, wanted, by_number=noun == "column"):
+            return field
+        raise NoSuchFieldError(
+            f'no "{wanted}" {noun} (found: {listed(names)}). Name one with {option}.'
+        )
+
+    texts = tuple(require(wanted, "--text-field") for wanted in options.text_fields)
+    texts = texts or (_usual_text(names, noun),)
+    if options.id_field is not None:
+        id = require(options.id_field, "--id-field")
+    elif ids := [name for name in usual_ids(names) if Field(name) not in texts]:
+        id = Field("id" if "id" in ids else ids[0])
+    else:
+        id = None
+    if options.metadata_fields is None:
+        return Selection(id, texts, None)
+    if noun == "column":
+        metadata = [require(wanted, "--metadata-field") for wanted in options.metadata_fields]
+    else:  # Objects differ, and one that lacks a label is no worse than an empty cell.
+        metadata = [field for wanted in options.metadata_fields if (field := find(names, wanted))]
+    return Selection(id, texts, tuple(metadata))
+
+
+def find(names: Sequence[str], wanted: str, *, by_number: bool = False) -> Field | None:
+    """The field meant by a name, a path such as `post.parts[0].body`, or a number from 1."""
+    if (name := _match(names, wanted)) is not None:
+        return Field(name)
+    if by_number and is_number(wanted):
+        return Field(names[int(wanted) - 1]) if 1 <= int(wanted) <= len(names) else None
+    steps = re.sub(r"\[(\d*|\*)\]", lambda match: f".{match[1] or EVERY}", wanted).split(".")
+    for cut in range(len(steps) - 1, 0, -1):
+        if (name := _match(names, ".".join(steps[:cut]))) is not None:
+            return Field(name, tuple(steps[cut:]))
+    return None
+
+
+def follow(value: Any, path: tuple[str, ...]) -> Any:
+    """What lies at the end of `path`, or `ABSENT`."""
+    for at, step in enumerate(path):
+        if isinstance(value, dict) and (key := _match(list(value), step)) is not None:
+            value = value[key]
+        elif isinstance(value, list) and step == EVERY:
+            found = [follow(item, path[at + 1 :]) for item in value]
+            return [item for item in found if item is not ABSENT] or (ABSENT if value else [])
+        elif isinstance(value, list) and is_number(step):
+            value = value[int(step)] if int(step) < len(value) else None
+        elif value is not None:
+            return ABSENT
+    return value
+
+
+def usual_ids(names: Sequence[str]) -> list[str]:
+    return _usual(names, _ID_NAMES)[1]
+
+
+def text_rank(names: Sequence[str], options: Options) -> int | None:
+    """How surely `names` name the text, 0 being surest; `None` if they do not."""
+    if wanted := [field for field in options.text_fields if not is_number(field)]:
+        return 0 if any(find(names, field) for field in wanted) else None
+    rank, found = _usual(names, _TEXT_NAMES)
+    return rank if found else None
+
+
+def is_number(name: str) -> bool:
+    return re.fullmatch("[0-9]{1,9}", name) is not None
+
+
+def listed(names: Sequence[str]) -> str:
+    shown = [name if len(name) <= 40 else f"{name[:37]}..." for name in names[:_MOST_NAMES_LISTED]]
+    if len(names) > len(shown):
+        shown.append(f"and {len(names) - len(shown):,} more")
+    return ", ".join(shown) or "none"
+
+
+def _usual_text(names: Sequence[str], noun: str) -> Field:
+    found = _usual(names, _TEXT_NAMES)[1]
+    if len(found) == 1 or "text" in found:
+        return Field("text" if "text" in found else found[0])
+    problem = f"more than one {noun} could be the text" if found else f'no "text" {noun}'
+    raise NoSuchFieldError(f"{problem} (found: {listed(names)}). Name one with --text-field.")
+
+
+def _usual(names: Sequence[str], groups: Sequence[set[str]]) -> tuple[int, list[str]]:
+    folded = [_fold(name) for name in names]
+    for rank, group in enumerate(groups):
+        if found := [name for name, key in zip(names, folded, strict=True) if key in group]:
+            return rank, found
+    return len(groups), []
+
+
+def _match(names: Sequence[str], wanted: str) -> str | None:
+    if wanted in names:
+        return wanted
+    key = _fold(wanted)
+    return next((name for name in names if _fold(name) == key), None)
+
+
+def _fold(name: str) -> str:
+    """`Full Text`, `full_text` and `fullText` are one name."""
+    return re.sub(r"[\s_\ufeff]", "", unicodedata.normalize("NFKC", name).casefold())

@@ -1,0 +1,193 @@
+"""The files behind the sources that a user names, and their ids."""
+
+import os
+import stat
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple, TypeAlias
+
+from neardex.errors import SourceError
+from neardex.sources.batch import Unread
+from neardex.sources.records import portable
+
+Path: TypeAlias = str | os.PathLike[str]
+Identity: TypeAlias = tuple[int, int]
+
+STDIN = "-"
+WHOLE_FILE = "whole_file"
+"""The metadata key that marks a whole file, and holds its format."""
+
+SQLITE_MAGIC = b"SQLite format 3\0"
+_SIDE_FILES = ("-wal", "-shm", "-journal")
+
+
+class File(NamedTuple):
+    path: str
+    size: int | None
+    """`None` for a pipe."""
+    identity: Identity | None
+    in_folder: bool = False
+
+    @property
+    def name(self) -> str:
+        return "stdin" if self.path == STDIN else self.path
+
+
+def index_files(path: Path) -> list[str]:
+    """The files that SQLite may keep for the index at `path`, to be given as `exclude`."""
+    return [os.path.realpath(path) + ending for ending in ("", *_SIDE_FILES)]
+
+
+def is_whole_file(metadata: Mapping[str, Any] | None) -> bool:
+    """Whether the document with this metadata is a whole file, rather than a record in one."""
+    return WHOLE_FILE in (metadata or ())
+
+
+def identity_of(path: Path) -> Identity | None:
+    try:
+        return _identity(os.stat(path))
+    except (OSError, ValueError):
+        return None
+
+
+def file_id(path: str, base: str | None) -> str:
+    """The path from `base`. A link to a file keeps its own name; links to folders are resolved."""
+    folder, name = os.path.split(path)
+    path = os.path.join(os.path.realpath(folder), name)
+    with suppress(ValueError):  # On Windows no relative path leads to another drive.
+        path = path if base is None else os.path.relpath(path, base)
+    return portable(path)
+
+
+def path_of(id: str, base: str | None) -> str:
+    """The inverse of `file_id`."""
+    path = os.fsdecode(id.encode("utf-8", "surrogateescape"))
+    return os.path.normpath(os.path.join(base or "", path))
+
+
+def matches(relative_path: str, globs: Sequence[str]) -> bool:
+    """A pattern with a slash is held against the path in the folder, any other against the name."""
+    path = portable(relative_path).lower()
+    return not globs or any(
+        fnmatchcase(path if "/" in glob else path.rpartition("/")[2], pattern.lower())
+        for glob in globs
+        for pattern in (glob, glob.replace("**/", ""))
+    )
+
+
+def list_files(
+    sources: Iterable[str], globs: Sequence[str], exclude: Iterable[Path]
+) -> Iterator[File | Unread]:
+    """Each file once, in an order that does not depend on the file system. Nothing is opened."""
+    excluded = set(filter(None, map(identity_of, exclude)))
+    seen = set()
+    for source in sources:
+        status = _status(source)
+        if status and _identity(status) in excluded and not stat.S_ISCHR(status.st_mode):
+            raise SourceError(
+                f"{File(source, 0, None).name} is the index or an output of this command,"
+                " so it cannot be an input too."
+            )
+        found: Iterable[File | Unread]
+        if status and stat.S_ISDIR(status.st_mode) and source != STDIN:
+            found = _walk(source, globs, excluded)
+        else:
+            found = [_file(source, status, in_folder=False)]
+        for file in found:
+            key = file if isinstance(file, Unread) else _seen_as(file)
+            if key not in seen:
+                seen.add(key)
+                yield file
+
+
+def is_live_database(file: File) -> bool:
+    """Whether SQLite may hold locks on the file in this process, found out without opening it.
+
+    Closing any descriptor of a file drops all of the process's POSIX locks on it, after which
+    another process can delete the write-ahead log, and commits with it.
+    """
+    if file.size is None or file.size % 512:  # Databases and -shm files are whole pages.
+        return False
+    path = os.path.realpath(file.path)
+    for ending in _SIDE_FILES:
+        if os.path.exists(path + ending):
+            return True
+        if path.endswith(ending) and os.path.exists(path.removesuffix(ending)):
+            return True
+    with suppress(OSError):
+        for descriptor in map(int, os.listdir("/dev/fd")):
+            with suppress(OSError):
+                if _identity(os.fstat(descriptor)) == file.identity and (
+                    os.pread(descriptor, len(SQLITE_MAGIC), 0) == SQLITE_MAGIC
+                ):
+                    return True
+    return False
+
+
+def _seen_as(file: File) -> object:
+    return (
+        file.identity,
+        os.path.basename(file.path),
+        identity_of(os.path.dirname(file.path) or "."),
+    )
+
+
+def _identity(status: os.stat_result) -> Identity:
+    return status.st_dev, status.st_ino
+
+
+def _status(source: str) -> os.stat_result | None:
+    if source == STDIN:
+        if sys.stdin is None:
+            raise SourceError("Standard input is closed. Name a file or a folder instead.")
+        try:
+            return os.fstat(sys.stdin.fileno())
+        except (OSError, ValueError):
+            return None  # It has been replaced by an object in memory.
+    try:
+        return os.stat(source)
+    except (FileNotFoundError, ValueError):
+        advice = " To match a pattern, name a folder and pass --glob." if "*" in source else ""
+        raise SourceError(f"{source}: no such file or folder.{advice}") from None
+    except OSError as error:
+        raise SourceError(f"{source}: {os_reason(error)}") from None
+
+
+def os_reason(error: OSError) -> str:
+    return f"cannot be read ({(error.strerror or str(error)).lower()})."
+
+
+def _file(path: str, status: os.stat_result | None, *, in_folder: bool) -> File:
+    if status is None or not stat.S_ISREG(status.st_mode):
+        return File(path, None, None, in_folder)
+    return File(path, status.st_size, _identity(status), in_folder)
+
+
+def _walk(root: str, globs: Sequence[str], excluded: set[Identity]) -> Iterator[File | Unread]:
+    stack = [""]
+    while stack:
+        relative = stack.pop()
+        path = os.path.join(root, relative)
+        name = os.path.basename(relative)
+        try:
+            status = os.stat(path)
+            is_folder = stat.S_ISDIR(status.st_mode)
+            if _identity(status) in excluded or not (is_folder or matches(relative, globs)):
+                continue
+            if name.startswith((".", "~$")):  # The second kind are Office's lock files.
+                yield Unread(path, "hidden. Name it as a source to read it.")
+            elif is_folder and relative and os.path.islink(path):
+                yield Unread(path, "a link to a folder. Name it as a source to read it.")
+            elif is_folder:
+                names = sorted(os.listdir(path), reverse=True)
+                stack += [os.path.join(relative, name) for name in names]
+            elif stat.S_ISREG(status.st_mode):
+                yield _file(path, status, in_folder=True)
+            else:
+                yield Unread(path, "not a regular file.")
+        except OSError as error:
+            if not relative:
+                raise SourceError(f"{root}: {os_reason(error)}") from None
+            yield Unread(path, os_reason(error))

@@ -1,0 +1,159 @@
+"""Which reader a file gets: by the user's word, by its suffix, or by its first bytes."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from neardex.sources.batch import Batch, FileFault, Item, Layout, Origin, Unread
+from neardex.sources.compression import split_suffixes
+from neardex.sources.delimited import read_delimited
+from neardex.sources.dialect import starts_with_header
+from neardex.sources.files import SQLITE_MAGIC, STDIN, WHOLE_FILE, File, file_id
+from neardex.sources.json_array import read_json_values
+from neardex.sources.json_lines import read_json_lines
+from neardex.sources.lines import read_lines
+from neardex.sources.options import FORMATS, Options
+from neardex.sources.parquet import read_parquet
+from neardex.sources.records import ids_of
+from neardex.sources.stream import Stream
+from neardex.sources.text import TextStream
+
+WHOLE_FILES = Layout("whole files")
+PIPED_TEXT = Layout("one text")
+DATABASE = "is an SQLite database, such as an index, and those are never read as input."
+
+_SUFFIXES = {
+    "jsonl": ".jsonl .ndjson .jsonlines .ldjson .jl",
+    "json": ".json",
+    "csv": ".csv .psv",
+    "tsv": ".tsv .tab",
+    "parquet": ".parquet .parq .pq",
+    "xlsx": ".xlsx .xlsm",
+    "text": ".txt .text .md .markdown .mdx .rst .adoc .org .tex .log",
+    "html": ".html .htm .xhtml",
+    "docx": ".docx",
+    "pdf": ".pdf",
+}
+_BY_SUFFIX = {suffix: format for format, names in _SUFFIXES.items() for suffix in names.split()}
+# Read as plain text, these would give markup or noise.
+_SAVE_AS = {".doc": "docx", ".odt": "docx", ".rtf": "docx", ".xls": "xlsx", ".ods": "xlsx"}
+_JSON_START = re.compile(rb'\s*(\{\s*("|\}|$)|\[\s*(\{|"|\]\s*$|$))')
+_HTML_START = re.compile(rb"\s*<(!doctype html|html)\b", re.IGNORECASE)
+
+
+class Context(NamedTuple):
+    """What the readers need to know of the reading that they serve."""
+
+    options: Options
+    base: str | None
+    keeps_originals: bool
+
+
+def format_named_by(path: str) -> str | None:
+    return _BY_SUFFIX.get(split_suffixes(path)[0])
+
+
+def refusal_by_name(file: File, options: Options, *, asked_for: bool) -> str | None:
+    """Why a file is not even opened. One that is `asked_for` may have an unknown suffix."""
+    suffix = split_suffixes(file.path)[0]
+    if suffix in (".db", ".sqlite", ".sqlite3"):
+        return DATABASE
+    if options.format or suffix in _BY_SUFFIX:
+        return None
+    if suffix in _SAVE_AS:
+        return f"{suffix} files cannot be read. Save it as {_SAVE_AS[suffix]}."
+    if suffix in (".zip", ".tar", ".tgz", ".7z", ".rar"):
+        return "is an archive. Unpack it, and name the folder."
+    if suffix and not asked_for:
+        return f"unknown type. If it is text, choose it with --glob '*{suffix}'."
+    return None
+
+
+def read_file(stream: Stream, file: File, context: Context) -> Iterator[Item]:
+    options = context.options
+    if stream.head.startswith(SQLITE_MAGIC):
+        raise FileFault(DATABASE)
+    format = options.format or format_named_by(file.path) or _binary_format(stream.head)
+    if format in ("parquet", "xlsx", "docx", "pdf") and not stream.head:
+        raise FileFault("the file is empty.")
+    if format == "parquet":
+        return read_parquet(stream, file.name, options, every_column=context.keeps_originals)
+    if format == "xlsx":
+        from neardex.sources.xlsx import read_xlsx  # zipfile is slow to import.
+
+        return read_xlsx(stream, file.name, options)
+    if format in ("docx", "pdf"):
+        return _read_document(stream, format, file, context)
+    text = TextStream(stream, options.encoding)
+    format = format or _text_format(text.head, file, options)
+    if format in ("json", "jsonl"):
+        spans_lines = _spans_lines(text.head, format)
+        return (read_json_values if spans_lines else read_json_lines)(text, file.name, options)
+    if options.lines and format != "html":
+        return read_lines(text, file.name)
+    if format in ("csv", "tsv"):
+        return read_delimited(text, file.name, options)
+    content = text.whole()
+    if format == "html":
+        from neardex.sources.documents import html_text
+
+        content = html_text(content)
+    return iter([_whole_file(content, format, file, context)])
+
+
+def _read_document(stream: Stream, format: str, file: File, context: Context) -> Iterator[Item]:
+    from neardex.sources.documents import docx_text, pdf_text
+
+    with stream.seekable() as content:
+        text, note = pdf_text(content) if format == "pdf" else (docx_text(content), None)
+    yield _whole_file(text, format, file, context)
+    if note:
+        yield Unread(file.name, note)
+
+
+def _whole_file(text: str, format: str, file: File, context: Context) -> Batch:
+    if file.path == STDIN or file.size is None:  # A pipe has no path that could be its id.
+        ids = ids_of(None, file.name, [1], [text])
+        original = text.encode(errors="replace")
+        return Batch(Origin(file.name, "", PIPED_TEXT), [1], ids, [text], [None], [original])
+    ids = [file_id(file.path, context.base)]
+    origin = Origin(file.name, "", WHOLE_FILES)
+    return Batch(origin, [1], ids, [text], [{WHOLE_FILE: format}], [file.path])
+
+
+def _binary_format(head: bytes) -> str | None:
+    if head.startswith(b"%PDF-"):
+        return "pdf"
+    if head.startswith(b"PAR1\x15"):
+        return "parquet"
+    if head.startswith(b"PK\x03\x04"):
+        return "xlsx" if b"xl/" in head else "docx" if b"word/" in head else None
+    return None
+
+
+def _text_format(head: bytes, file: File, options: Options) -> str:
+    if b"\0" in head:
+        raise FileFault(
+            f"is binary, of no known type. If it is one of {', '.join(FORMATS)},"
+            " say so with --input-format."
+        )
+    if options.lines:
+        return "text"
+    if _JSON_START.match(head):
+        return "jsonl"
+    if _HTML_START.match(head):
+        return "html"
+    names_columns = options.text_fields or options.delimiter or options.header is not None
+    if (names_columns and not file.in_folder) or starts_with_header(head, options):
+        return "csv"
+    return "text"
+
+
+def _spans_lines(head: bytes, format: str) -> bool:
+    """Whether JSON is an array or is pretty-printed. People use either suffix for either kind."""
+    first, *others = head.lstrip().splitlines() or [b""]
+    first = first.rstrip()
+    if first.startswith(b"["):
+        # In JSON Lines, a list on the first line is a bad record, not the whole file.
+        return not (others and first.endswith(b"]") and others[0].startswith(b"{"))
+    return first == b"{" or (format == "json" and bool(others) and first[-1:] in b"{[,")

@@ -1,0 +1,136 @@
+"""Parsed JSON values made into documents, whichever kind of JSON file they came from."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from neardex.errors import SourceError
+from neardex.sources.batch import Batch, Item, NoSuchFieldError, Origin, Unread
+from neardex.sources.fields import ABSENT, Selection, find, follow, select
+from neardex.sources.options import Options
+from neardex.sources.records import (
+    chosen_metadata,
+    ids_of,
+    lift_metadata,
+    salvage,
+    texts_of,
+    values_of,
+)
+
+# Python's own parser takes what strict ones refuse and real files hold: NaN, lone surrogates,
+# and raw tabs inside strings. NaN and Infinity become null, which metadata can store.
+LENIENT = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
+_AS_TYPED = json.JSONDecoder(strict=False, parse_constant=lambda _: None, parse_float=str)
+
+
+class JsonObjects:
+    """Makes the documents of one file. The first good record settles which field is the text."""
+
+    def __init__(self, origin: Origin, options: Options) -> None:
+        self._origin = origin
+        self._options = options
+        self._unseen = set(options.metadata_fields or ())
+        self._selection_for = lru_cache(maxsize=1024)(self._select)
+
+    def items(
+        self, numbers: Sequence[int], values: list[Any], originals: list[bytes]
+    ) -> Iterator[Item]:
+        """A value that is a `SourceError` stands for a record that could not be parsed."""
+        if set(map(type, values)) != {dict}:
+            values = [{"text": value} if isinstance(value, str) else value for value in values]
+        selections = [
+            self._selection_for(tuple(value)) if type(value) is dict else _refusal(value)
+            for value in values
+        ]
+        start = 0
+        for selection, run in groupby(selections):
+            part = slice(start, start + len(list(run)))
+            start = part.stop
+            if isinstance(selection, SourceError):
+                for number, value in zip(numbers[part], values[part], strict=True):
+                    yield self._origin.fault(number, _with_hint(selection, value))
+            else:
+                build = partial(self._build, selection)
+                yield from salvage(
+                    self._origin, build, numbers[part], values[part], originals[part]
+                )
+
+    def unseen_fields(self) -> Iterator[Unread]:
+        """Call at the end of the file, to bring a misspelt metadata field to light."""
+        for name in sorted(self._unseen):
+            yield Unread(self._origin.file, f'no record has the --metadata-field "{name}".')
+
+    def _select(self, keys: tuple[str, ...]) -> Selection | SourceError:
+        try:
+            selection = select(keys, self._options, "field")
+        except SourceError as error:
+            return error
+        if not self._options.text_fields:
+            self._options = replace(self._options, text_fields=(selection.texts[0].key,))
+        return selection
+
+    def _build(
+        self, selection: Selection, numbers: Sequence[int], records: Any, originals: Any
+    ) -> Batch:
+        column = partial(_column, records)
+        texts = texts_of(selection, column)
+        given = selection.id and values_of(selection.id, column, "--id-field")
+        if selection.id and given and float in set(map(type, given)):
+            # As a float, the id 1.50 would come back as 1.5.
+            as_typed = [_AS_TYPED.decode(text.decode().lstrip("\ufeff")) for text in originals]
+            given = values_of(selection.id, partial(_column, as_typed), "--id-field")
+        ids = ids_of(given, self._origin.file, numbers, texts)
+        if selection.metadata is not None:
+            self._unseen = {name for name in self._unseen if not _any_has(records, name)}
+            metadata = chosen_metadata(selection.metadata, column, len(records))
+        else:
+            # Nothing can fail from here on, so the records themselves can become the metadata.
+            for key in selection.taken:
+                for record in records:
+                    del record[key]
+            metadata = [record or None for record in records]
+            if any("metadata" in record for record in filter(None, metadata)):
+                lift_metadata(metadata, "metadata")
+        return Batch(self._origin, numbers, ids, texts, metadata, originals)
+
+
+def syntax_fault(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"not valid JSON ({error.msg.removesuffix(' at').lower()} at column {error.colno})."
+    if isinstance(error, RecursionError):
+        return "the JSON is nested too deeply."
+    return "the JSON holds a number with too many digits."
+
+
+def _column(records: list[dict[str, Any]], key: str) -> list[Any]:
+    return list(map(itemgetter(key), records))
+
+
+def _any_has(records: list[dict[str, Any]], name: str) -> bool:
+    return any(
+        (field := find(list(record), name)) and follow(record[field.key], field.path) is not ABSENT
+        for record in records
+    )
+
+
+def _refusal(value: Any) -> SourceError:
+    if isinstance(value, SourceError):
+        return value
+    found = "a list" if isinstance(value, list) else json.dumps(value)[:40]
+    return SourceError(f'expected an object such as {{"id": "a", "text": "..."}}, found {found}.')
+
+
+def _with_hint(error: SourceError, value: Any) -> SourceError:
+    """Point out the list of records in a wrapper such as `{"data": [...]}`."""
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            if isinstance(inner, list) and len(inner) > 1 and isinstance(inner[0], dict):
+                return NoSuchFieldError(
+                    f'{error} If the records are the items of "{key}", pipe them in:'
+                    f" jq -c '.{key}[]' FILE | neardex ..."
+                )
+    return error

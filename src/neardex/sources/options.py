@@ -1,0 +1,47 @@
+"""The user's choices about how to read, checked once."""
+
+import codecs
+from dataclasses import dataclass
+
+from neardex.errors import InvalidValueError
+
+FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "xlsx", "text", "html", "docx", "pdf")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """See `read` for the meaning of each."""
+
+    format: str | None
+    id_field: str | None
+    text_fields: tuple[str, ...]
+    metadata_fields: tuple[str, ...] | None
+    header: bool | None
+    delimiter: str | None
+    sheet: str | None
+    lines: bool
+    encoding: str
+
+    def __post_init__(self) -> None:
+        if self.format is not None and self.format not in FORMATS:
+            raise InvalidValueError(
+                f'"{self.format}" is not an input format.'
+                f" Give --input-format one of: {', '.join(FORMATS)}."
+            )
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+            raise InvalidValueError(
+                f"{self.delimiter!r} cannot separate columns."
+                ' Give --delimiter one character, such as ";", or the word "tab".'
+            )
+
+
+def codec_name(encoding: str | None) -> str:
+    """Python's own name for a text encoding."""
+    try:
+        "a".encode(encoding or "utf-8")  # Unlike a lookup, this refuses codecs such as "hex".
+    except (LookupError, ValueError):
+        raise InvalidValueError(
+            f'"{encoding}" is not a known encoding.'
+            " Give --encoding a name such as utf-8, cp1252, latin-1 or shift_jis."
+        ) from None
+    return codecs.lookup(encoding or "utf-8").name.removesuffix("-sig")

@@ -1,0 +1,311 @@
+"""`read`: the documents of any number of sources, as one stream."""
+
+import os
+import sys
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from itertools import chain, takewhile
+from operator import itemgetter
+from typing import Any, Protocol
+
+from neardex.errors import InvalidTypeError, InvalidValueError, MissingExtraError, NeardexError
+from neardex.sources.batch import (
+    Batch,
+    Document,
+    FileFault,
+    Item,
+    NoSuchFieldError,
+    Origin,
+    Place,
+    Unread,
+)
+from neardex.sources.files import (
+    STDIN,
+    File,
+    Path,
+    is_live_database,
+    is_whole_file,
+    list_files,
+    matches,
+    os_reason,
+    path_of,
+)
+from neardex.sources.formats import DATABASE, Context, read_file, refusal_by_name
+from neardex.sources.kept import KeptWriter
+from neardex.sources.options import Options, codec_name
+from neardex.sources.stream import Stream
+
+_PLACES_KEPT = 300_000
+_Names = str | int | Iterable[str | int]
+
+
+def read(
+    *sources: Path,
+    format: str | None = None,
+    id_field: str | int | None = None,
+    text_fields: _Names | None = None,
+    metadata_fields: _Names | None = None,
+    header: bool | None = None,
+    delimiter: str | None = None,
+    sheet: str | None = None,
+    lines: bool = False,
+    encoding: str | None = None,
+    glob: str | Iterable[str] | None = None,
+    base: Path | None = None,
+    exclude: Iterable[Path] = (),
+    on_bad: Callable[[NeardexError], object] | None = None,
+    on_unread: Callable[[Unread], object] | None = None,
+) -> "Reading":
+    """Stream `(id, text, metadata)` from files, folders and `"-"`, which is standard input.
+
+    Folders are listed now, and a source that does not exist is an error now. Files are opened as
+    the result is iterated.
+
+    Args:
+        format: One of `FORMATS`, in place of what the suffix or the first bytes suggest.
+        id_field: A name in any letter case, a path such as `post.id`, or a column number from 1.
+        text_fields: Named like `id_field`. Several are joined by line breaks.
+        metadata_fields: The fields to keep. By default, all but the id and the text.
+        header: `False` if a table's first row is a record; `True` to insist that it is not.
+        delimiter: What separates the columns of a CSV file, if it is not one of `, ; |` and tab.
+        sheet: The sheet of a workbook. By default, the one with a text column.
+        lines: Make a document of each line of a text file.
+        encoding: For files with no byte order mark. The default is UTF-8.
+        glob: Patterns that choose among the files of a folder.
+        base: The folder from which whole files' ids are counted. Without it they are absolute.
+        exclude: Files and folders that must not be read: see `index_files`.
+        on_bad: Called with the error of each bad record or file, in place of raising it.
+        on_unread: Called with each entry of `Reading.unread`, as it is met.
+    """
+    for source in sources:
+        if not isinstance(source, str | os.PathLike):
+            raise InvalidTypeError(
+                f"A source is a path, not {type(source).__name__}. For several, use read(*paths)."
+            )
+    options = Options(
+        format=format,
+        id_field=None if id_field is None else str(id_field),
+        text_fields=_names(text_fields),
+        metadata_fields=None if metadata_fields is None else _names(metadata_fields),
+        header=header,
+        delimiter="\t" if delimiter in ("tab", r"\t") else delimiter,
+        sheet=sheet,
+        lines=lines,
+        encoding=codec_name(encoding),
+    )
+    paths = [os.fspath(source) for source in sources]
+    return Reading(paths, options, _names(glob), base, exclude, on_bad, on_unread)
+
+
+def _names(names: _Names | None) -> tuple[str, ...]:
+    return (str(names),) if isinstance(names, str | int) else tuple(map(str, names or ()))
+
+
+class Stored(Protocol):
+    """The part of an index that `Reading.gone` looks at."""
+
+    def __iter__(self) -> Iterator[str]: ...
+
+    def get(self, id: str, /) -> Any: ...
+
+
+class Reading:
+    """The documents of some sources, to be iterated once, and an account of the reading.
+
+    Attributes:
+        count: Documents read so far, which runs a little ahead of those pulled.
+        empty: How many of those have an empty text.
+        bad: Records and files handed to `on_bad`.
+        unread: Files, and parts of files, that were passed over, each with the reason.
+        bytes_total: The size of the files on disk; `None` if one of the sources is a pipe.
+    """
+
+    def __init__(
+        self,
+        sources: list[str],
+        options: Options,
+        globs: Sequence[str],
+        base: Path | None,
+        exclude: Iterable[Path],
+        on_bad: Callable[[NeardexError], object] | None,
+        on_unread: Callable[[Unread], object] | None,
+    ) -> None:
+        self._sources, self._options, self._globs = sources, options, globs
+        self._base = None if base is None else os.path.realpath(base)
+        self._on_bad, self._on_unread = on_bad, on_unread
+        self._listing = [self._by_name(file) for file in list_files(sources, globs, exclude)]
+        self._files = [file for file in self._listing if isinstance(file, File)]
+        sizes = [file.size for file in self._files]
+        self.bytes_total = None if None in sizes else sum(filter(None, sizes))
+        self.count = self.empty = self.bad = 0
+        self.unread: list[Unread] = []
+        self._bytes_before = 0
+        self._stream: Stream | None = None
+        self._places: list[tuple[int, Origin, Sequence[int]]] = []
+        self._writer: KeptWriter | None = None
+        self._started = False
+
+    def __iter__(self) -> Iterator[Document]:
+        return _documents(filter(None, self._start()))
+
+    def bursts(self) -> Iterator["Burst"]:
+        """The documents in runs, each ending when a pipe has no more for the moment.
+
+        Files make a single burst. Use each burst up before asking for the next.
+        """
+        batches = self._start()
+        for first in filter(None, batches):
+            rest = filter(None, takewhile(bool, batches))
+            yield Burst(self, self.count - len(first.ids), _documents(chain([first], rest)))
+
+    @property
+    def bytes_done(self) -> int:
+        stream = self._stream  # A progress bar may ask from another thread.
+        done = self._bytes_before + (stream.consumed if stream else 0)
+        return done if self.bytes_total is None else min(done, self.bytes_total)
+
+    def place(self, position: int) -> Place | None:
+        """Where the document at `position`, from 0, came from, if it is among the last 300,000."""
+        at = bisect_right(self._places, position, key=itemgetter(0)) - 1
+        if at < 0 or position >= self.count:
+            return None
+        start, origin, numbers = self._places[at]
+        return origin.place(numbers[position - start])
+
+    def writer(self, output: Path, *, overwrite: bool = False) -> KeptWriter:
+        """A writer of chosen records in their original form. Get it before iterating."""
+        if self._started:
+            raise InvalidValueError("Ask for the writer before reading any document.")
+        self._writer = KeptWriter(
+            os.fspath(output), self._sources, self._files, self._options, overwrite=overwrite
+        )
+        return self._writer
+
+    def gone(self, index: Stored) -> list[str]:
+        """The ids in `index` of whole files that were in this reading's folders and are no more."""
+        folders = [os.path.realpath(path) for path in self._sources if path != STDIN]
+        prefixes = [os.path.join(folder, "") for folder in folders if os.path.isdir(folder)]
+
+        def is_missing(id: str) -> bool:
+            try:
+                path = path_of(id, self._base)
+                inside = (path.removeprefix(start) for start in prefixes if path.startswith(start))
+                if any(matches(relative, self._globs) for relative in inside):
+                    os.lstat(path)
+            except (FileNotFoundError, NotADirectoryError):
+                return True
+            except (OSError, ValueError):
+                pass  # A file that cannot be looked at is not known to be gone.
+            return False
+
+        # A record's id can look like a path too, so only the stored mark can tell them apart.
+        missing = list(filter(is_missing, index))
+        return [id for id in missing if (found := index.get(id)) and is_whole_file(found.metadata)]
+
+    def _by_name(self, file: File | Unread) -> File | Unread:
+        if isinstance(file, File) and file.in_folder:
+            reason = refusal_by_name(file, self._options, asked_for=bool(self._globs))
+            return Unread(file.name, reason) if reason else file
+        return file
+
+    def _start(self) -> Iterator[Batch | None]:
+        if self._started:
+            raise InvalidValueError(
+                "These sources have been read. Call read() again to start over."
+            )
+        self._started = True
+        return self._batches()
+
+    def _batches(self) -> Iterator[Batch | None]:
+        for file in self._listing:
+            if isinstance(file, Unread):
+                self._pass_over(file)
+                continue
+            if file.size is None:
+                yield None  # Even opening a pipe can block.
+            for item in self._items(file):
+                if isinstance(item, NeardexError):
+                    if self._on_bad is None:
+                        raise item
+                    self.bad += 1
+                    self._on_bad(item)
+                elif isinstance(item, Unread):
+                    self._pass_over(item)
+                elif item is None or self._admit(item):
+                    yield item
+
+    def _items(self, file: File) -> Iterator[Item | NeardexError]:
+        """A file's items. One in a folder that fails before its first document is just unread."""
+        optional = file.in_folder
+        try:
+            with ExitStack() as stack:
+                self._stream = self._open(file, stack)
+                context = Context(self._options, self._base, self._writer is not None)
+                for item in read_file(self._stream, file, context):
+                    if optional and isinstance(item, NoSuchFieldError):
+                        raise FileFault(str(item).partition(f"{file.name}, ")[2])
+                    optional = optional and not (isinstance(item, Batch) and item.ids)
+                    yield item
+        except (FileFault, OSError, MissingExtraError) as error:
+            fault = _as_fault(error)
+            line = f"line {fault.line}: " if fault.line else ""
+            yield Unread(file.name, f"{line}{fault}") if optional else fault.naming(file.name)
+        finally:
+            stream, self._stream = self._stream, None
+            self._bytes_before += file.size or (stream.consumed if stream else 0)
+
+    def _open(self, file: File, stack: ExitStack) -> Stream:
+        if file.path == STDIN:
+            return Stream(sys.stdin.buffer)  # type: ignore[arg-type]
+        if reason := refusal_by_name(file, self._options, asked_for=True):
+            raise FileFault(reason)
+        if is_live_database(file):
+            raise FileFault(DATABASE)
+        return Stream(stack.enter_context(open(file.path, "rb")))
+
+    def _admit(self, batch: Batch) -> bool:
+        if self._writer:
+            self._writer.expect(batch)
+        if not batch.ids:
+            return False
+        if self._places and self.count - self._places[0][0] > 2 * _PLACES_KEPT:
+            stale = bisect_right(self._places, self.count - _PLACES_KEPT, key=itemgetter(0)) - 1
+            self._places = self._places[stale:]
+        self._places.append((self.count, batch.origin, batch.numbers))
+        self.count += len(batch.ids)
+        self.empty += batch.texts.count("")
+        return True
+
+    def _pass_over(self, unread: Unread) -> None:
+        self.unread.append(unread)
+        if self._on_unread:
+            self._on_unread(unread)
+
+
+class Burst:
+    """Documents that can be read without a wait. `start` is the position of the first."""
+
+    def __init__(self, reading: Reading, start: int, documents: Iterator[Document]) -> None:
+        self.start = start
+        self._reading = reading
+        self._documents = documents
+
+    def __iter__(self) -> Iterator[Document]:
+        return self._documents
+
+    def place(self, position: int) -> Place | None:
+        """Like `Reading.place`, counting from the start of this burst."""
+        return self._reading.place(self.start + position)
+
+
+def _documents(batches: Iterable[Batch]) -> Iterator[Document]:
+    return chain.from_iterable(
+        zip(batch.ids, batch.texts, batch.metadata, strict=True) for batch in batches
+    )
+
+
+def _as_fault(error: FileFault | OSError | MissingExtraError) -> FileFault:
+    if isinstance(error, MissingExtraError):
+        return FileFault(error, kind=MissingExtraError)
+    return FileFault(os_reason(error)) if isinstance(error, OSError) else error

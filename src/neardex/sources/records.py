@@ -1,0 +1,158 @@
+"""Records of any format made into documents, a column at a time."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from xxhash import xxh3_64_hexdigest
+
+from neardex.errors import SourceError
+from neardex.sources.batch import Batch, Item, Metadata, NoSuchFieldError, Origin, Text
+from neardex.sources.fields import ABSENT, EVERY, Field, Selection, follow
+from neardex.sources.text import undecodable
+
+Column = Callable[[str], list[Any]]
+"""Gives the value that each record has under a key."""
+
+
+def salvage(
+    origin: Origin,
+    build: Callable[[Sequence[int], Any, Any], Batch],
+    numbers: Sequence[int],
+    records: Any,
+    originals: Any,
+) -> Iterator[Item]:
+    """Build one batch; if that fails, close in on the bad records by halves, keeping the order."""
+    try:
+        batch = build(numbers, records, originals)
+    except (SourceError, UnicodeDecodeError) as error:
+        reason = undecodable(error) if isinstance(error, UnicodeDecodeError) else error
+    else:
+        yield batch
+        return
+    if len(numbers) == 1:
+        yield origin.fault(numbers[0], reason)
+        return
+    middle = len(numbers) // 2
+    for half in slice(middle), slice(middle, None):
+        yield from salvage(origin, build, numbers[half], records[half], originals[half])
+
+
+def values_of(field: Field, column: Column, option: str) -> list[Any]:
+    values = column(field.key)
+    if field.path:
+        values = [follow(value, field.path) for value in values]
+        if ABSENT in values:
+            raise NoSuchFieldError(
+                f'no "{field}" field. Name one with {option}; in a list, "{field.key}[0]" is the'
+                f' first item and "{field.key}[]" is every item.'
+            )
+    return values
+
+
+def texts_of(selection: Selection, column: Column) -> list[Any]:
+    """Each record's text. Several fields are joined; a lone list is taken as tokens."""
+    fields = selection.texts
+    columns = []
+    for field in fields:
+        values = values_of(field, column, "--text-field")
+        if not _all_strings(values):
+            lone = len(fields) == 1 and EVERY not in field.path
+            values = [_text(value, field, tokens=lone) for value in values]
+        columns.append(values)
+    if len(columns) == 1:
+        return columns[0]
+    return ["\n".join(filter(None, parts)) for parts in zip(*columns, strict=True)]
+
+
+def ids_of(
+    given: list[Any] | None, file: str, numbers: Sequence[int], texts: Sequence[Text]
+) -> list[str]:
+    """The given ids as text, and for a record with none its file, number and digest."""
+    ids = given or [""] * len(numbers)
+    if not _all_strings(ids):
+        ids = [str(id) if type(id) is int else _id(id) for id in ids]
+    if all(ids):
+        return ids
+    name = portable(os.path.basename(file))
+    return [
+        id or f"{name}:{number}:{_digest(text)}"
+        for id, number, text in zip(ids, numbers, texts, strict=True)
+    ]
+
+
+def metadata_of(columns: dict[str, list[Any]], count: int) -> list[Metadata]:
+    """Each record's values by name, less the empty ones."""
+    records: list[dict[str, Any]] = [{} for _ in range(count)] if columns else []
+    for name, values in columns.items():
+        for record, value in zip(records, values, strict=True):
+            if value is not None and value != "" and value is not ABSENT:
+                record[name] = value
+    return [record or None for record in records] or [None] * count
+
+
+def chosen_metadata(fields: Sequence[Field], column: Column, count: int) -> list[Metadata]:
+    columns = {
+        str(field): [follow(value, field.path) for value in column(field.key)]
+        if field.path
+        else column(field.key)
+        for field in fields
+    }
+    return metadata_of(columns, count)
+
+
+def lift_metadata(records: list[Metadata], key: str) -> None:
+    """Move the content of each record's own metadata object up, where filters can reach it."""
+    for record in records:
+        if record and isinstance(record.get(key, ABSENT), dict | None):
+            record.update(record.pop(key) or {})
+
+
+def portable(path: str) -> str:
+    """A path as it stands in ids: the same under any locale and operating system."""
+    return os.fsencode(path).decode("utf-8", "surrogateescape").replace(os.sep, "/")
+
+
+def _all_strings(values: list[Any]) -> bool:
+    return set(map(type, values)) <= {str}
+
+
+def _digest(text: Text) -> str:
+    joined = text if isinstance(text, str) else "\0".join(text)
+    return xxh3_64_hexdigest(joined.encode("utf-8", "surrogatepass"))[:12]
+
+
+def _text(value: Any, field: Field, *, tokens: bool) -> Text:
+    if not isinstance(value, list):
+        return _scalar_text(value, field)
+    items = value if _all_strings(value) else [_scalar_text(item, field) for item in value]
+    return items if tokens else "\n".join(filter(None, items))
+
+
+def _scalar_text(value: Any, field: Field) -> str:
+    if isinstance(value, dict):
+        inner = next(iter(value), "key")
+        raise SourceError(
+            f'"{field}" holds an object, not text. Name a field inside it with --text-field, as in'
+            f' "{field}.{inner}", or "{field}[].{inner}" for a list of objects.'
+        )
+    if isinstance(value, list | bool):
+        found = "a list of lists" if isinstance(value, list) else str(value).lower()
+        raise SourceError(f'"{field}" holds {found}, not text. Name another with --text-field.')
+    return _spelled(value)
+
+
+def _id(value: Any) -> str:
+    if isinstance(value, dict) and list(value) == ["$oid"]:  # As MongoDB exports its ids.
+        value = value["$oid"]
+    if isinstance(value, dict | list | bool):
+        raise SourceError("the id is not text or a number. Name another field with --id-field.")
+    return _spelled(value)
+
+
+def _spelled(value: Any) -> str:
+    if value is None or value != value:  # NaN is how data frames write "no value".
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return value.decode() if isinstance(value, bytes) else str(value)

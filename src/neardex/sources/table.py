@@ -1,0 +1,159 @@
+"""Rows of cells, from a CSV file or a sheet: finding the column names, and making documents."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import Any, NamedTuple
+
+from neardex.errors import SourceError
+from neardex.sources.batch import Batch, Item, NoSuchFieldError, Origin
+from neardex.sources.fields import Field, Selection, is_number, select, text_rank, usual_ids
+from neardex.sources.options import Options
+from neardex.sources.records import chosen_metadata, ids_of, salvage, texts_of, values_of
+
+SAMPLE_ROWS = 40
+"""How far down the column names are looked for."""
+
+_NO_HEADER = "If that row is a record, not the names of the columns, pass --no-header"
+# A number, a sentence or a long phrase.
+_NOT_A_NAME = re.compile(r"[-+]?[\d.,]+|.*[.?!。？！]|(\S+\s+){3}.*|.{40,}", re.DOTALL)
+
+
+class NamedRow(NamedTuple):
+    """A row that names the text column. Of several, the least is the likeliest header."""
+
+    rank: int
+    narrowness: int
+    at: int
+
+
+def cell_names(row: Sequence[Any]) -> list[str]:
+    return ["" if cell is None else str(cell).strip() for cell in row]
+
+
+def find_named_row(rows: list[list[str]], options: Options) -> NamedRow | None:
+    """The row of column names, if one names the text, below any titles and export details."""
+    candidates = []
+    widest = 0
+    for at, row in enumerate(rows):
+        width = _filled(row)
+        if width and (rank := text_rank(row, options)) is not None:
+            below = next((other for other in rows[at + 1 :] if any(other)), row)
+            # A record may hold a word such as "comment" too, so a row under others must stand out.
+            if not widest or (width > widest and len(below) == len(row)) or usual_ids(row):
+                candidates.append(NamedRow(rank, -width, at))
+        widest = max(widest, width)
+    return min(candidates, default=None)
+
+
+def find_header(rows: list[list[str]], options: Options) -> int:
+    """The row of column names: the one that names the text, or else the first that is no title."""
+    if named := find_named_row(rows, options):
+        return named.at
+    widths = [_filled(row) for row in rows]
+    return next(at for at, width in enumerate(widths) if 2 * width > max(widths))
+
+
+class Table:
+    """Makes documents of the rows under a header. With no header, `first_row` gives the width."""
+
+    def __init__(self, first_row: list[str], options: Options) -> None:
+        has_header = options.header is not False
+        self.names = _unique(first_row if has_header else [""] * len(first_row))
+        self._columns = {name: at for at, name in enumerate(self.names)}
+        selection = _select(self.names, first_row, options)
+        if selection.metadata is None:
+            rest = (Field(name) for name in self.names if name not in selection.taken)
+            selection = selection._replace(metadata=tuple(rest))
+        self._selection = selection
+
+    def items(
+        self, origin: Origin, numbers: Sequence[int], rows: list[list[Any]], originals: list[Any]
+    ) -> Iterator[Item]:
+        def build(numbers: Sequence[int], rows: list[list[Any]], originals: list[Any]) -> Batch:
+            if set(map(len, rows)) != {len(self.names)}:
+                rows = [self._fitted(row) for row in rows]
+
+            def column(key: str) -> list[Any]:
+                at = self._columns[key]
+                return [row[at] for row in rows]
+
+            def trimmed(key: str) -> list[Any]:
+                return [cell.strip() if type(cell) is str else cell for cell in column(key)]
+
+            id, _, labels = self._selection
+            texts = texts_of(self._selection, column)
+            ids = ids_of(id and values_of(id, trimmed, "--id-field"), origin.file, numbers, texts)
+            metadata = chosen_metadata(labels or (), trimmed, len(rows))
+            return Batch(origin, numbers, ids, texts, metadata, originals)
+
+        filled = [_has_content(row) for row in rows]
+        if not all(filled):
+            numbers = list(compress(numbers, filled))
+            rows, originals = list(compress(rows, filled)), list(compress(originals, filled))
+        if rows:
+            yield from salvage(origin, build, numbers, rows, originals)
+
+    def _fitted(self, row: list[Any]) -> list[Any]:
+        width = len(self.names)
+        counts = f"{len(row)} {'cell' if len(row) == 1 else 'cells'} in a table of {width} columns"
+        if _has_content(row[width:]):
+            raise SourceError(
+                f"{counts}. A text that holds the separator must be in double quotes;"
+                " if the separator is another, name it with --delimiter."
+            )
+        if any(self._columns[field.key] >= len(row) for field in self._selection.texts):
+            raise SourceError(f"{counts}. A text with line breaks must be in double quotes.")
+        return [*row[:width], *[""] * (width - len(row))]
+
+
+def _select(names: list[str], first_row: list[str], options: Options) -> Selection:
+    if options.header is False and len(names) == 1 and not options.text_fields:
+        options = replace(options, text_fields=("1",))
+    by_number = options.text_fields and all(map(is_number, options.text_fields))
+    try:
+        selection = select(names, options)
+    except NoSuchFieldError as error:
+        if options.header is False:
+            raise NoSuchFieldError(f"{error} With --no-header, columns go by number.") from None
+        if options.header or usual_ids(names) or text_rank(names, options) is not None:
+            raise
+        raise NoSuchFieldError(f"{error} {_NO_HEADER} and give the column's number.") from None
+    for field in selection.texts:
+        if first_row.count(field.key) > 1 and not by_number and options.header is not False:
+            raise NoSuchFieldError(
+                f'more than one column is named "{field.key}". Give --text-field its number.'
+            )
+    in_doubt = by_number and options.header is None and not usual_ids(names)
+    if (
+        in_doubt
+        and text_rank(names, options) is None
+        and any(map(_NOT_A_NAME.fullmatch, first_row))
+    ):
+        raise NoSuchFieldError(
+            f"the first row does not look like a header. {_NO_HEADER}; otherwise pass --header."
+        )
+    return selection
+
+
+def _unique(row: list[str]) -> list[str]:
+    """A column with no name goes by its number, and a repeated name has its number added."""
+    names: dict[str, None] = {}
+    for number, cell in enumerate(row, 1):
+        name = cell or str(number)
+        while name in names:
+            name = f"{name}_{number}"
+        names[name] = None
+    return list(names)
+
+
+def _filled(row: list[str]) -> int:
+    return len(row) - row.count("")
+
+
+def _has_content(row: list[Any]) -> bool:
+    for cell in row:  # noqa: SIM110 (a generator for each row would cost three times as much)
+        if cell != "" and not (type(cell) is str and cell.isspace()):
+            return True
+    return False

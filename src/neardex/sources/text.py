@@ -1,0 +1,126 @@
+"""A stream as text: whole, or in blocks of lines.
+
+Text travels as UTF-8 bytes, which the JSON parser takes and `dedup` writes without conversion.
+Any other encoding is turned into UTF-8 here, and back again by the writer.
+"""
+
+import codecs
+import io
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+from neardex.errors import LimitError
+from neardex.limits import MAX_METADATA_BYTES, MAX_TEXT_BYTES
+from neardex.sources.batch import FileFault, Layout
+from neardex.sources.stream import PAUSE, Stream, peek
+
+MAX_RECORD_BYTES = MAX_TEXT_BYTES + 2 * MAX_METADATA_BYTES
+
+_BOMS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32-le",  # Before UTF-16's mark, with which it begins.
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+
+
+class TextStream:
+    """The chunks of a stream in UTF-8, less any byte order mark. `head` holds the first bytes."""
+
+    def __init__(self, stream: Stream, encoding: str) -> None:
+        self._bom = next((bom for bom in _BOMS if stream.head.startswith(bom)), b"")
+        self._encoding = _BOMS.get(self._bom, encoding)
+        chunks = iter(stream)
+        if self._bom:
+            chunks = chain([next(chunks)[len(self._bom) :]], chunks)
+        if self._encoding != "utf-8":
+            chunks = _transcode(chunks, self._encoding)
+        self.head, self._chunks = peek(chunks)
+        # UTF-16 without its mark is often valid UTF-8, with a NUL beside every letter.
+        if 4 * self.head.count(0) > len(self.head):
+            raise FileFault(
+                "is binary, not text. If it is UTF-16 with no byte order mark,"
+                " pass --encoding utf-16-le."
+            )
+
+    def __iter__(self) -> Iterator[bytes]:
+        return self._chunks
+
+    def layout(self, format: str, **details: Any) -> Layout:
+        return Layout(format, encoding=self._encoding, bom=self._bom, **details)
+
+    def whole(self) -> str:
+        content = gather(self, MAX_TEXT_BYTES, " If each line is a document, pass --lines.")
+        try:
+            return content.decode()
+        except UnicodeDecodeError as error:
+            line = content.count(b"\n", 0, error.start) + 1
+            raise FileFault(undecodable(error), line) from None
+
+    def blocks(self, limit: int = MAX_RECORD_BYTES) -> Iterator[tuple[int, list[bytes]]]:
+        """Whole lines with their ends, after the number of the first. No lines means a pause."""
+        number = 1
+        unended: list[bytes] = []
+        size = 0
+        for chunk in self:
+            if chunk == PAUSE:
+                yield number, []
+                continue
+            # A carriage return at the very end may be half of a CRLF.
+            end = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
+            if end:
+                lines = split_lines(b"".join([*unended, memoryview(chunk)[:end]]))
+                unended, size = [], 0
+                yield number, lines
+                number += len(lines)
+            unended.append(chunk[end:])
+            size += len(chunk) - end
+            if size > limit:
+                raise too_long("the line", limit, number)
+        if size:
+            yield number, split_lines(b"".join(unended))
+
+
+def split_lines(block: bytes) -> list[bytes]:
+    # readlines is several times faster, but knows only the line feed.
+    return block.splitlines(keepends=True) if b"\r" in block else io.BytesIO(block).readlines()
+
+
+def gather(chunks: Iterable[bytes], limit: int, advice: str = "") -> bytes:
+    content = io.BytesIO()
+    for chunk in chunks:
+        content.write(chunk)
+        if content.tell() > limit:
+            raise too_long("the text", limit, advice=advice)
+    return content.getvalue()
+
+
+def too_long(what: str, limit: int, line: int = 0, advice: str = "") -> FileFault:
+    reason = f"{what} is longer than the limit of {limit // 2**20} MiB.{advice}"
+    return FileFault(reason, line, LimitError)
+
+
+def undecodable(error: UnicodeError, encoding: str = "UTF-8") -> str:
+    byte = (
+        f" (byte 0x{error.object[error.start]:02X})"
+        if isinstance(error, UnicodeDecodeError)
+        else ""
+    )
+    return (
+        f"not valid {encoding}{byte}. Name the file's encoding with --encoding"
+        " (files from Windows are often cp1252)."
+    )
+
+
+def _transcode(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
+    decoder = codecs.getincrementaldecoder(encoding)()
+    try:
+        for chunk in chunks:
+            if (text := decoder.decode(chunk)) or chunk == PAUSE:
+                yield text.encode()
+        if text := decoder.decode(b"", final=True):
+            yield text.encode()
+    except UnicodeError as error:
+        raise FileFault(undecodable(error, encoding)) from None
