@@ -38,10 +38,7 @@ def read_delimited(text: TextStream, file: str, options: Options) -> Iterator[It
     dialect = find_dialect(top, options)
     start = dialect.header_lines.stop
     header = b"".join(top[:start])
-    try:
-        header.decode()
-    except UnicodeDecodeError as error:
-        raise FileFault(undecodable(error), header.count(b"\n", 0, error.start) + 1) from None
+    _check_header(top, dialect)
     layout = text.layout(
         "CSV", columns=tuple(dialect.header or ()), delimiter=dialect.delimiter, header=header
     )
@@ -60,7 +57,30 @@ def read_delimited(text: TextStream, file: str, options: Options) -> Iterator[It
             if table is None and (first := next(filter(any, map(cell_names, rows.cells)), None)):
                 table = _table(first, options, rows.numbers[0])
             if table:
-                yield from table.items(origin, *rows)
+                yield from table.items(origin, *rows, check=_check_encoding)
+
+
+def _check_header(top: list[bytes], dialect: Dialect) -> None:
+    span = dialect.header_lines
+    for number, line in enumerate(top[: span.stop], 1):
+        try:
+            line.decode()
+        except UnicodeDecodeError as error:
+            raise FileFault(undecodable(error), number) from None
+    if dialect.header and len(span) > 1:
+        try:
+            next(dialect.reader(map(bytes.decode, top[span.start : span.stop]), strict=True))
+        except csv.Error:
+            raise FileFault(_UNCLOSED, span.start + 1) from None
+
+
+def _check_encoding(originals: list[bytes]) -> None:
+    b"".join(originals).decode()
+
+
+def _decoded(line: bytes) -> str:
+    # Bad bytes must not stop the parser in mid-record. `_check_encoding` refuses the whole record.
+    return line.decode(errors="replace")
 
 
 def _table(first_row: list[str], options: Options, line: int) -> Table:
@@ -94,7 +114,7 @@ class _Parser:
         self._dialect = dialect
         self._number = number
         self._again: deque[bytes] = deque()
-        self._open = b""
+        self._open = bytearray()
         self._open_lines = 0
 
     def __iter__(self) -> Iterator[_Rows | _BadRow | None]:
@@ -125,7 +145,7 @@ class _Parser:
                 self._open += block
                 self._open_lines += len(lines)
                 return
-            lines, hidden = [self._open, *lines], self._open_lines - 1
+            lines, hidden = [bytes(self._open), *lines], self._open_lines - 1
         cells, ends, failure = self._split(lines)
         done = ends[-1]
         if cells:
@@ -133,50 +153,41 @@ class _Parser:
             originals = [b"".join(lines[start:end]) for start, end in pairwise(ends)]
             self._number, hidden = first + hidden + done, 0
             yield _Rows(numbers, cells, originals)
-        self._open, self._open_lines = b"".join(lines[done:]), len(lines) - done + hidden
-        if isinstance(failure, UnicodeDecodeError):
-            yield self._skip_undecodable(failure)
-        elif failure and "unexpected end" not in str(failure):
+        self._open = bytearray().join(lines[done:])
+        self._open_lines = len(lines) - done + hidden
+        if failure and "unexpected end" not in str(failure):
             yield self._give_up(_STRAY)
 
-    def _split(self, lines: list[bytes]) -> tuple[list[list[str]], list[int], Exception | None]:
+    def _split(self, lines: list[bytes]) -> tuple[list[list[str]], list[int], csv.Error | None]:
         """The whole rows, the lines at which they begin and end, and what stopped the reader."""
         cells, ends = [], [0]
-        reader = self._dialect.reader(map(bytes.decode, lines), strict=True)
+        reader = self._dialect.reader(map(_decoded, lines), strict=True)
         try:
             for row in reader:
                 cells.append(row)
                 ends.append(reader.line_num)
-        except (csv.Error, UnicodeDecodeError) as error:
+        except csv.Error as error:
             return cells, ends, error
         return cells, ends, None
-
-    def _skip_undecodable(self, error: UnicodeDecodeError) -> _BadRow:
-        """Pass over the whole record, so that the rest of its lines are not taken for records."""
-        bad = _BadRow(self._number, undecodable(error))
-        lines = split_lines(self._open)
-        reader = self._dialect.reader(line.decode(errors="replace") for line in lines)
-        next(reader)
-        self._resume(b"".join(lines[reader.line_num :]), reader.line_num)
-        return bad
 
     def _give_up(self, reason: str) -> _Rows | _BadRow:
         """Refuse the first line of the open record, and read on from its second."""
         number = self._number
         end = re.search(rb"\r\n?|\n|\Z", self._open).end()  # type: ignore[union-attr]
-        line = self._open[:end]
-        self._resume(self._open[end:], 1)
+        line = bytes(self._open[:end])
+        self._read_again(end)
         if self._dialect.delimiter == "\t":
             # Many TSV files have no quoting at all: a quote there is just part of the text.
-            return _Rows([number], [line.decode().rstrip("\r\n").split("\t")], [line])
+            return _Rows([number], [_decoded(line).rstrip("\r\n").split("\t")], [line])
         return _BadRow(number, reason)
 
-    def _resume(self, rest: bytes, skipped: int) -> None:
-        self._number += skipped
-        self._open, self._open_lines = b"", 0
-        pieces, start = [], 0
+    def _read_again(self, start: int) -> None:
+        rest, self._open = self._open, bytearray()
+        self._number += 1
+        # Small blocks, since each further bad line has the rest of its block split once more.
+        pieces = []
         while start < len(rest):
             end = rest.find(b"\n", start + CHUNK_BYTES // 16) + 1 or len(rest)
-            pieces.append(rest[start:end])
+            pieces.append(bytes(rest[start:end]))
             start = end
         self._again.extendleft(reversed(pieces))

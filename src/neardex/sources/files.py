@@ -85,7 +85,7 @@ def list_files(
     seen = set()
     for source in sources:
         status = _status(source)
-        if status and _identity(status) in excluded and not stat.S_ISCHR(status.st_mode):
+        if status and _identity(status) in excluded and _is_stored(status):
             raise SourceError(
                 f"{File(source, 0, None).name} is the index or an output of this command,"
                 " so it cannot be an input too."
@@ -124,6 +124,11 @@ def is_live_database(file: File) -> bool:
                 ):
                     return True
     return False
+
+
+def _is_stored(status: os.stat_result) -> bool:
+    """A terminal or a socket can be input and output at once. A file or a folder cannot."""
+    return stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
 
 
 def _seen_as(file: File) -> object:

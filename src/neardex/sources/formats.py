@@ -76,6 +76,8 @@ def read_file(stream: Stream, file: File, context: Context) -> Iterator[Item]:
     format = options.format or format_named_by(file.path) or _binary_format(stream.head)
     if format in ("parquet", "xlsx", "docx", "pdf") and not stream.head:
         raise FileFault("the file is empty.")
+    if format is None and not stream.head:
+        return iter([Unread(file.name, "the file is empty.")] if file.path != STDIN else [])
     if format == "parquet":
         return read_parquet(stream, file.name, options, every_column=context.keeps_originals)
     if format == "xlsx":
@@ -127,7 +129,7 @@ def _binary_format(head: bytes) -> str | None:
     if head.startswith(b"PAR1\x15"):
         return "parquet"
     if head.startswith(b"PK\x03\x04"):
-        return "xlsx" if b"xl/" in head else "docx" if b"word/" in head else None
+        return "docx" if b"word/" in head else "xlsx" if b"xl/" in head else None
     return None
 
 

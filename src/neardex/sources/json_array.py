@@ -49,7 +49,7 @@ class _Parser:
         self._expects = "[" if is_array else "value"
         self._decoder = codecs.getincrementaldecoder("utf-8")()
         self._rest = ""
-        self._line = 1
+        self._line, self._column = 1, 0
         self._waiting: list[bytes] = []
         self._waiting_bytes = 0
 
@@ -104,6 +104,8 @@ class _Parser:
                     f'not valid JSON (found "{text[at]}" where a comma or the end should be).',
                     self._line_at(at),
                 )
+        line_start = text.rfind("\n", 0, done) + 1
+        self._column = done - line_start if line_start else self._column + done
         self._line, self._rest = self._line_at(done), text[done:]
         if len(self._rest) > MAX_JSON_BYTES:
             raise too_long("the record", MAX_JSON_BYTES, self._line)
@@ -120,7 +122,7 @@ class _Parser:
             near_end = error.pos > len(self._rest) - _LONGEST_TOKEN
             if not final and (near_end or error.msg.startswith("Unterminated string")):
                 return None, 0
-            raise FileFault(syntax_fault(error), self._line_at(error.pos)) from None
+            raise FileFault(syntax_fault(error, self._column), self._line_at(error.pos)) from None
         except (ValueError, RecursionError) as error:
             raise FileFault(syntax_fault(error), self._line_at(at)) from None
 

@@ -77,7 +77,7 @@ class JsonObjects:
         self, selection: Selection, numbers: Sequence[int], records: Any, originals: Any
     ) -> Batch:
         column = partial(_column, records)
-        texts = texts_of(selection, column)
+        texts = texts_of(selection, column, typed=True)
         given = selection.id and values_of(selection.id, column, "--id-field")
         if selection.id and given and float in set(map(type, given)):
             # As a float, the id 1.50 would come back as 1.5.
@@ -98,9 +98,10 @@ class JsonObjects:
         return Batch(self._origin, numbers, ids, texts, metadata, originals)
 
 
-def syntax_fault(error: Exception) -> str:
+def syntax_fault(error: Exception, columns_before: int = 0) -> str:
     if isinstance(error, json.JSONDecodeError):
-        return f"not valid JSON ({error.msg.removesuffix(' at').lower()} at column {error.colno})."
+        column = error.colno + (columns_before if error.lineno == 1 else 0)
+        return f"not valid JSON ({error.msg.removesuffix(' at').lower()} at column {column})."
     if isinstance(error, RecursionError):
         return "the JSON is nested too deeply."
     return "the JSON holds a number with too many digits."
@@ -121,7 +122,9 @@ def _refusal(value: Any) -> SourceError:
     if isinstance(value, SourceError):
         return value
     found = "a list" if isinstance(value, list) else json.dumps(value)[:40]
-    return SourceError(f'expected an object such as {{"id": "a", "text": "..."}}, found {found}.')
+    return NoSuchFieldError(
+        f'expected an object such as {{"id": "a", "text": "..."}}, found {found}.'
+    )
 
 
 def _with_hint(error: SourceError, value: Any) -> SourceError:

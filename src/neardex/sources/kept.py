@@ -49,6 +49,7 @@ class KeptWriter:
         self._first: Origin | None = None
         self._sink: Sink | None = None
         self._pending: deque[tuple[int, Any]] = deque()
+        self._settled = 0  # How many records of the first pending batch have had their verdict.
 
     def __enter__(self) -> Self:
         return self
@@ -69,13 +70,14 @@ class KeptWriter:
         for first in verdicts:
             if not self._pending or self._sink is None:
                 raise InvalidValueError("There are more verdicts than documents read.")
-            count, originals = self._pending.popleft()
-            kept = [first, *islice(verdicts, count - 1)]
-            if len(kept) < count:
-                self._pending.appendleft((count - len(kept), originals[len(kept) :]))
-                originals = originals[: len(kept)]
+            count, originals = self._pending[0]
+            start = self._settled
+            kept = [first, *islice(verdicts, count - start - 1)]
+            self._settled = (start + len(kept)) % count
+            if not self._settled:
+                self._pending.popleft()
             with self._writing():
-                self._sink(originals, kept)
+                self._sink(originals[start : start + len(kept)], kept)
         if is_device(self._output) and self._file:
             with self._writing():
                 self._file.flush()
@@ -126,8 +128,9 @@ class KeptWriter:
         if is_device(output) or not os.path.exists(output):
             return
         inside = os.path.join(os.path.realpath(output), "")
+        inputs = [*self._paths, *(file.path for file in files)] if os.path.isdir(output) else []
         if identity_of(output) in {file.identity for file in files} or any(
-            os.path.join(os.path.realpath(path), "").startswith(inside) for path in self._paths
+            os.path.join(os.path.realpath(path), "").startswith(inside) for path in inputs
         ):
             raise InvalidValueError(f"{output} is, or holds, an input. Give -o another name.")
         if not self._overwrite and (os.path.isfile(output) or os.listdir(output)):

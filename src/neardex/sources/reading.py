@@ -3,13 +3,18 @@
 import os
 import sys
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from itertools import chain, takewhile
 from operator import itemgetter
-from typing import Any, Protocol
 
-from neardex.errors import InvalidTypeError, InvalidValueError, MissingExtraError, NeardexError
+from neardex.errors import (
+    InvalidTypeError,
+    InvalidValueError,
+    LimitError,
+    MissingExtraError,
+    NeardexError,
+)
 from neardex.sources.batch import (
     Batch,
     Document,
@@ -20,21 +25,12 @@ from neardex.sources.batch import (
     Place,
     Unread,
 )
-from neardex.sources.files import (
-    STDIN,
-    File,
-    Path,
-    is_live_database,
-    is_whole_file,
-    list_files,
-    matches,
-    os_reason,
-    path_of,
-)
+from neardex.sources.files import STDIN, File, Path, is_live_database, list_files, os_reason
 from neardex.sources.formats import DATABASE, Context, read_file, refusal_by_name
 from neardex.sources.kept import KeptWriter
 from neardex.sources.options import Options, codec_name
 from neardex.sources.stream import Stream
+from neardex.sources.sync import Stored, gone_files
 
 _PLACES_KEPT = 300_000
 _Names = str | int | Iterable[str | int]
@@ -100,14 +96,6 @@ def read(
 
 def _names(names: _Names | None) -> tuple[str, ...]:
     return (str(names),) if isinstance(names, str | int) else tuple(map(str, names or ()))
-
-
-class Stored(Protocol):
-    """The part of an index that `Reading.gone` looks at."""
-
-    def __iter__(self) -> Iterator[str]: ...
-
-    def get(self, id: str, /) -> Any: ...
 
 
 class Reading:
@@ -184,24 +172,7 @@ class Reading:
 
     def gone(self, index: Stored) -> list[str]:
         """The ids in `index` of whole files that were in this reading's folders and are no more."""
-        folders = [os.path.realpath(path) for path in self._sources if path != STDIN]
-        prefixes = [os.path.join(folder, "") for folder in folders if os.path.isdir(folder)]
-
-        def is_missing(id: str) -> bool:
-            try:
-                path = path_of(id, self._base)
-                inside = (path.removeprefix(start) for start in prefixes if path.startswith(start))
-                if any(matches(relative, self._globs) for relative in inside):
-                    os.lstat(path)
-            except (FileNotFoundError, NotADirectoryError):
-                return True
-            except (OSError, ValueError):
-                pass  # A file that cannot be looked at is not known to be gone.
-            return False
-
-        # A record's id can look like a path too, so only the stored mark can tell them apart.
-        missing = list(filter(is_missing, index))
-        return [id for id in missing if (found := index.get(id)) and is_whole_file(found.metadata)]
+        return gone_files(index, self._sources, self._globs, self._base)
 
     def _by_name(self, file: File | Unread) -> File | Unread:
         if isinstance(file, File) and file.in_folder:
@@ -224,33 +195,36 @@ class Reading:
                 continue
             if file.size is None:
                 yield None  # Even opening a pipe can block.
-            for item in self._items(file):
-                if isinstance(item, NeardexError):
-                    if self._on_bad is None:
-                        raise item
-                    self.bad += 1
-                    self._on_bad(item)
-                elif isinstance(item, Unread):
-                    self._pass_over(item)
-                elif item is None or self._admit(item):
-                    yield item
+            with closing(self._items(file)) as items:
+                for item in items:
+                    if isinstance(item, NeardexError):
+                        self._refuse(item)
+                    elif isinstance(item, Unread):
+                        self._pass_over(item)
+                    elif item is None or self._admit(item):
+                        yield item
 
-    def _items(self, file: File) -> Iterator[Item | NeardexError]:
+    def _items(self, file: File) -> Generator[Item | NeardexError, None, None]:
         """A file's items. One in a folder that fails before its first document is just unread."""
-        optional = file.in_folder
+        count_before = self.count
         try:
             with ExitStack() as stack:
                 self._stream = self._open(file, stack)
                 context = Context(self._options, self._base, self._writer is not None)
                 for item in read_file(self._stream, file, context):
-                    if optional and isinstance(item, NoSuchFieldError):
-                        raise FileFault(str(item).partition(f"{file.name}, ")[2])
-                    optional = optional and not (isinstance(item, Batch) and item.ids)
+                    is_first = file.in_folder and self.count == count_before
+                    if is_first and isinstance(item, NoSuchFieldError):
+                        yield Unread(file.name, str(item).removeprefix(f"{file.name}, "))
+                        return
                     yield item
-        except (FileFault, OSError, MissingExtraError) as error:
+        except (FileFault, OSError, MissingExtraError, MemoryError) as error:
             fault = _as_fault(error)
-            line = f"line {fault.line}: " if fault.line else ""
-            yield Unread(file.name, f"{line}{fault}") if optional else fault.naming(file.name)
+            if self.count == count_before and file.in_folder:
+                yield Unread(file.name, f"line {fault.line}: {fault}" if fault.line else str(fault))
+            elif self.count > count_before and self._on_bad:
+                yield fault.kind(f"{fault.naming(file.name)} The rest of the file was not read.")
+            else:
+                yield fault.naming(file.name)
         finally:
             stream, self._stream = self._stream, None
             self._bytes_before += file.size or (stream.consumed if stream else 0)
@@ -276,6 +250,12 @@ class Reading:
         self.count += len(batch.ids)
         self.empty += batch.texts.count("")
         return True
+
+    def _refuse(self, error: NeardexError) -> None:
+        if self._on_bad is None:
+            raise error
+        self.bad += 1
+        self._on_bad(error)
 
     def _pass_over(self, unread: Unread) -> None:
         self.unread.append(unread)
@@ -305,7 +285,9 @@ def _documents(batches: Iterable[Batch]) -> Iterator[Document]:
     )
 
 
-def _as_fault(error: FileFault | OSError | MissingExtraError) -> FileFault:
+def _as_fault(error: FileFault | OSError | MissingExtraError | MemoryError) -> FileFault:
+    if isinstance(error, MemoryError):
+        return FileFault("a record is too large for the memory that is free.", kind=LimitError)
     if isinstance(error, MissingExtraError):
         return FileFault(error, kind=MissingExtraError)
     return FileFault(os_reason(error)) if isinstance(error, OSError) else error

@@ -50,14 +50,19 @@ def values_of(field: Field, column: Column, option: str) -> list[Any]:
     return values
 
 
-def texts_of(selection: Selection, column: Column) -> list[Any]:
-    """Each record's text. Several fields are joined; a lone list is taken as tokens."""
+def texts_of(selection: Selection, column: Column, *, typed: bool = False) -> list[Any]:
+    """Each record's text. Several fields are joined; a lone list is taken as tokens.
+
+    A cell may hold a number that was typed as text, but in a `typed` format that is a mistake.
+    """
     fields = selection.texts
     columns = []
     for field in fields:
         values = values_of(field, column, "--text-field")
         if not _all_strings(values):
             lone = len(fields) == 1 and EVERY not in field.path
+            if typed and lone and any(isinstance(value, int | float) for value in values):
+                raise _not_text(field, "a number or a truth value")
             values = [_text(value, field, tokens=lone) for value in values]
         columns.append(values)
     if len(columns) == 1:
@@ -108,6 +113,10 @@ def lift_metadata(records: list[Metadata], key: str) -> None:
             record.update(record.pop(key) or {})
 
 
+def _not_text(field: Field, found: str) -> SourceError:
+    return SourceError(f'"{field}" holds {found}, not text. Name another with --text-field.')
+
+
 def portable(path: str) -> str:
     """A path as it stands in ids: the same under any locale and operating system."""
     return os.fsencode(path).decode("utf-8", "surrogateescape").replace(os.sep, "/")
@@ -136,9 +145,8 @@ def _scalar_text(value: Any, field: Field) -> str:
             f'"{field}" holds an object, not text. Name a field inside it with --text-field, as in'
             f' "{field}.{inner}", or "{field}[].{inner}" for a list of objects.'
         )
-    if isinstance(value, list | bool):
-        found = "a list of lists" if isinstance(value, list) else str(value).lower()
-        raise SourceError(f'"{field}" holds {found}, not text. Name another with --text-field.')
+    if isinstance(value, list):
+        raise _not_text(field, "a list of lists")
     return _spelled(value)
 
 

@@ -1,7 +1,7 @@
 """Rows of cells, from a CSV file or a sheet: finding the column names, and making documents."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any, NamedTuple
@@ -61,6 +61,8 @@ class Table:
     def __init__(self, first_row: list[str], options: Options) -> None:
         has_header = options.header is not False
         self.names = _unique(first_row if has_header else [""] * len(first_row))
+        # Files joined with `cat` repeat their header, which is no record.
+        self._header = first_row if has_header and _filled(first_row) > 1 else None
         self._columns = {name: at for at, name in enumerate(self.names)}
         selection = _select(self.names, first_row, options)
         if selection.metadata is None:
@@ -69,9 +71,18 @@ class Table:
         self._selection = selection
 
     def items(
-        self, origin: Origin, numbers: Sequence[int], rows: list[list[Any]], originals: list[Any]
+        self,
+        origin: Origin,
+        numbers: Sequence[int],
+        rows: list[list[Any]],
+        originals: list[Any],
+        check: Callable[[list[Any]], None] | None = None,
     ) -> Iterator[Item]:
+        """`check` may refuse some originals by raising."""
+
         def build(numbers: Sequence[int], rows: list[list[Any]], originals: list[Any]) -> Batch:
+            if check:
+                check(originals)
             if set(map(len, rows)) != {len(self.names)}:
                 rows = [self._fitted(row) for row in rows]
 
@@ -88,7 +99,7 @@ class Table:
             metadata = chosen_metadata(labels or (), trimmed, len(rows))
             return Batch(origin, numbers, ids, texts, metadata, originals)
 
-        filled = [_has_content(row) for row in rows]
+        filled = [row != self._header and _has_content(row) for row in rows]
         if not all(filled):
             numbers = list(compress(numbers, filled))
             rows, originals = list(compress(rows, filled)), list(compress(originals, filled))

@@ -1,0 +1,147 @@
+import csv
+
+import pytest
+
+from neardex.errors import InvalidValueError, SourceError
+from neardex.sources import read
+
+DOCUMENTS = [("007", "café, noir", {"site": "wire"}), ("1.50", 'say "a"\nb', None)]
+PLAIN = 'id,text,site\n007,"café, noir",wire\n1.50,"say ""a""\nb",\n'
+
+
+def separated_by(separator):
+    return PLAIN.replace(", ", "\0").replace(",", separator).replace("\0", ", ")
+
+
+WAYS = {
+    "plain": PLAIN,
+    "semicolons": separated_by(";"),
+    "tabs": separated_by("\t"),
+    "bars": separated_by("|"),
+    "a space after each comma": separated_by(", "),
+    "a sep line": "sep=:\n" + separated_by(":"),
+    "bom": PLAIN.encode("utf-8-sig"),
+    "utf-16": separated_by("\t").encode("utf-16"),
+    "utf-32": PLAIN.encode("utf-32"),
+    "crlf": PLAIN.replace("e\n", "e\r\n"),
+    "cr": PLAIN.replace("e\n", "e\r"),
+    "capitals": PLAIN.replace("id,text", "ID ,Text "),
+    "title rows": "Review\nExported,today\n\n" + PLAIN,
+    "empty rows": PLAIN.replace("wire\n", "wire\n\n  \n,,\n") + ",,\n",
+    "an empty last column": PLAIN.replace("e\n", "e,\n"),
+    "the header again": PLAIN.replace("wire\n", "wire\nid,text,site\n"),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_table_is_read_however_it_was_saved(save, way):
+    assert list(read(save("f.csv", WAYS[way]))) == DOCUMENTS
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_rows_may_straddle_chunks(save, tiny_chunks, way):
+    assert list(read(save("f.csv", WAYS[way]))) == DOCUMENTS
+
+
+def test_a_table_on_standard_input_is_known_by_its_header(stdin):
+    stdin(PLAIN.encode())
+    assert list(read("-")) == DOCUMENTS
+
+
+def test_commas_in_a_single_column_are_text(save):
+    texts = [text for _, text, _ in read(save("f.csv", 'text\na, b\nc, text, d\n"e, f"\n'))]
+    assert texts == ["a, b", "c, text, d", "e, f"]
+
+
+def test_quotes_in_a_tsv_file_with_no_quoting_are_text(save):
+    path = save("f.tsv", 'id\ttext\n1\t"Go," she said\n2\t"open\n3\tlast\n')
+    assert [text for _, text, _ in read(path)] == ['"Go," she said', '"open', "last"]
+
+
+def test_fields_are_chosen_by_name_or_number(save):
+    path = save("f.csv", "key,Title,Full Story,site\nk,T,S,wire\n")
+    reading = read(path, id_field=1, text_fields=["title", "full_story"], metadata_fields="4")
+    assert list(reading) == [("k", "T\nS", {"site": "wire"})]
+
+
+def test_a_file_with_no_header_loses_no_row(save):
+    path = save("f.csv", "A first sentence.;1,5\nA second one.;2,5\n")
+    for options in {}, {"text_fields": 1}:
+        with pytest.raises(SourceError, match="--no-header"):
+            list(read(path, **options))
+    documents = list(read(path, text_fields=1, header=False))
+    assert [document[1:] for document in documents] == [
+        ("A first sentence.", {"2": "1,5"}),
+        ("A second one.", {"2": "2,5"}),
+    ]
+    assert len(list(read(path, text_fields=1, header=True))) == 1
+
+
+def test_a_record_that_holds_a_usual_name_is_not_taken_for_the_header(save):
+    with pytest.raises(SourceError, match="found: kind, words"):
+        list(read(save("f.csv", "kind,words\nnote,a\ncomment,b\nnote,c\n")))
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("id,title,story\n", {}, r'1: no "text" column \(found: id, title, story\).*--text-field'),
+        ("body,content\n", {}, "1: more than one column could be the text"),
+        ("text,text\n", {}, '1: more than one column is named "text"'),
+        (PLAIN, {"id_field": "key"}, '1: no "key" column.*--id-field'),
+        (PLAIN, {"metadata_fields": "stie"}, '1: no "stie" column.*--metadata-field'),
+        ('text,"site\na,b\nc,d\n', {}, "1: a double quote .* never closed"),
+        (b"text,caf\xe9\n", {}, "1: not valid UTF-8"),
+    ],
+)
+def test_an_unclear_header_is_explained(save, content, options, message):
+    with pytest.raises(SourceError, match=f"^f.csv, line {message}"):
+        list(read(save("f.csv", content), **options))
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (b'x,"never closed,a', "never closed"),
+        (b'x,"closed" early,a', "not closed at its end"),
+        (b"x,one, two,a", "4 cells in a table of 3 columns"),
+        (b"x", "1 cell in a table of 3 columns"),
+        (b'x,"caf\xe9\nsecond,line",a', "--encoding"),
+    ],
+)
+def test_a_bad_row_names_its_line_and_can_be_skipped(save, tiny_chunks, row, message):
+    path = save("f.csv", PLAIN.encode() + row + b"\nz,last,\n")
+    with pytest.raises(SourceError, match=f"^f.csv, line 5: .*{message}"):
+        list(read(path))
+
+    reading = read(path, on_bad=lambda error: None)
+    assert (list(reading), reading.bad) == ([*DOCUMENTS, ("z", "last", None)], 1)
+    assert reading.place(2).number == 6 + row.count(b"\n")
+
+
+def test_a_ten_megabyte_cell_with_line_breaks_loads(tmp_path):
+    cell = 'a line of "text", and more\n' * 400_000
+    with open(tmp_path / "f.csv", "w", newline="") as file:
+        csv.writer(file).writerows([("id", "text"), ("big", cell), ("next", "small")])
+    reading = read(tmp_path / "f.csv")
+    assert [text for _, text, _ in reading] == [cell, "small"]
+    assert reading.place(1).number == 400_003
+
+
+def test_another_encoding_must_be_named(save):
+    path = save("f.csv", PLAIN.encode("cp1252"))
+    with pytest.raises(SourceError, match=r"f\.csv, line 2: .*--encoding"):
+        list(read(path))
+    assert list(read(path, encoding="cp1252")) == DOCUMENTS
+
+
+def test_a_byte_order_mark_outranks_the_named_encoding(save):
+    assert list(read(save("f.csv", WAYS["bom"]), encoding="cp1252")) == DOCUMENTS
+
+
+@pytest.mark.parametrize(
+    "options", [{"encoding": "utf-9"}, {"encoding": "hex"}, {"delimiter": ";;"}, {"format": "xml"}]
+)
+def test_a_wrong_option_is_refused_by_name(save, options):
+    with pytest.raises(InvalidValueError, match=f"--.*{next(iter(options))}"):
+        read(save("f.csv", PLAIN), **options)

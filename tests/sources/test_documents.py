@@ -1,0 +1,104 @@
+import io
+import sys
+
+import pytest
+
+from neardex.errors import MissingExtraError, SourceError
+from neardex.sources import read
+
+docx = pytest.importorskip("docx")
+pypdf = pytest.importorskip("pypdf")
+pytest.importorskip("selectolax")
+
+WORDS = b"BT /F 12 Tf 20 100 Td (Words on a page) Tj ET"
+PICTURE = b"BI /W 1 /H 1 /BPC 8 /CS /G ID \x80 EI"
+
+
+def pdf(*drawings, password=None):
+    generic = pypdf.generic
+    name = generic.NameObject
+
+    def dictionary(**entries):
+        return generic.DictionaryObject({name(f"/{key}"): value for key, value in entries.items()})
+
+    font = dictionary(Type=name("/Font"), Subtype=name("/Type1"), BaseFont=name("/Helvetica"))
+    writer = pypdf.PdfWriter()
+    for drawing in drawings:
+        page = writer.add_blank_page(200, 200)
+        page[name("/Resources")] = dictionary(Font=dictionary(F=font))
+        stream = generic.ContentStream(None, writer)
+        stream.set_data(drawing)
+        page.replace_contents(stream)
+    if password is not None:
+        writer.encrypt(password, "owner", algorithm="AES-128")
+    content = io.BytesIO()
+    writer.write(content)
+    return content.getvalue()
+
+
+def text_of(path):
+    [(_, text, _)] = read(path)
+    return text
+
+
+def test_html_gives_the_visible_text(save):
+    page = """<!doctype html><title>Tab</title><style>p {}</style><script>go()</script>
+        <h1>Caf&eacute;</h1><p>Un<b>broken</b><!-- note -->word,
+        wrapped<br>next<p hidden>unseen<p style="display: none">unseen
+        <table><tr><td>left<td>right</table>"""
+    assert text_of(save("f.html", page)) == "Café\nUnbrokenword, wrapped\nnext\nleft\nright"
+
+
+def test_deeply_nested_html_is_read(save):
+    assert text_of(save("f.html", "<div>" * 3_000 + "deep")) == "deep"
+
+
+def test_docx_gives_paragraphs_and_tables_in_order(save):
+    document = docx.Document()
+    paragraph = document.add_paragraph("Un")
+    paragraph.add_run("broken\tword").bold = True
+    document.add_table(1, 1).cell(0, 0).text = "cell"
+    document.add_paragraph("Last")
+    document.save(save("f.docx", ""))
+    assert text_of("f.docx") == "Unbroken\tword\ncell\nLast"
+
+
+@pytest.mark.parametrize("password", [None, ""])
+def test_a_pdf_gives_its_text_layer(save, password):
+    assert text_of(save("f.pdf", pdf(WORDS, password=password))) == "Words on a page"
+
+
+def test_a_pdf_with_no_text_layer_is_reported_as_unread(save):
+    path = save("papers/scan.pdf", pdf(PICTURE))
+    with pytest.raises(SourceError, match=r"scan\.pdf: the PDF has no text layer"):
+        list(read(path))
+    reading = read("papers")
+    assert list(reading) == []
+    assert [(file, "no text layer" in reason) for file, reason in reading.unread] == [(path, True)]
+
+
+def test_scanned_pages_among_others_are_reported(save):
+    reading = read(save("f.pdf", pdf(WORDS, PICTURE, b"")))
+    assert len(list(reading)) == 1
+    assert reading.unread[0].reason.startswith("no text layer on page 2.")
+
+
+def test_a_locked_or_damaged_document_is_explained(save):
+    for name, content, message in [
+        ("f.pdf", pdf(WORDS, password="secret"), "password"),
+        ("f.pdf", pdf(WORDS)[:100], "cannot be read as PDF"),
+        ("f.docx", b"not a zip", "cannot be read as docx"),
+        ("f.doc", b"old", "Save it as docx"),
+    ]:
+        with pytest.raises(SourceError, match=message):
+            list(read(save(name, content)))
+
+
+def test_a_missing_library_gives_the_install_command(save, monkeypatch):
+    path = save("papers/f.pdf", pdf(WORDS))
+    monkeypatch.setitem(sys.modules, "pypdf", None)
+    with pytest.raises(MissingExtraError, match=r"pip install 'neardex\[documents\]'"):
+        list(read(path))
+    reading = read("papers")
+    assert list(reading) == []
+    assert "neardex[documents]" in reading.unread[0].reason

@@ -1,0 +1,116 @@
+import gzip
+import os
+from pathlib import Path
+
+import pytest
+
+from neardex.errors import InvalidValueError, SourceError
+from neardex.sources import read
+
+
+def dedup(*sources, output, overwrite=False, **options):
+    """Keeps every record whose text is not "drop"."""
+    reading = read(*sources, **options)
+    with reading.writer(output, overwrite=overwrite) as writer:
+        writer.write(text != "drop" for _, text, _ in reading)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    ("name", "before", "dropped", "after"),
+    [
+        ("f.jsonl", '{ "text":"é", "n":1.50 }\r\n', '{"text": "drop"}\n', r'{"text": "\u00e9"}'),
+        ("f.json", '[\n  {"text": "é"},', '\n  {"text": "drop"},', '\n  {"text": "b"}\n]\n'),
+        ("f.json", "[", '{"text": "drop"}', "]\n"),
+        ("f.csv", 'Title\r\n"id";text\r\n"1";"é\nb"\r\n', "2;drop\r\n", '3;"c"\r\n'),
+        ("f.tsv", "id\ttext\n", "1\tdrop\n", ""),
+        ("f.csv", "id,text\n", "", ""),
+        ("f.txt", "é \r\n", "drop\n", "last"),
+    ],
+)
+def test_kept_records_are_written_byte_for_byte(save, encoding, name, before, dropped, after):
+    save(name, (before + dropped + after).encode(encoding))
+    named = encoding if encoding == "cp1252" else None
+    dedup(name, output=f"out-{name}", lines=name == "f.txt", encoding=named)
+    assert Path(f"out-{name}").read_bytes() == (before + after).encode(encoding)
+
+
+def test_several_files_share_one_header_and_the_output_is_compressed_by_suffix(save):
+    dedup(save("a.csv", "id,text\n1,a"), save("b.csv", "id,text\n2,b\n"), output="out.csv.gz")
+    assert gzip.decompress(Path("out.csv.gz").read_bytes()) == b"id,text\n1,a\n2,b\n"
+
+
+def test_verdicts_may_come_late_and_in_any_portions(save, tiny_chunks):
+    reading = read(save("f.txt", "".join(f"{n}\n" for n in range(20))), lines=True)
+    with reading.writer("out.txt") as writer:
+        verdicts = [int(text) % 3 == 0 for _, text, _ in reading]
+        for start in range(0, 20, 7):
+            writer.write(verdicts[start : start + 7])
+        with pytest.raises(InvalidValueError, match="more verdicts"):
+            writer.write([True])
+    assert Path("out.txt").read_text().split() == [str(n) for n in range(0, 20, 3)]
+
+
+def test_skipped_records_are_left_out(save, stdin, capfdbinary):
+    stdin(b'{"text": "a"}\nbroken\n{"text": "b"}\n')
+    dedup("-", output="-", on_bad=lambda error: None)
+    assert capfdbinary.readouterr().out == b'{"text": "a"}\n{"text": "b"}\n'
+
+
+def test_whole_files_are_copied_to_a_folder_or_listed_in_a_file(save):
+    for name, text in {"a.txt": "one", "b.txt": "drop", "sub/c.md": "two"}.items():
+        save(f"docs/{name}", text)
+    dedup("docs", output="clean")
+    assert {str(path): path.read_text() for path in Path("clean").rglob("*.*")} == {
+        "clean/a.txt": "one",
+        "clean/sub/c.md": "two",
+    }
+    dedup("docs", output="kept.txt")
+    assert Path("kept.txt").read_text() == "docs/a.txt\ndocs/sub/c.md\n"
+
+
+def test_overwriting_a_folder_deletes_nothing_else_in_it(save):
+    save("docs/a.txt", "new")
+    save("clean/a.txt", "old")
+    save("clean/mine.txt", "mine")
+    dedup("docs", output="clean", overwrite=True)
+    assert [path.read_text() for path in sorted(Path("clean").iterdir())] == ["new", "mine"]
+
+
+def test_a_failed_run_leaves_the_old_output_and_no_litter(save):
+    save("out.jsonl", "old")
+    with pytest.raises(SourceError, match="line 2"):
+        dedup(save("f.jsonl", '{"text": "a"}\nbroken\n'), output="out.jsonl", overwrite=True)
+    assert (sorted(os.listdir()), Path("out.jsonl").read_text()) == (
+        ["f.jsonl", "out.jsonl"],
+        "old",
+    )
+
+
+def test_no_input_gives_an_empty_output(save):
+    dedup(save("f.jsonl", ""), output="out.jsonl")
+    assert Path("out.jsonl").read_bytes() == b""
+
+
+@pytest.mark.parametrize(
+    ("sources", "output", "overwrite", "message"),
+    [
+        (["a.csv"], "a.csv", True, "an input"),
+        (["docs"], ".", True, "an input"),
+        (["a.csv"], "b.csv", False, "--force"),
+        (["a.csv"], "out.parquet", False, "another format"),
+        (["a.csv"], "nowhere/out.csv", False, "cannot be written"),
+        (["docs"], "out.jsonl", False, "a folder to copy"),
+        (["a.csv", "c.jsonl"], "out", False, "differ in format"),
+        (["a.csv", "b.csv"], "out", False, "different columns"),
+    ],
+)
+def test_an_impossible_output_is_refused_and_nothing_changes(
+    save, sources, output, overwrite, message
+):
+    files = {"a.csv": "text\na", "b.csv": "body\nb", "c.jsonl": '"c"', "docs/d.txt": "d"}
+    for name, content in files.items():
+        save(name, content)
+    with pytest.raises(InvalidValueError, match=message):
+        dedup(*sources, output=output, overwrite=overwrite)
+    assert {str(path): path.read_text() for path in Path().rglob("*") if path.is_file()} == files

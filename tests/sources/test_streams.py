@@ -1,0 +1,129 @@
+import bz2
+import gzip
+import lzma
+import os
+import subprocess
+import sys
+
+import pytest
+
+from neardex.errors import InvalidValueError, SourceError
+from neardex.sources import read
+
+CONTENT = b'{"id": "a", "text": "one"}\n'
+
+
+def zstd(content):
+    package = "compression" if sys.version_info >= (3, 14) else "backports"
+    return pytest.importorskip(f"{package}.zstd").compress(content)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "compress"),
+    [("gz", gzip.compress), ("bz2", bz2.compress), ("xz", lzma.compress), ("zst", zstd)],
+)
+def test_compressed_input_is_read_to_its_end_or_refused(save, stdin, suffix, compress):
+    packed = compress(CONTENT)
+    stdin(packed)
+    assert list(read(save(f"f.jsonl.{suffix}", packed * 2), "-")) == [("a", "one", None)] * 3
+    with pytest.raises(SourceError, match=f"^f.jsonl.{suffix}: .*cut short"):
+        list(read(save(f"f.jsonl.{suffix}", packed[:-5])))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on address space")
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [("f.jsonl.gz", b'{"text": "'), ("f.json.gz", b'["'), ("f.csv.gz", b"text\n"), ("f.gz", b"a")],
+)
+def test_an_endless_compressed_line_is_refused_within_a_gigabyte(save, name, start):
+    save(name, gzip.compress(start) + gzip.compress(b"a" * 2**22) * 1_000)
+    script = (
+        "import resource; resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30));"
+        f"from neardex.sources import read; list(read({name!r}))"
+    )
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert f"LimitError: {name}" in result.stderr
+    assert "longer than the limit" in result.stderr
+
+
+def test_each_line_can_be_a_document(save):
+    reading = read(save("f.txt", "\ufeffone\r\n\r\n{two}\n  \nthree"), lines=True)
+    assert [(id[:7], text) for id, text, _ in reading] == [
+        ("f.txt:1", "one"),
+        ("f.txt:3", "{two}"),
+        ("f.txt:5", "three"),
+    ]
+
+
+def test_plain_text_on_standard_input_is_one_document(stdin):
+    stdin(b"[Chorus]\nla la\n")
+    [(id, text, metadata)] = read("-")
+    assert (id[:8], text, metadata) == ("stdin:1:", "[Chorus]\nla la\n", None)
+
+
+def test_empty_standard_input_has_no_documents(stdin):
+    stdin(b"")
+    assert list(read("-")) == []
+
+
+def test_utf16_with_no_mark_is_never_read_as_garbled_text(save):
+    path = save("f.txt", "plain words".encode("utf-16-le"))
+    with pytest.raises(SourceError, match="--encoding utf-16-le"):
+        list(read(path))
+    assert [text for _, text, _ in read(path, encoding="utf-16-le")] == ["plain words"]
+
+
+@pytest.mark.parametrize(
+    ("options", "first", "second", "last"),
+    [
+        ({}, b'{"text": "one"}\n{"text": "t', b'wo"}\n', b'{"text": "three"}'),
+        ({}, b'[\n{"text": "one"}, {"text": "t', b'wo"}', b', {"text": "three"}]'),
+        ({}, b'id,text\n1,one\n2,"t', b'wo"\n', b"3,three"),
+        ({"lines": True}, b"one\nt", b"wo\n", b"three"),
+    ],
+    ids=["json lines", "json array", "csv", "lines"],
+)
+def test_a_slow_pipe_is_answered_as_it_arrives(monkeypatch, options, first, second, last):
+    def next_texts():
+        return [text for _, text, _ in next(bursts)]
+
+    out, into = os.pipe()
+    with open(out) as pipe, open(into, "wb", buffering=0) as feed:
+        monkeypatch.setattr(sys, "stdin", pipe)
+        reading = read("-", **options)
+        bursts = reading.bursts()
+        feed.write(first)
+        assert next_texts() == ["one"]
+        feed.write(second)
+        assert next_texts() == ["two"]
+        feed.write(last)
+        feed.close()
+        [burst] = [(burst.start, len(list(burst)), burst.place(0)) for burst in bursts]
+    assert burst == (2, 1, reading.place(2))
+    assert (reading.bytes_total, reading.bytes_done) == (None, len(first + second + last))
+
+
+def test_files_make_one_burst_with_steady_progress(save):
+    reading = read(save("a.jsonl", CONTENT * 30_000), save("b.jsonl.gz", gzip.compress(CONTENT)))
+    [progress] = [[reading.bytes_done for _ in burst] for burst in reading.bursts()]
+    assert progress == sorted(progress)
+    assert 0 < progress[0] < reading.bytes_done == reading.bytes_total
+    with pytest.raises(InvalidValueError, match="have been read"):
+        iter(reading)
+
+
+def test_places_are_kept_for_recent_documents_only(save):
+    reading = read(save("a.txt", "\n" + "x\n" * 800_000), save("b.txt", "x"), lines=True)
+    assert sum(1 for _ in reading) == 800_001
+    assert str(reading.place(800_000)) == "b.txt, line 1"
+    assert str(reading.place(500_001)) == "a.txt, line 500003"
+    assert reading.place(0) is reading.place(800_001) is None
+
+
+def test_reading_text_formats_loads_no_heavy_library(save):
+    paths = [save("f.jsonl", CONTENT), save("f.csv", "text\na"), save("f.txt", "a")]
+    script = (
+        f"import sys; from neardex.sources import read; list(read(*{paths}));"
+        "print({'numpy', 'numba', 'sqlalchemy', 'pyarrow', 'openpyxl', 'pypdf'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
