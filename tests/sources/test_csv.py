@@ -43,8 +43,9 @@ def test_rows_may_straddle_chunks(save, tiny_chunks, way):
     assert list(read(save("f.csv", WAYS[way]))) == DOCUMENTS
 
 
-def test_a_table_on_standard_input_is_known_by_its_header(stdin):
-    stdin(PLAIN.encode())
+@pytest.mark.parametrize("way", WAYS)
+def test_a_table_on_standard_input_is_known_by_its_header(stdin, way):
+    stdin(WAYS[way] if isinstance(WAYS[way], bytes) else WAYS[way].encode())
     assert list(read("-")) == DOCUMENTS
 
 

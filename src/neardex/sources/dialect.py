@@ -3,9 +3,10 @@
 import csv
 import re
 from collections import Counter
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
+from neardex.sources.fields import text_rank, usual_ids
 from neardex.sources.options import Options
 from neardex.sources.stream import HEAD_BYTES
 from neardex.sources.table import SAMPLE_ROWS, cell_names, find_header, find_named_row
@@ -15,6 +16,8 @@ from neardex.sources.text import MAX_RECORD_BYTES
 _DELIMITERS = "\t;|,"
 # In a file of one column, commas are part of the text. This control character never is.
 _ONE_COLUMN = "\x1f"
+_DECLARATION = re.compile(r'"?sep=([^"\r\n])"?\s*')  # A first line that Excel understands.
+_TOP_LINES = 8
 
 
 class Dialect(NamedTuple):
@@ -41,7 +44,7 @@ class _Sample(NamedTuple):
 def find_dialect(lines: list[bytes], options: Options) -> Dialect:
     # Replacement does no harm here: lines that are used are decoded again, strictly.
     text = [line[:HEAD_BYTES].decode(errors="replace") for line in lines[:2_000]]
-    declared = re.fullmatch(r'"?sep=([^"\r\n])"?\s*', text[0]) if text else None
+    declared = _DECLARATION.fullmatch(text[0]) if text else None
     skipped = 1 if declared else 0
     delimiters = options.delimiter or (declared[1] if declared else _DELIMITERS)
     samples = [_sample(text, skipped, delimiter) for delimiter in delimiters]
@@ -58,15 +61,22 @@ def find_dialect(lines: list[bytes], options: Options) -> Dialect:
 
 
 def starts_with_header(head: bytes, options: Options) -> bool:
-    """Whether the first line is plainly that of a table with a text column."""
-    line = head.partition(b"\n")[0].partition(b"\r")[0].decode(errors="replace")
-    rows = [row for delimiter in _DELIMITERS for row in _sample([line], 0, delimiter).rows]
-    return any(
-        len(row) > 1
-        and all(len(cell.split()) <= 2 for cell in row)
-        and find_named_row([row], options)
-        for row in rows
-    )
+    """Whether text of no stated format is plainly a table that names its text or its id."""
+    lines = [line.decode(errors="replace") for line in head.splitlines(keepends=True)[:_TOP_LINES]]
+    if lines and _DECLARATION.fullmatch(lines[0]):
+        return True
+    for delimiter in _DELIMITERS:
+        rows = _sample(lines, 0, delimiter).rows
+        for at, (row, below) in enumerate(pairwise([*rows, []])):
+            # Prose can hold a line such as "text, images", but hardly with another like it below.
+            if (
+                len(row) > 1
+                and (at == 0 or len(below) == len(row))
+                and all(len(cell.split()) <= 2 for cell in row)
+                and (text_rank(row, options) is not None or usual_ids(row))
+            ):
+                return True
+    return False
 
 
 def _sample(lines: list[str], skipped: int, delimiter: str) -> _Sample:

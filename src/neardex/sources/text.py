@@ -110,7 +110,7 @@ def undecodable(error: UnicodeError, encoding: str = "UTF-8") -> str:
     )
     return (
         f"not valid {encoding}{byte}. Name the file's encoding with --encoding"
-        " (files from Windows are often cp1252)."
+        " (often cp1252 from Windows or mac-roman from a Mac; latin-1 accepts any byte)."
     )
 
 
