@@ -1,0 +1,115 @@
+"""A persistent near-duplicate index for text."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from neardex.errors import (
+    ConnectionLostError,
+    DamagedIndexError,
+    DiskFullError,
+    DuplicateIdError,
+    ForkError,
+    IndexNotFoundError,
+    InvalidTypeError,
+    InvalidValueError,
+    LimitError,
+    LockTimeoutError,
+    MissingExtraError,
+    NeardexError,
+    NotAnIndexError,
+    ReadOnlyError,
+    SettingsError,
+    SourceError,
+    StorageError,
+    UnknownIdError,
+)
+
+__version__ = "0.1.0"
+__all__ = [
+    "FLUSH",
+    "Banding",
+    "CheckReport",
+    "Comparison",
+    "ConnectionLostError",
+    "Counts",
+    "DamagedIndexError",
+    "DiskFullError",
+    "Document",
+    "DuplicateIdError",
+    "ForkError",
+    "Index",
+    "IndexNotFoundError",
+    "Info",
+    "InvalidTypeError",
+    "InvalidValueError",
+    "LimitError",
+    "LockTimeoutError",
+    "Match",
+    "MissingExtraError",
+    "NeardexError",
+    "NotAnIndexError",
+    "Outcome",
+    "Pair",
+    "Passage",
+    "PassageMatch",
+    "PassageMatches",
+    "ReadOnlyError",
+    "Settings",
+    "SettingsError",
+    "SourceError",
+    "StorageError",
+    "UnknownIdError",
+    "Verdict",
+    "compare",
+    "dedup",
+    "estimate_jaccard",
+    "jaccard",
+    "jaccard_distance",
+    "minhash_signature",
+    "shingles",
+    "tokenize",
+]
+
+if TYPE_CHECKING:
+    from neardex.deduplication import dedup
+    from neardex.index import Index
+    from neardex.intake import FLUSH
+    from neardex.lsh import Banding
+    from neardex.results import (
+        CheckReport,
+        Comparison,
+        Counts,
+        Document,
+        Info,
+        Match,
+        Outcome,
+        Pair,
+        Passage,
+        PassageMatch,
+        PassageMatches,
+        Verdict,
+    )
+    from neardex.settings import Settings
+    from neardex.similarity import (
+        compare,
+        estimate_jaccard,
+        jaccard,
+        jaccard_distance,
+        minhash_signature,
+        shingles,
+        tokenize,
+    )
+else:
+    # Loaded on first use, so that `neardex --help` imports neither numpy nor SQLAlchemy.
+    _MODULES = ("results", "lsh", "settings", "intake", "similarity", "index", "deduplication")
+
+    def __getattr__(name: str) -> object:
+        for module in _MODULES if name in __all__ else ():
+            found = vars(importlib.import_module(f"neardex.{module}"))
+            if name in found:
+                globals()[name] = found[name]
+                return found[name]
+        raise AttributeError(f"module 'neardex' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -4,18 +4,24 @@
 class NeardexError(Exception):
     """The base of all neardex errors.
 
-    When a bulk write fails, `committed` is the number of its documents that are safely stored.
+    In a bulk call, `position` is the 0-based place in the stream of the item at fault, and
+    `committed` is how many of the stream's documents are safely stored.
     """
 
+    position: int | None = None
     committed: int | None = None
 
     def __str__(self) -> str:
         message = super().__str__()
-        if self.committed is None:
-            return message
-        if self.committed == 1:
-            return f"{message} The 1 document before it is committed."
-        return f"{message} The {self.committed:,} documents before it are committed."
+        if self.position is not None:
+            message = f"Item {self.position + 1:,}: {message}"
+        if self.committed is not None:
+            message = f"{message} {say_committed(self.committed)}"
+        return message
+
+
+def say_committed(count: int) -> str:
+    return f"{count:,} {'document was' if count == 1 else 'documents were'} committed before this."
 
 
 class InvalidValueError(NeardexError, ValueError):
@@ -74,6 +80,14 @@ class NotAnIndexError(StorageError):
 
 class DamagedIndexError(StorageError):
     """Stored data is truncated or altered."""
+
+    @property
+    def fault(self) -> str:
+        """What is wrong, without the advice."""
+        return str(self.args[0])
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} Run `neardex check --repair`, or restore a backup."
 
 
 class ReadOnlyError(StorageError):

@@ -1,0 +1,68 @@
+"""Checks of plain arguments, each with the message that its failure deserves."""
+
+import numbers
+import reprlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from neardex.errors import InvalidTypeError, InvalidValueError, LimitError
+from neardex.limits import MAX_ID_BYTES
+
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = 120
+shown = _brief.repr
+"""A value for a message: escaped, and cut short."""
+
+
+def wrong_type(name: str, wanted: str, value: object) -> InvalidTypeError:
+    return InvalidTypeError(f"{name} must be {wanted}, not {type(value).__name__}.")
+
+
+def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise wrong_type(name, "an int", value)
+    number = int(value)
+    if number < least:
+        raise InvalidValueError(f"{name} must be at least {least}, not {number}.")
+    if most is not None and number > most:
+        raise LimitError(f"{name} is {number:,}, over the limit of {most:,}.")
+    return number
+
+
+def number(name: str, value: object, most: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise wrong_type(name, f"a number from 0 to {most:,}", value)
+    if value < 0 or not value <= most:
+        raise InvalidValueError(f"{name} must be from 0 to {most:,}, not {value}.")
+    return float(value)
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise wrong_type(name, "True or False", value)
+    return bool(value)
+
+
+def many(name: str, values: Any, wanted: str) -> Iterator[Any]:
+    """Iterate over `values`, unless it is one string, whose letters are never what was meant."""
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise wrong_type(name, f"a list or other iterable of {wanted}", values)
+    return iter(values)
+
+
+def document_id(value: object) -> str:
+    if not isinstance(value, str):
+        raise InvalidTypeError(f"An id must be a str, not {type(value).__name__} ({shown(value)}).")
+    try:
+        size = len(value[: MAX_ID_BYTES + 1].encode())
+    except UnicodeEncodeError:
+        raise InvalidValueError(f"The id {shown(value)} holds a lone surrogate.") from None
+    if size > MAX_ID_BYTES:
+        raise LimitError(f"The id {shown(value)} is over the limit of {MAX_ID_BYTES:,} bytes.")
+    if "\0" in value:
+        raise InvalidValueError(f"The id {shown(value)} holds a NUL character.")
+    if not value:
+        raise InvalidValueError("An id must not be empty.")
+    return str.__str__(value)

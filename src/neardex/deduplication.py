@@ -1,0 +1,49 @@
+"""Deduplicating a corpus with no index to keep."""
+
+from collections.abc import Iterator
+from typing import Unpack
+
+from neardex import checks, intake, pipeline
+from neardex.intake import Documents, OnError
+from neardex.ops import sifting
+from neardex.results import Verdict
+from neardex.search.criteria import Criteria
+from neardex.settings import Options, Settings
+from neardex.sketcher import Sketcher
+from neardex.store.sqlite import TEMPORARY, SQLite
+from neardex.store.store import Store
+
+CACHE_BYTES = 400 * 2**20
+
+
+def dedup(
+    documents: Documents,
+    *,
+    exact: bool = False,
+    on_error: OnError | None = None,
+    cache_bytes: int = CACHE_BYTES,
+    **settings: Unpack[Options],
+) -> Iterator[Verdict]:
+    """A verdict for each document: the first of each set of near-copies is kept.
+
+    Ids are only labels here, and may repeat. The kept documents' signatures go to a temporary
+    file, which is gone when the iterator is, however the process ends.
+    """
+    criteria = Criteria.of(None, None, None, exact)
+    chosen = Settings.of({**settings, "store_text": criteria.exact, "passages": False})
+    items = checks.many("documents", documents, "(id, text) pairs")
+    database = SQLite(TEMPORARY, timeout=0, read_only=False)
+    store = Store(database, "neardex_", checks.whole_number("cache_bytes", cache_bytes, 0))
+
+    def verdicts() -> Iterator[Verdict]:
+        try:
+            store.open(chosen.as_dict(), create=True)
+            batches = intake.batches(items, on_error, queries=False)
+            threads = pipeline.default_threads()
+            groups = pipeline.signed(batches, store.last_sketcher, Sketcher.sketch, threads)
+            sifter = sifting.Sifter(store, criteria, rerunnable=True)
+            yield from sifting.with_given_ids(sifter.verdicts(sifting.with_unique_ids(groups)))
+        finally:
+            store.close()
+
+    return verdicts()

@@ -1,0 +1,96 @@
+"""Metadata to JSON and back, refusing whatever would not come back as it went in."""
+
+import math
+from collections.abc import Mapping
+
+import msgspec
+import numpy as np
+
+from neardex import checks
+from neardex.errors import DamagedIndexError, InvalidTypeError, InvalidValueError, LimitError
+from neardex.limits import MAX_METADATA_BYTES, MAX_METADATA_DEPTH
+from neardex.results import Metadata
+
+EMPTY = "{}"
+_to_json = msgspec.json.Encoder().encode
+_from_json = msgspec.json.Decoder(dict).decode
+_SCALARS = {str, int, bool, type(None)}
+
+
+def encode(metadata: object) -> str:
+    if metadata is None:
+        return EMPTY
+    if not isinstance(metadata, dict | Mapping):
+        raise checks.wrong_type("Metadata", "a dict", metadata)
+    try:
+        encoded = _to_json(plain(metadata, "Metadata"))
+    except ValueError as error:
+        if isinstance(error, InvalidValueError):
+            raise
+        raise InvalidValueError(f"Metadata cannot be written as JSON: {error}.") from None
+    if len(encoded) > MAX_METADATA_BYTES:
+        raise _too_large("Metadata")
+    return encoded.decode()
+
+
+def decode(encoded: str) -> Metadata:
+    if encoded == EMPTY:
+        return {}
+    try:
+        return _from_json(encoded)
+    except (ValueError, TypeError, RecursionError):
+        raise DamagedIndexError("Stored metadata is damaged.") from None
+
+
+def same(a: object, b: object) -> bool:
+    """Equality of JSON values: `1` and `1.0` are one number, but `true` is no number."""
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(same(value, b[key]) for key, value in a.items())
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and all(map(same, a, b))
+    return a == b and isinstance(a, bool) == isinstance(b, bool)
+
+
+def plain(value: object, name: str) -> object:
+    """`value` in JSON's own types, or an error that says what is in the way."""
+    return _plain(value, name, 1, [MAX_METADATA_BYTES])
+
+
+def _plain(value: object, name: str, depth: int, room: list[int]) -> object:
+    if isinstance(value, dict | list | tuple | Mapping):
+        room[0] -= len(value) + 1  # Counted as we go: a list may hold one list a million times.
+        if room[0] < 0:
+            raise _too_large(name)
+        if depth > MAX_METADATA_DEPTH:
+            raise LimitError(f"{name} is nested past the limit of {MAX_METADATA_DEPTH} levels.")
+        if isinstance(value, list | tuple):
+            return [_plain(item, name, depth + 1, room) for item in value]
+        result = {}
+        for key, item in value.items():
+            if type(key) is not str:
+                if not isinstance(key, str):
+                    raise checks.wrong_type(f"{name} keys", "str", key)
+                key = str.__str__(key)
+            result[key] = item if type(item) in _SCALARS else _plain(item, name, depth + 1, room)
+        return result
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, str):
+        room[0] -= len(value)
+        return str.__str__(value)
+    if isinstance(value, int):
+        return int(value)
+    if not isinstance(value, float):
+        raise InvalidTypeError(
+            f"{name} holds a {type(value).__name__}, which JSON has no form for."
+            " Make it a str or a number."
+        )
+    if not math.isfinite(value):
+        raise InvalidValueError(f"{name} holds {value}, which JSON has no form for. Use None.")
+    return float(value)
+
+
+def _too_large(name: str) -> LimitError:
+    return LimitError(f"{name} is over the limit of {MAX_METADATA_BYTES >> 20} MiB.")

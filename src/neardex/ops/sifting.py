@@ -1,0 +1,155 @@
+"""Storing only the documents that are like none before them."""
+
+import bisect
+import operator
+from collections.abc import Iterator
+
+import numpy as np
+
+from neardex import intake
+from neardex.intake import Batch, OnError
+from neardex.ops import adding
+from neardex.ops.adding import Held, Refusals, Tally
+from neardex.pipeline import Signed
+from neardex.results import Outcome, Verdict
+from neardex.search import ranking
+from neardex.search.criteria import Criteria
+from neardex.search.pool import Pool
+from neardex.search.ranking import Found, Queries
+from neardex.sketcher import Sketcher
+from neardex.store.snapshot import Snapshot
+from neardex.store.store import Store
+
+_NUMBER = operator.itemgetter(2)
+_LABEL_WIDTH = 10
+
+Decision = tuple[Outcome | None, Found | None]
+"""An outcome, or None for a refusal, and the match behind it."""
+
+
+class Sifter:
+    """One run over a stream. A batch gives the same result as its documents one by one.
+
+    A `rerunnable` run names the earliest match rather than the best, since a rerun finds later
+    documents stored that the first run had not seen; and it drops a record that it meets twice.
+    """
+
+    def __init__(self, store: Store, criteria: Criteria, rerunnable: bool) -> None:
+        self._store = store
+        self._criteria = criteria if rerunnable else criteria._replace(limit=1)
+        self._rerunnable = rerunnable
+        self._stored: list[range] = []
+        self._met: set[int] = set()
+
+    def stream(self, groups: Iterator[Signed], on_error: OnError | None) -> Iterator[Verdict]:
+        tally = Tally(self._store)
+        with tally.reporting():
+            for signed in groups:
+                refusals = Refusals(signed.batch, on_error)
+                verdicts = self.sift(signed, refusals)
+                tally.outcomes.update(map(operator.attrgetter("outcome"), verdicts))
+                yield from verdicts
+                refusals.report()
+
+    def verdicts(self, groups: Iterator[Signed]) -> Iterator[Verdict]:
+        """For a scratch index, where ids cannot clash and what is committed is of no interest."""
+        for signed in groups:
+            yield from self.sift(signed, Refusals(signed.batch, None))
+
+    def sift(self, signed: Signed, refusals: Refusals) -> list[Verdict]:
+        batch = signed.batch
+        digests = intake.digests(batch.texts)
+        with self._store.writing() as snapshot:
+            sketches = signed.under(snapshot.sketcher, Sketcher.sketch)
+            queries = Queries(sketches.signatures, batch.texts)
+            decisions, end = self._decide(snapshot, batch, digests, queries, refusals)
+            chosen = [place for place in range(end) if place not in decisions]
+            self._stored.append(adding.store_chosen(snapshot, batch, digests, sketches, chosen))
+
+        positions, added = batch.positions or [0], Outcome.ADDED
+        verdicts = [
+            Verdict(at, id, added, None) for at, id in zip(positions, batch.ids[:end], strict=False)
+        ]
+        for place, (outcome, found) in decisions.items():
+            if outcome and found:
+                match = ranking.as_match(found, digests[place])
+                verdicts[place] = Verdict(positions[place], batch.ids[place], outcome, match)
+        refused = {place for place, (outcome, _) in decisions.items() if outcome is None}
+        return (
+            [v for place, v in enumerate(verdicts) if place not in refused] if refused else verdicts
+        )
+
+    def _decide(
+        self,
+        snapshot: Snapshot,
+        batch: Batch,
+        digests: list[int],
+        queries: Queries,
+        refusals: Refusals,
+    ) -> tuple[dict[int, Decision], int]:
+        """A decision for each document that is not to be stored, and where the batch ends."""
+        sketcher, criteria, ids = snapshot.sketcher, self._criteria, batch.ids
+        stored = ranking.find(snapshot, queries, criteria)
+        held = adding.held_under(snapshot, ids)
+        base = snapshot.state.next_number  # Plus its place, this ranks a document of the batch.
+
+        stops = np.fromiter(map(bool, stored), np.uint8, len(ids))
+        if held or len(set(ids)) < len(ids):
+            seen: dict[str, int] = {}
+            for place, id in enumerate(ids):
+                if seen.setdefault(id, place) != place or id in held:
+                    stops[[place, seen[id]]] = 1
+        shingles = sketcher.shingle_sets(batch.texts) if criteria.exact else None
+        sieve = Pool(sketcher, queries.signatures, criteria.bar(sketcher.settings), shingles).sieve(
+            stops
+        )
+
+        decisions: dict[int, Decision] = {}
+        keep = None
+        while True:
+            try:
+                place, others, scores = sieve.send(keep)
+            except StopIteration:
+                return decisions, len(ids)
+            id, digest, before = ids[place], digests[place], held.get(ids[place])
+            found = stored[place] + [
+                (-score, ids[other], base + other, digests[other], batch.metadata[other])
+                for other, score in zip(others, scores, strict=True)
+                if not criteria.passes or criteria.passes(batch.metadata[other])
+            ]
+            keep = False
+            if before and before.digest == digest:
+                itself = (-1.0, id, 0, digest, before.metadata)
+                again = self._rerunnable and self._meets_again(before.number)
+                decisions[place] = Outcome.DROPPED if again else Outcome.UNCHANGED, itself
+            elif found:
+                choice = min(found, key=_NUMBER) if self._rerunnable else min(found)
+                decisions[place] = Outcome.DROPPED, choice
+            elif before:
+                if not refusals.add(place, adding.duplicate_id(id, "another text")):
+                    return decisions, place
+                decisions[place] = None, None
+            else:
+                held[id], keep = Held(digest, batch.metadata[place]), True
+
+    def _meets_again(self, number: int | None) -> bool:
+        """Whether this run has already kept that document. From now on, it has."""
+        if number is None or number in self._met:
+            return True
+        self._met.add(number)
+        after = bisect.bisect_right(self._stored, number, key=lambda numbers: numbers.start)
+        return after > 0 and number in self._stored[after - 1]
+
+
+def with_unique_ids(groups: Iterator[Signed]) -> Iterator[Signed]:
+    """Put each record's position before its id, for a corpus whose ids are only labels."""
+    for signed in groups:
+        batch = signed.batch
+        batch.ids = list(map(f"{{:0{_LABEL_WIDTH}x}}{{}}".format, batch.positions, batch.ids))
+        yield signed
+
+
+def with_given_ids(verdicts: Iterator[Verdict]) -> Iterator[Verdict]:
+    for position, id, outcome, match in verdicts:
+        given = match and match._replace(id=match.id[_LABEL_WIDTH:])
+        yield Verdict(position, id[_LABEL_WIDTH:], outcome, given)

@@ -1,0 +1,1 @@
+"""From candidates to ranked matches, pairs, clusters and passages."""

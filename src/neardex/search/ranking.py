@@ -1,0 +1,150 @@
+"""Finding the stored documents that are like some queries."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from neardex import lsh, metadata
+from neardex.jit import I64, U32, U64
+from neardex.results import Match
+from neardex.search import kernels
+from neardex.search.criteria import Criteria
+from neardex.store import documents, probing
+from neardex.store.documents import Rows
+from neardex.store.segments import Kind
+from neardex.store.snapshot import Snapshot
+from neardex.text.tokenizer import Ragged
+
+_OFFSET_BITS = np.uint64(lsh.OFFSET_BITS)
+_HITS_AT_ONCE = 2**19
+_TEXTS_AT_ONCE = 256
+
+Found = tuple[float, str, int, int, str]
+"""The similarity negated, so that the best sorts first; then the id, number, digest, metadata."""
+
+
+class Queries(NamedTuple):
+    signatures: U32
+    texts: Sequence[bytes]
+    """Needed only for exact scores."""
+    left_out: int = -1
+    """The number of a document that is not to be found."""
+
+    def part(self, start: int, stop: int | None) -> "Queries":
+        return Queries(self.signatures[start:stop], self.texts[start:stop], self.left_out)
+
+
+def as_match(found: Found, digest: int) -> Match:
+    return Match(found[1], -found[0], metadata.decode(found[4]), found[3] == digest)
+
+
+def find(
+    snapshot: Snapshot, queries: Queries, criteria: Criteria, whole: bool = True
+) -> list[list[Found]]:
+    """For each query, the documents that meet `criteria`, best first.
+
+    Unless `whole`, only the first queries are answered if all of them would find too much to hold.
+    """
+    try:
+        return _find(snapshot, queries, criteria)
+    except probing.TooManyHitsError:
+        half = len(queries.signatures) // 2
+        first = find(snapshot, queries.part(0, half), criteria, whole)
+        return first + find(snapshot, queries.part(half, None), criteria) if whole else first
+
+
+def _find(snapshot: Snapshot, queries: Queries, criteria: Criteria) -> list[list[Found]]:
+    sketcher, count = snapshot.sketcher, len(queries.signatures)
+    size, passes, limit = sketcher.settings.num_hashes, criteria.passes, criteria.limit
+    bar = criteria.bar(sketcher.settings)
+    needed = np.array([bar.agreements] * count, np.int64)
+    covered = sketcher.banding.covers(bar.threshold)
+    shingles = sketcher.shingle_sets(queries.texts) if criteria.exact else None
+    results: list[list[Found]] = [[] for _ in range(count)]
+    held = 0
+
+    for rows, hits in (_colliding if covered else _everything)(snapshot, queries.signatures):
+        numbers, ids, digests, _, _, fields, _ = rows
+        scored = np.empty((len(hits), 3), np.int64)
+        stored, places = snapshot.signatures(rows), np.array(numbers, np.int64)
+        scored = scored[
+            : kernels.score_hits(hits, places, stored, queries.signatures, needed, scored)
+        ]
+        if passes:
+            rejected = [row for row in set(scored[:, 1].tolist()) if not passes(fields[row])]
+            scored = scored[~np.isin(scored[:, 1], rejected)] if rejected else scored
+        if shingles is None:
+            listed = [(query, row, agreeing / size) for query, row, agreeing in scored.tolist()]
+        else:
+            listed = list(_exactly(snapshot, numbers, shingles, scored, bar.threshold))
+        for query, row, score in listed:
+            if numbers[row] != queries.left_out:
+                results[query].append((-score, ids[row], numbers[row], digests[row], fields[row]))
+        held += len(listed)
+        if limit is not None and held > 2 * limit * count + 1024:
+            _trim(results, limit, None if criteria.exact else needed, size)
+            held = sum(map(len, results))
+        if count > 1 and held > probing.MOST_HITS // 4:
+            raise probing.TooManyHitsError
+    _trim(results, limit, None, size)
+    return results
+
+
+def _trim(results: list[list[Found]], limit: int | None, needed: I64 | None, size: int) -> None:
+    """Sort and cut each list. A full one raises the bar for the documents still to come."""
+    for query, found in enumerate(results):
+        if len(found) > 1:
+            found.sort()
+        if limit is not None and len(found) >= limit:
+            del found[limit:]
+            if found and needed is not None:
+                needed[query] = round(-found[-1][0] * size)
+
+
+def _colliding(snapshot: Snapshot, signatures: U32) -> Iterator[tuple[Rows, U64]]:
+    """The documents that share a band with a query, and the hits on them."""
+    keys = lsh.in_order(snapshot.sketcher.band_postings(signatures))
+    hits = probing.probe(snapshot, Kind.BANDS, keys, len(signatures))
+    numbers = hits >> _OFFSET_BITS
+    page, start = documents.page_size(signatures.shape[1]), 0
+    while start < len(hits):
+        stop = len(hits)
+        if stop - start > page:
+            stop = int(numbers.searchsorted(numbers[start + page], "right"))
+        wanted = list(dict.fromkeys(numbers[start:stop].tolist()))
+        yield documents.by_number(snapshot, wanted), hits[start:stop]
+        start = stop
+
+
+def _everything(snapshot: Snapshot, signatures: U32) -> Iterator[tuple[Rows, U64]]:
+    """Every document against every query, for a threshold that the bands do not cover."""
+    queries = np.flatnonzero(~snapshot.sketcher.is_blank(signatures)).view(np.uint64)
+    step = 16  # Small at first, so that a limit can raise the bar before much is held.
+    for rows in snapshot.scan() if len(queries) else ():
+        numbers = np.array(rows.numbers, np.uint64) << _OFFSET_BITS
+        solid = ~snapshot.sketcher.is_blank(snapshot.signatures(rows))
+        start = 0
+        while start < len(numbers):
+            part = slice(start, start + step)
+            hits = (numbers[part][solid[part], None] | queries).ravel()
+            yield rows.part(part), hits
+            start, step = start + step, min(2 * step, max(_HITS_AT_ONCE // len(queries), 16))
+
+
+def _exactly(
+    snapshot: Snapshot, numbers: Sequence[int], queries: Ragged, scored: I64, threshold: float
+) -> Iterator[tuple[int, int, float]]:
+    """Score candidates on their stored texts. `scored` is in order of row."""
+    rows, firsts = np.unique(scored[:, 1], return_index=True)
+    firsts = np.append(firsts, len(scored))
+    for start in range(0, len(rows), _TEXTS_AT_ONCE):
+        some = rows[start : start + _TEXTS_AT_ONCE]
+        stored = snapshot.sketcher.shingle_sets(snapshot.texts([numbers[row] for row in some]))
+        part = scored[firsts[start] : firsts[start + len(some)]]
+        pairs = np.stack([part[:, 0], some.searchsorted(part[:, 1])], axis=1)
+        scores = np.empty(len(pairs), np.float64)
+        kernels.score_exactly(*queries, *stored, pairs, scores)
+        for (query, row, _), score in zip(part.tolist(), scores.tolist(), strict=True):
+            if score >= threshold:
+                yield query, row, score

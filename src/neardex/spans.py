@@ -1,0 +1,65 @@
+"""From shared shingles to the stretches of the original text that they cover."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from neardex import lsh, winnowing
+from neardex.jit import I64
+from neardex.results import Span
+from neardex.text.tokenizer import Ragged
+from neardex.winnowing import Located, Shingles
+
+
+class Cover(NamedTuple):
+    coverage: float
+    spans: list[Span]
+
+
+def in_text(text: Located, starts: I64, ends: I64) -> list[Span]:
+    """Ranges of units, as offsets in the original text."""
+    return list(
+        zip(text.places[starts, 0].tolist(), text.places[ends - 1, 1].tolist(), strict=True)
+    )
+
+
+def shared(text: Located, other: Located, run: int) -> Cover:
+    """Exactly the parts of `text` that lie in a run it shares with `other`."""
+    starts, _, lengths = winnowing.shared_runs(text.units, other.units, run).T
+    return _covers(text, np.zeros_like(starts), starts, starts + lengths).get(0, Cover(0.0, []))
+
+
+def under_fingerprints(text: Located, shingles: Shingles, documents: Ragged) -> dict[int, Cover]:
+    """For each document with a fingerprint among the text's shingles, what those shingles cover."""
+    order = np.argsort(shingles.hashes)
+    hashes = shingles.hashes[order]
+    lows = hashes.searchsorted(documents.values)
+    hits = np.flatnonzero(hashes.take(lows, mode="clip") == documents.values)
+    owners = documents.bounds.searchsorted(hits, "right") - 1
+    found = lsh.distinct((owners << 32 | lows[hits]).view(np.uint64)).view(np.int64)
+    owners, lows = found >> 32, found & 0xFFFFFFFF
+
+    # The text may hold a shingle several times, and each of them is covered.
+    repeats = hashes.searchsorted(hashes[lows], "right") - lows
+    places = np.repeat(lows + repeats - repeats.cumsum(), repeats) + np.arange(repeats.sum())
+    found = np.sort(np.repeat(owners, repeats) << 32 | order[places])
+    owners, starts = found >> 32, found & 0xFFFFFFFF
+    return _covers(text, owners, starts, starts + shingles.lengths[starts])
+
+
+def _covers(text: Located, owners: I64, starts: I64, ends: I64) -> dict[int, Cover]:
+    """Join each owner's ranges that touch. They come sorted by owner and start, ends rising."""
+    if not len(starts):
+        return {}
+    breaks = np.flatnonzero((owners[1:] != owners[:-1]) | (starts[1:] > ends[:-1]))
+    firsts, lasts = np.concatenate(([0], breaks + 1)), np.concatenate((breaks, [len(ends) - 1]))
+    starts, ends = starts[firsts], ends[lasts]
+    before = np.concatenate(([0], winnowing.weights(text.units).cumsum()))
+    covered = np.bincount(owners[firsts], before[ends] - before[starts]) / before[-1]
+    shares = covered.tolist()
+    covers: dict[int, Cover] = {}
+    for owner, span in zip(owners[firsts].tolist(), in_text(text, starts, ends), strict=True):
+        if owner not in covers:
+            covers[owner] = Cover(shares[owner], [])
+        covers[owner].spans.append(span)
+    return covers

@@ -1,0 +1,57 @@
+"""Tables of checksummed byte strings: texts, fingerprints, blocks and removals."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from neardex.store import schema
+from neardex.store.session import Session
+
+_PAGE = 4096
+
+
+def _checksums(numbers: Sequence[int], blobs: Sequence[bytes]) -> list[int]:
+    # Seeded with the row's number, so that a sound blob in the wrong row fails too.
+    unsigned = np.fromiter(map(xxh3_64_intdigest, blobs, numbers), np.uint64, len(blobs))
+    signed: list[int] = unsigned.view(np.int64).tolist()
+    return signed
+
+
+def write(session: Session, table: str, numbers: Sequence[int], blobs: Sequence[bytes]) -> None:
+    session.insert(table, numbers, _checksums(numbers, blobs), blobs)
+
+
+def read(session: Session, table: str, numbers: Sequence[int]) -> list[bytes]:
+    """The blobs with these numbers, which are in rising order, and must all exist."""
+    if not numbers:
+        return []
+    if isinstance(numbers, range):
+        start, stop = numbers.start, numbers.stop
+        rows = session.rows(schema.select_range(table), start=start, stop=stop, limit=len(numbers))
+    else:
+        rows = session.rows_for(schema.select_listed(table), numbers)
+        rows.sort(key=_number)
+    if len(rows) != len(numbers):
+        raise session.damaged(f"rows of its {table} are missing")
+    return _verified(session, table, numbers, rows)
+
+
+def read_range(session: Session, table: str, start: int, stop: int) -> Iterator[tuple[int, bytes]]:
+    """Whatever rows there are in a range."""
+    while rows := session.rows(schema.select_range(table), start=start, stop=stop, limit=_PAGE):
+        numbers = list(map(_number, rows))
+        yield from zip(numbers, _verified(session, table, numbers, rows), strict=True)
+        start = max(start, *numbers) + 1
+
+
+def _number(row: Any) -> int:
+    return int(row[0])
+
+
+def _verified(session: Session, table: str, numbers: Sequence[int], rows: list[Any]) -> list[bytes]:
+    _, stored, blobs = zip(*rows, strict=True)
+    if set(map(type, blobs)) != {bytes} or _checksums(numbers, blobs) != list(stored):
+        raise session.damaged(f"rows of its {table} fail their checksum")
+    return list(blobs)

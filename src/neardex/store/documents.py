@@ -1,0 +1,138 @@
+"""The documents table."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+from xxhash import xxh3_64_intdigest
+
+from neardex.jit import I64, U32
+from neardex.store import schema
+from neardex.store.session import Session
+
+END = 2**62
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROSECOND = timedelta(microseconds=1)
+_PAGE_BYTES = 2**21
+
+
+class Rows(NamedTuple):
+    """Stored documents, a sequence to a column, in the order they were added."""
+
+    numbers: Sequence[int] = ()
+    ids: Sequence[str] = ()
+    digests: Sequence[int] = ()
+    added_at: Sequence[int] = ()
+    checksums: Sequence[int] = ()
+    metadata: Sequence[str] = ()
+    signatures: Sequence[bytes] = ()
+
+    def take(self, chosen: Sequence[int]) -> "Rows":
+        return Rows(*([column[i] for i in chosen] for column in self))  # type: ignore[arg-type]
+
+    def passing(self, passes: Callable[[str], bool] | None) -> "Rows":
+        """Those whose metadata passes a filter."""
+        if passes is None:
+            return self
+        return self.take([i for i, fields in enumerate(self.metadata) if passes(fields)])
+
+    def part(self, chosen: slice) -> "Rows":
+        return Rows(*(column[chosen] for column in self))  # type: ignore[arg-type]
+
+
+def _columns(session: Session, rows: list[Any], lenient: bool = False) -> Rows:
+    found = Rows(*zip(*rows, strict=True))
+    # SQLite hands back whatever a damaged row holds. Signatures are measured before they are used.
+    if not lenient and not {str}.issuperset(map(type, (*found.ids, *found.metadata))):
+        raise session.damaged("a document's id or metadata is not text")
+    return found
+
+
+def _select_by_id(t: schema.Tables) -> sa.ClauseElement:
+    listed = t.listed(sa.Text)
+    joined = listed.join(t.documents, t.documents.c.id == listed.c.value)
+    return sa.select(t.documents).select_from(joined)
+
+
+_SELECT_BY_NUMBER = schema.select_listed("documents")
+_NUMBER = operator.itemgetter(0)
+
+
+def by_number(session: Session, numbers: Sequence[int]) -> Rows:
+    """Those of the documents that still exist."""
+    return _columns(session, sorted(session.rows_for(_SELECT_BY_NUMBER, numbers), key=_NUMBER))
+
+
+def by_id(session: Session, ids: Sequence[str]) -> Rows:
+    return _columns(session, sorted(session.rows_for(_select_by_id, ids), key=_NUMBER))
+
+
+def page(session: Session, start: int, stop: int, limit: int, lenient: bool = False) -> Rows:
+    statement = schema.select_range("documents")
+    rows = _columns(session, session.rows(statement, start=start, stop=stop, limit=limit), lenient)
+    if rows.numbers and not (
+        start <= rows.numbers[0]
+        and rows.numbers[-1] < stop
+        and all(map(operator.lt, rows.numbers, rows.numbers[1:]))
+    ):
+        raise session.damaged("its documents are out of order")
+    return rows
+
+
+def page_size(num_hashes: int) -> int:
+    return min(_PAGE_BYTES // (4 * num_hashes), 4096)
+
+
+def scan(
+    session: Session, num_hashes: int, start: int = 0, stop: int = END, lenient: bool = False
+) -> Iterator[Rows]:
+    while (rows := page(session, start, stop, page_size(num_hashes), lenient)).numbers:
+        yield rows
+        start = rows.numbers[-1] + 1
+
+
+def matrix(session: Session, signatures: Sequence[bytes], num_hashes: int) -> U32:
+    """Stored signatures as an array. No kernel ever sees one of the wrong length."""
+    try:
+        data = b"".join(signatures)
+        return np.frombuffer(data, np.uint32).reshape(len(signatures), num_hashes)
+    except (TypeError, ValueError):
+        raise session.damaged("a signature has the wrong length") from None
+
+
+def blobs_of(signatures: U32) -> list[bytes]:
+    blobs: list[bytes] = signatures.view(f"V{4 * signatures.shape[1]}").ravel().tolist()
+    return blobs
+
+
+def checksums(rows: Rows) -> I64:
+    """One checksum per row, over all of its other columns."""
+    labels = map(str.encode, map(operator.add, rows.ids, rows.metadata))
+    hashed = map(xxh3_64_intdigest, rows.signatures, map(xxh3_64_intdigest, labels, rows.numbers))
+    mixed = np.fromiter(hashed, np.uint64, len(rows.ids)).view(np.int64)
+    mixed ^= np.array(rows.digests, np.int64) ^ np.array(rows.added_at, np.int64)
+    return mixed
+
+
+def unsound(rows: Rows) -> list[int]:
+    """The places of the rows that fail their checksum."""
+    try:
+        return np.flatnonzero(checksums(rows) != np.array(rows.checksums, np.int64)).tolist()
+    except (TypeError, ValueError, OverflowError):
+        if len(rows.numbers) == 1:
+            return [0]
+        return [i for i in range(len(rows.numbers)) if unsound(rows.take([i]))]
+
+
+def verified(session: Session, rows: Rows) -> Rows:
+    for i in unsound(rows):
+        raise session.damaged(f"the document {rows.ids[i]!r} fails its checksum")
+    return rows
+
+
+def insert(session: Session, rows: Rows) -> None:
+    """Insert `rows`, whose checksums are worked out here."""
+    session.insert("documents", *rows._replace(checksums=checksums(rows).tolist()))

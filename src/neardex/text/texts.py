@@ -1,0 +1,72 @@
+"""Texts as bytes: what is digested, stored and handed to the kernels."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from neardex.errors import InvalidTypeError, LimitError
+from neardex.jit import I64, U8
+from neardex.limits import MAX_TEXT_BYTES
+
+Text = str | Sequence[str]
+"""A text, or a list of tokens to be used as given."""
+
+_TOKEN_LIST = b"\xff"
+
+
+def encode(text: Text) -> bytes:
+    """UTF-8 for a text. A list of tokens starts with, and ends each token with, the byte 0xFF."""
+    if isinstance(text, str):
+        _check_size(len(text))
+        # Lone surrogates come out of real JSON, and are no reason to lose a document.
+        encoded = text.encode("utf-8", "surrogatepass")
+    elif isinstance(text, bytes | bytearray | memoryview | Mapping) or not isinstance(
+        text, Iterable
+    ):
+        raise InvalidTypeError(
+            f"A text must be a str or a list of str tokens, not {type(text).__name__}."
+        )
+    else:
+        tokens = list(text)
+        try:
+            _check_size(sum(map(str.__len__, tokens)))
+        except TypeError:
+            wrong = next(token for token in tokens if not isinstance(token, str))
+            raise InvalidTypeError(f"A token must be a str, not {type(wrong).__name__}.") from None
+        if isinstance(text, set | frozenset):
+            tokens.sort()  # A set's own order differs from one process to the next.
+        parts = [token.encode("utf-8", "surrogatepass") for token in tokens]
+        encoded = _TOKEN_LIST.join([b"", *parts, b""])
+    _check_size(len(encoded))
+    return encoded
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_TEXT_BYTES:
+        raise LimitError(f"The text is over the limit of {MAX_TEXT_BYTES >> 20} MiB.")
+
+
+def is_token_list(encoded: bytes) -> bool:
+    return encoded.startswith(_TOKEN_LIST)
+
+
+def decode(encoded: bytes) -> str | list[str]:
+    if is_token_list(encoded):
+        return [part.decode("utf-8", "surrogatepass") for part in encoded.split(_TOKEN_LIST)[1:-1]]
+    return encoded.decode("utf-8", "surrogatepass")
+
+
+class Packed(NamedTuple):
+    """Encoded texts end to end, so that one kernel call serves them all."""
+
+    data: U8
+    offsets: I64
+    longest: int
+
+
+def pack(encoded: Sequence[bytes]) -> Packed:
+    lengths = [0, *map(len, encoded)]
+    offsets = np.array(list(accumulate(lengths)), np.int64)
+    return Packed(np.frombuffer(b"".join(encoded), np.uint8), offsets, max(lengths))

@@ -1,0 +1,66 @@
+"""Seeded texts, and the oracles that results are checked against."""
+
+import random
+
+import numpy as np
+
+
+def words(seed, count=60):
+    """Words that share no shingle with those of another seed."""
+    rng = random.Random(f"words {seed}")
+    return [f"w{rng.randrange(10**6)}" for _ in range(count)]
+
+
+def text(seed, count=60):
+    return " ".join(words(seed, count))
+
+
+def edited(original, changes, seed=0):
+    """`original` with that many of its words replaced."""
+    rng, parts = random.Random(f"edit {seed}"), original.split()
+    for place in rng.sample(range(len(parts)), changes):
+        parts[place] = f"x{rng.randrange(10**9)}"
+    return " ".join(parts)
+
+
+def families(count, size, most_changes=6):
+    """Documents in shuffled families of near-copies, from very alike to barely."""
+    rng = random.Random(count * size)
+    documents = [
+        (
+            f"f{family}-{member}",
+            edited(text(family), rng.randint(0, most_changes), (family, member)),
+        )
+        for family in range(count)
+        for member in range(size)
+    ]
+    rng.shuffle(documents)
+    return documents
+
+
+def shingle_set(tokens, k=3):
+    return {tuple(tokens[i : i + k]) for i in range(max(len(tokens) - k + 1, 1))}
+
+
+def true_jaccard(a, b):
+    return len(a & b) / len(a | b)
+
+
+def estimated_pairs(ids, signatures, threshold):
+    """Every pair at or over the threshold, by comparing every signature with every other."""
+    matrix, pairs = np.array(signatures, np.uint32), {}
+    for i in range(len(ids) - 1):
+        scores = np.count_nonzero(matrix[i + 1 :] == matrix[i], axis=1) / matrix.shape[1]
+        for j in np.flatnonzero(scores >= threshold):
+            pairs[ids[i], ids[i + 1 + j]] = float(scores[j])
+    return pairs
+
+
+def shrink_segments(set_attribute=setattr):
+    from neardex.store import merging, segments, writer
+
+    set_attribute(writer, "PENDING_POSTINGS", 60)
+    set_attribute(writer, "MERGE_EFFORT", 2)
+    set_attribute(merging, "FAN_OUT", 3)
+    set_attribute(merging, "STEP_POSTINGS", 100)
+    set_attribute(segments, "BLOCK_POSTINGS", 16)
