@@ -1,0 +1,1 @@
+"""neardex beside its peers. See README.md in this folder."""
