@@ -1,0 +1,78 @@
+"""Running the searches that a report is about."""
+
+from collections.abc import Iterable, Iterator
+from typing import IO, NamedTuple
+
+from neardex import checks, intake
+from neardex.index import Index
+from neardex.intake import Documents
+from neardex.report.findings import Clusters, Findings, Found, Query
+from neardex.results import Span
+from neardex.search.where import Where
+from neardex.text import texts
+from neardex.text.texts import Text
+
+
+class Search(NamedTuple):
+    threshold: float
+    where: Where | None
+    exact: bool
+    passages: bool
+
+
+class _Answer(NamedTuple):
+    matches: list[tuple[str, float, list[Span] | None]]
+    capped: bool = False
+
+
+def of_index(index: Index, search: Search) -> Findings:
+    threshold, where, exact, _ = search
+    findings = Findings()
+    for a, b, similarity in index.pairs(threshold=threshold, where=where, exact=exact):
+        if findings.count(similarity):
+            findings.keep(Found(a, b, similarity))
+    findings.clusters = Clusters.of(
+        index.clusters(threshold=threshold, where=where, exact=exact),
+        {id for found in findings.best() for id in (found.a, found.b)},
+    )
+    return findings
+
+
+def of_queries(
+    index: Index, queries: Documents, search: Search, spool: IO[bytes], *, are_stored: bool = False
+) -> Findings:
+    """A query that may be listed waits in `spool`: thousands of long ones would fill memory."""
+    findings = Findings()
+    findings.queries = 0
+    items = checks.many("queries", queries, "(id, text) pairs")
+    _answers(index, [], search)  # An index without passages is an error even with no queries.
+    for batch in intake.batches(items, None, queries=False):
+        answers = _answers(index, map(texts.decode, batch.texts), search)
+        for id, text, metadata, answer in zip(
+            batch.ids, batch.texts, batch.metadata, answers, strict=True
+        ):
+            matches = [match for match in answer.matches if not (are_stored and match[0] == id)]
+            findings.queries += 1
+            findings.matched_queries += bool(matches)
+            findings.capped_queries += answer.capped
+            query = None
+            for other, score, spans in matches:
+                if findings.count(score):
+                    query = query or Query(
+                        spool.tell(), spool.write(texts.encode(metadata)), spool.write(text)
+                    )
+                    findings.keep(Found(id, other, score, query, spans))
+    return findings
+
+
+def _answers(index: Index, queries: Iterable[Text], search: Search) -> Iterator[_Answer]:
+    threshold, where, exact, passages = search
+    if passages:
+        return (
+            _Answer([(match.id, match.coverage, match.spans) for match in found], found.capped)
+            for found in index.find_passages_many(queries, min_coverage=threshold, where=where)
+        )
+    return (
+        _Answer([(match.id, match.similarity, None) for match in found])
+        for found in index.query_many(queries, threshold=threshold, where=where, exact=exact)
+    )
