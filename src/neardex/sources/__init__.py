@@ -9,7 +9,8 @@ from neardex.sources.batch import Document, Place, Unread
 from neardex.sources.files import index_files, is_whole_file
 from neardex.sources.kept import KeptWriter
 from neardex.sources.options import FORMATS
-from neardex.sources.reading import Burst, Reading, read
+from neardex.sources.reader import read
+from neardex.sources.reading import Burst, Reading
 
 __all__ = [
     "FORMATS",

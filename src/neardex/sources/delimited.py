@@ -5,10 +5,10 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from itertools import chain, pairwise
-from typing import NamedTuple
 
 from neardex.sources.batch import Batch, FileFault, Item, NoSuchFieldError, Origin
 from neardex.sources.dialect import Dialect, find_dialect
+from neardex.sources.line_breaks import BadRow, BreakFinder, Rows
 from neardex.sources.options import Options
 from neardex.sources.stream import CHUNK_BYTES
 from neardex.sources.table import SAMPLE_ROWS, Table, cell_names
@@ -19,17 +19,6 @@ _STRAY = (
     "a double quote opens a cell and is not closed at its end."
     ' Inside quotes, write a double quote as "".'
 )
-
-
-class _Rows(NamedTuple):
-    numbers: list[int]
-    cells: list[list[str]]
-    originals: list[bytes]
-
-
-class _BadRow(NamedTuple):
-    number: int
-    reason: str
 
 
 def read_delimited(text: TextStream, file: str, options: Options) -> Iterator[Item]:
@@ -48,16 +37,31 @@ def read_delimited(text: TextStream, file: str, options: Options) -> Iterator[It
         table = _table(dialect.header, options, dialect.header_lines.start + 1)
         yield Batch(origin)
     body = chain([top[start:]] if top[start:] else [], rest)
-    for rows in _Parser(body, dialect, start + 1):
+    parsed = iter(_Parser(body, dialect, start + 1))
+    if table and table.early_stops and not options.short_rows:
+        parsed = _without_broken_rows(parsed, BreakFinder(len(table.names), table.early_stops))
+    for rows in parsed:
         if rows is None:
             yield None
-        elif isinstance(rows, _BadRow):
+        elif isinstance(rows, BadRow):
             yield origin.fault(*rows)
         else:
             if table is None and (first := next(filter(any, map(cell_names, rows.cells)), None)):
                 table = _table(first, options, rows.numbers[0])
             if table:
                 yield from table.items(origin, *rows, check=_check_encoding)
+
+
+def _without_broken_rows(
+    parsed: Iterator[Rows | BadRow | None], finder: BreakFinder
+) -> Iterator[Rows | BadRow | None]:
+    for rows in parsed:
+        if isinstance(rows, Rows):
+            yield from finder.sift(rows)
+        else:
+            yield from finder.release()
+            yield rows
+    yield from finder.release()
 
 
 def _check_header(top: list[bytes], dialect: Dialect) -> None:
@@ -117,7 +121,7 @@ class _Parser:
         self._open = bytearray()
         self._open_lines = 0
 
-    def __iter__(self) -> Iterator[_Rows | _BadRow | None]:
+    def __iter__(self) -> Iterator[Rows | BadRow | None]:
         while True:
             lines = self._next_block()
             if lines:
@@ -135,7 +139,7 @@ class _Parser:
     def _next_block(self) -> list[bytes] | None:
         return split_lines(self._again.popleft()) if self._again else next(self._blocks, None)
 
-    def _parse(self, lines: list[bytes]) -> Iterator[_Rows | _BadRow]:
+    def _parse(self, lines: list[bytes]) -> Iterator[Rows | BadRow]:
         first, hidden = self._number, 0
         if self._open:
             # Only a quote that is not one of a pair can end the cell. Until one comes there is no
@@ -152,7 +156,7 @@ class _Parser:
             numbers = [first, *[first + hidden + end for end in ends[1:-1]]]
             originals = [b"".join(lines[start:end]) for start, end in pairwise(ends)]
             self._number, hidden = first + hidden + done, 0
-            yield _Rows(numbers, cells, originals)
+            yield Rows(numbers, cells, originals)
         self._open = bytearray().join(lines[done:])
         self._open_lines = len(lines) - done + hidden
         if failure and "unexpected end" not in str(failure):
@@ -170,7 +174,7 @@ class _Parser:
             return cells, ends, error
         return cells, ends, None
 
-    def _give_up(self, reason: str) -> _Rows | _BadRow:
+    def _give_up(self, reason: str) -> Rows | BadRow:
         """Refuse the first line of the open record, and read on from its second."""
         number = self._number
         end = re.search(rb"\r\n?|\n|\Z", self._open).end()  # type: ignore[union-attr]
@@ -178,8 +182,8 @@ class _Parser:
         self._read_again(end)
         if self._dialect.delimiter == "\t":
             # Many TSV files have no quoting at all: a quote there is just part of the text.
-            return _Rows([number], [_decoded(line).rstrip("\r\n").split("\t")], [line])
-        return _BadRow(number, reason)
+            return Rows([number], [_decoded(line).rstrip("\r\n").split("\t")], [line])
+        return BadRow(number, reason)
 
     def _read_again(self, start: int) -> None:
         rest, self._open = self._open, bytearray()

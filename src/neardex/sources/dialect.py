@@ -79,6 +79,24 @@ def starts_with_header(head: bytes, options: Options) -> bool:
     return False
 
 
+def looks_like_table(head: bytes) -> bool:
+    """Whether the first rows split evenly, at separators that prose would follow with a space."""
+    lines = [line.decode(errors="replace") for line in head.splitlines(keepends=True)[:2_000]]
+    for delimiter in _DELIMITERS:
+        rows = list(filter(any, _sample(lines, 0, delimiter).rows))
+        if len(head) >= HEAD_BYTES:
+            rows = rows[:-1]  # It may have been cut short.
+        first: list[str] = next(Dialect(delimiter).reader(filter(str.strip, lines)), [])
+        if (
+            len(rows) >= 3
+            and {len(row) for row in rows} == {len(first)}
+            and sum(map(bool, first)) > 1
+            and not any(cell.startswith(" ") for cell in first)
+        ):
+            return True
+    return False
+
+
 def _sample(lines: list[str], skipped: int, delimiter: str) -> _Sample:
     reader = Dialect(delimiter, spaced=delimiter != " ").reader(lines[skipped:])
     sample = _Sample(delimiter, [], [])

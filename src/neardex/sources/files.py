@@ -19,6 +19,7 @@ STDIN = "-"
 WHOLE_FILE = "whole_file"
 """The metadata key that marks a whole file, and holds its format."""
 
+HIDDEN = "hidden. Name it as a source to read it."
 SQLITE_MAGIC = b"SQLite format 3\0"
 _SIDE_FILES = ("-wal", "-shm", "-journal")
 
@@ -182,7 +183,7 @@ def _walk(root: str, globs: Sequence[str], excluded: set[Identity]) -> Iterator[
             if _identity(status) in excluded or not (is_folder or matches(relative, globs)):
                 continue
             if name.startswith((".", "~$")):  # The second kind are Office's lock files.
-                yield Unread(path, "hidden. Name it as a source to read it.")
+                yield Unread(path, HIDDEN)
             elif is_folder and relative and os.path.islink(path):
                 yield Unread(path, "a link to a folder. Name it as a source to read it.")
             elif is_folder:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from neardex.sources.batch import Batch, FileFault, Item, Layout, Origin, Unread
 from neardex.sources.compression import split_suffixes
 from neardex.sources.delimited import read_delimited
-from neardex.sources.dialect import starts_with_header
+from neardex.sources.dialect import looks_like_table, starts_with_header
 from neardex.sources.files import SQLITE_MAGIC, STDIN, WHOLE_FILE, File, file_id
 from neardex.sources.json_array import read_json_values
 from neardex.sources.json_lines import read_json_lines
@@ -148,6 +148,11 @@ def _text_format(head: bytes, file: File, options: Options) -> str:
     names_columns = options.text_fields or options.delimiter or options.header is not None
     if (names_columns and not file.in_folder) or starts_with_header(head, options):
         return "csv"
+    if not file.in_folder and looks_like_table(head):
+        raise FileFault(
+            "looks like a table, with no usual name for a text column. Name the column with"
+            " --text-field or, to take it all as one text, pass --input-format text."
+        )
     return "text"
 
 

@@ -13,7 +13,7 @@ from neardex.sources.compression import split_suffixes
 from neardex.sources.files import STDIN, File, identity_of
 from neardex.sources.formats import WHOLE_FILES, format_named_by
 from neardex.sources.options import Options
-from neardex.sources.output import is_device, new_file, new_folder
+from neardex.sources.output import is_device, new_file, new_folder, refuse_existing
 from neardex.sources.sinks import Sink, copying_sink, file_sink
 
 # The formats, as suffixes name them, that each layout may be found under and written to.
@@ -66,7 +66,7 @@ class KeptWriter:
 
         `verdicts` may be lazy, and pull documents from the reading as it goes.
         """
-        verdicts = iter(verdicts)
+        verdicts, is_watched = iter(verdicts), is_device(self._output)
         for first in verdicts:
             if not self._pending or self._sink is None:
                 raise InvalidValueError("There are more verdicts than documents read.")
@@ -78,9 +78,8 @@ class KeptWriter:
                 self._pending.popleft()
             with self._writing():
                 self._sink(originals[start : start + len(kept)], kept)
-        if is_device(self._output) and self._file:
-            with self._writing():
-                self._file.flush()
+                if is_watched and self._file:
+                    self._file.flush()
 
     def expect(self, batch: Batch) -> None:
         """Hold a batch's originals until their verdicts come. The reading calls this."""
@@ -133,8 +132,8 @@ class KeptWriter:
             os.path.join(os.path.realpath(path), "").startswith(inside) for path in inputs
         ):
             raise InvalidValueError(f"{output} is, or holds, an input. Give -o another name.")
-        if not self._overwrite and (os.path.isfile(output) or os.listdir(output)):
-            raise InvalidValueError(f"{output} already exists. Pass --force to overwrite it.")
+        if not self._overwrite:
+            refuse_existing(output)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -18,6 +18,7 @@ class Options:
     metadata_fields: tuple[str, ...] | None
     header: bool | None
     delimiter: str | None
+    short_rows: bool
     sheet: str | None
     lines: bool
     encoding: str

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+from neardex.errors import InvalidValueError
 from neardex.sources.compression import split_suffixes, through
 
 STDOUT = "-"
@@ -17,6 +18,11 @@ def is_device(path: str) -> bool:
     if path in (STDOUT, "/dev/stdout"):
         return True
     return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+
+
+def refuse_existing(path: str) -> None:
+    if os.path.isfile(path) or (os.path.isdir(path) and os.listdir(path)):
+        raise InvalidValueError(f"{path} already exists. Pass --force to overwrite it.")
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""`read`: the documents of any number of sources, as one stream."""
+"""The documents of any number of sources, as one stream."""
 
 import os
 import sys
@@ -9,7 +9,6 @@ from itertools import chain, takewhile
 from operator import itemgetter
 
 from neardex.errors import (
-    InvalidTypeError,
     InvalidValueError,
     LimitError,
     MissingExtraError,
@@ -25,77 +24,23 @@ from neardex.sources.batch import (
     Place,
     Unread,
 )
-from neardex.sources.files import STDIN, File, Path, is_live_database, list_files, os_reason
+from neardex.sources.files import (
+    HIDDEN,
+    STDIN,
+    File,
+    Path,
+    identity_of,
+    is_live_database,
+    list_files,
+    os_reason,
+)
 from neardex.sources.formats import DATABASE, Context, read_file, refusal_by_name
 from neardex.sources.kept import KeptWriter
-from neardex.sources.options import Options, codec_name
+from neardex.sources.options import Options
 from neardex.sources.stream import Stream
 from neardex.sources.sync import Stored, gone_files
 
 _PLACES_KEPT = 300_000
-_Names = str | int | Iterable[str | int]
-
-
-def read(
-    *sources: Path,
-    format: str | None = None,
-    id_field: str | int | None = None,
-    text_fields: _Names | None = None,
-    metadata_fields: _Names | None = None,
-    header: bool | None = None,
-    delimiter: str | None = None,
-    sheet: str | None = None,
-    lines: bool = False,
-    encoding: str | None = None,
-    glob: str | Iterable[str] | None = None,
-    base: Path | None = None,
-    exclude: Iterable[Path] = (),
-    on_bad: Callable[[NeardexError], object] | None = None,
-    on_unread: Callable[[Unread], object] | None = None,
-) -> "Reading":
-    """Stream `(id, text, metadata)` from files, folders and `"-"`, which is standard input.
-
-    Folders are listed now, and a source that does not exist is an error now. Files are opened as
-    the result is iterated.
-
-    Args:
-        format: One of `FORMATS`, in place of what the suffix or the first bytes suggest.
-        id_field: A name in any letter case, a path such as `post.id`, or a column number from 1.
-        text_fields: Named like `id_field`. Several are joined by line breaks.
-        metadata_fields: The fields to keep. By default, all but the id and the text.
-        header: `False` if a table's first row is a record; `True` to insist that it is not.
-        delimiter: What separates the columns of a CSV file, if it is not one of `, ; |` and tab.
-        sheet: The sheet of a workbook. By default, the one with a text column.
-        lines: Make a document of each line of a text file.
-        encoding: For files with no byte order mark. The default is UTF-8.
-        glob: Patterns that choose among the files of a folder.
-        base: The folder from which whole files' ids are counted. Without it they are absolute.
-        exclude: Files and folders that must not be read: see `index_files`.
-        on_bad: Called with the error of each bad record or file, in place of raising it.
-        on_unread: Called with each entry of `Reading.unread`, as it is met.
-    """
-    for source in sources:
-        if not isinstance(source, str | os.PathLike):
-            raise InvalidTypeError(
-                f"A source is a path, not {type(source).__name__}. For several, use read(*paths)."
-            )
-    options = Options(
-        format=format,
-        id_field=None if id_field is None else str(id_field),
-        text_fields=_names(text_fields),
-        metadata_fields=None if metadata_fields is None else _names(metadata_fields),
-        header=header,
-        delimiter="\t" if delimiter in ("tab", r"\t") else delimiter,
-        sheet=sheet,
-        lines=lines,
-        encoding=codec_name(encoding),
-    )
-    paths = [os.fspath(source) for source in sources]
-    return Reading(paths, options, _names(glob), base, exclude, on_bad, on_unread)
-
-
-def _names(names: _Names | None) -> tuple[str, ...]:
-    return (str(names),) if isinstance(names, str | int) else tuple(map(str, names or ()))
 
 
 class Reading:
@@ -152,6 +97,16 @@ class Reading:
         stream = self._stream  # A progress bar may ask from another thread.
         done = self._bytes_before + (stream.consumed if stream else 0)
         return done if self.bytes_total is None else min(done, self.bytes_total)
+
+    @property
+    def missed(self) -> list[Unread]:
+        """`unread`, less the hidden files, which nobody counts among a folder's documents."""
+        return [unread for unread in self.unread if unread.reason != HIDDEN]
+
+    def reads(self, path: Path) -> bool:
+        """Whether `path` is one of the files to be read, under any name."""
+        identity = identity_of(path)
+        return identity is not None and any(file.identity == identity for file in self._files)
 
     def place(self, position: int) -> Place | None:
         """Where the document at `position`, from 0, came from, if it is among the last 300,000."""

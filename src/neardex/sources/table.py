@@ -69,6 +69,9 @@ class Table:
             rest = (Field(name) for name in self.names if name not in selection.taken)
             selection = selection._replace(metadata=tuple(rest))
         self._selection = selection
+        ends = (self._columns[field.key] + 1 for field in selection.texts)
+        self.early_stops = {end for end in ends if any(first_row[end:])}
+        """The widths of the rows that a line break in a text would cut short."""
 
     def items(
         self,

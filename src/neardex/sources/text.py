@@ -16,6 +16,10 @@ from neardex.sources.batch import FileFault, Layout
 from neardex.sources.stream import PAUSE, Stream, peek
 
 MAX_RECORD_BYTES = MAX_TEXT_BYTES + 2 * MAX_METADATA_BYTES
+ENCODING_ADVICE = (
+    "Name the file's encoding with --encoding"
+    " (often cp1252 from Windows or mac-roman from a Mac; latin-1 accepts any byte)."
+)
 
 _BOMS = {
     codecs.BOM_UTF8: "utf-8",
@@ -108,10 +112,7 @@ def undecodable(error: UnicodeError, encoding: str = "UTF-8") -> str:
         if isinstance(error, UnicodeDecodeError)
         else ""
     )
-    return (
-        f"not valid {encoding}{byte}. Name the file's encoding with --encoding"
-        " (often cp1252 from Windows or mac-roman from a Mac; latin-1 accepts any byte)."
-    )
+    return f"not valid {encoding}{byte}. {ENCODING_ADVICE}"
 
 
 def _transcode(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
