@@ -30,8 +30,8 @@ def render(
     environment.filters.update(number="{:,}".format, counted=_counted, percent=_percent)
     script = _asset("report.js")
     html = environment.from_string(_asset("report.html.jinja")).render(
-        # A report gets passed around, and the folders above the index are nobody's business.
-        name=os.path.basename(index_path) if index_path else info.location,
+        # A report gets passed around, so it names no folder and no server.
+        name=os.path.basename(index_path or ""),
         info=info,
         search=search,
         where=search.where and json.dumps(dict(search.where), ensure_ascii=False, default=str),
