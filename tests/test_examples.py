@@ -1,0 +1,205 @@
+"""Every example runs as its reader would run it, and gives the right answers."""
+
+import json
+import os
+import re
+import runpy
+import string
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from neardex import Index, compare
+
+EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+ARTICLE = (EXAMPLES / "corpus" / "article.txt").read_text("utf-8").strip()
+NEW_PARAGRAPH = (
+    "Unpaid helpers spent most of a decade on the repairs. Clearing silt from the basin was the"
+    " worst job, as machines could not reach it. At the bottom they came upon the old sluice"
+    " doors, which served as a pattern for new ones."
+)
+NEW_SENTENCES = [
+    "On the ebb, the doors close by themselves and the captive water drives the machinery.",
+    "When the charity took over, the place was open to the sky and full of saplings.",
+    "A trawler towed the trunk over from the mainland.",
+    "Part of the shore is now reserved for wildlife, which seems to be thriving.",
+    "The job would suit somebody fit who does not mind getting up at night.",
+]
+REPRINTS = {
+    "herald/bridge": "wire/bridge",
+    "courier/bridge": "wire/bridge",
+    "bulletin/bridge": "wire/bridge",
+    "herald/library": "wire/library",
+    "courier/storm": "wire/storm",
+    "bulletin/storm": "wire/storm",
+    "bulletin/otters": "wire/otters",
+}
+
+
+@pytest.fixture
+def run(capsys, monkeypatch):
+    """Runs a Python example as a script, and returns the lines that it prints."""
+
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        return capsys.readouterr().out.splitlines()
+
+    return run
+
+
+@pytest.fixture
+def shell(tmp_path):
+    """Runs a shell example from an empty folder, and checks that it leaves nothing behind."""
+
+    def shell(name, input=""):
+        path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+        done = subprocess.run(
+            ["sh", EXAMPLES / name],
+            input=input,
+            capture_output=True,
+            encoding="utf-8",
+            cwd=tmp_path,
+            env=os.environ | {"PATH": path, "TMPDIR": str(tmp_path)},
+        )
+        assert list(tmp_path.iterdir()) == []
+        return done
+
+    return shell
+
+
+@pytest.fixture
+def visit():
+    """The crawler's `visit`, with an empty memory."""
+    crawler = runpy.run_path(str(EXAMPLES / "news_crawler.py"))
+    with crawler["open_memory"](":memory:") as memory:
+        yield lambda url, text: crawler["visit"](memory, url, text)
+
+
+def records(output):
+    return [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+
+
+def test_demo_adds_queries_groups_and_deduplicates(shell):
+    done = shell("demo.sh")
+    assert done.returncode == 0, done.stderr
+    _, matches, pairs, clusters, _, dropped = map(records, done.stdout.split("\n$ ")[1:])
+    assert [(each["query"], each["id"]) for each in matches] == [("gazette/bakery", "wire/bakery")]
+    assert {(each["b"], each["a"]) for each in pairs} >= REPRINTS.items()
+    assert [len(each["ids"]) for each in clusters] == [4, 2, 3, 2]
+    assert {each["id"]: each["kept"] for each in dropped} == REPRINTS
+
+
+def test_leak_check_fails_on_the_pages_that_quote_a_question(shell):
+    done = shell("benchmark_leaks.sh", (EXAMPLES / "corpus" / "training.jsonl").read_text("utf-8"))
+    assert done.returncode == 3, done.stderr
+    assert [(each["query"], each["id"]) for each in records(done.stdout)] == [
+        ("page-2", "question-2"),
+        ("page-4", "question-3"),
+    ]
+
+
+def test_leak_check_passes_a_clean_corpus(shell):
+    done = shell("benchmark_leaks.sh", (EXAMPLES / "corpus" / "stories.jsonl").read_text("utf-8"))
+    assert (done.returncode, done.stdout) == (0, "")
+
+
+def test_crawler_skips_the_reprints_and_keeps_the_rest(run):
+    verdicts = dict(line.split(": ") for line in run("news_crawler.py"))
+    reprints = {url: said.split()[2] for url, said in verdicts.items() if "reprint" in said}
+    assert reprints == REPRINTS | {"gazette/bakery": "wire/bakery"}
+    assert verdicts["herald/library"].endswith("(100%)")
+    assert verdicts["gazette/teaser"] == "too short"
+
+
+def test_crawler_score_is_dice_on_50_character_shingles_without_stop_symbols(visit):
+    def shingles(text):
+        plain = " ".join(text.lower().translate(str.maketrans("", "", string.punctuation)).split())
+        return {plain[start : start + 50] for start in range(len(plain) - 49)}
+
+    edited = ARTICLE.replace("island's", "islands").replace("mill", "works").replace(",", ";")
+    a, b = shingles(ARTICLE), shingles(edited)
+    dice = 2 * len(a & b) / (len(a) + len(b))
+    assert [visit("a", ARTICLE), visit("b", edited)] == ["new", f"reprint of a ({dice:.0%})"]
+
+
+def test_crawler_passes_over_texts_of_50_characters_or_fewer(visit):
+    assert [visit("a", ARTICLE[:50]), visit("b", ARTICLE[:51])] == ["too short", "new"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_reprint"),
+    [(1000, 1699, True), (1000, 1700, False), (1699, 1000, True), (1700, 1000, False)],
+)
+def test_crawler_passes_over_pairs_whose_lengths_differ_by_1_7_times(
+    visit, first, second, is_reprint
+):
+    visit("a", ARTICLE[:first])
+    assert visit("b", ARTICLE[:second]).startswith("reprint") == is_reprint
+
+
+def test_article_with_one_paragraph_of_ten_rewritten_scores_about_90_percent_and_is_found(visit):
+    paragraphs = ARTICLE.split("\n\n")
+    assert len(paragraphs) == 10
+    rewritten = ARTICLE.replace(paragraphs[4], NEW_PARAGRAPH)
+    assert compare(ARTICLE, rewritten).dice == pytest.approx(0.9, abs=0.015)
+    with Index(":memory:") as index:
+        index.add("original", ARTICLE)
+        assert [match.id for match in index.query(rewritten)] == ["original"]
+    visit("original", ARTICLE)
+    assert re.fullmatch(r"reprint of original \((8[89]|9[012])%\)", visit("copy", rewritten))
+
+
+def test_article_with_every_sixth_sentence_rewritten_is_found_at_one_half():
+    sentences = re.split(r"(?<=\.)\s+", ARTICLE)
+    sentences[5::6] = NEW_SENTENCES
+    with Index(":memory:") as index:
+        index.add("original", ARTICLE)
+        (match,) = index.query(" ".join(sentences), threshold=0.5)
+    assert match.id == "original" and match.similarity < 0.8
+
+
+def test_retweets_and_spam_are_grouped_but_tweets_on_one_topic_are_not(run):
+    settings, *groups = run("tweets.py")
+    assert settings.startswith("200 hashes in 10 bands of 20 rows")
+    assert groups == ["copies: t1 t3", "copies: t4 t6 t7"]
+
+
+def test_plain_sets_get_their_true_jaccard_similarity(run):
+    assert run("plain_sets.py") == [
+        f"order-1 and order-2: {5 / 6:.3f}",
+        f"order-3 and order-4: {4 / 6:.3f}",
+        f"the unknown program is like server: {7 / 8:.3f}",
+    ]
+
+
+def test_textbook_walk_ends_with_the_one_similar_pair_and_the_textbook_chances(run):
+    lines = run("textbook.py")
+    assert ["ten", "sharp", "1", "0", "0"] in map(str.split, lines)
+    assert sum(line.split()[:1] == ["hash"] for line in lines) == 12
+    assert any(line.startswith(f"A and B: exact {8 / 9:.2f}") for line in lines)
+    assert "candidates: A and B" in lines
+    assert [line.split()[-1] for line in lines[-3:]] == ["0.0064", "0.4701", "0.9996"]
+
+
+def test_concurrent_feeds_publish_each_story_exactly_once(run):
+    lines = run("asyncio_app.py")
+    published = [line.split("/")[1] for line in lines if line.startswith("published")]
+    assert len(published) == len(set(published)) == 9
+    assert sum(line.startswith("held back") for line in lines) == len(REPRINTS)
+
+
+def test_essays_list_their_sources_and_accomplices_but_never_the_prompt(run, tmp_path):
+    lines = run("essays.py", tmp_path / "essays.html")
+    assert [re.sub(r" \d+% with", "", line) for line in lines if line.startswith("essays/")] == [
+        "essays/essay-1 shares nothing",
+        "essays/essay-2 shares sources/levees",
+        "essays/essay-2 shares sources/wetlands",
+        "essays/essay-2 shares sources/warnings",
+        "essays/essay-3 shares essays/essay-4",
+        "essays/essay-4 shares essays/essay-3",
+    ]
+    html = (tmp_path / "essays.html").read_text("utf-8")
+    assert "<mark>A levee does not" in html and "<mark>Explain" not in html
