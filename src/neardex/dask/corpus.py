@@ -1,0 +1,122 @@
+"""Bags and dataframes, seen as partitions of documents."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neardex import checks
+from neardex.dask import cluster
+from neardex.dask.cluster import Client, Future
+from neardex.errors import InvalidTypeError, InvalidValueError
+from neardex.intake import FLUSH
+
+Collection: TypeAlias = Any
+"""A `dask.bag.Bag` or a `dask.dataframe.DataFrame`."""
+
+Marks = NDArray[np.bool_]
+
+
+class Columns(NamedTuple):
+    id: str
+    text: str
+    metadata: Sequence[str]
+
+    @classmethod
+    def of(cls, id: str, text: str, metadata: str | Iterable[str]) -> "Columns":
+        names = [metadata] if isinstance(metadata, str) else metadata
+        return cls(id, text, list(checks.many("metadata", names, "column names")))
+
+    def select(self, frame: Collection) -> Collection:
+        wanted = list(dict.fromkeys([self.id, self.text, *self.metadata]))
+        for name in wanted:
+            if name not in frame.columns:
+                raise InvalidValueError(
+                    f"The dataframe has no column {checks.shown(name)} (found:"
+                    f" {', '.join(map(str, frame.columns))}). Name yours with id=, text= and"
+                    " metadata=."
+                )
+        return frame[wanted]
+
+
+def is_collection(documents: object) -> bool:
+    return bool(cluster.load("dask").is_dask_collection(documents))
+
+
+class Corpus:
+    def __init__(self, documents: Collection, columns: Columns) -> None:
+        self._documents = documents
+        self._columns: Columns | None = None
+        if isinstance(documents, cluster.load("dask.bag").Bag):
+            self._partitions = documents.to_delayed()
+        elif is_collection(documents) and getattr(documents, "ndim", 0) == 2:
+            self._columns = columns
+            self._partitions = columns.select(documents).to_delayed()
+        else:
+            raise InvalidTypeError(
+                f"documents must be a Dask bag or dataframe, not {type(documents).__name__}."
+                " Make one with dask.bag.from_sequence or dask.dataframe.from_pandas."
+            )
+
+    def __len__(self) -> int:
+        return len(self._partitions)
+
+    def start(
+        self, client: Client, task: Callable[[Iterable[Any]], Any], part: slice = slice(None)
+    ) -> list[Future]:
+        """Run `task` on the documents of each of some partitions."""
+        bound = functools.partial(_on_documents, task, self._columns)
+        call = cluster.load("dask").delayed(bound, name="neardex-sign", pure=False)
+        return list(client.compute([call(partition) for partition in self._partitions[part]]))
+
+    def marked(self, marks: Sequence[Future]) -> Collection:
+        """The records whose mark is set, whole, in a collection of the same kind."""
+        take = cluster.load("dask").delayed(_take, pure=False)
+        parts = list(map(take, self._documents.to_delayed(), marks))
+        if self._columns is None:
+            return cluster.load("dask.bag").from_delayed(parts)
+        frame = self._documents
+        return cluster.load("dask.dataframe").from_delayed(
+            parts, meta=frame._meta, divisions=frame.divisions, verify_meta=False
+        )
+
+
+def _on_documents(
+    task: Callable[[Iterable[Any]], Any], columns: Columns | None, partition: Any
+) -> Any:
+    return task(_items(partition) if columns is None else _rows(partition, columns))
+
+
+def _items(partition: Iterable[Any]) -> Iterator[Any]:
+    return (item for item in partition if item is not FLUSH)
+
+
+def _rows(frame: Any, columns: Columns) -> Iterator[Any]:
+    def values(name: str) -> list[Any]:
+        column = frame[name]
+        # pandas has several ways to say "missing", and gives lists from Parquet as arrays.
+        return [
+            None if missing else value.tolist() if isinstance(value, np.ndarray) else value
+            for value, missing in zip(column.tolist(), column.isna().tolist(), strict=True)
+        ]
+
+    ids, texts = values(columns.id), values(columns.text)
+    if not columns.metadata:
+        return zip(ids, texts, strict=True)
+    rows = zip(*map(values, columns.metadata), strict=True)
+    fields = (dict(zip(columns.metadata, row, strict=True)) for row in rows)
+    return zip(ids, texts, fields, strict=True)
+
+
+def _take(partition: Any, marks: Marks) -> Any:
+    is_frame = hasattr(partition, "iloc")
+    records = partition if is_frame else list(_items(partition))
+    if len(records) != len(marks):
+        raise InvalidValueError(
+            f"A partition had {len(marks):,} records when it was deduplicated, and now has"
+            f" {len(records):,}. The input must not change until the kept records are written."
+        )
+    return partition.iloc[marks] if is_frame else list(itertools.compress(records, marks))

@@ -1,0 +1,167 @@
+import gc
+
+import pytest
+from writing import edited, text
+
+import neardex
+import neardex.dask
+from neardex import Index, InvalidTypeError, InvalidValueError
+from neardex.dask import keeping, shuffle, streaming
+
+SETTINGS = [{}, {"exact": True}, {"threshold": 0.5, "k": 2, "bag": True}, {"threshold": 0}]
+
+
+@pytest.fixture(autouse=True)
+def small_pieces(monkeypatch):
+    """Several shards and chunks, even for a few hundred documents."""
+    monkeypatch.setattr(shuffle, "SHARD_POSTINGS", 4000)
+    monkeypatch.setattr(streaming, "CHUNK_BYTES", 50_000)
+    monkeypatch.setattr("neardex.intake.BATCH_ITEMS", 32)
+
+
+def pairs_of(documents, exact=False, **settings):
+    with Index(":memory:", store_text=exact, **settings) as index:
+        index.add_many(documents)
+        return list(index.pairs(exact=exact))
+
+
+def assert_agrees(result, records, verdicts):
+    assert result.dropped.compute() == [verdict for verdict in verdicts if not verdict.kept]
+    assert result.kept.compute() == [records[each.position] for each in verdicts if each.kept]
+
+
+@pytest.mark.parametrize("settings", SETTINGS, ids=str)
+def test_pairs_are_those_of_an_index_in_the_same_order(bag, documents, settings):
+    some = documents[:60] if settings.get("threshold") == 0 else documents
+    expected = pairs_of(some, **settings)
+    assert len(expected) > 100
+    assert neardex.dask.pairs(bag(some), **settings).compute() == expected
+
+
+@pytest.mark.parametrize("settings", SETTINGS, ids=str)
+def test_dedup_keeps_and_drops_what_one_process_does(bag, documents, settings):
+    result = neardex.dask.dedup(bag(documents), **settings)
+    gc.collect()
+    assert_agrees(result, documents, list(neardex.dedup(documents, **settings)))
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_stream_gets_the_verdicts_of_one_process(client, documents, exact):
+    items = [*documents[:9], neardex.FLUSH, *documents[9:], documents[20]]
+    expected = list(neardex.dedup(items, exact=exact))
+    assert list(neardex.dask.dedup_stream(iter(items), exact=exact)) == expected
+
+
+def test_document_kept_in_a_crowd_of_dropped_ones_still_drops_its_copies(bag):
+    """The third kind is like the second, which is dropped for being like the first."""
+    first = text("crowd", 200)
+    second = edited(first, 8, "second")
+    third = edited(second, 8, "third")
+    bodies = [first, *(f"{second} a{n}" for n in range(20)), *(f"{third} b{n}" for n in range(20))]
+    records = [(str(n), body) for n, body in enumerate(bodies)]
+    expected = list(neardex.dedup(records, exact=True))
+    assert [verdict.id for verdict in expected if verdict.kept] == ["0", "21"]
+    assert_agrees(neardex.dask.dedup(bag(records), exact=True), records, expected)
+
+
+@pytest.mark.parametrize(("changes", "count", "most_links"), [(0, 50_000, 20), (1, 4000, 60_000)])
+def test_copies_and_near_copies_are_not_all_compared_with_each_other(
+    bag, monkeypatch, changes, count, most_links
+):
+    monkeypatch.setattr(shuffle, "SHARD_POSTINGS", 2**22)
+    walked, keep_first = [], keeping._keep_first
+
+    def counting(reported, total):
+        walked.extend(map(len, reported))
+        return keep_first(reported, total)
+
+    monkeypatch.setattr(keeping, "_keep_first", counting)
+    original = text("popular", 100)
+    records = [(str(n), edited(original, 1, n) if changes else original) for n in range(count)]
+    result = neardex.dask.dedup(bag(records))
+    assert result.kept.compute() == records[:1]
+    assert result.dropped.count().compute() == count - 1
+    assert 0 < sum(walked) <= most_links
+
+
+def test_dataframe_comes_back_with_all_its_columns_and_its_index(client, documents):
+    import dask.dataframe
+    import pandas
+
+    records = [(id, body, {"n": n}) for n, (id, body, *_) in enumerate(documents[:-1])]
+    table = pandas.DataFrame([(id, body, at["n"], 0.5) for id, body, at in records])
+    table.columns = ["url", "body", "n", "other"]
+    frame = dask.dataframe.from_pandas(table, npartitions=3)
+    result = neardex.dask.dedup(frame, id="url", text="body", metadata="n")
+    gc.collect()
+    expected = list(neardex.dedup(records))
+    assert result.kept.compute().equals(frame.compute()[[verdict.kept for verdict in expected]])
+    assert result.dropped.compute() == [verdict for verdict in expected if not verdict.kept]
+    assert neardex.dask.pairs(frame, id="url", text="body").compute() == pairs_of(records)
+
+
+def test_bad_records_are_located_and_left_out(bag, documents):
+    spoiled = list(documents)
+    spoiled[5], spoiled[300] = None, ("id", 7)
+    expected, errors = list(neardex.dedup(spoiled, on_error=lambda _: None)), []
+    assert_agrees(neardex.dask.dedup(bag(spoiled), on_error=errors.append), spoiled, expected)
+    assert list(neardex.dask.dedup_stream(spoiled, on_error=errors.append)) == expected
+    assert [error.position for error in errors] == [5, 300, 5, 300]
+    with pytest.raises(InvalidTypeError, match="Item 295: Document 'id'"):
+        neardex.dask.pairs(bag(spoiled[6:]))
+
+
+def test_stream_gives_the_verdicts_before_a_bad_record(client, documents, verdicts):
+    given = []
+    with pytest.raises(InvalidTypeError, match="Item 101"):
+        for verdict in neardex.dask.dedup_stream([*documents[:100], None, *documents[100:]]):
+            given.append(verdict)
+    assert given == verdicts[:100]
+
+
+def test_empty_corpus_has_no_pairs_and_no_verdicts(bag):
+    assert neardex.dask.pairs(bag([]), exact=True).compute() == []
+    assert_agrees(neardex.dask.dedup(bag([])), [], [])
+    assert list(neardex.dask.dedup_stream([])) == []
+
+
+def test_input_that_changes_before_the_kept_are_read_is_an_error(client, tmp_path):
+    import dask.bag
+
+    path = tmp_path / "lines.txt"
+    path.write_text("one\ntwo\n")
+    result = neardex.dask.dedup(dask.bag.read_text(str(path)).map(lambda line: ("id", line)))
+    path.write_text("one\n")
+    with pytest.raises(InvalidValueError, match="had 2 records"):
+        result.kept.compute()
+
+
+@pytest.fixture
+def death_in_mid_shuffle(monkeypatch, kill_a_worker):
+    """Kills a worker once the shards are built, so that every earlier step has to be redone."""
+    import distributed
+
+    deaths, shards = [], shuffle.shards
+
+    def deadly(*arguments):
+        built = shards(*arguments)
+        if not deaths:
+            distributed.wait(built)
+            deaths.append(kill_a_worker())
+        return built
+
+    monkeypatch.setattr(shuffle, "shards", deadly)
+    yield
+    assert deaths
+
+
+def test_pairs_survive_a_killed_worker(bag, documents, death_in_mid_shuffle):
+    assert neardex.dask.pairs(bag(documents)).compute() == pairs_of(documents)
+
+
+def test_dedup_survives_a_killed_worker(bag, documents, verdicts, death_in_mid_shuffle):
+    assert_agrees(neardex.dask.dedup(bag(documents)), documents, verdicts)
+
+
+def test_stream_survives_a_killed_worker(documents, verdicts, death_in_mid_shuffle):
+    assert list(neardex.dask.dedup_stream(iter(documents))) == verdicts
