@@ -1,0 +1,1 @@
+"""One module per suite, each with `add_arguments(parser)` and `run(options, scratch)`."""

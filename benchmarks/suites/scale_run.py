@@ -1,0 +1,91 @@
+"""One size of the `scale` suite, which runs this as a process: `PLAN INDEX REPORT`."""
+
+import itertools
+import json
+import random
+import resource
+import statistics
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import xxhash
+
+from benchmarks import generator, processes, timing
+from neardex import Index
+
+_WARM_UP = 12_000
+
+
+class Plan(NamedTuple):
+    documents: int
+    random_ids: bool
+    chunk: int
+    queries: int
+    adds: int
+
+    def generate(self, start: int, stop: int) -> Iterator[tuple[str, str]]:
+        for id, text in generator.documents(start, stop):
+            yield xxhash.xxh128_hexdigest(id.encode()) if self.random_ids else id, text
+
+
+class Measured(NamedTuple):
+    documents: int
+    rate: float
+    first_rate: float
+    last_rate: float
+    adding_megabytes: float
+    document_bytes: float
+    query_microseconds: float
+    found: float
+    add_microseconds: float
+    longest_add_seconds: float
+    megabytes: float
+
+
+def _peak() -> float:
+    return processes.megabytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+
+
+def _add_range(index: Index, plan: Plan, start: int, stop: int) -> float:
+    """Each chunk is made first. Made in the stream, it would let signing run off the clock."""
+    return sum(
+        timing.seconds(index.add_many, list(plan.generate(first, min(first + plan.chunk, stop))))
+        for first in range(start, stop, plan.chunk)
+    )
+
+
+def _queries(plan: Plan, seed: int) -> list[tuple[str, str]]:
+    """Indexed and unseen documents in turn, drawn from all over the index."""
+    rng, size = random.Random(seed), plan.documents
+    numbers = (rng.randrange(size) + turn % 2 * size for turn in range(plan.queries))
+    return [next(plan.generate(number, number + 1)) for number in numbers]
+
+
+def measure(plan: Plan, path: Path) -> Measured:
+    size = plan.documents
+    with Index(":memory:") as index:  # Loads the kernels.
+        index.add_many(plan.generate(0, min(_WARM_UP, size)))
+        index.add("one", "more")
+    tenths = list(itertools.pairwise(size * tenth // 10 for tenth in range(11)))
+    with Index(path) as index:
+        times = [_add_range(index, plan, start, stop) for start, stop in tenths]
+    rates = [(stop - start) / taken for (start, stop), taken in zip(tenths, times, strict=True)]
+    adding_peak = _peak()
+    disk = sum(file.stat().st_size for file in path.parent.iterdir())
+
+    with Index(path) as index:
+        warming = _queries(plan, 1)
+        found = [id in (match.id for match in index.query(text)) for id, text in warming][::2]
+        query = timing.median_seconds(index.query, [text for _, text in _queries(plan, 2)])
+        adds = timing.each_seconds(lambda d: index.add(*d), plan.generate(size, size + plan.adds))
+    return Measured(
+        size, size / sum(times), rates[0], rates[-1], adding_peak, disk / size, query * 1e6,
+        statistics.fmean(found), statistics.median(adds) * 1e6, max(adds), _peak(),
+    )  # fmt: skip
+
+
+if __name__ == "__main__":
+    measured = measure(Plan(*json.loads(sys.argv[1])), Path(sys.argv[2]))
+    Path(sys.argv[3]).write_text(json.dumps(measured))

@@ -1,0 +1,56 @@
+"""The benchmarks run, and measure the right thing. Times are not asserted."""
+
+import itertools
+
+import pytest
+from writing import true_jaccard
+
+from benchmarks import files, generator, processes, results, shingling, truth
+from benchmarks.__main__ import main
+from benchmarks.contenders import roster
+
+
+def test_any_range_of_the_generated_corpus_can_be_made_alone():
+    whole = list(generator.documents(0, 500, seed=3))
+    assert list(generator.documents(321, 400, seed=3)) == whole[321:400]
+    assert not {text for _, text in whole} & {text for _, text in generator.documents(0, 500)}
+
+
+def test_true_pairs_are_those_of_comparing_every_set_with_every_other():
+    documents = generator.documents(0, 150, words=40, duplicate_share=0.6)
+    sets = [set(shingling.words(text)) for _, text in documents]
+    everything = itertools.product(range(len(sets)), repeat=2)
+    expected = {(a, b) for a, b in everything if true_jaccard(sets[a], sets[b]) >= 0.8}
+    assert len(expected) > len(sets)
+    assert set(truth.similar_sets(sets, sets, 0.8)) == expected
+
+
+def test_a_child_does_not_inherit_the_peak_memory_of_its_parent():
+    _ballast = b"x" * 100_000_000
+    assert processes.python("-c", "pass").megabytes < 50
+    assert processes.python("-c", "b'x' * 100_000_000").megabytes > 100
+
+
+def test_every_installed_library_finds_the_near_copies_in_a_file(tmp_path, capsys):
+    documents = generator.documents(0, 200, duplicate_share=0.4)
+    corpus = files.write(tmp_path, "tiny", "jsonl", documents)
+    sizes = ["--rounds=1", "--queries=10", "--adds=1", "--sample=10"]
+    main(["compare", str(corpus), *sizes, "--results", str(tmp_path)])
+
+    (table,) = results.load(tmp_path)
+    peers = roster.installed(roster.PEERS)
+    assert table.markdown() in capsys.readouterr().out
+    assert len(table.rows) == 1 + len(peers)
+    assert len(table.figures) == 4 * len(peers)
+    for row in table.rows:
+        cells = dict(zip(table.columns, row, strict=True))
+        assert cells["Recall"] > 0.9 and cells["Precision"] > 0.9, cells
+
+
+def test_the_chart_is_drawn_from_saved_tables(tmp_path):
+    pytest.importorskip("matplotlib")
+    ratios = [results.speedup("query", "one", 1, 30, 10), results.speedup("add", "two", 4, 1, 1)]
+    assert [ratio.met for ratio in ratios] == [True, False]
+    results.save(results.Table("Made up", "", ["Library"], [], ratios), tmp_path)
+    main(["chart", "--results", str(tmp_path), "-o", str(tmp_path / "chart.png")])
+    assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
