@@ -146,3 +146,43 @@ def test_a_byte_order_mark_outranks_the_named_encoding(save):
 def test_a_wrong_option_is_refused_by_name(save, options):
     with pytest.raises(InvalidValueError, match=f"--.*{next(iter(options))}"):
         read(save("f.csv", PLAIN), **options)
+
+
+@pytest.mark.parametrize(
+    ("content", "last_line"),
+    [
+        ("id,text,site\n1,fine,wire\n2,cut\nin two,wire\n3,last,wire\n", 4),
+        ("id,text,site\n1,fine,wire\n2,cut\n\nin\nfour,wire\n3,last,wire\n", 6),
+        ("text,site\nfine,wire\ncut\nin two,wire\nlast,wire\n", 4),
+    ],
+)
+@pytest.mark.parametrize("chunks", ["save", "tiny_chunks"])
+def test_an_unquoted_line_break_is_not_read_as_two_rows(save, request, chunks, content, last_line):
+    request.getfixturevalue(chunks)
+    path = save("f.csv", content + ("9,more,wire\n" if "id" in content else "more,wire\n") * 50)
+    with pytest.raises(SourceError, match=f"line 3: .*line {last_line} .*--short-rows"):
+        list(read(path))
+    texts = [text for _, text, _ in read(path, on_bad=lambda error: None)]
+    assert texts == ["fine", "last", *["more"] * 50]
+
+
+def test_rows_may_end_early(save):
+    path = save("f.csv", "id,text,site\n1,a\n2,b,wire\n3,c\n")
+    assert [text for _, text, _ in read(path)] == ["a", "b", "c"]
+    path = save("f.csv", "id,text,site\n1,a\n2,b\n")
+    assert [text for _, text, _ in read(path, short_rows=True)] == ["a", "b"]
+
+
+def test_a_piped_table_with_no_known_column_is_not_read_as_one_text(stdin):
+    table = b'kind,story\nnote,"a, b"\nnote,c\n'
+    stdin(table)
+    with pytest.raises(SourceError, match=r"--text-field.*--input-format text"):
+        list(read("-"))
+    stdin(table)
+    assert [text for _, text, _ in read("-", text_fields="story")] == ["a, b", "c"]
+
+
+@pytest.mark.parametrize("prose", [b"Row, row\nGently, now\nMerrily, so\n", b"\ta\n\tb\n\tc\n"])
+def test_piped_prose_is_not_taken_for_a_table(stdin, prose):
+    stdin(prose)
+    assert [text for _, text, _ in read("-")] == [prose.decode()]

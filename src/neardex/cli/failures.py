@@ -30,8 +30,7 @@ def explain(error: BaseException) -> tuple[Status, list[str]]:
     saved = "" if committed is None else f" {say_committed(committed)}"
     if isinstance(error, KeyboardInterrupt):
         status = Status.TERMINATED if isinstance(error, Terminated) else Status.INTERRUPTED
-        advice = " The index is sound, and the same command will add the rest." if saved else ""
-        return status, [f"Interrupted.{saved}{advice}"]
+        return status, [" ".join(["Interrupted.", *getattr(error, "__notes__", [])[-1:]])]
     if isinstance(error, NeardexError):
         is_argument = type(error) in (WrongCallError, InvalidValueError, InvalidTypeError)
         is_wrong_call = is_argument and error.position is None and committed is None

@@ -8,7 +8,7 @@ import sys
 import warnings
 from typing import NoReturn
 
-from neardex.cli.failures import Terminated
+from neardex.cli.failures import Terminated, explain
 
 
 def main() -> None:
@@ -16,6 +16,10 @@ def main() -> None:
     gc.set_threshold(200_000, 20, 100)
     # Nothing here multiplies matrices, and each idle thread would reserve memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # numba loads these if they are installed, for features that no kernel here uses. That would be
+    # a fifth of the time of a query.
+    for unused in ("scipy", "cffi"):
+        sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
     signal.signal(signal.SIGTERM, _terminate)
     if not sys.warnoptions:
         warnings.simplefilter("ignore")  # File parsers' warnings are addressed to programmers.
@@ -25,10 +29,12 @@ def main() -> None:
         elif isinstance(stream := getattr(sys, name), io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
 
-    from neardex.cli.app import app
-
     try:
+        from neardex.cli.app import app
+
         app(prog_name="neardex")
+    except KeyboardInterrupt as interrupt:  # Before the command began, or a second one.
+        sys.exit(explain(interrupt)[0])
     finally:
         _drop_what_cannot_be_written()
         gc.freeze()  # Spares the interpreter a last walk over all that numba has loaded.

@@ -137,13 +137,15 @@ def _as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+_KINDS: dict[str, type[Results]] = {"table": _Table, "jsonl": _JsonLines, "csv": _Csv}
+
+
 @contextlib.contextmanager
 def results(
     format: FormatName | None, columns: Sequence[str], file: BinaryIO | None = None
 ) -> Iterator[Results]:
     """Rows for standard output, or for `file`. Those found before an error are written too."""
-    kind = {"table": _Table, "jsonl": _JsonLines, "csv": _Csv}[chosen(format)]
-    rows = kind(columns, file or sys.stdout.buffer)
+    rows = _KINDS[chosen(format)](columns, file or sys.stdout.buffer)
     try:
         yield rows
     except BaseException:

@@ -1,5 +1,6 @@
 """`init` and `add`."""
 
+import contextlib
 from collections import Counter, deque
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
@@ -91,7 +92,7 @@ def add(
         raise
     tally: Counter[str] = Counter()
     with database.open(location, **given) as index:
-        with feed.consumed("Adding"):
+        with _reassuring(index), feed.consumed("Adding"):
             if remove_missing:  # First, or --if-new would drop a renamed file for its old self.
                 tally["removed"] = index.remove_many(feed.reading.gone(index))
             if if_new:
@@ -106,6 +107,18 @@ def add(
             + "".join(f", {tally[name]:,} {name}" for name in others if tally[name])
             + f". The index holds {len(index):,}."
         )
+
+
+@contextlib.contextmanager
+def _reassuring(index: "Index") -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note(
+            f"The index is sound, and holds {counted(len(index), 'document')}."
+            " The same command will add the rest."
+        )
+        raise
 
 
 def _add_all(

@@ -15,8 +15,7 @@ if TYPE_CHECKING:
     from neardex import Settings
 
 _BAR_CELLS = 40
-# Fitted to compacted SQLite indexes of documents with short ids and no metadata.
-_BYTES_A_BAND, _BYTES_A_ROW, _BYTES_A_HASH = 8.2, 75, 4.4
+_PAGE_BYTES = 8192
 
 
 def tune(
@@ -38,9 +37,7 @@ def tune(
     """
     given = {"threshold": threshold, "num_hashes": num_hashes, "bands": bands, "rows": rows}
     settings = neardex.Settings.of(checked_settings(given))
-    cost = round(
-        _BYTES_A_HASH * settings.num_hashes + _BYTES_A_BAND * settings.bands + _BYTES_A_ROW
-    )
+    cost = _bytes_per_document(settings)
     record = {name: getattr(settings, name) for name in given} | {"bytes_per_document": cost}
     if chosen(format) == "csv":
         points = [point | record for point in chances(settings)]
@@ -55,6 +52,14 @@ def tune(
         yield from curve(settings)
 
     write_record(format, record | {"chances": chances(settings)}, view)
+
+
+def _bytes_per_document(settings: "Settings") -> int:
+    """Fitted to SQLite indexes of documents with short ids and no metadata."""
+    row = 4 * settings.num_hashes + 50
+    if row < _PAGE_BYTES:  # A page holds whole rows, and wastes the rest.
+        row = _PAGE_BYTES // (_PAGE_BYTES // row)
+    return int(round(row + 8.5 * settings.bands + 35, -1))
 
 
 def banding_facts(settings: "Settings") -> dict[str, object]:

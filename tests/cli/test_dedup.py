@@ -1,0 +1,129 @@
+import csv
+import json
+import os
+import time
+from pathlib import Path
+
+import pytest
+from writing import families, text
+
+from neardex import Index
+from neardex.errors import IndexNotFoundError
+
+
+def kept(path="out.jsonl"):
+    return [json.loads(line)["id"] for line in Path(path).read_text().splitlines()]
+
+
+def test_kept_records_are_unchanged_and_dropped_ones_name_their_match(cli, news):
+    result = cli("dedup news.jsonl -o out.jsonl --dropped dropped.jsonl --exact")
+    assert "Kept 3 of 5 documents, and dropped 2." in result.stderr
+    lines = Path("news.jsonl").read_text().splitlines(keepends=True)
+    assert Path("out.jsonl").read_text() == "".join(lines[::2])
+    assert json.loads(Path("dropped.jsonl").read_text().splitlines()[0]) == {
+        "id": "b",
+        "kept": "a",
+        "similarity": 95 / 101,
+        "identical": False,
+        "source": "news.jsonl, line 2",
+    }
+    assert sorted(os.listdir()) == ["dropped.jsonl", "news.jsonl", "out.jsonl"]
+
+
+def test_a_table_stays_a_table_through_a_pipe(cli):
+    result = cli("dedup - -o - --dropped d.csv", stdin="id;text\r\n1;a b\r\n2;A b\r\n3;c\r\n")
+    assert result.stdout_bytes == b"id;text\r\n1;a b\r\n3;c\r\n"
+    (row,) = csv.DictReader(Path("d.csv").read_text().splitlines())
+    assert (row["id"], row["kept"]) == ("2", "1")
+
+
+def test_kept_files_are_copied_to_a_folder(cli, news, save):
+    for id, content in news.items():
+        save(f"in/{id}.txt", content)
+    cli("dedup in -o out/ --threshold 1")
+    assert sorted(os.listdir("out")) == ["a.txt", "b.txt", "c.txt", "e.txt"]
+
+
+def test_an_index_remembers_what_earlier_runs_kept(cli, news, save):
+    for _ in range(2):
+        cli("dedup news.jsonl -o out.jsonl --index seen.db --exact --force")
+        assert kept() == ["a", "c", "e"]
+    save("next.jsonl", [{"id": "f", "text": news["b"]}, {"id": "g", "text": text(9)}])
+    cli("dedup next.jsonl -o out.jsonl --index seen.db --force")
+    assert kept() == ["g"]
+
+
+def test_a_skipped_record_does_not_shift_the_verdicts_after_it(cli, save):
+    texts = [("a", 1), ("a", 2), ("b", 1), ("x" * 3000, 4), ("c", 3)]
+    save("f.jsonl", [{"id": id, "text": text(seed)} for id, seed in texts])
+    assert "f.jsonl, line" in cli("dedup f.jsonl -o out.jsonl --index s.db", status=1).stderr
+    assert not os.path.exists("out.jsonl")
+    assert "2 bad records" in cli("dedup f.jsonl -o out.jsonl --index s.db --skip-bad").stderr
+    assert kept() == ["a", "c"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "news.jsonl -o old.jsonl",
+        "news.jsonl -o new.jsonl --dropped old.jsonl",
+        "news.jsonl --force -o news.jsonl",
+        "news.jsonl --force -o link.jsonl",
+        ". --glob *.jsonl --force -o old.jsonl",
+        "news.jsonl --force -o new.jsonl --dropped news.jsonl",
+        "news.jsonl --force -o new.jsonl --dropped ./new.jsonl",
+        "news.jsonl --force -o n.db --index n.db",
+        "news.jsonl --force -o new.db --index new.db",
+        "news.jsonl --force -o new.jsonl --dropped n.db-wal --index n.db",
+        "news.jsonl --force -o old.jsonl --stop-words old.jsonl",
+        "news.jsonl -o new.csv --index new.db",
+        "news.jsonl -o new.jsonl --dropped d.xlsx",
+        "news.jsonl -o no/folder.jsonl",
+        "news.jsonl -o - --dropped -",
+    ],
+)
+def test_nothing_that_is_needed_is_overwritten(cli, indexed, save, options):
+    save("old.jsonl", [{"text": "precious"}])
+    os.link("news.jsonl", "link.jsonl")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    cli(f"dedup {options}", status=2)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def stored(path):
+    try:
+        with Index(path, read_only=True) as index:
+            return len(index)
+    except IndexNotFoundError:
+        return 0
+
+
+def test_a_killed_run_is_finished_by_another_with_the_same_output(cli, save, start):
+    save("f.jsonl", [{"id": id, "text": content} for id, content in families(60, 5)])
+    cli("dedup f.jsonl -o clean.jsonl --dropped clean.csv --index clean.db")
+    content = Path("f.jsonl").read_bytes()
+
+    line = "dedup - -o out.jsonl --dropped out.csv --index seen.db"
+    process = start(line)
+    process.stdin.write(content[: len(content) // 3])
+    while not stored("seen.db"):
+        assert process.poll() is None
+        time.sleep(0.02)
+    process.kill()
+    process.wait()
+    assert not os.path.exists("out.jsonl")
+
+    cli(line, stdin=content)
+    assert Path("out.jsonl").read_text() == Path("clean.jsonl").read_text()
+    assert Path("out.csv").read_text() == Path("clean.csv").read_text().replace("f.jsonl", "stdin")
+
+
+def test_a_cluster_gives_the_same_results(cli, ids, news, start):
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(**options) as cluster:
+        cli("add n.db news.jsonl --scheduler", cluster.scheduler_address)
+        process = start("dedup news.jsonl -o out.jsonl --scheduler", cluster.scheduler_address)
+        assert process.communicate()[1] == b"Kept 3 of 5 documents, and dropped 2.\n"
+    assert ids("list n.db") == list(news)
+    assert kept() == ["a", "c", "e"]

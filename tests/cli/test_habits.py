@@ -1,0 +1,192 @@
+"""What any good command does: help, pipes, signals, and a terminal that is safe from its input."""
+
+import gzip
+import json
+import os
+import re
+import resource
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+import typer
+from writing import text
+
+import neardex
+from neardex.cli.app import COMMANDS, app
+
+MANUAL = Path(__file__).parents[2] / "docs" / "commands.md"
+HOSTILE = "\x1b]0;title\x07\x9b2J\u202e[red]x[/nope]:smile:"
+SPELT_OUT = r"\x1b]0;title\x07\x9b2J\u202e[red]x[/nope]:smile:"
+CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e]")
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_has_examples_that_parse_and_is_in_the_manual(cli, name):
+    command, manual = typer.main.get_command(app).commands[name], MANUAL.read_text()
+    help = cli(f"{name} --help").stdout.partition("Examples:")[2]
+    examples = re.findall(rf"neardex {name}\b([^>\n]*)", help)
+    assert examples
+    for example in examples:
+        command.make_context(name, shlex.split(example))
+    assert re.search(rf"^#+ .*`{name}`", manual, re.MULTILINE)
+    flags = [each.opts[0] for each in command.params if each.opts[0].startswith("-")]
+    described = manual + MANUAL.with_name("input-files.md").read_text()
+    assert [flag for flag in flags if not re.search(rf"{flag}[ `]", described)] == []
+
+
+def test_help_imports_nothing_heavy():
+    script = """
+import sys
+from neardex.cli import main
+try:
+    main()
+finally:
+    print(*sys.modules, file=sys.stderr)
+"""
+    done = subprocess.run([sys.executable, "-c", script, "add", "--help"], capture_output=True)
+    modules = set(done.stderr.decode().split())
+    assert "typer" in modules
+    assert not modules & {"numpy", "numba", "sqlalchemy", "alembic", "rich"}
+
+
+def test_the_version_and_completion_are_there(cli, start):
+    assert cli("--version").stdout == f"neardex {neardex.__version__}\n"
+    assert "Commands:" in cli("").stdout
+    asking = {"_NEARDEX_COMPLETE": "complete_bash", "COMP_WORDS": "neardex ded", "COMP_CWORD": "1"}
+    assert start("", env=os.environ | asking).communicate()[0].split() == [b"dedup"]
+
+
+def test_processes_share_an_index_by_its_path_alone(start):
+    for id in "ab":
+        process = start("add n.db -")
+        process.communicate(json.dumps({"id": id, "text": text(1)}).encode())
+    process = start("query n.db --text", text(1), env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    output, imports = process.communicate()
+    assert [json.loads(line)["id"] for line in output.splitlines()] == ["a", "b"]
+    assert not re.search(rb"\| +(rich|alembic)\b", imports)
+
+
+@pytest.mark.parametrize("line", ["query n.db -", "dedup - -o -", "add n.db - --if-new"])
+def test_a_slow_stream_is_answered_as_it_arrives(indexed, start, next_line, line):
+    process = start(line)
+    for name, like in (("first", "e"), ("second", "a")):
+        process.stdin.write(f"{json.dumps({'id': name, 'text': indexed[like]})}\n".encode())
+        assert name.encode() in next_line(process.stdout)
+
+
+@pytest.mark.parametrize(("how", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_an_interrupt_leaves_a_sound_index_and_says_so(cli, news, start, next_line, how, status):
+    process = start("add n.db - --if-new", preexec_fn=lambda: signal.signal(2, signal.SIG_DFL))
+    process.stdin.write(Path("news.jsonl").read_bytes())
+    next_line(process.stdout)
+    process.send_signal(how)
+    assert process.wait() == status
+    assert process.stderr.read().startswith(b"Interrupted. The index is sound, and holds 3 ")
+    assert cli("check n.db").rows[0]["documents"] == 3
+
+
+@pytest.mark.parametrize("line", ["list n.db", "info n.db --format table", "dedup news.jsonl -o -"])
+def test_a_closed_pipe_ends_the_command_quietly(indexed, start, line):
+    process = start(line)
+    process.stdout.close()
+    assert (process.wait(), process.stderr.read()) == (141, b"")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk_under_the_output_is_an_error(indexed, start):
+    with open("/dev/full", "wb") as full:
+        process = start("list n.db", stdout=full)
+    assert (process.wait(), process.stderr.read()) == (1, b"Error: No space left on device.\n")
+
+
+def test_output_sent_into_a_source_folder_is_not_read_back(cli, news, save, start):
+    cli("add n.db news.jsonl")
+    save("in/e.txt", news["e"])
+    with open("in/matches.jsonl", "wb") as output:
+        assert start("query n.db in", stdout=output).communicate()[1] == b"1 match.\n"
+
+
+def test_an_endless_line_is_refused_under_a_memory_cap(save, start):
+    save("bomb.jsonl.gz", gzip.compress(b'{"text": "') + gzip.compress(b"a" * 2**24) * 200)
+    process = start(
+        "add n.db bomb.jsonl.gz",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30)),
+    )
+    assert b"line 1: the line is longer than the limit" in process.communicate()[1]
+    assert process.returncode == 1
+
+
+def test_a_terminal_gets_progress_and_a_table(news, terminal):
+    adding = terminal("add n.db -")
+    adding.process.stdin.write(Path("news.jsonl").read_bytes())
+    adding.wait_for(r"Adding +5 documents +\d+/s")
+    assert "Added 5 documents." in adding.finish()
+    shown = terminal("query n.db --id c").finish()
+    assert [line.split() for line in shown.splitlines()] == [
+        ["id", "similarity", "identical", "metadata"],
+        ["d", "1.000", "yes", "site=wire", "year=2023"],
+        ["1", "match."],
+    ]
+
+
+def test_compiling_is_announced_once(save, terminal, tmp_path):
+    save("a.txt", "one two three")
+    first_run = terminal("add n.db a.txt", NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+    assert first_run.finish().count("Compiling, first run only") == 1
+
+
+@pytest.mark.parametrize("format", ["table", "csv", "jsonl"])
+def test_control_characters_and_markup_in_documents_stay_text(cli, save, format):
+    body = f"{HOSTILE} {text(1, 12)}"
+    records = [{"id": HOSTILE + n, "text": f"{body}\ud800", HOSTILE: HOSTILE} for n in "12"]
+    cli("add n.db --store-text --passages", save("f.jsonl", records))
+    save(f"{HOSTILE}.txt", body)
+    lines = ["list n.db", "pairs n.db", "clusters n.db", "query n.db f.jsonl"]
+    lines += ["query n.db f.jsonl --passages", f"show n.db '{HOSTILE}1'"]
+    lines += [f"compare '{HOSTILE}.txt' '{HOSTILE}.txt'", "query n.db --threshold 0 --text \udcff"]
+    for line in lines:
+        result = cli(f"{line} --format {format}")
+        assert not CONTROLS.search(result.stdout + result.stderr)
+        if format == "jsonl":
+            assert json.dumps(HOSTILE)[1:-1] in json.dumps(result.rows)
+        else:
+            assert SPELT_OUT in result.stdout
+
+
+def test_control_characters_never_reach_a_terminal_through_errors_or_kept_records(
+    cli, save, terminal
+):
+    for line, status in (("add n.db", 1), ("info", 1), ("tune", 2), ("tune --rows", 2), ("", 2)):
+        assert not CONTROLS.search(cli(line, HOSTILE, status=status).stderr)
+    save("f.txt", f"{HOSTILE}\n")
+    assert SPELT_OUT in terminal("dedup f.txt --lines -o -").finish()
+
+
+@pytest.mark.parametrize("password", ["hunter2", "hunter2@x/y", "it's hunter2 \\ here"])
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [
+        ("", 2),
+        ("tune", 2),
+        ("tune --rows", 2),
+        ("add n.db", 1),
+        ("backup n.db", 1),
+        ("show n.db", 1),
+    ],
+)
+def test_a_password_is_never_repeated(cli, password, line, status):
+    cli("init n.db")
+    error = cli(line, f"postgresql://kim:{password}@db.invalid/news", status=status).stderr
+    assert "hunter2" not in error
+
+
+def test_the_password_of_an_index_is_never_shown(cli, postgres_location):
+    url = postgres_location()
+    password = urlsplit(url).password
+    results = [cli("info", url, status=1), cli("init", url), cli("info", url)]
+    assert not any(password in result.stdout + result.stderr for result in results)
