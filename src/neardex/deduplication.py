@@ -42,7 +42,8 @@ def dedup(
             threads = pipeline.default_threads()
             groups = pipeline.signed(batches, store.last_sketcher, Sketcher.sketch, threads)
             sifter = sifting.Sifter(store, criteria, rerunnable=True)
-            yield from sifting.with_given_ids(sifter.verdicts(sifting.with_unique_ids(groups)))
+            for some, _ in sifter.results(sifting.with_unique_ids(groups), None):
+                yield from sifting.with_given_ids(some)
         finally:
             store.close()
 

@@ -116,6 +116,8 @@ def batches(items: Iterator[Any], on_error: OnError | None, queries: bool) -> It
                     else:
                         if type(item) is tuple and len(item) == 2:
                             (id, text), fields = item, None
+                        elif type(item) is tuple and len(item) == 3:
+                            id, text, fields = item
                         else:
                             id, text, fields = _unpack(item)
                         if not (type(id) is str and 0 < len(id) < short_id and id.isprintable()):

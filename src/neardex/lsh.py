@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from neardex import sorting
 from neardex.jit import U32, U64, kernel
 
 u: Any = np.uint64
@@ -71,23 +72,14 @@ def band_postings(signatures: U32, banding: Banding, blank: U32) -> U64:
 
 
 def in_order(postings: U64) -> U64:
-    """Sort postings in place, and leave out those of blank texts."""
-    flat = postings.ravel()
-    flat.sort()
+    """The postings sorted, without those of blank texts."""
+    flat = sorting.in_order(postings.ravel())
     if len(flat) and flat[-1] == NO_POSTING:
         return flat[: flat.searchsorted(NO_POSTING)]
     return flat
 
 
-def distinct(values: U64) -> U64:
-    """Sort `values` in place and drop repeats. Several times faster than `np.unique`."""
-    if len(values) < 2:
-        return values
-    values.sort()
-    fresh = np.empty(len(values), np.bool_)
-    fresh[0] = True
-    np.not_equal(values[1:], values[:-1], out=fresh[1:])
-    return values[fresh]
+distinct = sorting.distinct
 
 
 @kernel("uint32[][]", "int64", "uint32[]", "uint64[][]!")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -14,13 +15,14 @@ from neardex.results import Metadata
 EMPTY = "{}"
 _to_json = msgspec.json.Encoder().encode
 _from_json = msgspec.json.Decoder(dict).decode
-_SCALARS = {str, int, bool, type(None)}
+_MAPPINGS, _SEQUENCES = (dict, Mapping), (list, tuple)
+_CONTAINERS = (dict, list, tuple, Mapping)
 
 
 def encode(metadata: object) -> str:
-    if metadata is None:
+    if metadata is None or (type(metadata) is dict and not metadata):
         return EMPTY
-    if not isinstance(metadata, dict | Mapping):
+    if not isinstance(metadata, _MAPPINGS):
         raise checks.wrong_type("Metadata", "a dict", metadata)
     try:
         encoded = _to_json(plain(metadata, "Metadata"))
@@ -57,23 +59,32 @@ def plain(value: object, name: str) -> object:
 
 
 def _plain(value: object, name: str, depth: int, room: list[int]) -> object:
-    if isinstance(value, dict | list | tuple | Mapping):
-        room[0] -= len(value) + 1  # Counted as we go: a list may hold one list a million times.
-        if room[0] < 0:
-            raise _too_large(name)
+    """`room` is counted down as we go: a list may hold one list, or string, a million times."""
+    if isinstance(value, _CONTAINERS):
         if depth > MAX_METADATA_DEPTH:
             raise LimitError(f"{name} is nested past the limit of {MAX_METADATA_DEPTH} levels.")
-        if isinstance(value, list | tuple):
-            return [_plain(item, name, depth + 1, room) for item in value]
-        result = {}
-        for key, item in value.items():
-            if type(key) is not str:
-                if not isinstance(key, str):
-                    raise checks.wrong_type(f"{name} keys", "str", key)
-                key = str.__str__(key)
-            result[key] = item if type(item) in _SCALARS else _plain(item, name, depth + 1, room)
+        result: Any
+        if isinstance(value, _SEQUENCES):
+            room[0] -= len(value) + 1
+            result = room[0] >= 0 and [_plain(item, name, depth + 1, room) for item in value]
+        else:
+            result, size = {}, 1
+            for key, item in value.items():
+                if type(key) is not str:
+                    if not isinstance(key, str):
+                        raise checks.wrong_type(f"{name} keys", "str", key)
+                    key = str.__str__(key)
+                if type(item) is str:
+                    size += len(item)
+                elif type(item) is not int:
+                    item = _plain(item, name, depth + 1, room)
+                result[key] = item
+                size += len(key) + 1
+            room[0] -= size
+        if room[0] < 0:
+            raise _too_large(name)
         return result
-    if isinstance(value, np.generic):
+    if isinstance(value, np.number | np.bool_):
         value = value.item()
     if value is None or isinstance(value, bool):
         return value

@@ -99,7 +99,7 @@ def _roll(values: U64, start: Any, end: Any, k: Any, ignored: U64, kept: Any) ->
         oldest_weight *= STEP
     for i in range(start + k - ONE, end):
         state = state * STEP + values[i]
-        hashed = _mix(state)
+        hashed = (state ^ (state >> u(32))) * STEP
         state -= oldest_weight * values[i + ONE - k]
         low, high = ZERO, u(len(ignored))
         while low < high:
@@ -138,8 +138,11 @@ def _sign(
                 x2 = w((values[min(i + u(2), last - ONE)] * mixer) >> u(32))
                 x3 = w((values[min(i + u(3), last - ONE)] * mixer) >> u(32))
                 for j in range(low, high):
-                    y0, y1 = w(a[j] * x0 + b[j]), w(a[j] * x1 + b[j])
-                    y2, y3 = w(a[j] * x2 + b[j]), w(a[j] * x3 + b[j])
-                    signature[j] = min(signature[j], min(min(y0, y1), min(y2, y3)))
+                    # Each value is reached from the one before, by a multiply-add in place.
+                    y0 = w(b[j] + a[j] * x0)
+                    y1 = w(y0 + a[j] * w(x1 - x0))
+                    y2 = w(y1 + a[j] * w(x2 - x1))
+                    y3 = w(y2 + a[j] * w(x3 - x2))
+                    signature[j] = min(min(min(min(signature[j], y0), y1), y2), y3)
                 i += u(4)
         start, first = end, last

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from neardex import lsh, minhash
+from neardex import lsh, minhash, sorting
 from neardex.jit import U32, U64
 from neardex.settings import Settings
 from neardex.text import texts
@@ -61,7 +61,8 @@ class Sketcher:
         if not self._templates:
             return nothing
         tokens = self.tokenizer.hashes(texts.pack(self._templates))
-        return lsh.distinct(minhash.shingle_sets(tokens, self.settings.k, False, nothing).values)
+        shingles = minhash.shingle_sets(tokens, self.settings.k, False, nothing)
+        return sorting.distinct(shingles.values)
 
     def sign(self, encoded: Sequence[bytes]) -> Sketches:
         """Signatures alone, which is all that a query needs."""

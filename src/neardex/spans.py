@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neardex import lsh, winnowing
+from neardex import sorting, winnowing
 from neardex.jit import I64
 from neardex.results import Span
 from neardex.text.tokenizer import Ragged
@@ -26,7 +26,15 @@ def in_text(text: Located, starts: I64, ends: I64) -> list[Span]:
 def shared(text: Located, other: Located, run: int) -> Cover:
     """Exactly the parts of `text` that lie in a run it shares with `other`."""
     starts, _, lengths = winnowing.shared_runs(text.units, other.units, run).T
-    return _covers(text, np.zeros_like(starts), starts, starts + lengths).get(0, Cover(0.0, []))
+    ends = starts + lengths
+    if len(starts) and (text.units & winnowing.WEIGHT_MASK).any():
+        # Where units differ in length, the end of a run may lie in no shingle that reads forwards.
+        backwards = winnowing.shared_runs(text.units[::-1].copy(), other.units[::-1].copy(), run)
+        ends = np.append(ends, len(text.units) - backwards[:, 0])
+        starts = np.append(starts, len(text.units) - backwards[:, 0] - backwards[:, 2])
+        order = np.argsort(starts)
+        starts, ends = starts[order], np.maximum.accumulate(ends[order])
+    return _covers(text, np.zeros_like(starts), starts, ends).get(0, Cover(0.0, []))
 
 
 def under_fingerprints(text: Located, shingles: Shingles, documents: Ragged) -> dict[int, Cover]:
@@ -36,7 +44,7 @@ def under_fingerprints(text: Located, shingles: Shingles, documents: Ragged) -> 
     lows = hashes.searchsorted(documents.values)
     hits = np.flatnonzero(hashes.take(lows, mode="clip") == documents.values)
     owners = documents.bounds.searchsorted(hits, "right") - 1
-    found = lsh.distinct((owners << 32 | lows[hits]).view(np.uint64)).view(np.int64)
+    found = sorting.distinct((owners << 32 | lows[hits]).view(np.uint64)).view(np.int64)
     owners, lows = found >> 32, found & 0xFFFFFFFF
 
     # The text may hold a shingle several times, and each of them is covered.

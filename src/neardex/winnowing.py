@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neardex import lsh
+from neardex import lsh, sorting
 from neardex.jit import I64, U64, helper, kernel
 from neardex.text import texts
 from neardex.text.tokenizer import Ragged, Tokenizer
@@ -53,7 +53,7 @@ class Winnower:
         self._ignored = np.empty(0, np.uint64)
         if templates:
             hashes, lengths = shingles(tokenizer.units(texts.pack(templates)), self.span)
-            self._ignored = lsh.distinct(hashes[lengths > 0])
+            self._ignored = sorting.distinct(hashes[lengths > 0])
 
     def fingerprints(self, packed: texts.Packed) -> Ragged:
         units = self._without_templates(self._tokenizer.units(packed))
@@ -88,7 +88,7 @@ def shingles(units: Ragged, span: int) -> Shingles:
 def postings(fingerprints: Ragged, offsets: U64) -> U64:
     """Each text's fingerprints as postings: sorted, and once each."""
     keys = fingerprints.values & lsh.KEY_MASK
-    return lsh.distinct(keys | np.repeat(offsets, np.diff(fingerprints.bounds)))
+    return sorting.distinct(keys | np.repeat(offsets, np.diff(fingerprints.bounds)))
 
 
 def shared_runs(a: U64, b: U64, run: int) -> I64:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from neardex import checks, intake, metadata
+from neardex import checks, intake, metadata, pipeline
 from neardex.errors import DuplicateIdError, NeardexError, say_committed
 from neardex.intake import Batch, OnError
 from neardex.pipeline import Signed
@@ -82,7 +82,7 @@ class Refusals:
 def add(store: Store, signed: Signed, replace: bool, refusals: Refusals) -> Counter[Outcome]:
     """Store one batch, with the same result as its documents one by one."""
     batch = signed.batch
-    digests = intake.digests(batch.texts)
+    digests = signed.digests()
     with store.writing() as snapshot:
         held = held_under(snapshot, batch.ids)
         outcomes, chosen, outdated = _plan(batch, digests, held, replace, refusals)
@@ -151,10 +151,14 @@ class Tally:
 def add_stream(
     store: Store, groups: Iterator[Signed], replace: bool, on_error: OnError | None
 ) -> Counts:
+    def add_group(signed: Signed) -> tuple[Counter[Outcome], Refusals]:
+        refusals = Refusals(signed.batch, on_error)
+        return add(store, signed, replace, refusals), refusals
+
     tally = Tally(store)
-    with tally.reporting():
-        for signed in groups:
-            refusals = Refusals(signed.batch, on_error)
-            tally.outcomes += add(store, signed, replace, refusals)
+    results = pipeline.stored(groups, add_group, store)
+    with tally.reporting(), contextlib.closing(results):
+        for outcomes, refusals in results:
+            tally.outcomes += outcomes
             refusals.report()
     return tally.counts

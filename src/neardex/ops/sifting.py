@@ -1,12 +1,13 @@
 """Storing only the documents that are like none before them."""
 
 import bisect
+import contextlib
 import operator
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 import numpy as np
 
-from neardex import intake
+from neardex import pipeline
 from neardex.intake import Batch, OnError
 from neardex.ops import adding
 from neardex.ops.adding import Held, Refusals, Tally
@@ -43,22 +44,24 @@ class Sifter:
 
     def stream(self, groups: Iterator[Signed], on_error: OnError | None) -> Iterator[Verdict]:
         tally = Tally(self._store)
-        with tally.reporting():
-            for signed in groups:
-                refusals = Refusals(signed.batch, on_error)
-                verdicts = self.sift(signed, refusals)
+        with tally.reporting(), contextlib.closing(self.results(groups, on_error)) as results:
+            for verdicts, refusals in results:
                 tally.outcomes.update(map(operator.attrgetter("outcome"), verdicts))
                 yield from verdicts
                 refusals.report()
 
-    def verdicts(self, groups: Iterator[Signed]) -> Iterator[Verdict]:
-        """For a scratch index, where ids cannot clash and what is committed is of no interest."""
-        for signed in groups:
-            yield from self.sift(signed, Refusals(signed.batch, None))
+    def results(
+        self, groups: Iterator[Signed], on_error: OnError | None
+    ) -> Generator[tuple[list[Verdict], Refusals], None, None]:
+        def sift_group(signed: Signed) -> tuple[list[Verdict], Refusals]:
+            refusals = Refusals(signed.batch, on_error)
+            return self.sift(signed, refusals), refusals
+
+        return pipeline.stored(groups, sift_group, self._store)
 
     def sift(self, signed: Signed, refusals: Refusals) -> list[Verdict]:
         batch = signed.batch
-        digests = intake.digests(batch.texts)
+        digests = signed.digests()
         with self._store.writing() as snapshot:
             sketches = signed.under(snapshot.sketcher, Sketcher.sketch)
             queries = Queries(sketches.signatures, batch.texts)
@@ -149,7 +152,7 @@ def with_unique_ids(groups: Iterator[Signed]) -> Iterator[Signed]:
         yield signed
 
 
-def with_given_ids(verdicts: Iterator[Verdict]) -> Iterator[Verdict]:
+def with_given_ids(verdicts: list[Verdict]) -> Iterator[Verdict]:
     for position, id, outcome, match in verdicts:
         given = match and match._replace(id=match.id[_LABEL_WIDTH:])
         yield Verdict(position, id[_LABEL_WIDTH:], outcome, given)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neardex import lsh
+from neardex import lsh, sorting
 from neardex.jit import I64
 from neardex.results import Pair
 from neardex.search.criteria import Criteria
@@ -80,7 +80,7 @@ def _in_shared_buckets(snapshot: Snapshot) -> I64:
                 for run, base in runs
             ]
         )
-        entries.sort()
+        entries = sorting.in_order(entries)
         twins = np.flatnonzero((entries[1:] ^ entries[:-1]) >> width == 0)
         mask = (np.uint64(1) << width) - np.uint64(1)
         shared[entries[twins] & mask] = shared[entries[twins + 1] & mask] = True

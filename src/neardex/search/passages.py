@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neardex import checks, lsh, metadata, spans, winnowing
+from neardex import checks, lsh, metadata, sorting, spans, winnowing
 from neardex.errors import SettingsError
 from neardex.intake import Batch
 from neardex.results import PassageMatch, PassageMatches
@@ -94,7 +94,7 @@ def _candidates(
     snapshot: Snapshot, shingles: winnowing.Shingles, most: int | None
 ) -> tuple[list[int], bool]:
     """The numbers of the documents that may hold one of the shingles, and whether any were cut."""
-    keys = lsh.distinct(shingles.hashes[shingles.lengths > 0] & lsh.KEY_MASK)
+    keys = sorting.distinct(shingles.hashes[shingles.lengths > 0] & lsh.KEY_MASK)
     numbers: set[int] = set()
     capped = False
     for start in range(0, len(keys), _KEYS_AT_ONCE):

@@ -37,7 +37,7 @@ def by_id(snapshot: Snapshot, id: str, criteria: Criteria) -> list[Match]:
 def by_texts(store: Store, groups: Iterator[Signed], criteria: Criteria) -> Iterator[list[Match]]:
     for signed in groups:
         texts = signed.batch.texts
-        digests, done, step = intake.digests(texts), 0, len(texts)
+        digests, done, step = signed.digests(), 0, len(texts)
         while done < len(texts):
             with store.reading() as snapshot:
                 signatures = signed.under(snapshot.sketcher, Sketcher.sign).signatures

@@ -74,14 +74,16 @@ def _find(snapshot: Snapshot, queries: Queries, criteria: Criteria) -> list[list
         if passes:
             rejected = [row for row in set(scored[:, 1].tolist()) if not passes(fields[row])]
             scored = scored[~np.isin(scored[:, 1], rejected)] if rejected else scored
+        listed: Iterator[tuple[int, int, float]]
         if shingles is None:
-            listed = [(query, row, agreeing / size) for query, row, agreeing in scored.tolist()]
+            which, where, agreeing = scored.T.tolist()
+            listed = zip(which, where, [each / size for each in agreeing], strict=True)
         else:
-            listed = list(_exactly(snapshot, numbers, shingles, scored, bar.threshold))
+            listed = _exactly(snapshot, numbers, shingles, scored, bar.threshold)
         for query, row, score in listed:
             if numbers[row] != queries.left_out:
                 results[query].append((-score, ids[row], numbers[row], digests[row], fields[row]))
-        held += len(listed)
+        held += len(scored)
         if limit is not None and held > 2 * limit * count + 1024:
             _trim(results, limit, None if criteria.exact else needed, size)
             held = sum(map(len, results))

@@ -54,6 +54,8 @@ def resolve(
     if not isinstance(place, str | os.PathLike):
         raise checks.wrong_type("The location", "a path, a URL or an Engine", place)
     path = os.path.expanduser(os.fsdecode(place))
+    if re.match(r"postgres(ql)?(\+\w+)?:", path):
+        raise _unreadable_url()  # As a path, its password would be repeated in every message.
     if not path or "\0" in path:
         raise InvalidValueError(f'{path!r} is not a path. For an index in memory use "{MEMORY}".')
     return SQLite(path, timeout, read_only, journal), prefix
@@ -66,8 +68,12 @@ def _parse(text: str) -> sa.URL:
         url = None
     # A stray @ means that part of a password was read as the host, so the URL is not repeated.
     if url is None or (url.host and "@" in f"{url.host}{url.database}"):
-        raise InvalidValueError(
-            "The URL cannot be read. Its form is postgresql://USER:PASSWORD@HOST:PORT/DATABASE,"
-            " with any @ or / in the password written as %40 or %2F."
-        )
+        raise _unreadable_url()
     return url
+
+
+def _unreadable_url() -> InvalidValueError:
+    return InvalidValueError(
+        "The URL cannot be read. Its form is postgresql://USER:PASSWORD@HOST:PORT/DATABASE,"
+        " with any @ or / in the password written as %40 or %2F."
+    )

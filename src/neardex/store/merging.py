@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from neardex import sorting
 from neardex.lsh import OFFSET_BITS, OFFSET_MASK
 from neardex.store import segments
 from neardex.store.segments import KEYS, Segment
@@ -104,9 +105,7 @@ def _step(session: Session, output: Segment, inputs: Sequence[Segment], budget: 
         else:
             segments.discard_below(session, segment, high)
             segments.save(session, segment)
-    merged = np.concatenate(parts)
-    merged.sort()
-    segments.append(session, output, merged, high)
+    segments.append(session, output, sorting.in_order(np.concatenate(parts)), high)
     if high == KEYS and not output.postings:
         segments.drop(session, output)
     return moved

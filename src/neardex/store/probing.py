@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from neardex import lsh
+from neardex import sorting
 from neardex.jit import I64, U64, kernel
 from neardex.store import segments
 from neardex.store.segments import KEYS, Kind
@@ -41,7 +41,7 @@ def probe(snapshot: Snapshot, kind: Kind, keys: U64, queries: int, left: I64 = N
             hits = np.concatenate((hits[:count], np.empty(2 * total - count, np.uint64)))
             left[:], latest[:] = before, 0
         count = total
-    return lsh.distinct(hits[:count])
+    return sorting.distinct(hits[:count])
 
 
 def _runs(snapshot: Snapshot, kind: Kind, keys: U64) -> Iterator[tuple[U64, int, U64]]:
@@ -57,7 +57,7 @@ def _runs(snapshot: Snapshot, kind: Kind, keys: U64) -> Iterator[tuple[U64, int,
             yield postings, segment.first, wanted
             continue
         homes = segment.blocks_holding(wanted)
-        blocks = lsh.distinct(homes.copy())
+        blocks = sorting.distinct(homes.copy())
         for start in range(0, len(blocks), segments.BLOCKS_PER_READ):
             rows = blocks[start : start + segments.BLOCKS_PER_READ]
             part = wanted[homes.searchsorted(rows[0]) : homes.searchsorted(rows[-1], "right")]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neardex import lsh, winnowing
+from neardex import lsh, sorting, winnowing
 from neardex.jit import U32, U64
 from neardex.sketcher import Sketcher, Sketches
 from neardex.store import blobs, documents, migrate, segments, state
@@ -89,7 +89,7 @@ class Snapshot(Session):
             for rows in self.scan(known.stop, stop):
                 runs.append(self.postings(kind, rows.numbers, self.sketches(rows, kind), first))
                 while len(runs) > 1 and 4 * len(runs[-1]) > len(runs[-2]):
-                    runs[-2:] = [np.sort(np.concatenate(runs[-2:]))]
+                    runs[-2:] = [sorting.in_order(np.concatenate(runs[-2:]))]
             known = Pending(layout, stop, tuple(runs))
             self.pending = self.pending | {kind: known}
         return known.runs

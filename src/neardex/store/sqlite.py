@@ -248,6 +248,11 @@ class SQLite(Database):
             if os.path.isdir(self.file or ""):
                 return errors.NotAnIndexError(f"{name} is a folder. An index is one file.")
             cause = "check its permissions" if os.path.isdir(folder) else "its folder is missing"
+            if self._log_size() and not os.access(folder, os.W_OK):
+                cause = (
+                    "its last commits are in its -wal file, which cannot be read in a read-only"
+                    " folder. Open it once where it can be written, or use a backup"
+                )
             return errors.StorageError(f"{name} cannot be opened: {cause}.")
         if code in (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_PROTOCOL) or (
             isinstance(error, sqlite3.ProgrammingError)

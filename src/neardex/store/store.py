@@ -94,6 +94,11 @@ class Store:
     def in_transaction(self) -> bool:
         return self._current.snapshot is not None
 
+    @property
+    def may_write_aside(self) -> bool:
+        """Whether another thread can write for this one. An application's engine may forbid it."""
+        return not self.in_transaction and not self.database.borrowed
+
     def reading(self, bare: bool = False) -> contextlib.AbstractContextManager[Snapshot]:
         """A consistent view. Inside this thread's transaction, it is that transaction.
 

@@ -53,8 +53,8 @@ def pair_slot(first: Any, second: Any) -> Any:
 
 
 @helper
-def _absorb(state: Any, character: Any) -> Any:
-    return state * STEP + (u(character) | ~CODE_POINT)
+def _absorb(state: Any, character: Any, step: Any) -> Any:
+    return state * step + (u(character) | ~CODE_POINT)
 
 
 @helper
@@ -74,13 +74,15 @@ def _decompose(
     wide = False
     while at < end:
         point = u(data[at])
-        at += ONE
         if point < u(0x80) and not given:
-            chars[n] = table[point]
-            origins[n] = origin
-            n += ONE
-            origin += ONE
+            to_chars, to_origin = n - at, origin - at
+            while at < end and data[at] < 0x80:
+                chars[at + to_chars] = table[data[at]]
+                origins[at + to_chars] = at + to_origin
+                at += ONE
+            n, origin = at + to_chars, at + to_origin
             continue
+        at += ONE
         if n + (end - at) >= room:
             return u(len(chars)), False
         if point == TOKEN_LIST:
@@ -165,18 +167,18 @@ def _compose(chars: U32, origins: U32, n: Any, table: U32, stop_symbols: U8) -> 
 def _split(chars: U32, n: Any, ends: U32, hashes: U64) -> Any:
     """Find and hash the units (words and lone characters), with no branch to mispredict."""
     chars[n] = ZERO
-    count = state = ZERO
+    count = state = continues = ZERO
     character = u(chars[0])
+    in_word = u(character >> CLASS_SHIFT == WORD)
     for i in range(ONE, n + ONE):
         following = u(chars[i])
-        state = _absorb(state, character)
+        state = _absorb(state, character, STEP * continues)
         hashes[count] = state
         ends[count] = i
-        kind = character >> CLASS_SHIFT
-        continues = (kind == WORD) & (following >> CLASS_SHIFT == WORD)
-        count += (kind >> TWO) - u(continues)
-        state = state if continues else ZERO
-        character = following
+        next_in_word = u(following >> CLASS_SHIFT == WORD)
+        continues = in_word & next_in_word
+        count += (character >> u(31)) - continues
+        character, in_word = following, next_in_word
     return count
 
 
@@ -235,7 +237,7 @@ def _overlap(chars: U32, starts: U32, ends: U32, hashes: U64, count: Any) -> Any
         for first in range(start, end - width + ONE):
             state = ZERO
             for j in range(first, first + width):
-                state = _absorb(state, chars[j])
+                state = _absorb(state, chars[j], STEP)
             starts[kept], ends[kept], hashes[kept] = first, first + width, state
             kept += ONE
     return kept
@@ -253,7 +255,7 @@ def _spell_out(chars: U32, starts: U32, ends: U32, hashes: U64, count: Any) -> A
             chars[kept] = chars[j]
             kept += ONE
     for i in range(kept):
-        starts[i], ends[i], hashes[i] = i, i + ONE, _absorb(ZERO, chars[i])
+        starts[i], ends[i], hashes[i] = i, i + ONE, _absorb(ZERO, chars[i], STEP)
     return kept
 
 

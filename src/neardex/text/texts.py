@@ -19,7 +19,8 @@ _TOKEN_LIST = b"\xff"
 def encode(text: Text) -> bytes:
     """UTF-8 for a text. A list of tokens starts with, and ends each token with, the byte 0xFF."""
     if isinstance(text, str):
-        _check_size(len(text))
+        if len(text) > MAX_TEXT_BYTES:
+            raise _too_long()
         # Lone surrogates come out of real JSON, and are no reason to lose a document.
         encoded = text.encode("utf-8", "surrogatepass")
     elif isinstance(text, bytes | bytearray | memoryview | Mapping) or not isinstance(
@@ -31,7 +32,8 @@ def encode(text: Text) -> bytes:
     else:
         tokens = list(text)
         try:
-            _check_size(sum(map(str.__len__, tokens)))
+            if sum(map(str.__len__, tokens)) > MAX_TEXT_BYTES:
+                raise _too_long()
         except TypeError:
             wrong = next(token for token in tokens if not isinstance(token, str))
             raise InvalidTypeError(f"A token must be a str, not {type(wrong).__name__}.") from None
@@ -39,13 +41,13 @@ def encode(text: Text) -> bytes:
             tokens.sort()  # A set's own order differs from one process to the next.
         parts = [token.encode("utf-8", "surrogatepass") for token in tokens]
         encoded = _TOKEN_LIST.join([b"", *parts, b""])
-    _check_size(len(encoded))
+    if len(encoded) > MAX_TEXT_BYTES:
+        raise _too_long()
     return encoded
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_TEXT_BYTES:
-        raise LimitError(f"The text is over the limit of {MAX_TEXT_BYTES >> 20} MiB.")
+def _too_long() -> LimitError:
+    return LimitError(f"The text is over the limit of {MAX_TEXT_BYTES >> 20} MiB.")
 
 
 def is_token_list(encoded: bytes) -> bool:

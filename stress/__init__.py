@@ -1,0 +1,1 @@
+"""Long trials of crashes, contention and damage. The tests run short ones."""

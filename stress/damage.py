@@ -1,0 +1,77 @@
+"""Copies of an index with random bytes changed."""
+
+import contextlib
+import random
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from neardex import Index, NeardexError
+from stress.processes import finish, forking, start, warm_up
+from tests.writing import families
+
+DOCUMENTS = [(id, body, {"n": n}) for n, (id, body) in enumerate(families(110, 3))]
+OUTCOMES = ["answered correctly", "gave an error", "failed check"]
+
+
+def answers(index: Index) -> list[object]:
+    bodies = [body for _, body, _ in DOCUMENTS]
+    return [
+        list(index.query_many(bodies)),
+        list(index.query_many(bodies[:5], threshold=0.2, exact=True, where={"n": {"gt": 9}})),
+        list(index.find_passages_many(bodies[::20])),
+        list(index.pairs()),
+        list(index.documents()),
+        [id in index for id, _, _ in DOCUMENTS],
+        (len(index), index.settings),
+    ]
+
+
+def examine(path: Path, expected: list[object], outcome: Any) -> None:
+    """Any exception but ours ends the process with an error."""
+    outcome.value = OUTCOMES.index("gave an error")
+    with contextlib.suppress(NeardexError), Index(path, timeout=1) as index:
+        sound = index.check().ok
+        if not sound:
+            outcome.value = OUTCOMES.index("failed check")
+        with contextlib.suppress(NeardexError):
+            correct = answers(index) == expected
+            assert correct or not sound, "a wrong answer from an index that passes check"
+            if sound:
+                outcome.value = OUTCOMES.index("answered correctly")
+        for write in (
+            lambda: index.add_many((f"new {id}", body) for id, body, _ in DOCUMENTS),
+            lambda: index.remove_many(id for id, _, _ in DOCUMENTS[:250]),
+            lambda: index.check(repair=True),
+            index.compact,
+        ):
+            with contextlib.suppress(NeardexError):
+                write()
+
+
+def run(folder: Path, copies: int, seed: int = 0) -> Counter[str]:
+    warm_up()
+    original = folder / "original.db"
+    with Index(original, store_text=True, passages=True) as index:
+        index.add_many((f"gone {id}", body * 9) for id, body, _ in DOCUMENTS[:40])
+        index.add_many(DOCUMENTS[:300])
+        index.compact()
+        index.remove_many(f"gone {id}" for id, _, _ in DOCUMENTS[:40])
+        index.add_many(DOCUMENTS[300:])
+        expected = answers(index)
+    data, rng, outcomes = original.read_bytes(), random.Random(seed), Counter[str]()
+    for copy in range(copies):
+        damaged = bytearray(data)
+        for _ in range(rng.choice([1, 1, 2, 8])):
+            # The ends of a page, and the first pages, hold the structure, so they are hit more.
+            page = rng.randrange(rng.choice([14, len(data) // 8192])) * 8192
+            place = rng.choice([rng.randrange(120), rng.randrange(8000, 8192), rng.randrange(8192)])
+            damaged[page + place] ^= rng.choice([1 << rng.randrange(8), rng.randrange(1, 256)])
+        for leftover in folder.glob("copy.db*"):
+            leftover.unlink()
+        (folder / "copy.db").write_bytes(damaged)
+        outcome = forking.RawValue("i")
+        code = finish(start(examine, folder / "copy.db", expected, outcome), 30)
+        assert code == 0, f"copy {copy} of seed {seed} ended with {code}"
+        outcomes[OUTCOMES[outcome.value]] += 1
+    return outcomes

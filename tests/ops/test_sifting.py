@@ -1,0 +1,78 @@
+import random
+
+import pytest
+from writing import edited, families, text, words
+
+import neardex
+from neardex import FLUSH, DuplicateIdError, Index
+
+
+def test_add_if_new_stores_only_what_is_new(index):
+    assert index.add_if_new("a", text(1), {"n": 1}) is None
+    assert index.add_if_new("b", edited(text(1), 1)).id == "a"
+    assert index.add_if_new("a", text(1)) == ("a", 1.0, {"n": 1}, True)
+    assert (index.add_if_new("blank", ""), index.add_if_new("blank", "").id) == (None, "blank")
+    with pytest.raises(DuplicateIdError):
+        index.add_if_new("a", text(2))
+    assert list(index) == ["a", "blank"]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"exact": True}, {"threshold": 0.4}, {"where": {"n": 1}}], ids=str
+)
+def test_a_batch_gives_the_same_result_as_one_by_one(open_index, monkeypatch, options):
+    monkeypatch.setattr("neardex.intake.BATCH_ITEMS", 8)
+    documents = [(id, body, {"n": len(body) % 2}) for id, body in families(12, 12, most_changes=7)]
+    documents += [*documents[::5], ("blank", ""), ("blank", "")]
+    random.Random(0).shuffle(documents)
+    single, bulk = open_index(":memory:", store_text=True), open_index(store_text=True)
+    expected = [single.add_if_new(*document, **options) for document in documents]
+    assert bulk.add_many_if_new(documents, **options) == expected
+    assert list(bulk) == list(single)
+    assert 12 <= len(bulk) < 144
+
+
+def test_a_clashing_id_ends_a_batch_with_all_before_it_committed(index):
+    batch = [("a", text(1)), ("b", text(1)), ("a", text(2)), ("c", text(3))]
+    with pytest.raises(DuplicateIdError, match=r"Item 3: .* 1 document was committed"):
+        index.add_many_if_new(batch)
+    errors = []
+    verdicts = list(index.dedup(batch, on_error=errors.append))
+    assert [verdict[:3] for verdict in verdicts] == [
+        (0, "a", "unchanged"), (1, "b", "dropped"), (3, "c", "added")
+    ]  # fmt: skip
+    assert [error.position for error in errors] == [2]
+
+
+def test_a_record_is_dropped_only_for_its_likeness_to_one_that_is_kept():
+    items = words(1, 128)
+    chain = [("A", items[:100]), ("B", items[14:114]), ("C", items[28:])]
+    verdicts = list(neardex.dedup(chain, k=1, exact=True))
+    assert [verdict.kept for verdict in verdicts] == [True, False, True]
+    assert verdicts[1].match[:2] == ("A", 86 / 114)
+
+
+@pytest.mark.parametrize("count", [0, 1, 3])
+def test_unrelated_documents_are_all_kept_even_under_one_id(count):
+    verdicts = neardex.dedup(("same id", text(i)) for i in range(count))
+    assert [(verdict.id, verdict.kept) for verdict in verdicts] == [("same id", True)] * count
+
+
+@pytest.mark.parametrize("stopped_after", [0, 70, 10_000])
+def test_a_rerun_gives_the_same_output(index, stopped_after):
+    documents = families(15, 10, most_changes=7)
+    documents += [*documents[:5], FLUSH, *documents[:10]]
+
+    def output(verdicts):
+        return [(each.id, each.kept, None if each.kept else each.match) for each in verdicts]
+
+    clean = output(neardex.dedup(documents))
+    list(index.dedup(documents[:stopped_after]))
+    assert output(index.dedup(documents)) == clean
+    assert [id for id, kept, _ in clean if kept] == list(index)
+
+
+def test_thousands_of_copies_leave_one():
+    body = text(1, 20)
+    with Index(":memory:") as index:
+        assert sum(each.kept for each in index.dedup((str(i), body) for i in range(30_000))) == 1

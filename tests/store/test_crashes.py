@@ -1,0 +1,120 @@
+import os
+import random
+import resource
+import signal
+import threading
+import time
+
+import pytest
+from writing import text
+
+from neardex import DiskFullError, Index, StorageError
+from stress import contention, damage, kills
+from stress.processes import finish, start, warm_up
+
+
+def test_no_acknowledged_document_is_lost_to_a_kill(tmp_path):
+    assert kills.run(tmp_path, 8).total() == 8
+
+
+def test_writers_and_readers_that_start_at_one_instant(location):
+    assert min(contention.run(location, seconds=1)["documents by each writer"]) > 0
+
+
+def test_random_damage_never_passes_for_a_right_answer(tmp_path):
+    assert damage.run(tmp_path, 15)["failed check"] > 0
+
+
+def test_processes_that_race_store_one_of_each_set_of_near_copies(location):
+    def race(me, begin):
+        contention.spin_until(begin)
+        with Index(location) as index:
+            for story in range(25):
+                id, body = f"{story} from {me}", f"{text(story)} via{me}"
+                if me % 2:
+                    index.add_if_new(id, body)
+                else:
+                    index.add_many_if_new([(id, body)])
+
+    warm_up()
+    begin = time.monotonic() + 0.4
+    assert [finish(each) for each in [start(race, me, begin) for me in range(8)]] == [0] * 8
+    with Index(location) as index:
+        assert sorted(int(id.split()[0]) for id in index) == list(range(25))
+
+
+def stream(count):
+    return ((str(i), f"story {i} of {i * i}") for i in range(count))
+
+
+def assert_whole_and_usable(index, committed, total):
+    """What was committed is there, nothing else is, and the handle and its caches are right."""
+    assert list(index) == list(map(str, range(committed)))
+    found = list(map(bool, index.query_many(body for _, body in stream(total))))
+    assert found == [True] * committed + [False] * (total - committed)
+    assert index.add_many(stream(total)) == (total - committed, committed, 0)
+    assert all(index.query_many(body for _, body in stream(total)))
+    assert index.check().ok
+
+
+def test_a_full_disk_in_mid_batch(tmp_path):
+    def fill():
+        with Index(tmp_path / "full.db") as index:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (5 * 2**20, resource.RLIM_INFINITY))
+            with pytest.raises(DiskFullError, match="disk is full") as caught:
+                index.add_many(stream(20_000))
+            assert 0 < caught.value.committed < 20_000
+
+            with pytest.raises(StorageError), index.transaction():
+                index.add("in the transaction", text(1))
+                index.add_many((f"t{id}", body) for id, body in stream(20_000))
+            resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+            assert_whole_and_usable(index, caught.value.committed, 20_000)
+
+    warm_up()
+    assert finish(start(fill)) == 0
+
+
+def test_a_transaction_that_the_database_gave_up_takes_no_more_writes(tmp_path):
+    with Index(tmp_path / "a.db") as index:
+        with index._store.connection() as session:
+            session.control("PRAGMA max_page_count = 60")
+        with pytest.raises(StorageError, match="rolled this whole transaction back"):
+            with index.transaction():
+                index.add("first", text(1))
+                with pytest.raises(DiskFullError):
+                    index.add_many(stream(5000))
+                index.add("second", text(2))
+        assert len(index) == 0
+
+
+def test_an_iterator_that_raises_in_mid_batch(index):
+    def failing():
+        yield from stream(9500)
+        raise OSError("the feed broke")
+
+    with pytest.raises(OSError, match="the feed broke") as caught:
+        index.add_many(failing())
+    assert caught.value.__notes__ == ["9,500 documents were committed before this."]
+    assert_whole_and_usable(index, 9500, 10_000)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_ctrl_c_in_mid_batch(tmp_path, threads):
+    def interrupted(seed):
+        def signalling():
+            for n, document in enumerate(stream(10**7)):
+                if n == 5000:
+                    delay = random.Random(seed).uniform(0, 0.05)
+                    threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)).start()
+                yield document
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with Index(tmp_path / f"{seed}.db", threads=threads) as index:
+            with pytest.raises(KeyboardInterrupt) as caught:
+                index.add_many(signalling())
+            assert caught.value.committed <= len(index)
+            assert_whole_and_usable(index, len(index), len(index) + 2000)
+
+    warm_up()
+    assert [finish(start(interrupted, seed)) for seed in range(3)] == [0] * 3

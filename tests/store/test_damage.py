@@ -1,0 +1,129 @@
+import contextlib
+import sqlite3
+
+import pytest
+from writing import families, text
+
+from neardex import DamagedIndexError, Index, NotAnIndexError, StorageError
+
+DOCUMENTS = families(150, 3)
+
+
+@pytest.fixture
+def path(tmp_path):
+    with Index(tmp_path / "a.db", store_text=True, passages=True) as index:
+        index.add_many(DOCUMENTS[:440])
+        index.compact()
+        index.remove(DOCUMENTS[0][0])
+        index.add_many(DOCUMENTS[440:])
+    return tmp_path / "a.db"
+
+
+def execute(path, script):
+    with contextlib.closing(sqlite3.connect(path)) as connection:
+        connection.executescript(script)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE neardex_blocks SET data = randomblob(1001)",
+        "UPDATE neardex_blocks SET data = 'text'",
+        "DELETE FROM neardex_blocks WHERE number % 7 = 0",
+        "DELETE FROM neardex_segments",
+        "UPDATE neardex_segments SET first = first + 1",
+        "UPDATE neardex_removals SET data = x'01000000'",
+        "DELETE FROM neardex_removals",
+        "UPDATE neardex_state SET flushed = 10000",
+        "DELETE FROM neardex_state",
+    ],
+)
+def test_check_finds_damaged_postings_and_rebuilds_them(path, damage):
+    with Index(path) as index:
+        expected = list(index.pairs()), index.find_passages(DOCUMENTS[5][1])
+    execute(path, damage)
+    with Index(path) as index:
+        assert not index.check()
+        report = index.check(repair=True)
+        assert (report.ok, report.documents, bool(report.repaired)) == (True, 449, True)
+        assert (list(index.pairs()), index.find_passages(DOCUMENTS[5][1])) == expected
+
+
+def test_damaged_postings_are_an_error_and_never_a_quiet_miss(path):
+    execute(path, "UPDATE neardex_blocks SET data = randomblob(length(data))")
+    with Index(path) as index, pytest.raises(DamagedIndexError, match="check --repair"):
+        index.query(DOCUMENTS[5][1])
+
+
+@pytest.mark.parametrize(
+    "change",
+    ["signature = x'00'", "signature = randomblob(512)", "metadata = '{'", "added_at = 'x'"],
+)
+def test_check_names_a_damaged_document_and_removing_it_mends_the_index(path, change):
+    id, body = DOCUMENTS[5]
+    execute(path, f"UPDATE neardex_documents SET {change} WHERE id = '{id}'")
+    with Index(path) as index:
+        with contextlib.suppress(DamagedIndexError):
+            index.query(body)
+        with pytest.raises(DamagedIndexError):
+            index.get(id)
+        assert [id in problem for problem in index.check(repair=True).problems] == [True]
+        index.remove(id)
+        assert index.check().ok
+
+
+@pytest.mark.parametrize("table", ["texts", "fingerprints"])
+def test_check_verifies_texts_and_fingerprints(path, table):
+    execute(path, f"UPDATE neardex_{table} SET data = x'41' WHERE number = 9")
+    with Index(path) as index:
+        assert table in index.check().problems[0]
+
+
+def truncate(size):
+    return lambda path: path.write_bytes(path.read_bytes()[:size])
+
+
+def replace_with(script):
+    return lambda path: (path.unlink(), execute(path, script))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "kind", "message"),
+    [
+        (truncate(8192 * 20), DamagedIndexError, "truncated"),
+        (truncate(-100), DamagedIndexError, "truncated"),
+        (truncate(50), StorageError, "truncated|not a neardex index"),
+        (lambda path: path.write_text("x"), StorageError, "not a neardex index"),
+        (lambda path: path.write_text('{"id": 1}\n' * 99), NotAnIndexError, "not a neardex index"),
+        (replace_with("CREATE TABLE users (name)"), NotAnIndexError, "another program's"),
+        (replace_with("PRAGMA application_id = 7"), NotAnIndexError, "another program's"),
+        (
+            lambda path: execute(path, "UPDATE neardex_version SET version_num = '9999'"),
+            NotAnIndexError,
+            "newer release",
+        ),
+    ],
+)
+@pytest.mark.parametrize("read_only", [False, True])
+def test_a_file_that_is_no_usable_index_is_left_untouched(path, spoil, kind, message, read_only):
+    spoil(path)
+    before = path.read_bytes()
+    with pytest.raises(kind, match=message):
+        Index(path, read_only=read_only)
+    assert (path.read_bytes() == before, list(path.parent.iterdir())) == (True, [path])
+
+
+def test_a_newer_hashing_scheme_is_refused(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("neardex.store.schema.SCHEME", 2)
+        with Index(tmp_path / "newer.db") as index:
+            index.add("a", text(1))
+    with pytest.raises(NotAnIndexError, match="newer release"):
+        Index(tmp_path / "newer.db")
+
+
+def test_a_folder_or_a_missing_folder_is_named(tmp_path):
+    with pytest.raises(NotAnIndexError, match="is a folder"):
+        Index(tmp_path)
+    with pytest.raises(StorageError, match="folder is missing"):
+        Index(tmp_path / "nowhere" / "a.db")
