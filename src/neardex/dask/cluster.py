@@ -14,6 +14,7 @@ from neardex.errors import InvalidValueError, MissingExtraError, NeardexError
 # Dask is optional, so it is imported on first use and its types cannot be named here.
 Client: TypeAlias = Any
 Future: TypeAlias = Any
+Delayed: TypeAlias = Any
 Bag: TypeAlias = Any
 
 PIECE = "split-shuffle"
@@ -100,7 +101,7 @@ def reporting(client: Client) -> Iterator[None]:
 def submit(client: Client, task: Callable[..., Any], *inputs: Any, **constants: Any) -> Future:
     """Run `task(*inputs, **constants)`. Dask searches the inputs for futures, and nothing else."""
     bound = functools.partial(task, **constants)
-    name = f"neardex-{task.__name__.strip('_')}"
+    name = f"neardex-{task.__name__.strip('_').replace('_', '-')}"
     return client.map(bound, *([each] for each in inputs), key=name, pure=False)[0]
 
 

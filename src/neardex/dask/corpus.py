@@ -10,14 +10,23 @@ from numpy.typing import NDArray
 
 from neardex import checks
 from neardex.dask import cluster
-from neardex.dask.cluster import Client, Future
+from neardex.dask.cluster import Delayed
 from neardex.errors import InvalidTypeError, InvalidValueError
 from neardex.intake import FLUSH
 
 Collection: TypeAlias = Any
 """A `dask.bag.Bag` or a `dask.dataframe.DataFrame`."""
 
-Marks = NDArray[np.bool_]
+
+class Marks(NamedTuple):
+    """A bit for each record of a partition."""
+
+    records: int
+    bits: bytes
+
+    @classmethod
+    def of(cls, flags: NDArray[np.bool_]) -> "Marks":
+        return cls(len(flags), np.packbits(flags).tobytes())
 
 
 class Columns(NamedTuple):
@@ -48,34 +57,32 @@ def is_collection(documents: object) -> bool:
 
 class Corpus:
     def __init__(self, documents: Collection, columns: Columns) -> None:
-        self._documents = documents
+        self._documents = self._source = documents
         self._columns: Columns | None = None
-        if isinstance(documents, cluster.load("dask.bag").Bag):
-            self._partitions = documents.to_delayed()
-        elif is_collection(documents) and getattr(documents, "ndim", 0) == 2:
-            self._columns = columns
-            self._partitions = columns.select(documents).to_delayed()
-        else:
+        if is_collection(documents) and getattr(documents, "ndim", 0) == 2:
+            self._columns, self._source = columns, columns.select(documents)
+        elif not isinstance(documents, cluster.load("dask.bag").Bag):
             raise InvalidTypeError(
                 f"documents must be a Dask bag or dataframe, not {type(documents).__name__}."
                 " Make one with dask.bag.from_sequence or dask.dataframe.from_pandas."
             )
 
-    def __len__(self) -> int:
-        return len(self._partitions)
-
-    def start(
-        self, client: Client, task: Callable[[Iterable[Any]], Any], part: slice = slice(None)
-    ) -> list[Future]:
-        """Run `task` on the documents of each of some partitions."""
+    def mapped(self, task: Callable[[Iterable[Any]], Any]) -> list[Delayed]:
+        """`task` of each partition's documents."""
         bound = functools.partial(_on_documents, task, self._columns)
-        call = cluster.load("dask").delayed(bound, name="neardex-sign", pure=False)
-        return list(client.compute([call(partition) for partition in self._partitions[part]]))
+        if self._columns is None:
+            # Dask then fuses reading and signing, so a partition's texts are never a result.
+            return list(self._source.map_partitions(bound).to_delayed())
+        return list(map(cluster.load("dask").delayed(bound), self._source.to_delayed()))
 
-    def marked(self, marks: Sequence[Future]) -> Collection:
+    def marked(self, marks: Sequence[Marks]) -> Collection:
         """The records whose mark is set, whole, in a collection of the same kind."""
-        take = cluster.load("dask").delayed(_take, pure=False)
-        parts = list(map(take, self._documents.to_delayed(), marks))
+        # The marks are part of the task. Were they an input, Dask might move the texts to them.
+        delayed = cluster.load("dask").delayed
+        parts = [
+            delayed(functools.partial(_take, marks=own), name="neardex-take")(partition)
+            for partition, own in zip(self._documents.to_delayed(), marks, strict=True)
+        ]
         if self._columns is None:
             return cluster.load("dask.bag").from_delayed(parts)
         frame = self._documents
@@ -114,9 +121,10 @@ def _rows(frame: Any, columns: Columns) -> Iterator[Any]:
 def _take(partition: Any, marks: Marks) -> Any:
     is_frame = hasattr(partition, "iloc")
     records = partition if is_frame else list(_items(partition))
-    if len(records) != len(marks):
+    if len(records) != marks.records:
         raise InvalidValueError(
-            f"A partition had {len(marks):,} records when it was deduplicated, and now has"
+            f"A partition had {marks.records:,} records when it was deduplicated, and now has"
             f" {len(records):,}. The input must not change until the kept records are written."
         )
-    return partition.iloc[marks] if is_frame else list(itertools.compress(records, marks))
+    flags = np.unpackbits(np.frombuffer(marks.bits, np.uint8), count=marks.records).view(np.bool_)
+    return partition.iloc[flags] if is_frame else list(itertools.compress(records, flags))

@@ -44,10 +44,11 @@ def dedup(
     with cluster.reporting(client):
         signed = shuffle.spread(client, corpus, plan, on_error)
         dropped = keeping.dropped(client, signed, plan)
-        marks = [
+        marking = [
             cluster.submit(client, _mark_kept, sheet, verdicts, offset=offset)
             for sheet, verdicts, offset in zip(signed.sheets, dropped, signed.offsets, strict=False)
         ]
+        marks = client.gather(marking)
     return Deduplicated(corpus.marked(marks), cluster.as_bag(dropped))
 
 
@@ -71,7 +72,7 @@ def dedup_stream(
 
 
 def _mark_kept(sheet: Sheet, dropped: list[Verdict], offset: int) -> Marks:
-    marks = np.zeros(sheet.intake.records, np.bool_)
-    marks[sheet.positions] = True
-    marks[[verdict.position - offset for verdict in dropped]] = False
-    return marks
+    kept = np.zeros(sheet.intake.records, np.bool_)
+    kept[sheet.positions] = True
+    kept[[verdict.position - offset for verdict in dropped]] = False
+    return Marks.of(kept)

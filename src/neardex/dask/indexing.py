@@ -18,8 +18,6 @@ from neardex.search import querying
 from neardex.search.where import Where
 from neardex.store.store import Store
 
-_TEXTS_NEEDED = not hasattr(Signed, "digests")
-
 
 def add(
     index: Index,
@@ -39,7 +37,7 @@ def add(
     store, replace = _store_of(index), checks.flag("replace", replace)
     store.require_writable()
     settings = index.settings
-    recipe = Recipe(settings, fingerprints=True, texts=settings.store_text or _TEXTS_NEEDED)
+    recipe = Recipe(settings, fingerprints=True, texts=settings.store_text)
     columns = Columns.of(id, text, metadata)
     groups = signing.signed(cluster.chosen(client), documents, columns, recipe, on_error)
     with contextlib.closing(groups):
@@ -61,7 +59,7 @@ def query(
 ) -> Iterator[tuple[str, list[Match]]]:
     """Each document's id, with what `index.query` returns for its text, in order."""
     store, criteria = _store_of(index), index._criteria(threshold, limit, where, exact)
-    recipe = Recipe(index.settings, texts=criteria.exact or _TEXTS_NEEDED)
+    recipe = Recipe(index.settings, texts=criteria.exact)
     columns = Columns.of(id, text, ())
     groups = signing.signed(cluster.chosen(client), documents, columns, recipe, on_error)
     ids: deque[str] = deque()

@@ -35,7 +35,7 @@ def pairs(
             cluster.submit(client, _compare, shard, plan=plan, starts=signed.starts)
             for shard in shuffle.shards(client, signed, plan)
         ]
-        received = cluster.exchange(client, found, len(corpus))
+        received = cluster.exchange(client, found, len(signed.sheets))
         return cluster.as_bag([cluster.submit(client, _merge, pieces) for pieces in received])
 
 

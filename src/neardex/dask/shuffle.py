@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neardex import checks, lsh
+from neardex import checks, lsh, sorting
 from neardex.dask import cluster, sheets
 from neardex.dask.cluster import Client, Future
 from neardex.dask.corpus import Corpus
@@ -75,7 +75,7 @@ def spread(client: Client, corpus: Corpus, plan: Plan, on_error: OnError | None)
     """Sign every partition, and report the bad records in order."""
     past_errors = on_error is not None
     sign = functools.partial(sheets.sign_records, recipe=plan.recipe, past_errors=past_errors)
-    signed = Spread(corpus.start(client, sign), [0], [0])
+    signed = Spread(client.compute(corpus.mapped(sign)), [0], [0])
     for future in [cluster.submit(client, _intake, sheet) for sheet in signed.sheets]:
         intake: Intake = future.result()
         if intake.documents > 2**lsh.OFFSET_BITS:
@@ -140,7 +140,7 @@ def _route(pieces: Sequence[U64], starts: Sequence[int], count: int) -> list[U64
     keys >>= _OFFSET_BITS
     keys.sort()
     # No key is as high as the one at the end, so every search lands on an entry.
-    shared = np.append(lsh.distinct(keys[1:][keys[1:] == keys[:-1]]), lsh.NO_POSTING)
+    shared = np.append(sorting.distinct(keys[1:][keys[1:] == keys[:-1]]), lsh.NO_POSTING)
     firsts = np.full(len(shared), starts[-1], np.uint64)
     routes = []
     for piece, start in zip(pieces, starts, strict=False):
@@ -150,14 +150,15 @@ def _route(pieces: Sequence[U64], starts: Sequence[int], count: int) -> list[U64
         buckets, places = buckets[colliding], piece[colliding] & lsh.OFFSET_MASK
         # Sheets come in order, so no later one can hold the first document of these buckets.
         np.minimum.at(firsts, buckets, places + np.uint64(start))
-        routes.append(lsh.distinct((firsts[buckets] % np.uint64(count)) << _OFFSET_BITS | places))
+        destinations = firsts[buckets] % np.uint64(count)
+        routes.append(sorting.distinct(destinations << _OFFSET_BITS | places))
     return routes
 
 
 def _pack(sheet: Sheet, routes: Sequence[U64], start: int, count: int) -> list[Shard]:
     """This sheet's part of each shard."""
     parcels = []
-    for route in _cut(lsh.distinct(np.concatenate(routes)), range(1, count)):
+    for route in _cut(sorting.distinct(np.concatenate(routes)), range(1, count)):
         places = (route & lsh.OFFSET_MASK).astype(np.int64)
         listed, sets = places.tolist(), sheet.shingles
         ids = [sheet.ids[place] for place in listed]

@@ -57,17 +57,18 @@ def signed(
 
 
 def _from_corpus(
-    client: Client, partitions: Corpus, recipe: Recipe, on_error: OnError | None
+    client: Client, documents: Corpus, recipe: Recipe, on_error: OnError | None
 ) -> Groups:
     sign = functools.partial(sheets.sign_records, recipe=recipe, past_errors=on_error is not None)
+    partitions = documents.mapped(sign)
     ahead: deque[Future] = deque()
     started = offset = 0
-    for _ in range(len(partitions)):
+    for _ in partitions:
         with cluster.reporting(client):
             wave = cluster.threads(client)
             # In waves, or the whole corpus would pile up on the workers behind a slower writer.
             if len(ahead) <= wave:
-                ahead += partitions.start(client, sign, slice(started, started + wave))
+                ahead += client.compute(partitions[started : started + wave])
                 started += wave
             sheet: Sheet = ahead.popleft().result()
         yield from _groups(sheet, offset, recipe.sketcher)
