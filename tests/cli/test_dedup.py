@@ -78,6 +78,7 @@ def test_a_skipped_record_does_not_shift_the_verdicts_after_it(cli, save):
         "news.jsonl --force -o old.jsonl --stop-words old.jsonl",
         "news.jsonl -o new.csv --index new.db",
         "news.jsonl -o new.jsonl --dropped d.xlsx",
+        "news.jsonl -o new.jsonl --force --dropped .",
         "news.jsonl -o no/folder.jsonl",
         "news.jsonl -o - --dropped -",
     ],
@@ -118,12 +119,17 @@ def test_a_killed_run_is_finished_by_another_with_the_same_output(cli, save, sta
     assert Path("out.csv").read_text() == Path("clean.csv").read_text().replace("f.jsonl", "stdin")
 
 
-def test_a_cluster_gives_the_same_results(cli, ids, news, start):
+def test_a_cluster_gives_the_same_results(cli, ids, news, save, start):
     distributed = pytest.importorskip("distributed")
     options = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(**options) as cluster:
         cli("add n.db news.jsonl --scheduler", cluster.scheduler_address)
-        process = start("dedup news.jsonl -o out.jsonl --scheduler", cluster.scheduler_address)
-        assert process.communicate()[1] == b"Kept 3 of 5 documents, and dropped 2.\n"
+        save(
+            "f.jsonl", f'{{oops\n{{"id": "\\u0000", "text": "x"}}\n{Path("news.jsonl").read_text()}'
+        )
+        line = "dedup f.jsonl -o out.jsonl --dropped d.csv --skip-bad --scheduler"
+        notes = start(line, cluster.scheduler_address).communicate()[1]
+    assert notes.count(b"Skipped: ") == 2
+    assert "f.jsonl, line 4" in Path("d.csv").read_text()
     assert ids("list n.db") == list(news)
     assert kept() == ["a", "c", "e"]

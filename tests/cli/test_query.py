@@ -95,6 +95,10 @@ def test_a_mistyped_index_is_an_error_and_no_new_file(cli, line):
     assert os.listdir() == []
 
 
+def test_a_text_given_as_a_source_points_to_its_option(cli, indexed):
+    assert "--text" in cli("query n.db 'storm closes harbour'", status=1).stderr
+
+
 def test_passages_give_the_coverage_and_the_place(cli, ids, indexed):
     copied = " ".join(indexed["e"].split()[:20])
     essay = f"{text(9, 30)} {copied}"

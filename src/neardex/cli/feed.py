@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
@@ -15,6 +16,7 @@ from neardex.errors import NeardexError, SourceError
 
 if TYPE_CHECKING:
     from neardex.intake import OnError
+    from neardex.sources import Reading
 
 
 def _input(metavar: str | None, help: str, *names: str) -> Any:
@@ -65,15 +67,21 @@ class Feed:
         skip_bad = keywords.pop("skip_bad")
         self.skipped = 0
         self.on_error: OnError | None = self._skip if skip_bad else None
-        self.reading = read(
+        self._read = functools.partial(
+            read,
             *sources,
             **keywords,
             base=index_file and os.path.dirname(index_file),
             # The shell may have pointed standard output at a file in one of the folders.
             exclude=["/dev/stdout", *(index_files(index_file) if index_file else ())],
-            on_bad=self.on_error,
-            on_unread=lambda unread: screen.warn(f"Not read: {unread}"),
         )
+        self.reading = self._read(
+            on_bad=self.on_error, on_unread=lambda unread: screen.warn(f"Not read: {unread}")
+        )
+
+    def second_reading(self) -> "Reading":
+        """The same files again, with no word of the faults that the first reading reports."""
+        return self._read(on_bad=self.on_error and (lambda error: None))
 
     @property
     def is_live(self) -> bool:

@@ -98,7 +98,7 @@ def add(
             if if_new:
                 verdicts = index.dedup(documents, exact=exact, on_error=feed.on_error)
                 with results(format, DROPPED_COLUMNS) as dropped:
-                    deque(judged(verdicts, feed, dropped, tally), maxlen=0)
+                    deque(judged(verdicts, feed.reading, dropped, tally), maxlen=0)
             else:
                 tally.update(_add_all(index, documents, feed, replace, scheduler)._asdict())
         others = ("replaced", "unchanged", "dropped", "removed")

@@ -1,9 +1,10 @@
 """`dedup`."""
 
 import contextlib
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import repeat
+from itertools import chain, islice, repeat
 from typing import TYPE_CHECKING, Annotated
 
 import neardex
@@ -23,9 +24,11 @@ from neardex.cli.outputs import check_outputs
 from neardex.cli.results import Results, results
 from neardex.cli.settings import IndexSettings
 from neardex.cli.terminal import counted, guarded_stdout, screen
+from neardex.errors import SourceError
 
 if TYPE_CHECKING:
     from neardex import Verdict
+    from neardex.sources import Reading
 
 DROPPED_COLUMNS = ("id", "kept", "similarity", "identical", "source")
 
@@ -77,7 +80,11 @@ def dedup(
         if output in ("-", "/dev/stdout"):
             stack.enter_context(guarded_stdout())
         listed = None if dropped is None else stack.enter_context(_list_of_dropped(dropped))
-        writer = stack.enter_context(feed.reading.writer(output, overwrite=force))
+        # A cluster gives no verdict until it has had everything. Files are read a second time for
+        # the writer, which would otherwise hold them all in memory.
+        twice = scheduler is not None and not feed.is_live
+        reading = feed.second_reading() if twice else feed.reading
+        writer = stack.enter_context(reading.writer(output, overwrite=force))
         documents, on_error = feed.documents(), feed.on_error
         if location is not None:
             needed = {"store_text": True} if exact else {}
@@ -94,16 +101,29 @@ def dedup(
             if database.cache_mb is not None:
                 given["cache_bytes"] = database.keywords()["cache_bytes"]
             verdicts = neardex.dedup(documents, exact=exact, on_error=on_error, **given)
-        writer.write(judged(verdicts, feed, listed, tally))
+        writer.write(
+            judged(_in_step(verdicts, reading) if twice else verdicts, reading, listed, tally)
+        )
     kept, total = tally.total() - tally["dropped"], tally.total()
     screen.note(f"Kept {kept:,} of {counted(total, 'document')}, and dropped {total - kept:,}.")
 
 
+def _in_step(verdicts: Iterable["Verdict"], reading: "Reading") -> Iterator["Verdict"]:
+    """Each verdict, once `reading` has come as far as its document."""
+    ids = (id for id, _, _ in reading)
+    # Reading the first opens the output, which must not be refused only after all the work.
+    places = enumerate(chain(list(islice(ids, 1)), ids))
+    for verdict in verdicts:
+        if next((id for at, id in places if at == verdict.position), None) != verdict.id:
+            raise SourceError("The sources changed while they were being read. Run this again.")
+        yield verdict
+
+
 def judged(
-    verdicts: Iterable["Verdict"], feed: Feed, dropped: Results | None, tally: Counter[str]
+    verdicts: Iterable["Verdict"], reading: "Reading", dropped: Results | None, tally: Counter[str]
 ) -> Iterator[bool]:
     """Whether to keep each record read. It counts the outcomes, and lists the dropped records."""
-    added, expected, is_live = 0, 0, feed.is_live
+    added, expected, is_live = 0, 0, reading.bytes_total is None
     for position, id, outcome, match in verdicts:
         if position != expected:  # Those between were refused, and have no verdict.
             yield from repeat(False, position - expected)
@@ -114,7 +134,7 @@ def judged(
             continue
         tally[outcome] += 1
         if dropped and outcome == "dropped":
-            place = feed.reading.place(position)
+            place = reading.place(position)
             row = id, match.id, match.similarity, match.identical, place and str(place)
             dropped.write(dict(zip(DROPPED_COLUMNS, row, strict=True)))
             if is_live:
@@ -129,8 +149,8 @@ def _list_of_dropped(path: str) -> Iterator[Results]:
     from neardex.sources.output import new_file
 
     named = format_named_by(path)
-    if named not in (None, "text", "csv", "json", "jsonl"):
-        raise WrongCallError(f"--dropped writes JSON Lines or CSV. Name it .jsonl or .csv: {path}")
+    if os.path.isdir(path) or named not in (None, "text", "csv", "json", "jsonl"):
+        raise WrongCallError(f"--dropped takes a .jsonl or a .csv file, not {path}.")
     format: FormatName | None = None if path == "-" else "csv" if named == "csv" else "jsonl"
     with new_file(path) as file, results(format, DROPPED_COLUMNS, file) as rows:
         yield rows

@@ -1,5 +1,6 @@
 """`query`."""
 
+import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -77,6 +78,9 @@ def query(
         raise WrongCallError(
             "Say what to look for: --text, --id, a file, a folder, or - for a pipe."
         )
+    for source in sources or ():
+        if " " in source and not os.path.lexists(source):
+            raise SourceError(f"{source}: no such file or folder. To look for a text, pass --text.")
     refuse_together(passages=passages, exact=exact)
     criteria: dict[str, Any] = {"limit": limit, "where": filters.parsed()}
     format = chosen(format)
@@ -98,9 +102,13 @@ def query(
             feed.consumed("Searching") if feed else working("Searching"),
             results(format, columns) as output,
         ):
-            queries = _Queries(chain(typed, feed.documents() if feed else ()))
             search = _passages if passages else _matches
-            for rows in search(index, ids or [], queries, criteria):
+            # Searched apart, so that the position in an error is a position in the sources.
+            queries = _Queries(feed.documents() if feed else ())
+            for rows in chain(
+                search(index, ids or [], _Queries(typed), criteria),
+                search(index, [], queries, criteria),
+            ):
                 asked, matched = asked + 1, matched + bool(rows)
                 for row in rows:
                     output.write(row)

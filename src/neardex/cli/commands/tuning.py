@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from neardex import Settings
 
 _BAR_CELLS = 40
-_PAGE_BYTES = 8192
 
 
 def tune(
@@ -56,10 +55,7 @@ def tune(
 
 def _bytes_per_document(settings: "Settings") -> int:
     """Fitted to SQLite indexes of documents with short ids and no metadata."""
-    row = 4 * settings.num_hashes + 50
-    if row < _PAGE_BYTES:  # A page holds whole rows, and wastes the rest.
-        row = _PAGE_BYTES // (_PAGE_BYTES // row)
-    return int(round(row + 8.5 * settings.bands + 35, -1))
+    return int(round(4.25 * settings.num_hashes + 8.5 * settings.bands + 75, -1))
 
 
 def banding_facts(settings: "Settings") -> dict[str, object]:
