@@ -1,4 +1,5 @@
 import gc
+import random
 
 import pytest
 from writing import edited, text
@@ -6,7 +7,7 @@ from writing import edited, text
 import neardex
 import neardex.dask
 from neardex import Index, InvalidTypeError, InvalidValueError
-from neardex.dask import keeping, shuffle, streaming
+from neardex.dask import keeping, linking, shuffle, streaming
 
 SETTINGS = [{}, {"exact": True}, {"threshold": 0.5, "k": 2, "bag": True}, {"threshold": 0}]
 
@@ -52,16 +53,22 @@ def test_stream_gets_the_verdicts_of_one_process(client, documents, exact):
     assert list(neardex.dask.dedup_stream(iter(items), exact=exact)) == expected
 
 
-def test_document_kept_in_a_crowd_of_dropped_ones_still_drops_its_copies(bag):
-    """The third kind is like the second, which is dropped for being like the first."""
-    first = text("crowd", 200)
-    second = edited(first, 8, "second")
-    third = edited(second, 8, "third")
-    bodies = [first, *(f"{second} a{n}" for n in range(20)), *(f"{third} b{n}" for n in range(20))]
+@pytest.mark.parametrize("crowd", [1, 4])
+def test_verdicts_hold_where_a_shard_guesses_wrong(bag, monkeypatch, crowd):
+    """Each text is an edit of a recent one, so who is kept depends on links in other shards."""
+    monkeypatch.setattr(linking, "FIRST_GUESS", linking.FIRST_GUESS._replace(crowd=crowd))
+    monkeypatch.setattr(shuffle, "SHARD_POSTINGS", 1000)
+    rng, bodies = random.Random(1), [text("drift", 100)]
+    for n in range(600):
+        bodies.append(edited(rng.choice(bodies[-40:]), 1, n))
+    rng.shuffle(bodies)
     records = [(str(n), body) for n, body in enumerate(bodies)]
-    expected = list(neardex.dedup(records, exact=True))
-    assert [verdict.id for verdict in expected if verdict.kept] == ["0", "21"]
-    assert_agrees(neardex.dask.dedup(bag(records), exact=True), records, expected)
+    guessed_again, next_guess = [], linking.Report.next_guess
+    monkeypatch.setattr(
+        linking.Report, "next_guess", lambda *given: guessed_again.append(1) or next_guess(*given)
+    )
+    assert_agrees(neardex.dask.dedup(bag(records)), records, list(neardex.dedup(records)))
+    assert guessed_again
 
 
 @pytest.mark.parametrize(("changes", "count", "most_links"), [(0, 50_000, 20), (1, 4000, 60_000)])
