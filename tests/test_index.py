@@ -218,6 +218,23 @@ def test_a_query_sees_what_another_handle_commits(open_index, tiny_segments):
         assert ids(reader.query(text(i))) == [str(i)]
 
 
+def test_a_warm_query_still_sees_every_change_made_elsewhere(open_index, tiny_segments):
+    reader, writer = open_index(store_text=True), open_index()
+    for start in range(0, 40, 10):
+        writer.add_many((str(i), text(i)) for i in range(start, start + 10))
+    for change, number, expected in [
+        (lambda: writer.add("new", text(99)), 99, ["new"]),
+        (lambda: writer.add("1", text(98), replace=True), 98, ["1"]),
+        (lambda: writer.remove("2"), 2, []),
+        (writer.compact, 3, ["3"]),
+        (lambda: writer.rebuild(k=2, num_hashes=64), 4, ["4"]),
+    ]:
+        list(reader.query_many([text(5)] * 9000))
+        assert [ids(reader.query(text(5))) for _ in range(4)] == [["5"]] * 4
+        change()
+        assert ids(reader.query(text(number))) == expected
+
+
 def test_a_transaction_is_all_or_nothing(open_index, tiny_segments):
     index, other = open_index(), open_index()
     index.add("kept", text(0))

@@ -43,6 +43,12 @@ def test_fewer_tokens_than_k_make_one_shingle():
     )
 
 
+@given(st.lists(st.text("a\0\xff\udcff")), st.lists(st.text("a\0\xff\udcff")))
+def test_only_equal_lists_of_tokens_have_one_signature(a, b):
+    assert tokenize(a) == a
+    assert (minhash_signature(a, k=1000) == minhash_signature(b, k=1000)) == (a == b)
+
+
 def test_a_signature_is_the_minimum_over_the_shingles():
     tokens = tokenize(text(1, 23))
     each = [minhash_signature(shingle, 67) for shingle in shingles(tokens)]

@@ -80,7 +80,6 @@ if TYPE_CHECKING:
         Comparison,
         Counts,
         Document,
-        Info,
         Match,
         Outcome,
         Pair,
@@ -89,6 +88,7 @@ if TYPE_CHECKING:
         PassageMatches,
         Verdict,
     )
+    from neardex.search.lookup import Info
     from neardex.settings import Settings
     from neardex.similarity import (
         compare,

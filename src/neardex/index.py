@@ -15,7 +15,6 @@ from neardex.results import (
     CheckReport,
     Counts,
     Document,
-    Info,
     Match,
     Outcome,
     Pair,
@@ -25,6 +24,7 @@ from neardex.results import (
 from neardex.search import lookup, pairs, passages, querying
 from neardex.search import where as filters
 from neardex.search.criteria import Criteria
+from neardex.search.lookup import Info
 from neardex.search.passages import MAX_PER_PASSAGE, PassageCriteria
 from neardex.search.where import Where
 from neardex.settings import Options, Settings, Unit, checked
@@ -224,8 +224,7 @@ class Index:
     ) -> list[Match]:
         """The documents like `text`, best first, and ties by id."""
         encoded, criteria = encode(text), Criteria.of(threshold, limit, where, exact)
-        with self._store.reading() as snapshot:
-            return querying.by_text(snapshot, encoded, criteria)
+        return self._store.search(lambda snapshot: querying.by_text(snapshot, encoded, criteria))
 
     def query_many(
         self,

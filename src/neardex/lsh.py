@@ -79,9 +79,6 @@ def in_order(postings: U64) -> U64:
     return flat
 
 
-distinct = sorting.distinct
-
-
 @kernel("uint32[][]", "int64", "uint32[]", "uint64[][]!")
 def _fill(signatures: U32, rows: int, blank: U32, postings: U64) -> None:
     for document in range(len(signatures)):

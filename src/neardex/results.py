@@ -3,10 +3,7 @@
 import dataclasses
 import enum
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-if TYPE_CHECKING:
-    from neardex.settings import Settings
+from typing import Any, NamedTuple
 
 Metadata = dict[str, Any]
 Span = tuple[int, int]
@@ -105,25 +102,6 @@ class Comparison:
     passages: list[Passage]
     spans_a: list[Span]
     spans_b: list[Span]
-
-
-@dataclasses.dataclass(frozen=True)
-class Info:
-    location: str
-    documents: int
-    settings: "Settings"
-    size_bytes: int
-    segments: int
-    pending: int
-    """Recent documents whose bands are not yet in a segment. Queries see them all the same."""
-    database: str
-    format: str
-
-    def as_dict(self) -> dict[str, Any]:
-        """Everything, with the settings at the top level."""
-        fields = dataclasses.asdict(self)
-        settings: dict[str, Any] = fields.pop("settings")
-        return fields | settings
 
 
 @dataclasses.dataclass(frozen=True)

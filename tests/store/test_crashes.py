@@ -79,12 +79,11 @@ def test_a_transaction_that_the_database_gave_up_takes_no_more_writes(tmp_path):
     with Index(tmp_path / "a.db") as index:
         with index._store.connection() as session:
             session.control("PRAGMA max_page_count = 60")
-        with pytest.raises(StorageError, match="rolled this whole transaction back"):
-            with index.transaction():
-                index.add("first", text(1))
-                with pytest.raises(DiskFullError):
-                    index.add_many(stream(5000))
-                index.add("second", text(2))
+        with pytest.raises(StorageError, match="rolled this whole"), index.transaction():
+            index.add("first", text(1))
+            with pytest.raises(DiskFullError):
+                index.add_many(stream(5000))
+            index.add("second", text(2))
         assert len(index) == 0
 
 

@@ -312,7 +312,10 @@ def test_kernels_run_where_compiled_code_cannot_be_saved(tmp_path):
     for blocked in ("neardex/__pycache__", "home"):
         (tmp_path / blocked).touch()
     home = str(tmp_path / "home")
-    code = "import numpy, neardex.sorting as s; print(s.__file__, s.in_order(numpy.arange(9999, dtype='u8'))[-1])"
+    code = (
+        "import numpy, neardex.sorting as s;"
+        " print(s.__file__, s.in_order(numpy.arange(9999, dtype='u8'))[-1])"
+    )
     environment = {"PATH": os.environ["PATH"], "HOME": home, "XDG_CACHE_HOME": home}
     output = subprocess.check_output(
         [sys.executable, "-c", code], cwd=tmp_path, env=environment, text=True

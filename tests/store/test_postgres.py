@@ -42,7 +42,7 @@ def test_an_index_is_copied_to_the_server_and_back(postgres_location, tmp_path):
 
 
 def test_backup_says_what_to_use_instead(postgres_location, tmp_path):
-    with Index(postgres_location()) as index, pytest.raises(NeardexError, match="pg_dump.*merge"):
+    with Index(postgres_location()) as index, pytest.raises(NeardexError, match=r"pg_dump.*merge"):
         index.backup(tmp_path / "copy.db")
 
 

@@ -57,7 +57,7 @@ def prune(
     for start in range(0, len(doomed), _IDS_AT_ONCE):
         with store.writing() as snapshot:
             # A document that was replaced meanwhile has a new number, and stays.
-            numbers = documents.by_number(snapshot, doomed[start : start + _IDS_AT_ONCE]).numbers
+            numbers = snapshot.by_number(doomed[start : start + _IDS_AT_ONCE]).numbers
             writer.remove(snapshot, numbers)
         removed += len(numbers)
     return removed

@@ -15,7 +15,7 @@ from neardex import __version__
 from neardex.report.evidence import Row
 from neardex.report.findings import Findings
 from neardex.report.gathering import Search
-from neardex.results import Info
+from neardex.search.lookup import Info
 
 # UTF-8 has no lone surrogates, and browsers drop or hide control characters.
 _UNSHOWABLE = re.compile("[\x00-\x08\x0b\x0e-\x1f\ud800-\udfff]")

@@ -1,11 +1,13 @@
 """Reading stored documents back."""
 
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from neardex import metadata
-from neardex.results import Document, Info
+from neardex.results import Document
 from neardex.search.where import Filter
+from neardex.settings import Settings
 from neardex.store import documents, schema
 from neardex.store.documents import Rows
 from neardex.store.snapshot import Snapshot
@@ -14,6 +16,25 @@ from neardex.text import texts
 
 _IDS_AT_ONCE, _DOCUMENTS_AT_ONCE = 2048, 256
 _T = TypeVar("_T")
+
+
+@dataclasses.dataclass(frozen=True)
+class Info:
+    location: str
+    documents: int
+    settings: Settings
+    size_bytes: int
+    segments: int
+    pending: int
+    """Recent documents whose bands are not yet in a segment. Queries see them all the same."""
+    database: str
+    format: str
+
+    def as_dict(self) -> dict[str, Any]:
+        """Everything, with the settings at the top level."""
+        fields = dataclasses.asdict(self)
+        settings: dict[str, Any] = fields.pop("settings")
+        return fields | settings
 
 
 def as_documents(snapshot: Snapshot, rows: Rows) -> list[Document]:
@@ -66,7 +87,7 @@ def info(snapshot: Snapshot) -> Info:
         documents=state.documents,
         settings=snapshot.sketcher.settings,
         size_bytes=size,
-        segments=sum(len(snapshot.segments(kind)) for kind in snapshot.kinds),
+        segments=sum(len(snapshot.layout(kind).segments) for kind in snapshot.kinds),
         pending=sum(len(rows.numbers) for rows in snapshot.scan(state.flushed)),
         database=version,
         format=f"{schema.REVISIONS[-1]}/{schema.SCHEME}",

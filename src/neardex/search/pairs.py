@@ -17,7 +17,7 @@ from neardex.store.segments import KEYS, Kind
 from neardex.store.snapshot import Snapshot
 from neardex.text.tokenizer import Ragged
 
-_POSTINGS_AT_ONCE = 2**20
+_POSTINGS_AT_ONCE = 2**19
 _TEXTS_AT_ONCE = 512
 
 
@@ -31,10 +31,9 @@ class Candidates(NamedTuple):
 def load(snapshot: Snapshot, criteria: Criteria) -> Candidates:
     sketcher = snapshot.sketcher
     bar = criteria.bar(sketcher.settings)
-    pages, most = snapshot.scan(), snapshot.state.documents
-    if sketcher.banding.covers(bar.threshold):
-        numbers = _in_shared_buckets(snapshot)
-        pages, most = _pages(snapshot, numbers), len(numbers)
+    numbers = _in_shared_buckets(snapshot) if sketcher.banding.covers(bar.threshold) else None
+    pages = snapshot.scan() if numbers is None else _pages(snapshot, numbers)
+    most = snapshot.state.documents if numbers is None else len(numbers)
 
     ids: list[str] = []
     shingles: list[Ragged] = []
@@ -55,12 +54,12 @@ def load(snapshot: Snapshot, criteria: Criteria) -> Candidates:
 def _pages(snapshot: Snapshot, numbers: I64) -> Iterator[Rows]:
     step = documents.page_size(snapshot.sketcher.settings.num_hashes)
     for start in range(0, len(numbers), step):
-        yield documents.by_number(snapshot, numbers[start : start + step].tolist())
+        yield snapshot.by_number(numbers[start : start + step].tolist())
 
 
-def _in_shared_buckets(snapshot: Snapshot) -> I64:
-    """The numbers of the documents that share a stored band with another."""
-    stored, pending = snapshot.segments(Kind.BANDS), snapshot.pending_runs(Kind.BANDS)
+def _in_shared_buckets(snapshot: Snapshot) -> I64 | None:
+    """The numbers of the documents that share a stored band with another; None for nearly all."""
+    stored, pending = snapshot.layout(Kind.BANDS).segments, snapshot.pending_runs(Kind.BANDS)
     first = min([snapshot.state.flushed, *(segment.first for segment in stored)])
     shared = np.zeros(snapshot.state.next_number - first, np.bool_)
     slices = sum(segment.postings for segment in stored) // _POSTINGS_AT_ONCE + 1
@@ -84,6 +83,8 @@ def _in_shared_buckets(snapshot: Snapshot) -> I64:
         twins = np.flatnonzero((entries[1:] ^ entries[:-1]) >> width == 0)
         mask = (np.uint64(1) << width) - np.uint64(1)
         shared[entries[twins] & mask] = shared[entries[twins + 1] & mask] = True
+        if part == 0 and np.count_nonzero(shared) > 0.9 * snapshot.state.documents:
+            return None
     return np.flatnonzero(shared) + first
 
 

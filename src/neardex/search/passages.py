@@ -11,7 +11,7 @@ from neardex.intake import Batch
 from neardex.results import PassageMatch, PassageMatches
 from neardex.search import where as filters
 from neardex.search.where import Filter, Where
-from neardex.store import documents, probing
+from neardex.store import probing
 from neardex.store.segments import Kind
 from neardex.store.snapshot import Snapshot
 from neardex.store.store import Store
@@ -60,7 +60,7 @@ def find(snapshot: Snapshot, encoded: bytes, criteria: PassageCriteria) -> Passa
     numbers, matches.capped = _candidates(snapshot, shingles, criteria.max_per_passage)
 
     for start in range(0, len(numbers), _DOCUMENTS_AT_ONCE):
-        rows = documents.by_number(snapshot, numbers[start : start + _DOCUMENTS_AT_ONCE])
+        rows = snapshot.by_number(numbers[start : start + _DOCUMENTS_AT_ONCE])
         rows = rows.passing(criteria.passes)
         # A posting has 40 bits of a fingerprint, too few to accuse anyone. These have all 64.
         fingerprints = Ragged.from_blobs(snapshot.fingerprints(rows.numbers))

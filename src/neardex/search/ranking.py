@@ -108,15 +108,14 @@ def _colliding(snapshot: Snapshot, signatures: U32) -> Iterator[tuple[Rows, U64]
     """The documents that share a band with a query, and the hits on them."""
     keys = lsh.in_order(snapshot.sketcher.band_postings(signatures))
     hits = probing.probe(snapshot, Kind.BANDS, keys, len(signatures))
-    numbers = hits >> _OFFSET_BITS
-    page, start = documents.page_size(signatures.shape[1]), 0
-    while start < len(hits):
-        stop = len(hits)
-        if stop - start > page:
-            stop = int(numbers.searchsorted(numbers[start + page], "right"))
-        wanted = list(dict.fromkeys(numbers[start:stop].tolist()))
-        yield documents.by_number(snapshot, wanted), hits[start:stop]
-        start = stop
+    page = documents.page_size(signatures.shape[1])
+    while len(hits):
+        some, hits = hits, hits[:0]
+        if len(some) > page:
+            stop = some.searchsorted(some[page] | lsh.OFFSET_MASK, "right")
+            some, hits = some[:stop], some[stop:]
+        numbers = (some >> _OFFSET_BITS).tolist()
+        yield snapshot.by_number(list(dict.fromkeys(numbers))), some
 
 
 def _everything(snapshot: Snapshot, signatures: U32) -> Iterator[tuple[Rows, U64]]:

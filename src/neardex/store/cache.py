@@ -2,24 +2,61 @@
 
 import threading
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from neardex import sorting
 from neardex.jit import U64
+from neardex.lsh import OFFSET_BITS
 from neardex.store import segments
 from neardex.store.segments import Segment
 from neardex.store.session import Session
+
+_MOST_JOINED = 2**22
+_POSTINGS_PER_LOOKUP = 6  # Sorting this many costs about as much as one more lookup.
+
+
+class Joined(NamedTuple):
+    """Several segments as one run, so that a key is looked up once for all of them."""
+
+    postings: U64
+    first: int
+    tokens: frozenset[int]
+
+
+class Layout:
+    """The segments of one kind, as they stand under one layout token."""
+
+    def __init__(self, members: list[Segment], earlier: "Layout | None") -> None:
+        self.segments = members
+        joined = earlier and earlier.split[0]
+        if joined and not joined.tokens <= {segment.token for segment in members}:
+            joined = None
+        self.split = self._split_by(joined)
+        """The joined run if there is one, and the segments that are not in it."""
+        self.lookups = 0
+
+    def _split_by(self, joined: Joined | None) -> tuple[Joined | None, list[Segment]]:
+        return joined, [s for s in self.segments if not joined or s.token not in joined.tokens]
+
+    def join(self, runs: Sequence[tuple[Segment, U64]]) -> None:
+        first = min(segment.first for segment, _ in runs)
+        parts = [run + np.uint64(segment.first - first) for segment, run in runs]
+        tokens = frozenset(segment.token for segment, _ in runs)
+        self.split = self._split_by(Joined(sorting.in_order(np.concatenate(parts)), first, tokens))
 
 
 class SegmentCache:
     """The smallest segments are kept, since each saves as many reads as a large one.
 
-    A segment is loaded only when reading it piecemeal has cost a fair part of loading it, so a
-    one-off query never loads the index.
+    Work is done ahead only once doing without it has cost a fair part as much, so a one-off query
+    never loads the index.
     """
 
     def __init__(self, budget: int) -> None:
-        self._budget = budget
+        self._joinable = min(budget // 16 // 8, _MOST_JOINED)  # For each of the two kinds.
+        self._budget = budget - 2 * 8 * self._joinable
         self._lock = threading.Lock()
         self._blocks_read: dict[int, int] = {}
         self.loaded: dict[int, U64] = {}
@@ -52,3 +89,19 @@ class SegmentCache:
             if segment.token in self._blocks_read:
                 self.loaded = self.loaded | {segment.token: run[:size]}
         return run[:size]
+
+    def join_if_worthwhile(self, layout: Layout, lookups: int) -> None:
+        """Count lookups that were repeated for several segments, and join the newest in the end."""
+        layout.lookups += lookups
+        if layout.lookups * _POSTINGS_PER_LOOKUP < self._joinable // 4:
+            return
+        runs, total, last = [], 0, max(segment.last for segment in layout.segments)
+        for segment in reversed(layout.segments):
+            run, total = self.loaded.get(segment.token), total + segment.postings
+            if run is None or total > self._joinable or (last - segment.first) >> OFFSET_BITS:
+                break
+            runs.append((segment, run))
+        layout.lookups = 0
+        joined = layout.split[0]
+        if len(runs) > (len(joined.tokens) if joined else 1):
+            layout.join(runs[::-1])

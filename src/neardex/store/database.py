@@ -55,7 +55,7 @@ class Database(abc.ABC):
     def refuse_if_foreign(self, link: Link, tables: Sequence[str]) -> None:  # noqa: B027
         """Raise if a database that holds `tables`, but not this index, is no place for one."""
 
-    def prepare(self, link: Link, tables: Sequence[str]) -> None:  # noqa: B027
+    def prepare(self, link: Link, tables: Sequence[str], signature_bytes: int) -> None:  # noqa: B027
         """Called outside a transaction, before the index is created."""
 
     def after_creating(self, link: Link, tables: Sequence[str]) -> None:  # noqa: B027

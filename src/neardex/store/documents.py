@@ -43,11 +43,17 @@ class Rows(NamedTuple):
         return Rows(*(column[chosen] for column in self))  # type: ignore[arg-type]
 
 
+_NONE = Rows()
+
+
 def _columns(session: Session, rows: list[Any], lenient: bool = False) -> Rows:
-    found = Rows(*zip(*rows, strict=True))
+    found = Rows(*zip(*rows, strict=False))
     # SQLite hands back whatever a damaged row holds. Signatures are measured before they are used.
-    if not lenient and not {str}.issuperset(map(type, (*found.ids, *found.metadata))):
-        raise session.damaged("a document's id or metadata is not text")
+    try:
+        "".join(found.ids)
+    except TypeError:
+        if not lenient:
+            raise session.damaged("a document's id is not text") from None
     return found
 
 
@@ -61,13 +67,27 @@ _SELECT_BY_NUMBER = schema.select_listed("documents")
 _NUMBER = operator.itemgetter(0)
 
 
+def select_with_state(t: schema.Tables) -> sa.ClauseElement:
+    """For each listed number, its document or nulls, and then the state's checksum."""
+    listed = t.listed()
+    joined = listed.outerjoin(t.documents, t.documents.c.number == listed.c.value)
+    return sa.select(t.documents, sa.select(t.state.c.checksum).scalar_subquery()).select_from(
+        joined
+    )
+
+
+def in_order(session: Session, rows: list[Any]) -> Rows:
+    if len(rows) > 1:
+        rows.sort(key=_NUMBER)
+    return _columns(session, rows) if rows else _NONE
+
+
 def by_number(session: Session, numbers: Sequence[int]) -> Rows:
-    """Those of the documents that still exist."""
-    return _columns(session, sorted(session.rows_for(_SELECT_BY_NUMBER, numbers), key=_NUMBER))
+    return in_order(session, session.rows_for(_SELECT_BY_NUMBER, numbers))
 
 
 def by_id(session: Session, ids: Sequence[str]) -> Rows:
-    return _columns(session, sorted(session.rows_for(_select_by_id, ids), key=_NUMBER))
+    return in_order(session, session.rows_for(_select_by_id, ids))
 
 
 def page(session: Session, start: int, stop: int, limit: int, lenient: bool = False) -> Rows:

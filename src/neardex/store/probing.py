@@ -15,6 +15,7 @@ u: Any = np.uint64
 # The same as in `lsh`. A kernel's cache would not notice a change in another module.
 OFFSET_BITS, OFFSET_MASK = u(24), u(2**24 - 1)
 MOST_HITS = 2**22
+_AHEAD = 32
 NO_LIMIT = np.empty(0, np.int64)
 
 
@@ -28,7 +29,7 @@ def probe(snapshot: Snapshot, kind: Kind, keys: U64, queries: int, left: I64 = N
     A hit is a document's number over a query's. They come sorted, once each, and may name removed
     documents. With `left`, each query takes at most that many; it goes negative if there were more.
     """
-    hits, count = np.empty(2 * len(keys) + 2048, np.uint64), 0
+    hits, count = np.empty(2 * len(keys) + 64, np.uint64), 0
     latest = np.zeros(queries, np.uint64)
     for postings, first, wanted in _runs(snapshot, kind, keys):
         while True:
@@ -46,8 +47,14 @@ def probe(snapshot: Snapshot, kind: Kind, keys: U64, queries: int, left: I64 = N
 
 def _runs(snapshot: Snapshot, kind: Kind, keys: U64) -> Iterator[tuple[U64, int, U64]]:
     """Sorted postings that hold all there is of some keys, their first number, and those keys."""
-    cache = snapshot.cache
-    for segment in snapshot.segments(kind):
+    cache, layout = snapshot.cache, snapshot.layout(kind)
+    joined, apart = layout.split
+    if len(apart) + bool(joined) > 1:
+        cache.join_if_worthwhile(layout, len(keys) * len(apart))
+        joined, apart = layout.split
+    if joined:
+        yield joined.postings, joined.first, keys
+    for segment in apart:
         whole = segment.low == 0 and segment.high == KEYS
         wanted = keys if whole else segments.within(keys, segment.low, segment.high)
         postings = cache.loaded.get(segment.token)
@@ -73,14 +80,19 @@ def _probe(postings: U64, first: int, keys: U64, latest: U64, left: I64, hits: U
     if size == 0:
         return n
     density = size / (np.float64(postings[size - 1] - postings[0]) + 1.0)
-    for wanted in keys:
-        key, query = wanted & ~OFFSET_MASK, wanted & OFFSET_MASK
-        # Keys are spread evenly, so two guesses land within a few places of the answer. Galloping
-        # from there is right however they are spread.
-        at = 0
-        for _ in range(3):
-            jump = (np.float64(key) - np.float64(postings[at])) * density
-            at = int(min(max(at + jump, 0.0), size - 1.0))
+    guesses = np.empty(_AHEAD, np.int64)
+    for i in range(len(keys)):
+        # Keys are spread evenly, so three guesses land within a few places of the answer, and
+        # galloping from there is right however they are spread. Guessing for many keys at once
+        # lets their cache misses overlap.
+        if i % _AHEAD == 0:
+            ahead = min(_AHEAD, len(keys) - i)
+            for turn in range(3):
+                for j in range(ahead):
+                    at = guesses[j] if turn else 0
+                    jump = (np.float64(keys[i + j]) - np.float64(postings[u(at)])) * density
+                    guesses[j] = int(min(max(at + jump, 0.0), size - 1.0))
+        key, query, at = keys[i] & ~OFFSET_MASK, keys[i] & OFFSET_MASK, guesses[i % _AHEAD]
         low, high, stride = at, at, 1
         while low > 0 and postings[low - 1] >= key:
             low, high, stride = max(low - stride, 0), low - 1, stride * 2

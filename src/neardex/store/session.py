@@ -25,6 +25,8 @@ class Statements(dict[Statement, str]):
 
 
 class Session:
+    reads = 0
+
     def __init__(self, statements: Statements, link: Link) -> None:
         self._statements = statements
         self.database = statements.database
@@ -32,6 +34,7 @@ class Session:
         self.link = link
 
     def rows(self, statement: Statement, **parameters: Any) -> list[Any]:
+        self.reads += 1
         try:
             rows: list[Any] = self.link.cursor.execute(
                 self._statements[statement], parameters

@@ -1,7 +1,7 @@
 """The index as one transaction sees it."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,10 +9,11 @@ from neardex import lsh, sorting, winnowing
 from neardex.jit import U32, U64
 from neardex.sketcher import Sketcher, Sketches
 from neardex.store import blobs, documents, migrate, segments, state
-from neardex.store.cache import SegmentCache
+from neardex.store.cache import Layout, SegmentCache
 from neardex.store.database import Link
 from neardex.store.documents import Rows
-from neardex.store.segments import Kind, Segment
+from neardex.store.schema import Statement
+from neardex.store.segments import Kind
 from neardex.store.session import Session, Statements
 from neardex.store.state import State
 from neardex.text.tokenizer import Ragged
@@ -31,15 +32,21 @@ class Memory:
 
     def __init__(self, cache_bytes: int) -> None:
         self.cache = SegmentCache(cache_bytes)
-        self.state: tuple[object, State] | None = None
+        self.state: tuple[list[tuple[int, ...]], State] | None = None
+        self.steady = False
+        """Nothing was written between the last two looks at the state."""
+        self.sufficed = False
+        """The last search read nothing but its candidates."""
         self.sketcher: tuple[int, Sketcher] | None = None
-        self.layout: tuple[int, list[list[Segment]]] | None = None
+        self.layout: tuple[int, list[Layout]] | None = None
         self.pending: dict[Kind, Pending] = {}
 
 
 class Snapshot(Session):
     state: State
     sketcher: Sketcher
+    fetches = 0
+    """How many of its statements fetched candidates."""
 
     def __init__(self, statements: Statements, link: Link, memory: Memory) -> None:
         super().__init__(statements, link)
@@ -51,7 +58,8 @@ class Snapshot(Session):
 
     def refresh(self) -> None:
         rows, known = self.rows(state.SELECT), self._memory.state
-        if known is None or known[0] != rows:
+        self._memory.steady = known is not None and known[0] == rows
+        if known is None or not self._memory.steady:
             known = self._memory.state = rows, state.parse(self, rows)
         self.adopt(known[1])
 
@@ -69,14 +77,22 @@ class Snapshot(Session):
     def kinds(self) -> tuple[Kind, ...]:
         return tuple(Kind) if self.sketcher.settings.passages else (Kind.BANDS,)
 
-    def segments(self, kind: Kind) -> list[Segment]:
+    def layout(self, kind: Kind) -> Layout:
         known = self._memory.layout
         if known is None or known[0] != self.state.layout:
             current = segments.load(self)
             self.cache.plan(current)
-            by_kind = [[segment for segment in current if segment.kind == each] for each in Kind]
-            known = self._memory.layout = self.state.layout, by_kind
+            layouts = [
+                Layout([s for s in current if s.kind == each], known[1][each] if known else None)
+                for each in Kind
+            ]
+            known = self._memory.layout = self.state.layout, layouts
         return known[1][kind]
+
+    def by_number(self, numbers: Sequence[int]) -> Rows:
+        """Those of the documents that still exist."""
+        self.fetches += 1
+        return documents.by_number(self, numbers)
 
     def pending_runs(self, kind: Kind) -> tuple[U64, ...]:
         """The pending documents' postings, worked out from their rows."""
@@ -123,3 +139,34 @@ class Snapshot(Session):
 
     def texts(self, numbers: Sequence[int]) -> list[bytes]:
         return blobs.read(self, "texts", numbers)
+
+
+class OutdatedError(Exception):
+    """A guess did not hold. Ask again in a transaction."""
+
+
+class Guess(Snapshot):
+    """A snapshot with no transaction, for a search that the cache can answer.
+
+    It supposes that nothing has been written since the last look. The one statement it allows
+    reads the candidates and the state together, which confirms that or raises `OutdatedError`.
+    """
+
+    def __init__(self, statements: Statements, link: Link, memory: Memory) -> None:
+        super().__init__(statements, link, memory)
+        known, signing = memory.state, memory.sketcher
+        if not known or not signing or signing[0] != known[1].settings:
+            raise OutdatedError
+        self._checksum, self.state, self.sketcher = known[0][0][-1], known[1], signing[1]
+        self.confirmed = False
+
+    def rows(self, statement: Statement, **parameters: Any) -> list[Any]:
+        raise OutdatedError
+
+    def by_number(self, numbers: Sequence[int]) -> Rows:
+        values = self.database.as_list(numbers or [-1])
+        rows = Session.rows(self, documents.select_with_state, values=values)
+        if not rows or rows[0][-1] != self._checksum:
+            raise OutdatedError
+        self.confirmed = True
+        return documents.in_order(self, [row[:-1] for row in rows if row[0] is not None])

@@ -17,6 +17,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from neardex import errors
+from neardex.store import sqlite_errors
 from neardex.store.database import Database, Link
 from neardex.store.write_lock import WriteLock
 
@@ -76,7 +77,7 @@ class SQLite(Database):
                 mode = "immutable=1"
             elif self.read_only:
                 # "ro" leaves a log behind, and "rw" would fold a crashed writer's into the file.
-                mode = "mode=ro" if self._log_size() else "mode=rw"
+                mode = "mode=ro" if self._size("-wal") else "mode=rw"
             else:
                 mode = "mode=rwc"
             target = f"{Path(self.file).as_uri()}?{mode}"
@@ -84,7 +85,7 @@ class SQLite(Database):
             target, self.timeout, isolation_level=None, check_same_thread=False, uri=True
         )
 
-    def _log_size(self, suffix: str = "-wal") -> int:
+    def _size(self, suffix: str) -> int:
         try:
             return os.stat(f"{self.file}{suffix}").st_size
         except OSError:
@@ -100,8 +101,8 @@ class SQLite(Database):
                 os.access(os.path.dirname(self.file), os.W_OK) and os.access(self.file, os.W_OK)
             )
             and not os.path.exists(f"{self.file}-shm")
-            and not self._log_size()
-            and not self._log_size("-journal")
+            and not self._size("-wal")
+            and not self._size("-journal")
         )
 
     def _stamp(self) -> object:
@@ -119,7 +120,7 @@ class SQLite(Database):
             # each time, and looked at again after each read.
             link.stamp, link.reusable = stamp, stamp is None
             link.cursor.executescript(
-                "PRAGMA page_size = 8192; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
+                "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
                 " PRAGMA cache_size = -32000; PRAGMA secure_delete = FAST;"
                 " PRAGMA journal_size_limit = 67108864; PRAGMA cell_size_check = ON;"
                 f" PRAGMA query_only = {int(self.read_only)};"
@@ -156,8 +157,11 @@ class SQLite(Database):
         # SQLite takes a file of one byte for an empty one, and would write over it.
         self._refuse_if_cut_short(link)
 
-    def prepare(self, link: Link, tables: Sequence[str]) -> None:
+    def prepare(self, link: Link, tables: Sequence[str], signature_bytes: int) -> None:
         if not tables and not self.borrowed:
+            # A page holds whole rows only, so it must take a good many. Small pages commit faster.
+            page_size = min(max(1 << (12 * signature_bytes).bit_length(), 8192), 65536)
+            self._pragma(link, f"page_size = {page_size}")
             self._set_journal(link, self._journal or "wal")
 
     def after_creating(self, link: Link, tables: Sequence[str]) -> None:
@@ -173,12 +177,12 @@ class SQLite(Database):
         """SQLite notices missing pages, but reads a missing part of the last one as zeros."""
         if not self.file:
             return
-        before = self._log_size("")
+        before = self._size("")
         if (
             before % self._pragma(link, "page_size")
-            and not self._log_size()
-            and not self._log_size("-journal")
-            and before == self._log_size("")
+            and not self._size("-wal")
+            and not self._size("-journal")
+            and before == self._size("")
         ):
             raise errors.DamagedIndexError(
                 f"{self.name} is truncated, or is not a neardex index: it ends in mid-page."
@@ -192,7 +196,10 @@ class SQLite(Database):
                 self._pragma(link, f"journal_mode = {mode}")
                 return
             except sqlite3.OperationalError as error:
-                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                if (
+                    sqlite_errors.code_of(error) != sqlite3.SQLITE_BUSY
+                    or time.monotonic() > deadline
+                ):
                     raise
                 time.sleep(0.002)
 
@@ -229,38 +236,7 @@ class SQLite(Database):
         return bool(link.driver.in_transaction)
 
     def explain(self, error: BaseException, link: Link | None) -> errors.NeardexError:
-        code, name = _code(error), self.name
-        if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
-            return self.lock_timeout()
-        if code == sqlite3.SQLITE_NOTADB:
-            return errors.NotAnIndexError(f"{name} is not a neardex index: it is no SQLite file.")
-        if code == sqlite3.SQLITE_READONLY:
-            return errors.ReadOnlyError(f"{name} cannot be written: it or its folder is read-only.")
-        if code == sqlite3.SQLITE_FULL or (
-            getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_IOERR_WRITE
-        ):
-            return errors.DiskFullError(
-                f"{name} could not be written: the disk is full, or the file is at a size limit"
-                f" ({error}). Earlier commits are safe."
-            )
-        if code == sqlite3.SQLITE_CANTOPEN:
-            folder = os.path.dirname(self.file or "")
-            if os.path.isdir(self.file or ""):
-                return errors.NotAnIndexError(f"{name} is a folder. An index is one file.")
-            cause = "check its permissions" if os.path.isdir(folder) else "its folder is missing"
-            if self._log_size() and not os.access(folder, os.W_OK):
-                cause = (
-                    "its last commits are in its -wal file, which cannot be read in a read-only"
-                    " folder. Open it once where it can be written, or use a backup"
-                )
-            return errors.StorageError(f"{name} cannot be opened: {cause}.")
-        if code in (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_PROTOCOL) or (
-            isinstance(error, sqlite3.ProgrammingError)
-        ):
-            return errors.StorageError(f"{name}: {error}.")
-        return errors.DamagedIndexError(
-            f"{name} is damaged or truncated ({ascii(str(error))[1:-1][:200]})."
-        )
+        return sqlite_errors.explain(error, self)
 
     def listed(self, parameter: str, kind: Any) -> sa.TableValuedAlias:
         return sa.func.json_each(sa.bindparam(parameter)).table_valued("value")
@@ -317,10 +293,6 @@ class SQLite(Database):
             link.cursor.execute("VACUUM INTO ?", (str(path.absolute()),))
         finally:
             self._pragma(link, f"query_only = {guarded}")
-
-
-def _code(error: BaseException) -> int:
-    return int(getattr(error, "sqlite_errorcode", None) or 0) & 0xFF
 
 
 @functools.cache

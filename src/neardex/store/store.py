@@ -2,8 +2,8 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
 
 from neardex import errors
 from neardex.settings import Settings
@@ -12,7 +12,9 @@ from neardex.store import migrate, schema, state
 from neardex.store.database import Database
 from neardex.store.pool import Pool
 from neardex.store.session import Session, Statements
-from neardex.store.snapshot import Memory, Snapshot
+from neardex.store.snapshot import Guess, Memory, OutdatedError, Snapshot
+
+_T = TypeVar("_T")
 
 
 class _Current(threading.local):
@@ -45,8 +47,7 @@ class Store:
                     session.call(self.database.refuse_if_foreign, tables)
                     if not create:
                         raise self._not_found()
-                    Settings.of(given)
-                    session.call(self.database.prepare, tables)
+                    session.call(self.database.prepare, tables, 4 * Settings.of(given).num_hashes)
             if revision != schema.REVISIONS[-1]:
                 self._migrate(given)
             with self.connection() as session:
@@ -82,6 +83,7 @@ class Store:
     def close(self) -> None:
         self._pool.close()
         self._memory.cache.plan(())
+        self._memory.layout = None
 
     @property
     def last_sketcher(self) -> Sketcher:
@@ -107,6 +109,34 @@ class Store:
         if self._current.snapshot:
             return contextlib.nullcontext(self._joined())
         return self._transaction(False, bare)
+
+    def search(self, look: Callable[[Snapshot], _T]) -> _T:
+        """`look` at the index: with one statement and no transaction, if the cache allows."""
+        memory, pool = self._memory, self._pool
+        if memory.steady and memory.sufficed and self._current.snapshot is None:
+            link = None
+            try:
+                link = pool.acquire()
+                if link.reusable:
+                    guess = Guess(self._statements, link, memory)
+                    found = look(guess)
+                    if not guess.confirmed:
+                        guess.by_number(())
+                    return found
+            except errors.LockTimeoutError:
+                raise
+            except (OutdatedError, errors.NeardexError):
+                pass  # An error may come of outdated settings. If not, it will come again.
+            except BaseException:
+                if link and not self.database.single:
+                    link.reusable = False  # It may have been interrupted in mid-statement.
+                raise
+            finally:
+                pool.release()
+        with self.reading() as snapshot:
+            found = look(snapshot)
+            memory.sufficed = snapshot.reads <= snapshot.fetches + 1  # One is the state's.
+            return found
 
     def writing(self, bare: bool = False) -> contextlib.AbstractContextManager[Snapshot]:
         """All or nothing, and durable on exit unless it is inside a larger transaction."""

@@ -30,20 +30,26 @@ def encode(text: Text) -> bytes:
             f"A text must be a str or a list of str tokens, not {type(text).__name__}."
         )
     else:
-        tokens = list(text)
-        try:
-            if sum(map(str.__len__, tokens)) > MAX_TEXT_BYTES:
-                raise _too_long()
-        except TypeError:
-            wrong = next(token for token in tokens if not isinstance(token, str))
-            raise InvalidTypeError(f"A token must be a str, not {type(wrong).__name__}.") from None
-        if isinstance(text, set | frozenset):
-            tokens.sort()  # A set's own order differs from one process to the next.
-        parts = [token.encode("utf-8", "surrogatepass") for token in tokens]
-        encoded = _TOKEN_LIST.join([b"", *parts, b""])
+        encoded = _encode_tokens(text)
     if len(encoded) > MAX_TEXT_BYTES:
         raise _too_long()
     return encoded
+
+
+def _encode_tokens(given: Iterable[str]) -> bytes:
+    tokens = list(given)
+    try:
+        if sum(map(len, tokens)) > MAX_TEXT_BYTES:
+            raise _too_long()
+        if isinstance(given, set | frozenset):
+            tokens.sort()  # A set's own order differs from one process to the next.
+        joined = "\0".join(["", *tokens, ""])
+    except TypeError:
+        wrong = next(token for token in tokens if not isinstance(token, str))
+        raise InvalidTypeError(f"A token must be a str, not {type(wrong).__name__}.") from None
+    if joined.count("\0") == len(tokens) + 1:  # Each NUL is one of ours, so one call encodes all.
+        return joined.encode("utf-8", "surrogatepass").replace(b"\0", _TOKEN_LIST)
+    return _TOKEN_LIST.join(each.encode("utf-8", "surrogatepass") for each in ["", *tokens, ""])
 
 
 def _too_long() -> LimitError:

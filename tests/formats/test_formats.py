@@ -1,0 +1,44 @@
+"""An index made by any release opens in this one, and gives the answers it gave then."""
+
+import contextlib
+import json
+import lzma
+import sqlite3
+from pathlib import Path
+
+import pytest
+
+from neardex import Index
+from neardex.store.schema import REVISIONS
+from tests.formats.questions import answers
+
+HERE = Path(__file__).parent
+
+
+def unpack(revision, folder):
+    (folder / "sample.db").write_bytes(lzma.decompress((HERE / f"{revision}.db.xz").read_bytes()))
+    return folder / "sample.db"
+
+
+@pytest.mark.parametrize("revision", REVISIONS)
+def test_a_released_index_gives_the_same_answers(revision, tmp_path):
+    expected = json.loads((HERE / f"{revision}.json").read_text())
+    with Index(unpack(revision, tmp_path)) as index:
+        assert index.check().problems == []
+        assert answers(index) == expected
+        assert all(index.add(id, *rest[:2]) == "unchanged" for id, *rest in expected["documents"])
+        index.compact()
+        assert answers(index) == expected
+        index.add("new", expected["documents"][1][1])
+        assert [match.id for match in index.similar_to("new")] == [expected["documents"][1][0]]
+
+
+def test_the_first_sample_holds_every_state_that_an_index_can_be_in(tmp_path):
+    with contextlib.closing(sqlite3.connect(unpack("0001", tmp_path))) as database:
+        (counts,) = database.execute(
+            "SELECT sum(kind = 0), sum(kind = 1), sum(target > 0), sum(dead),"
+            " (SELECT next_number - flushed FROM neardex_state) FROM neardex_segments"
+        )
+    assert [count >= least for count, least in zip(counts, (3, 3, 2, 1, 1), strict=True)] == [
+        True
+    ] * 5

@@ -1,0 +1,48 @@
+"""Imports point one way, in the order that ARCHITECTURE.md gives."""
+
+import ast
+import re
+from pathlib import Path
+
+import neardex
+
+PACKAGE = Path(neardex.__file__).parent
+MAP = (Path(__file__).parents[1] / "ARCHITECTURE.md").read_text()
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def modules():
+    for path in PACKAGE.rglob("*.py"):
+        top = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        if not top.startswith("__") and top != "migrations":
+            yield top, path
+
+
+def test_each_layer_imports_only_from_those_above_it():
+    rows = MAP.split("| In `src/neardex/`")[1].split("\n\n")[0].splitlines()[2:]
+    level = {
+        name: n for n, row in enumerate(rows) for name in re.findall(r"`(\w+)", row.split("|")[1])
+    }
+    assert {top for top, _ in modules()} == level.keys()
+    upwards = [
+        (path.name, name)
+        for top, path in modules()
+        for name in imports(path)
+        if name.startswith("neardex.") and level.get(name.split(".")[1], 0) > level[top]
+    ]
+    assert upwards == []
+
+
+def test_only_the_store_knows_sql():
+    databases = {"sqlalchemy", "sqlite3", "psycopg", "alembic"}
+    knowing = {
+        top for top, path in modules() for name in imports(path) if name.split(".")[0] in databases
+    }
+    assert knowing == {"store"}

@@ -1,0 +1,47 @@
+"""Writes a small index in the current format to tests/formats/, with the answers that it gives."""
+
+import json
+import lzma
+import sys
+import tempfile
+from pathlib import Path
+
+from neardex import Index
+from neardex.store import merging, schema, segments, writer
+from tests.formats.questions import answers
+from tests.writing import edited, text
+
+TEXTS = [
+    "Die Drehbrücke über dem Hafen wird ab Montag für elf Wochen gesperrt, sagte die Stadt.",
+    "港口的旧桥从星期一起关闭十一个星期，免费渡轮每十五分钟一班，一直开到半夜。",
+    "สะพานเก่าที่ท่าเรือจะปิดซ่อมตั้งแต่วันจันทร์ และจะมีเรือข้ามฟากให้บริการฟรีทุกสิบห้านาที",
+    "पुराना पुल सोमवार से ग्यारह हफ़्तों के लिए बंद रहेगा और नाव हर पंद्रह मिनट में चलेगी",
+    "🎉🎉",
+    "",
+    ["Given", "tokens", "stay", "as", "they", "are"],
+    *(edited(text(family, 24), changes, changes) for changes in (0, 1, 3) for family in range(12)),
+]
+
+
+def fill(index: Index) -> None:
+    """Leaves whole segments, a merge under way, removed documents and pending ones."""
+    writer.PENDING_POSTINGS, writer.MERGE_EFFORT = 150, 0
+    merging.FAN_OUT, merging.STEP_POSTINGS, segments.BLOCK_POSTINGS = 4, 60, 16
+    for number, body in enumerate(TEXTS):
+        index.add(f"doc {number}", body, {"number": number, "even": number % 2 == 0})
+    index.remove("doc 9")
+    index.add("doc 10", TEXTS[0].upper(), replace=True)
+
+
+if __name__ == "__main__":
+    stem = Path(__file__).parents[1] / "tests" / "formats" / schema.REVISIONS[-1]
+    if stem.with_suffix(".json").exists():
+        sys.exit(f"{stem}.json exists. A released format's sample is never made again.")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "sample.db")
+        with Index(path, store_text=True, passages=True) as index:
+            fill(index)
+            expected = answers(index)
+        stem.with_suffix(".db.xz").write_bytes(lzma.compress(path.read_bytes()))
+    lines = [f"{json.dumps(name)}: {json.dumps(value)}" for name, value in expected.items()]
+    stem.with_suffix(".json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
