@@ -30,10 +30,10 @@ class Layout:
 
     def __init__(self, members: list[Segment], earlier: "Layout | None") -> None:
         self.segments = members
-        joined = earlier and earlier.split[0]
+        joined = earlier.split[0] if earlier else None
         if joined and not joined.tokens <= {segment.token for segment in members}:
             joined = None
-        self.split = self._split_by(joined)
+        self.split: tuple[Joined | None, list[Segment]] = self._split_by(joined)
         """The joined run if there is one, and the segments that are not in it."""
         self.lookups = 0
 
