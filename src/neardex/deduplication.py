@@ -22,6 +22,7 @@ def dedup(
     exact: bool = False,
     on_error: OnError | None = None,
     cache_bytes: int = CACHE_BYTES,
+    threads: int | None = None,
     **settings: Unpack[Options],
 ) -> Iterator[Verdict]:
     """A verdict for each document: the first of each set of near-copies is kept.
@@ -32,6 +33,7 @@ def dedup(
     criteria = Criteria.of(None, None, None, exact)
     chosen = Settings.of({**settings, "store_text": criteria.exact, "passages": False})
     items = checks.many("documents", documents, "(id, text) pairs")
+    crew = pipeline.thread_count(threads)
     database = SQLite(TEMPORARY, timeout=0, read_only=False)
     store = Store(database, "neardex_", checks.whole_number("cache_bytes", cache_bytes, 0))
 
@@ -39,8 +41,7 @@ def dedup(
         try:
             store.open(chosen.as_dict(), create=True)
             batches = intake.batches(items, on_error, queries=False)
-            threads = pipeline.default_threads()
-            groups = pipeline.signed(batches, store.last_sketcher, Sketcher.sketch, threads)
+            groups = pipeline.signed(batches, store.last_sketcher, Sketcher.sketch, crew)
             sifter = sifting.Sifter(store, criteria, rerunnable=True)
             for some, _ in sifter.results(sifting.with_unique_ids(groups), None):
                 yield from sifting.with_given_ids(some)

@@ -76,9 +76,7 @@ class Index:
             unit=unit, stop_symbols=stop_symbols, stop_words=stop_words, ignore=ignore, bag=bag,
             store_text=store_text, passages=passages, passage_words=passage_words,
         )  # fmt: skip
-        self._threads = checks.whole_number(
-            "threads", pipeline.default_threads() if threads is None else threads, 1, 256
-        )
+        self._threads = pipeline.thread_count(threads)
         self._timeout = checks.number("timeout", timeout, 2_000_000)
         read_only = checks.flag("read_only", read_only)
         database, prefix = resolve(location, name, self._timeout, read_only, journal)

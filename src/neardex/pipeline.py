@@ -11,7 +11,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import NamedTuple, TypeVar
 
-from neardex import intake
+from neardex import checks, intake
 from neardex.intake import Batch
 from neardex.sketcher import Sketcher, Sketches
 from neardex.store.store import Store
@@ -24,7 +24,9 @@ _T = TypeVar("_T")
 Sign = Callable[[Sketcher, Sequence[bytes]], Sketches]
 
 
-def default_threads() -> int:
+def thread_count(given: int | None) -> int:
+    if given is not None:
+        return checks.whole_number("threads", given, 1, 256)
     available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(available or 1, 4)  # One writer cannot keep up with more.
 
