@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -101,9 +102,10 @@ def batches(items: Iterator[Any], on_error: OnError | None, queries: bool) -> It
     clock, encode, empty = time.monotonic, texts.encode, metadata.EMPTY
     short_id = MAX_ID_BYTES // 4
     position = -1
-    while True:
-        batch, room, deadline = Batch(), BATCH_BYTES, clock() + _PATIENCE_SECONDS
-        last = position + BATCH_ITEMS
+    # The first batches are smaller, so that every thread soon has work.
+    for share in itertools.chain((8, 8, 4, 4, 2, 2), itertools.repeat(1)):
+        batch, room, deadline = Batch(), BATCH_BYTES // share, clock() + _PATIENCE_SECONDS
+        last = position + BATCH_ITEMS // share
         try:
             for item in items:
                 if item is FLUSH:

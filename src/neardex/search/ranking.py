@@ -19,6 +19,7 @@ from neardex.text.tokenizer import Ragged
 _OFFSET_BITS = np.uint64(lsh.OFFSET_BITS)
 _HITS_AT_ONCE = 2**19
 _TEXTS_AT_ONCE = 256
+_new = tuple.__new__  # Twice as fast as calling a named tuple's class.
 
 Found = tuple[float, str, int, int, str]
 """The similarity negated, so that the best sorts first; then the id, number, digest, metadata."""
@@ -36,7 +37,8 @@ class Queries(NamedTuple):
 
 
 def as_match(found: Found, digest: int) -> Match:
-    return Match(found[1], -found[0], metadata.decode(found[4]), found[3] == digest)
+    negated, id, _, stored, fields = found
+    return _new(Match, (id, -negated, metadata.decode(fields), stored == digest))
 
 
 def find(

@@ -131,8 +131,9 @@ def blobs_of(signatures: U32) -> list[bytes]:
 def checksums(rows: Rows) -> I64:
     """One checksum per row, over all of its other columns."""
     labels = map(str.encode, map(operator.add, rows.ids, rows.metadata))
-    hashed = map(xxh3_64_intdigest, rows.signatures, map(xxh3_64_intdigest, labels, rows.numbers))
-    mixed = np.fromiter(hashed, np.uint64, len(rows.ids)).view(np.int64)
+    hashed = np.fromiter(map(xxh3_64_intdigest, labels, rows.numbers), np.uint64, len(rows.ids))
+    hashed ^= np.fromiter(map(xxh3_64_intdigest, rows.signatures), np.uint64, len(rows.ids))
+    mixed = hashed.view(np.int64)
     mixed ^= np.array(rows.digests, np.int64) ^ np.array(rows.added_at, np.int64)
     return mixed
 
