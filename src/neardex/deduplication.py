@@ -42,9 +42,9 @@ def dedup(
             store.open(chosen.as_dict(), create=True)
             batches = intake.batches(items, on_error, queries=False)
             groups = pipeline.signed(batches, store.last_sketcher, Sketcher.sketch, crew)
-            sifter = sifting.Sifter(store, criteria, rerunnable=True)
-            for some, _ in sifter.results(sifting.with_unique_ids(groups), None):
-                yield from sifting.with_given_ids(some)
+            sifter = sifting.Sifter(store, criteria, rerunnable=True, labels=True)
+            for some, _ in sifter.results(groups, None):
+                yield from some
         finally:
             store.close()
 

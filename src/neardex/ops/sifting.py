@@ -2,6 +2,9 @@
 
 import bisect
 import contextlib
+import dataclasses
+import functools
+import itertools
 import operator
 from collections.abc import Generator, Iterator
 
@@ -22,7 +25,8 @@ from neardex.store.snapshot import Snapshot
 from neardex.store.store import Store
 
 _NUMBER = operator.itemgetter(2)
-_LABEL_WIDTH = 10
+_POSITION_WIDTH = 10
+_verdict = functools.partial(tuple.__new__, Verdict)  # Runs no Python code for each document.
 
 Decision = tuple[Outcome | None, Found | None]
 """An outcome, or None for a refusal, and the match behind it."""
@@ -33,9 +37,13 @@ class Sifter:
 
     A `rerunnable` run names the earliest match rather than the best, since a rerun finds later
     documents stored that the first run had not seen; and it drops a record that it meets twice.
+    If ids are only `labels`, which may repeat, each is stored with its position in front.
     """
 
-    def __init__(self, store: Store, criteria: Criteria, rerunnable: bool) -> None:
+    def __init__(
+        self, store: Store, criteria: Criteria, rerunnable: bool, labels: bool = False
+    ) -> None:
+        self._prefix = _POSITION_WIDTH if labels else 0
         self._store = store
         self._criteria = criteria if rerunnable else criteria._replace(limit=1)
         self._rerunnable = rerunnable
@@ -60,7 +68,10 @@ class Sifter:
         return pipeline.stored(groups, sift_group, self._store)
 
     def sift(self, signed: Signed, refusals: Refusals) -> list[Verdict]:
-        batch = signed.batch
+        batch, given = signed.batch, signed.batch.ids
+        if self._prefix:
+            unique = map(f"%0{self._prefix}x%s".__mod__, zip(batch.positions, given, strict=True))
+            batch = dataclasses.replace(batch, ids=list(unique))
         digests = signed.digests()
         with self._store.writing() as snapshot:
             sketches = signed.under(snapshot.sketcher, Sketcher.sketch)
@@ -69,18 +80,17 @@ class Sifter:
             chosen = [place for place in range(end) if place not in decisions]
             self._stored.append(adding.store_chosen(snapshot, batch, digests, sketches, chosen))
 
-        positions, added = batch.positions or [0], Outcome.ADDED
-        verdicts = [
-            Verdict(at, id, added, None) for at, id in zip(positions, batch.ids[:end], strict=False)
-        ]
-        for place, (outcome, found) in decisions.items():
+        positions = batch.positions or [0]
+        added, nothing = itertools.repeat(Outcome.ADDED), itertools.repeat(None)
+        verdicts = list(map(_verdict, zip(positions, given[:end], added, nothing, strict=False)))
+        for place, (outcome, found) in reversed(decisions.items()):
             if outcome and found:
-                match = ranking.as_match(found, digests[place])
-                verdicts[place] = Verdict(positions[place], batch.ids[place], outcome, match)
-        refused = {place for place, (outcome, _) in decisions.items() if outcome is None}
-        return (
-            [v for place, v in enumerate(verdicts) if place not in refused] if refused else verdicts
-        )
+                named = (found[0], found[1][self._prefix :], *found[2:])
+                match = ranking.as_match(named, digests[place])
+                verdicts[place] = Verdict(positions[place], given[place], outcome, match)
+            else:
+                del verdicts[place]
+        return verdicts
 
     def _decide(
         self,
@@ -115,7 +125,7 @@ class Sifter:
             except StopIteration:
                 return decisions, len(ids)
             id, digest, before = ids[place], digests[place], held.get(ids[place])
-            found = stored[place] + [
+            found = [*stored[place]] + [
                 (-score, ids[other], base + other, digests[other], batch.metadata[other])
                 for other, score in zip(others, scores, strict=True)
                 if not criteria.passes or criteria.passes(batch.metadata[other])
@@ -142,17 +152,3 @@ class Sifter:
         self._met.add(number)
         after = bisect.bisect_right(self._stored, number, key=lambda numbers: numbers.start)
         return after > 0 and number in self._stored[after - 1]
-
-
-def with_unique_ids(groups: Iterator[Signed]) -> Iterator[Signed]:
-    """Put each record's position before its id, for a corpus whose ids are only labels."""
-    for signed in groups:
-        batch = signed.batch
-        batch.ids = list(map(f"{{:0{_LABEL_WIDTH}x}}{{}}".format, batch.positions, batch.ids))
-        yield signed
-
-
-def with_given_ids(verdicts: list[Verdict]) -> Iterator[Verdict]:
-    for position, id, outcome, match in verdicts:
-        given = match and match._replace(id=match.id[_LABEL_WIDTH:])
-        yield Verdict(position, id[_LABEL_WIDTH:], outcome, given)

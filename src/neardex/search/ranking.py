@@ -1,5 +1,6 @@
 """Finding the stored documents that are like some queries."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -43,7 +44,7 @@ def as_match(found: Found, digest: int) -> Match:
 
 def find(
     snapshot: Snapshot, queries: Queries, criteria: Criteria, whole: bool = True
-) -> list[list[Found]]:
+) -> list[Sequence[Found]]:
     """For each query, the documents that meet `criteria`, best first.
 
     Unless `whole`, only the first queries are answered if all of them would find too much to hold.
@@ -56,14 +57,14 @@ def find(
         return first + find(snapshot, queries.part(half, None), criteria) if whole else first
 
 
-def _find(snapshot: Snapshot, queries: Queries, criteria: Criteria) -> list[list[Found]]:
+def _find(snapshot: Snapshot, queries: Queries, criteria: Criteria) -> list[Sequence[Found]]:
     sketcher, count = snapshot.sketcher, len(queries.signatures)
     size, passes, limit = sketcher.settings.num_hashes, criteria.passes, criteria.limit
     bar = criteria.bar(sketcher.settings)
     needed = np.array([bar.agreements] * count, np.int64)
     covered = sketcher.banding.covers(bar.threshold)
     shingles = sketcher.shingle_sets(queries.texts) if criteria.exact else None
-    results: list[list[Found]] = [[] for _ in range(count)]
+    results: defaultdict[int, list[Found]] = defaultdict(list)
     held = 0
 
     for rows, hits in (_colliding if covered else _everything)(snapshot, queries.signatures):
@@ -88,16 +89,18 @@ def _find(snapshot: Snapshot, queries: Queries, criteria: Criteria) -> list[list
         held += len(scored)
         if limit is not None and held > 2 * limit * count + 1024:
             _trim(results, limit, None if criteria.exact else needed, size)
-            held = sum(map(len, results))
+            held = sum(map(len, results.values()))
         if count > 1 and held > probing.MOST_HITS // 4:
             raise probing.TooManyHitsError
     _trim(results, limit, None, size)
-    return results
+    return [results.get(query, ()) for query in range(count)]
 
 
-def _trim(results: list[list[Found]], limit: int | None, needed: I64 | None, size: int) -> None:
+def _trim(
+    results: dict[int, list[Found]], limit: int | None, needed: I64 | None, size: int
+) -> None:
     """Sort and cut each list. A full one raises the bar for the documents still to come."""
-    for query, found in enumerate(results):
+    for query, found in results.items():
         if len(found) > 1:
             found.sort()
         if limit is not None and len(found) >= limit:
