@@ -111,7 +111,7 @@ def on_dask(job: str, size: int, workers: int, kill: bool) -> Run:
     from distributed import Client, LocalCluster
 
     def fetched(bag: Any) -> Iterator[Any]:
-        for future in client.compute(bag.to_delayed()):
+        for future in client.compute(bag.map_partitions(tuple).to_delayed()):
             yield from future.result()
 
     with (
