@@ -121,6 +121,6 @@ def compare(text_a: Text, text_b: Text, **settings: Unpack[TextOptions]) -> Comp
                 spans.in_text(b, runs[:, 1], runs[:, 1] + runs[:, 2]),
             )
         ),
-        spans_a=spans.shared(a, b, run).spans,
-        spans_b=spans.shared(b, a, run).spans,
+        spans_a=spans.shared(a, b, run)[1],
+        spans_b=spans.shared(b, a, run)[1],
     )

@@ -1,19 +1,17 @@
 """From shared shingles to the stretches of the original text that they cover."""
 
-from typing import NamedTuple
+from itertools import pairwise
 
 import numpy as np
 
-from neardex import sorting, winnowing
+from neardex import winnowing
 from neardex.jit import I64
 from neardex.results import Span
 from neardex.text.tokenizer import Ragged
 from neardex.winnowing import Located, Shingles
 
-
-class Cover(NamedTuple):
-    coverage: float
-    spans: list[Span]
+Cover = tuple[float, list[Span]]
+"""The share of a text's words that some spans hold, and the spans."""
 
 
 def in_text(text: Located, starts: I64, ends: I64) -> list[Span]:
@@ -34,23 +32,12 @@ def shared(text: Located, other: Located, run: int) -> Cover:
         starts = np.append(starts, len(text.units) - backwards[:, 0] - backwards[:, 2])
         order = np.argsort(starts)
         starts, ends = starts[order], np.maximum.accumulate(ends[order])
-    return _covers(text, np.zeros_like(starts), starts, ends).get(0, Cover(0.0, []))
+    return _covers(text, np.zeros_like(starts), starts, ends).get(0, (0.0, []))
 
 
 def under_fingerprints(text: Located, shingles: Shingles, documents: Ragged) -> dict[int, Cover]:
     """For each document with a fingerprint among the text's shingles, what those shingles cover."""
-    order = np.argsort(shingles.hashes)
-    hashes = shingles.hashes[order]
-    lows = hashes.searchsorted(documents.values)
-    hits = np.flatnonzero(hashes.take(lows, mode="clip") == documents.values)
-    owners = documents.bounds.searchsorted(hits, "right") - 1
-    found = sorting.distinct((owners << 32 | lows[hits]).view(np.uint64)).view(np.int64)
-    owners, lows = found >> 32, found & 0xFFFFFFFF
-
-    # The text may hold a shingle several times, and each of them is covered.
-    repeats = hashes.searchsorted(hashes[lows], "right") - lows
-    places = np.repeat(lows + repeats - repeats.cumsum(), repeats) + np.arange(repeats.sum())
-    found = np.sort(np.repeat(owners, repeats) << 32 | order[places])
+    found = winnowing.meetings(shingles, documents)
     owners, starts = found >> 32, found & 0xFFFFFFFF
     return _covers(text, owners, starts, starts + shingles.lengths[starts])
 
@@ -64,10 +51,7 @@ def _covers(text: Located, owners: I64, starts: I64, ends: I64) -> dict[int, Cov
     starts, ends = starts[firsts], ends[lasts]
     before = np.concatenate(([0], winnowing.weights(text.units).cumsum()))
     covered = np.bincount(owners[firsts], before[ends] - before[starts]) / before[-1]
-    shares = covered.tolist()
-    covers: dict[int, Cover] = {}
-    for owner, span in zip(owners[firsts].tolist(), in_text(text, starts, ends), strict=True):
-        if owner not in covers:
-            covers[owner] = Cover(shares[owner], [])
-        covers[owner].spans.append(span)
-    return covers
+    owners = owners[firsts]
+    cuts = [0, *(np.flatnonzero(owners[1:] != owners[:-1]) + 1).tolist(), len(owners)]
+    spans, shares, listed = in_text(text, starts, ends), covered.tolist(), owners.tolist()
+    return {listed[a]: (shares[listed[a]], spans[a:b]) for a, b in pairwise(cuts)}

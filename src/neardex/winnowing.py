@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neardex import lsh, sorting
-from neardex.jit import I64, U64, helper, kernel
+from neardex.jit import I64, U32, U64, helper, kernel
 from neardex.text import texts
 from neardex.text.tokenizer import Ragged, Tokenizer
 
@@ -85,10 +85,26 @@ def shingles(units: Ragged, span: int) -> Shingles:
     return found
 
 
+def keys_of(hashes: U64) -> U64:
+    """Fingerprints are minima, and so bunched low. Segments need keys that are spread evenly."""
+    return np.asarray((hashes * STEP) & lsh.KEY_MASK)
+
+
 def postings(fingerprints: Ragged, offsets: U64) -> U64:
     """Each text's fingerprints as postings: sorted, and once each."""
-    keys = fingerprints.values & lsh.KEY_MASK
+    keys = keys_of(fingerprints.values)
     return sorting.distinct(keys | np.repeat(offsets, np.diff(fingerprints.bounds)))
+
+
+def meetings(shingles: Shingles, documents: Ragged) -> I64:
+    """Where each document's fingerprints are among shingles, sorted: `document << 32 | unit`."""
+    room = 1024 + len(documents.values) // 4
+    while True:
+        found = np.empty(room, np.int64)
+        table = np.zeros((3, 4 * len(shingles.hashes) + 1), np.uint32)
+        room = _meet(shingles.hashes, *documents, table, found)
+        if room <= len(found):
+            return np.sort(found[:room])
 
 
 def shared_runs(a: U64, b: U64, run: int) -> I64:
@@ -171,4 +187,35 @@ def _extend(a: U64, b: U64, starts: I64, partners: I64, lengths: I64, runs: I64)
                 runs[count, 0], runs[count, 1], runs[count, 2] = i, j, size
                 count += 1
                 covered = i + size
+    return count
+
+
+@helper
+def _slot_of(value: Any, hashes: U64, slots: U32) -> Any:
+    slot = (((value >> u(8)) & u(0xFFFFFFFF)) * u(len(slots))) >> u(32)
+    while slots[slot] and hashes[slots[slot] - u(1)] != value:
+        slot = slot + u(1) if slot + u(1) < u(len(slots)) else u(0)
+    return slot
+
+
+@kernel("uint64[]", "uint64[]", "int64[]", "uint32[][]!", "int64[]!")
+def _meet(hashes: U64, fingerprints: U64, bounds: I64, table: U32, found: I64) -> int:
+    """Returns how many there are, even if that is more than fits in `found`."""
+    # An open hash table of each shingle's last place, plus one, chained to its earlier places.
+    slots, earlier, met = table[0], table[1], table[2]
+    for i in range(len(hashes)):
+        if hashes[i] != NO_SHINGLE:
+            slot = _slot_of(hashes[i], hashes, slots)
+            earlier[i], slots[slot] = slots[slot], i + 1
+    count = 0
+    for document in range(len(bounds) - 1):
+        for i in range(u(bounds[document]), u(bounds[document + 1])):
+            place = np.int64(slots[_slot_of(fingerprints[i], hashes, slots)])
+            if place and met[place] <= document:
+                met[place] = document + 1
+                while place:
+                    if count < len(found):
+                        found[count] = document << 32 | (place - 1)
+                    count += 1
+                    place = np.int64(earlier[place - 1])
     return count

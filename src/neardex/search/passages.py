@@ -64,16 +64,16 @@ def find(snapshot: Snapshot, encoded: bytes, criteria: PassageCriteria) -> Passa
         rows = rows.passing(criteria.passes)
         # A posting has 40 bits of a fingerprint, too few to accuse anyone. These have all 64.
         fingerprints = Ragged.from_blobs(snapshot.fingerprints(rows.numbers))
-        for i, cover in spans.under_fingerprints(text, shingles, fingerprints).items():
+        for i, (coverage, found) in spans.under_fingerprints(text, shingles, fingerprints).items():
             source_spans = None
             if snapshot.sketcher.settings.store_text:
                 source = winnower.locate(snapshot.texts([rows.numbers[i]])[0])
-                cover = spans.shared(text, source, winnower.run)
-                if cover.spans:
-                    source_spans = spans.shared(source, text, winnower.run).spans
-            if cover.spans and cover.coverage >= criteria.min_coverage:
+                coverage, found = spans.shared(text, source, winnower.run)
+                if found:
+                    source_spans = spans.shared(source, text, winnower.run)[1]
+            if found and coverage >= criteria.min_coverage:
                 fields = metadata.decode(rows.metadata[i])
-                matches.append(PassageMatch(rows.ids[i], *cover, source_spans, fields))
+                matches.append(PassageMatch(rows.ids[i], coverage, found, source_spans, fields))
     matches.sort(key=lambda match: (-match.coverage, match.id))
     del matches[len(matches) if criteria.limit is None else criteria.limit :]
     return matches
@@ -94,7 +94,7 @@ def _candidates(
     snapshot: Snapshot, shingles: winnowing.Shingles, most: int | None
 ) -> tuple[list[int], bool]:
     """The numbers of the documents that may hold one of the shingles, and whether any were cut."""
-    keys = sorting.distinct(shingles.hashes[shingles.lengths > 0] & lsh.KEY_MASK)
+    keys = sorting.distinct(winnowing.keys_of(shingles.hashes[shingles.lengths > 0]))
     numbers: set[int] = set()
     capped = False
     for start in range(0, len(keys), _KEYS_AT_ONCE):
@@ -102,6 +102,6 @@ def _candidates(
         left = np.full(len(some), most or 2**62, np.int64)
         numbered = some | np.arange(len(some), dtype=np.uint64)
         hits = probing.probe(snapshot, Kind.PASSAGES, numbered, len(some), left)
-        numbers.update((hits >> np.uint64(lsh.OFFSET_BITS)).tolist())
+        numbers.update(sorting.distinct(hits >> np.uint64(lsh.OFFSET_BITS)).tolist())
         capped |= bool(left.min() < 0)
     return sorted(numbers), capped

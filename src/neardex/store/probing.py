@@ -29,7 +29,7 @@ def probe(snapshot: Snapshot, kind: Kind, keys: U64, queries: int, left: I64 = N
     A hit is a document's number over a query's. They come sorted, once each, and may name removed
     documents. With `left`, each query takes at most that many; it goes negative if there were more.
     """
-    hits, count = np.empty(2 * len(keys) + 64, np.uint64), 0
+    hits, count = np.empty(2 * len(keys) + (2**14 if len(left) else 64), np.uint64), 0
     latest = np.zeros(queries, np.uint64)
     for postings, first, wanted in _runs(snapshot, kind, keys):
         while True:
