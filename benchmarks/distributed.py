@@ -41,7 +41,7 @@ class Summary(NamedTuple):
     def of(cls, results: Iterable[object]) -> "Summary":
         hashed, count = xxhash.xxh3_128(), 0
         for result in results:
-            hashed.update(repr(result).encode())
+            hashed.update(str(result).encode())
             count += 1
         return cls(count, hashed.hexdigest())
 
@@ -110,9 +110,11 @@ def on_dask(job: str, size: int, workers: int, kill: bool) -> Run:
     import dask.bag
     from distributed import Client, LocalCluster
 
-    def fetched(bag: Any) -> Iterator[Any]:
-        for future in client.compute(bag.map_partitions(tuple).to_delayed()):
-            yield from future.result()
+    def fetched(bag: Any) -> Iterator[str]:
+        # As one text a partition, since Dask would send a list item by item.
+        texts = bag.map_partitions(lambda results: ["\n".join(map(str, results))])
+        for future in client.compute(texts.to_delayed()):
+            yield from future.result()[0].splitlines()
 
     with (
         LocalCluster(
