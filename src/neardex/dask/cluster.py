@@ -99,10 +99,7 @@ def reporting(client: Client) -> Iterator[None]:
 
 
 def submit(client: Client, task: Callable[..., Any], *inputs: Any, **constants: Any) -> Future:
-    """Run `task(*inputs, **constants)`. Dask searches the inputs for futures, and nothing else.
-
-    A long result should be a tuple: Dask sends a list item by item, which is many times slower.
-    """
+    """Run `task(*inputs, **constants)`. Dask searches the inputs for futures, and nothing else."""
     bound = functools.partial(task, **constants)
     name = f"neardex-{task.__name__.strip('_').replace('_', '-')}"
     return client.map(bound, *([each] for each in inputs), key=name, pure=False)[0]
@@ -117,7 +114,7 @@ def exchange(client: Client, senders: Sequence[Future], receivers: int) -> list[
 
 
 def as_bag(partitions: Sequence[Future]) -> Bag:
-    """A bag of sequences that are on the workers."""
+    """A bag of lists that are on the workers."""
     # Given bare futures, a bag keeps only their keys, and the scheduler then drops the data.
     holding = load("dask").delayed(list, pure=False)
     return load("dask.bag").from_delayed(list(map(holding, partitions)))

@@ -71,7 +71,7 @@ def dedup_stream(
     return verdicts()
 
 
-def _mark_kept(sheet: Sheet, dropped: Iterable[Verdict], offset: int) -> Marks:
+def _mark_kept(sheet: Sheet, dropped: list[Verdict], offset: int) -> Marks:
     kept = np.zeros(sheet.intake.records, np.bool_)
     kept[sheet.positions] = True
     kept[[verdict.position - offset for verdict in dropped]] = False

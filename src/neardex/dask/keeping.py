@@ -102,13 +102,13 @@ def _label(sheet: Sheet, place: int) -> _Label:
     return sheet.ids[place], int(sheet.digests[place]), sheet.metadata[place]
 
 
-def _labels(sheet: Sheet, places: I64) -> tuple[_Label, ...]:
-    return tuple(_label(sheet, place) for place in places.tolist())
+def _labels(sheet: Sheet, places: I64) -> list[_Label]:
+    return [_label(sheet, place) for place in places.tolist()]
 
 
 def _verdicts(
     sheet: Sheet, twins: I64, matches: dict[int, tuple[_Label, float]], offset: int
-) -> tuple[Verdict, ...]:
+) -> list[Verdict]:
     """A twin has the match of its first twin, or if that one is kept, has it for its match."""
     verdicts = []
     for place, first in enumerate(twins.tolist()):
@@ -117,4 +117,4 @@ def _verdicts(
             match = ranking.as_match((-score, id, 0, digest, fields), int(sheet.digests[place]))
             position = offset + int(sheet.positions[place])
             verdicts.append(Verdict(position, sheet.ids[place], Outcome.DROPPED, match))
-    return tuple(verdicts)
+    return verdicts

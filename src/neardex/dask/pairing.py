@@ -39,7 +39,7 @@ def pairs(
         return cluster.as_bag([cluster.submit(client, _merge, pieces) for pieces in received])
 
 
-def _compare(shard: Shard, plan: Plan, starts: Sequence[int]) -> list[tuple[_Numbered, ...]]:
+def _compare(shard: Shard, plan: Plan, starts: Sequence[int]) -> list[list[_Numbered]]:
     """A shard's pairs, by the partition of their first document."""
     numbers, ids = shard.numbers.tolist(), shard.ids
     found: list[list[_Numbered]] = [[] for _ in starts[1:]]
@@ -48,9 +48,9 @@ def _compare(shard: Shard, plan: Plan, starts: Sequence[int]) -> list[tuple[_Num
             (numbers[a], numbers[b], ids[a], ids[b], score)
             for b, score in zip(others, scores, strict=True)
         )
-    return list(map(tuple, found))
+    return found
 
 
-def _merge(pieces: Iterable[Iterable[_Numbered]]) -> tuple[Pair, ...]:
+def _merge(pieces: Iterable[list[_Numbered]]) -> list[Pair]:
     """Two documents may meet in several shards."""
-    return tuple(Pair(a, b, score) for _, _, a, b, score in sorted(set().union(*pieces)))
+    return [Pair(a, b, score) for _, _, a, b, score in sorted(set().union(*pieces))]

@@ -28,7 +28,7 @@ class Run:
     def __init__(self, client: Client, chunks: Chunks, plan: Plan) -> None:
         self._client, self._chunks, self._plan = client, chunks, plan
         self._read: Spool[list[Batch]] = Spool()
-        self._dropped: Spool[tuple[Verdict, ...]] = Spool()
+        self._dropped: Spool[list[Verdict]] = Spool()
         self._sheets: dict[int, Future] = {}
         self._starts = [0]
 
