@@ -186,3 +186,21 @@ def test_a_piped_table_with_no_known_column_is_not_read_as_one_text(stdin):
 def test_piped_prose_is_not_taken_for_a_table(stdin, prose):
     stdin(prose)
     assert [text for _, text, _ in read("-")] == [prose.decode()]
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("tail", ["", "\tlabel"])
+def test_a_quotation_that_runs_across_tsv_rows_swallows_none(save, header, tail):
+    texts = ["First.", '"It was late.', "We left.", 'All of us."', "Last."]
+    lines = ["id\ttext"] * header + [f"{n}\t{text}" for n, text in enumerate(texts)]
+    save("a.tsv", "".join(f"{line}{tail}\n" for line in lines))
+    reading = read("a.tsv", header=header, text_fields=["2"])
+    assert [text for _, text, _ in reading] == texts
+    assert reading.place(3).number == 4 + header
+
+
+@pytest.mark.parametrize("cell", ["one\ntwo", "if x:\n\treturn", "one\n\ntwo\n"])
+@pytest.mark.parametrize("tail", ["", "\tlabel"])
+def test_a_quoted_tsv_cell_keeps_its_line_breaks(save, cell, tail):
+    save("a.tsv", f'id\ttext{tail}\n1\t"{cell}"{tail}\n2\tlast{tail}\n')
+    assert [text for _, text, _ in read("a.tsv")] == [cell, "last"]

@@ -147,3 +147,22 @@ def test_a_bad_record_names_its_line_and_can_be_skipped(save, line, message):
 def test_a_json_file_that_cannot_be_read_says_where_and_why(save, tiny_chunks, content, message):
     with pytest.raises(SourceError, match=message):
         list(read(save("f.json", content)))
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_wrapper_with_a_description_does_not_hide_its_records(save, indent):
+    reading = read(save("a.json", json.dumps({"description": "d", "data": RECORDS}, indent=indent)))
+    assert len(list(reading)) == 1
+    [unread] = reading.missed
+    assert "jq -c '.data[]'" in unread.reason
+
+
+@pytest.mark.parametrize(
+    ("key", "count", "options"),
+    [("body", 2, {}), ("text", 1, {}), ("body", 1, {"text_fields": ["body"]})],
+)
+def test_a_record_with_replies_is_no_wrapper(save, key, count, options):
+    line = json.dumps({key: "post", "replies": RECORDS})
+    reading = read(save("a.jsonl", f"{line}\n" * count), **options)
+    assert [text for _, text, _ in reading] == ["post"] * count
+    assert reading.unread == []

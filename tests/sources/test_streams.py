@@ -98,8 +98,7 @@ def test_a_slow_pipe_is_answered_as_it_arrives(monkeypatch, options, first, seco
         assert next_texts() == ["two"]
         feed.write(last)
         feed.close()
-        [burst] = [(burst.start, len(list(burst)), burst.place(0)) for burst in bursts]
-    assert burst == (2, 1, reading.place(2))
+        assert [len(list(burst)) for burst in bursts] == [1]
     assert (reading.bytes_total, reading.bytes_done) == (None, len(first + second + last))
 
 

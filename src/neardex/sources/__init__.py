@@ -10,11 +10,10 @@ from neardex.sources.files import index_files, is_whole_file
 from neardex.sources.kept import KeptWriter
 from neardex.sources.options import FORMATS
 from neardex.sources.reader import read
-from neardex.sources.reading import Burst, Reading
+from neardex.sources.reading import Reading
 
 __all__ = [
     "FORMATS",
-    "Burst",
     "Document",
     "KeptWriter",
     "Place",

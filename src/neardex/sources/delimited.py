@@ -38,6 +38,9 @@ def read_delimited(text: TextStream, file: str, options: Options) -> Iterator[It
         yield Batch(origin)
     body = chain([top[start:]] if top[start:] else [], rest)
     parsed = iter(_Parser(body, dialect, start + 1))
+    if dialect.delimiter == "\t":
+        width = len(dialect.header or ())
+        parsed = (_unmerged(rows, width) if isinstance(rows, Rows) else rows for rows in parsed)
     if table and table.early_stops and not options.short_rows:
         parsed = _without_broken_rows(parsed, BreakFinder(len(table.names), table.early_stops))
     for rows in parsed:
@@ -62,6 +65,31 @@ def _without_broken_rows(
             yield from finder.release()
             yield rows
     yield from finder.release()
+
+
+def _unmerged(rows: Rows, width: int) -> Rows:
+    """Part the rows of a TSV file with no quoting that a quotation runs across.
+
+    A quote that opens one row's text and another that ends a later row's look like one quoted
+    cell. But the lines of such a cell would not each be a whole row.
+    """
+    numbers, _, originals = rows
+    if numbers[-1] - numbers[0] + len(split_lines(originals[-1])) == len(numbers):
+        return rows
+    parted: list[tuple[int, list[str], bytes]] = []
+    for number, cells, original in zip(*rows, strict=True):
+        lines = split_lines(original)
+        tabs = (width or len(cells)) - 1
+        filled = lines[1:] and [line for line in lines if line.strip()]
+        if tabs and filled[1:] and all(line.lstrip().count(b"\t") == tabs for line in filled):
+            parted += ((at, _unquoted(line), line) for at, line in enumerate(lines, number))
+        else:
+            parted.append((number, cells, original))
+    return Rows(*map(list, zip(*parted, strict=True)))
+
+
+def _unquoted(line: bytes) -> list[str]:
+    return _decoded(line).rstrip("\r\n").split("\t")
 
 
 def _check_header(top: list[bytes], dialect: Dialect) -> None:
@@ -182,7 +210,7 @@ class _Parser:
         self._read_again(end)
         if self._dialect.delimiter == "\t":
             # Many TSV files have no quoting at all: a quote there is just part of the text.
-            return Rows([number], [_decoded(line).rstrip("\r\n").split("\t")], [line])
+            return Rows([number], [_unquoted(line)], [line])
         return BadRow(number, reason)
 
     def _read_again(self, start: int) -> None:

@@ -33,7 +33,7 @@ def read_json_values(text: TextStream, file: str, options: Options) -> Iterator[
             raise fault
         if chunk == PAUSE:
             yield None
-    yield from objects.unseen_fields()
+    yield from objects.passed_over()
 
 
 def _then_none(text: TextStream) -> Iterator[bytes | None]:

@@ -27,7 +27,7 @@ def read_json_lines(text: TextStream, file: str, options: Options) -> Iterator[I
             continue
         numbers, lines = numbered_lines(first, block)
         yield from objects.items(numbers, [_decode(line) for line in lines], lines)
-    yield from objects.unseen_fields()
+    yield from objects.passed_over()
 
 
 def _decode(line: bytes) -> Any:

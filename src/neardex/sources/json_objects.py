@@ -10,7 +10,7 @@ from typing import Any
 
 from neardex.errors import SourceError
 from neardex.sources.batch import Batch, Item, NoSuchFieldError, Origin, Unread
-from neardex.sources.fields import ABSENT, Selection, find, follow, select
+from neardex.sources.fields import ABSENT, Selection, find, follow, select, text_rank
 from neardex.sources.options import Options
 from neardex.sources.records import (
     chosen_metadata,
@@ -34,6 +34,8 @@ class JsonObjects:
         self._origin = origin
         self._options = options
         self._unseen = set(options.metadata_fields or ())
+        self._count = 0
+        self._wrapped: str | None = None
         self._selection_for = lru_cache(maxsize=1024)(self._select)
 
     def items(
@@ -42,6 +44,9 @@ class JsonObjects:
         """A value that is a `SourceError` stands for a record that could not be parsed."""
         if set(map(type, values)) != {dict}:
             values = [{"text": value} if isinstance(value, str) else value for value in values]
+        if values and not self._count and not self._options.text_fields:
+            self._wrapped = _wrapped_records(values[0], self._options)
+        self._count += len(values)
         selections = [
             self._selection_for(tuple(value)) if type(value) is dict else _refusal(value)
             for value in values
@@ -59,8 +64,11 @@ class JsonObjects:
                     self._origin, build, numbers[part], values[part], originals[part]
                 )
 
-    def unseen_fields(self) -> Iterator[Unread]:
-        """Call at the end of the file, to bring a misspelt metadata field to light."""
+    def passed_over(self) -> Iterator[Unread]:
+        """Call at the end of the file, to bring a wrapper or a misspelt metadata field to light."""
+        if self._wrapped is not None and self._count == 1:
+            reason = f"read as one document. {_piping_advice(self._wrapped)}"
+            yield Unread(self._origin.file, reason)
         for name in sorted(self._unseen):
             yield Unread(self._origin.file, f'no record has the --metadata-field "{name}".')
 
@@ -128,12 +136,28 @@ def _refusal(value: Any) -> SourceError:
 
 
 def _with_hint(error: SourceError, value: Any) -> SourceError:
-    """Point out the list of records in a wrapper such as `{"data": [...]}`."""
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            if isinstance(inner, list) and len(inner) > 1 and isinstance(inner[0], dict):
-                return NoSuchFieldError(
-                    f'{error} If the records are the items of "{key}", pipe them in:'
-                    f" jq -c '.{key}[]' FILE | neardex ..."
-                )
-    return error
+    key = next(_lists_of_objects(value), None)
+    return error if key is None else NoSuchFieldError(f"{error} {_piping_advice(key)}")
+
+
+def _wrapped_records(value: Any, options: Options) -> str | None:
+    """The key of the records in a wrapper that passes for one, having a `description`, say."""
+    for key in _lists_of_objects(value):
+        outer, inner = (text_rank(list(each), options) for each in (value, value[key][0]))
+        if outer and inner is not None and inner <= outer:
+            return key
+    return None
+
+
+def _lists_of_objects(value: Any) -> Iterator[str]:
+    """The keys that may hold the records of a wrapper such as `{"data": [...]}`."""
+    for key, inner in value.items() if isinstance(value, dict) else ():
+        if isinstance(inner, list) and len(inner) > 1 and isinstance(inner[0], dict):
+            yield key
+
+
+def _piping_advice(key: str) -> str:
+    return (
+        f'If the records are the items of "{key}", pipe them in:'
+        f" jq -c '.{key}[]' FILE | neardex ..."
+    )

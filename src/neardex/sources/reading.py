@@ -82,7 +82,7 @@ class Reading:
     def __iter__(self) -> Iterator[Document]:
         return _documents(filter(None, self._start()))
 
-    def bursts(self) -> Iterator["Burst"]:
+    def bursts(self) -> Iterator[Iterator[Document]]:
         """The documents in runs, each ending when a pipe has no more for the moment.
 
         Files make a single burst. Use each burst up before asking for the next.
@@ -90,7 +90,7 @@ class Reading:
         batches = self._start()
         for first in filter(None, batches):
             rest = filter(None, takewhile(bool, batches))
-            yield Burst(self, self.count - len(first.ids), _documents(chain([first], rest)))
+            yield _documents(chain([first], rest))
 
     @property
     def bytes_done(self) -> int:
@@ -216,22 +216,6 @@ class Reading:
         self.unread.append(unread)
         if self._on_unread:
             self._on_unread(unread)
-
-
-class Burst:
-    """Documents that can be read without a wait. `start` is the position of the first."""
-
-    def __init__(self, reading: Reading, start: int, documents: Iterator[Document]) -> None:
-        self.start = start
-        self._reading = reading
-        self._documents = documents
-
-    def __iter__(self) -> Iterator[Document]:
-        return self._documents
-
-    def place(self, position: int) -> Place | None:
-        """Like `Reading.place`, counting from the start of this burst."""
-        return self._reading.place(self.start + position)
 
 
 def _documents(batches: Iterable[Batch]) -> Iterator[Document]:
