@@ -203,3 +203,11 @@ def test_boilerplate_that_capped_a_search_is_reported(index_of, show, monkeypatc
 
 def test_empty_index_makes_a_page_that_says_so(index_of, show):
     assert show(index_of([])).find("#nothing").text == "No pairs were found at 70% or over."
+
+
+def test_unread_input_is_listed_as_text_and_is_no_all_clear(index_of, show):
+    unread = [f"<script>{n}</script>.pdf" for n in range(203)]
+    page = show(index_of([("a", text(1))]), queries=[("q", text(2))], unread=unread)
+    assert page.find("#unread").is_displayed()
+    assert page.texts("#unread li") == [*unread[:200], "And 3 more."]
+    assert page.find("#nothing").text.endswith("in what was read.")

@@ -8,6 +8,7 @@ from writing import edited, families, text
 
 from neardex import FLUSH, InvalidTypeError, InvalidValueError, SettingsError
 from neardex.report import Summary, evidence, findings, write_report
+from neardex.sources import read
 
 TWINS = [("a", text(1)), ("b", text(1))]
 
@@ -44,6 +45,9 @@ def test_queries_use_passages_where_the_index_has_them(index_of, output):
     assert report() == Summary(2, 2, 2, clusters=None, queries=3, matched_queries=2)
     assert report(threshold=0.5).matched_queries == 1
     assert report(passages=False).matched_queries == 1
+    assert report(exact=True).matched_queries == 1
+    with pytest.raises(InvalidValueError, match="cannot go with passages"):
+        report(exact=True, passages=True)
     assert len(index) == 1
 
 
@@ -124,3 +128,13 @@ def test_comparing_long_texts_stops_at_its_budget(index_of, output, monkeypatch)
     monkeypatch.setattr(evidence, "MAX_COMPARED_CHARS", 3 * len(text(1)))
     summary = write_report(index_of([(id, text(1)) for id in "abcd"]), output)
     assert (summary.listed, summary.with_texts) == (6, 2)
+
+
+def test_what_a_reading_passed_over_is_on_the_page(index_of, output, tmp_path):
+    folder = tmp_path / "essays"
+    folder.mkdir()
+    (folder / "old.doc").write_bytes(b"\0")
+    (folder / "feed.jsonl").write_text('{"text": "a"}\n{broken\n')
+    write_report(index_of(TWINS), output, queries=read(folder, on_bad=lambda error: None))
+    assert "old.doc" in output.read_text()
+    assert "Bad records skipped: 1." in output.read_text()

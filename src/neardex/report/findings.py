@@ -11,6 +11,7 @@ BINS = 20
 MAX_PAIRS = 5_000
 MAX_CLUSTERS = 200
 MAX_IDS_PER_CLUSTER = 30
+MAX_UNREAD = 200
 
 
 class Query(NamedTuple):
@@ -66,6 +67,8 @@ class Findings:
         self.queries: int | None = None
         self.matched_queries = 0
         self.capped_queries = 0
+        self.unread: list[str] = []
+        self.unread_total = 0
         self._best: list[tuple[float, int, Found]] = []
 
     def count(self, score: float) -> bool:
@@ -77,6 +80,12 @@ class Findings:
     def keep(self, found: Found) -> None:
         push = heapq.heappush if len(self._best) < MAX_PAIRS else heapq.heapreplace
         push(self._best, (found.score, -self.total, found))
+
+    def note_unread(self, inputs: Iterable[object]) -> None:
+        for each in inputs:
+            self.unread_total += 1
+            if len(self.unread) < MAX_UNREAD:
+                self.unread.append(str(each))
 
     def best(self) -> list[Found]:
         """The highest scores first, and ties in the order found."""

@@ -55,6 +55,8 @@ def of_queries(
             findings.queries += 1
             findings.matched_queries += bool(matches)
             findings.capped_queries += answer.capped
+            if not (matches or text.strip()):
+                findings.note_unread([f"{id}: has no text."])
             query = None
             for other, score, spans in matches:
                 if findings.count(score):

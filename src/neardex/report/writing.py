@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from neardex import checks
@@ -12,7 +13,7 @@ from neardex.report import evidence, gathering, page
 from neardex.report.gathering import Search
 from neardex.search.criteria import Criteria
 from neardex.search.where import Where
-from neardex.sources import index_files
+from neardex.sources import Reading, index_files
 from neardex.sources.files import identity_of
 from neardex.sources.output import is_device, new_file
 
@@ -38,6 +39,7 @@ def write_report(
     path: str | os.PathLike[str],
     *,
     queries: Documents | None = None,
+    unread: Iterable[object] | None = None,
     threshold: float | None = None,
     where: Where | None = None,
     exact: bool = False,
@@ -48,7 +50,11 @@ def write_report(
 
     `queries` are `(id, text)` or `(id, text, metadata)`. With `passages`, which is the default for
     queries if the index has them, the score is the query's coverage, and `threshold` the least
-    coverage. `passages=True` with no queries checks each stored text against the others.
+    coverage. `passages=True` with no queries checks each stored text against the others. `exact`
+    asks for similarities, and so turns that default off.
+
+    The page lists `unread`, the inputs that could not be checked, which is iterated after the
+    queries. If those are a `Reading`, it defaults to what that passed over.
     """
     if not isinstance(index, Index):
         raise checks.wrong_type("index", "an Index", index)
@@ -60,8 +66,12 @@ def write_report(
     settings = index.settings
     bar = Criteria.of(threshold, None, where, exact).bar(settings)
     if passages is None:
-        passages = queries is not None and settings.passages
-    passages = checks.flag("passages", passages)
+        passages = queries is not None and settings.passages and not exact
+    if checks.flag("passages", passages) and exact:
+        raise InvalidValueError("exact is about similarities, so it cannot go with passages.")
+    if unread is None:
+        unread = _passed_over(queries) if isinstance(queries, Reading) else ()
+    unread = checks.many("unread", unread, "descriptions of inputs")
     search = Search(
         0.0 if passages and threshold is None else bar.threshold, where, exact, passages
     )
@@ -81,6 +91,7 @@ def write_report(
             )
         rows = evidence.rows(index, findings.best(), spool)
 
+    findings.note_unread(unread)
     html = page.render(index.info(), index.path, search, findings, rows)
     try:
         with new_file(path) as file:
@@ -97,6 +108,12 @@ def write_report(
         queries=findings.queries,
         matched_queries=None if findings.queries is None else findings.matched_queries,
     )
+
+
+def _passed_over(reading: Reading) -> Iterator[object]:
+    yield from reading.missed
+    if reading.bad:
+        yield f"Bad records skipped: {reading.bad:,}."
 
 
 def _check_target(path: str, index_path: str | None, overwrite: bool) -> None:
