@@ -70,7 +70,7 @@ def test_unread_files_are_named_and_the_index_is_never_input(cli, save):
     save("photo.png", b"\x89PNG")
     cli("add n.db .")
     notes = cli("add n.db . --quiet").stderr
-    assert all(part in notes for part in ("photo.png", "1 file not read", "1 document with no"))
+    assert all(part in notes for part in ("photo.png", "1 file not read", "1 document had no"))
     assert "n.db" not in notes
     assert "cannot be an input" in cli("add n.db n.db", status=1).stderr
 
@@ -204,3 +204,24 @@ def test_a_huge_cell_loads_and_an_unclosed_quote_names_its_line(cli, ids, save):
     assert ids("list n.db") == ["big"]
     save("open.csv", 'id,text\n1,fine\n2,"never closed\n3,lost\n')
     assert "open.csv, line 3" in cli("add n.db open.csv", status=1).stderr
+
+
+def test_a_forgotten_index_does_not_make_one_of_an_empty_source(cli, news, save):
+    save("empty.jsonl", "")
+    assert "Name the index first" in cli("add empty.jsonl news.jsonl", status=2).stderr
+    assert Path("empty.jsonl").read_bytes() == b""
+
+
+def test_remove_missing_needs_a_folder(cli, news):
+    assert "no SOURCE is one" in cli("add n.db news.jsonl --remove-missing", status=2).stderr
+    assert not os.path.exists("n.db")
+
+
+@pytest.mark.parametrize("options", ["", "--glob *.txt"])
+def test_the_last_document_to_leave_a_folder_is_removed(cli, ids, save, options):
+    save("docs/a.txt", text(1))
+    save("docs/logo.png", b"\0")
+    cli(f"add n.db docs {options}")
+    os.unlink("docs/a.txt")
+    assert "1 removed" in cli(f"add n.db docs --remove-missing {options}").stderr
+    assert ids("list n.db") == []

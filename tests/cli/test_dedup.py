@@ -3,10 +3,12 @@ import json
 import os
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from writing import families, text
 
+import neardex
 from neardex import Index
 from neardex.errors import IndexNotFoundError
 
@@ -133,3 +135,10 @@ def test_a_cluster_gives_the_same_results(cli, ids, news, save, start):
     assert "f.jsonl, line 4" in Path("d.csv").read_text()
     assert ids("list n.db") == list(news)
     assert kept() == ["a", "c", "e"]
+
+
+def test_threads_and_cache_apply_with_no_index(cli, news, monkeypatch):
+    spy = Mock(wraps=neardex.dedup)
+    monkeypatch.setattr(neardex, "dedup", spy)
+    cli("dedup news.jsonl -o out.jsonl --threads 1 --cache-mb 2 --timeout 5")
+    assert {"threads": 1, "cache_bytes": 2**21}.items() <= spy.call_args.kwargs.items()

@@ -41,9 +41,17 @@ def test_tune_gives_the_textbook_curve(cli):
     assert "0.50  0.4701  " + "█" * 19 in cli("tune --bands 20 --rows 5 --format table").stdout
 
 
-@pytest.mark.parametrize("settings", ["", "--threshold 0.3", "--num-hashes 32", "--num-hashes 512"])
-def test_tune_foretells_the_size_of_an_index(cli, save, settings):
-    count = 10_000
+@pytest.mark.parametrize(
+    ("settings", "count"),
+    [
+        ("", 10_000),
+        ("--threshold 0.3", 10_000),
+        ("--num-hashes 32", 10_000),
+        ("--num-hashes 512", 10_000),
+        ("--num-hashes 4096", 1_000),
+    ],
+)
+def test_tune_foretells_the_size_of_an_index(cli, save, settings, count):
     save("f.jsonl", [{"id": f"doc{n:07}", "text": f"a{n} b c"} for n in range(count)])
     cli(f"add n.db f.jsonl {settings}")
     cli("compact n.db")

@@ -178,3 +178,37 @@ def test_a_report_is_written_for_an_index_or_for_queries(cli, indexed, save):
     assert "kim.txt" in Path("r.html").read_text()
     for needed in ("n.db", "essays/kim.txt"):
         assert "another name" in cli(f"report n.db essays --force -o {needed}", status=2).stderr
+
+
+def test_a_glob_that_finds_nothing_is_no_all_clear(cli, indexed, save):
+    save("essays/kim.txt", indexed["e"])
+    assert "--glob '*.text'" in cli("query n.db essays --glob *.text --quiet").stderr
+    cli("query n.db essays --glob *.text --fail-on-match", status=1)
+
+
+def test_a_report_names_the_input_that_it_could_not_check(cli, indexed, save):
+    save("essays/own.txt", text(9))
+    save("essays/.DS_Store", b"\0")
+    cli("report n.db essays -o clear.html")
+    assert "Not checked" not in Path("clear.html").read_text()
+
+    save("essays/old.doc", b"\0")
+    save("essays/blank.txt", " \n")
+    save("essays/more.jsonl", '{"text": "a"}\n' + "{broken\n" * 102)
+    cli("report n.db essays -o r.html --skip-bad")
+    page = Path("r.html").read_text()
+    for said in ("Not checked", "old.doc", "blank.txt", "more.jsonl, line 2", "2 more bad records"):
+        assert said in page
+    assert ".DS_Store" not in page
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ("query n.db --text a --max-per-passage 5", "--passages"),
+        ("query n.db --text a --passages --threshold 80", "--threshold"),
+        ("report n.db -o r.html --passages --exact", "--exact"),
+    ],
+)
+def test_an_option_that_cannot_apply_is_refused_by_name(cli, indexed, line, named):
+    assert named in cli(line, status=2).stderr

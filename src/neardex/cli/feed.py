@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from neardex.intake import OnError
     from neardex.sources import Reading
 
+_SKIPPED_KEPT = 100
+
 
 def _input(metavar: str | None, help: str, *names: str) -> Any:
     return option(metavar, help, *names, section="Input")
@@ -66,6 +68,8 @@ class Feed:
         keywords["metadata_fields"] = input.metadata_fields or None
         skip_bad = keywords.pop("skip_bad")
         self.skipped = 0
+        self._first_skipped: list[str] = []
+        self._globs = input.glob or []
         self.on_error: OnError | None = self._skip if skip_bad else None
         self._read = functools.partial(
             read,
@@ -88,7 +92,7 @@ class Feed:
         """Whether a source is a pipe, whose writer may be waiting for answers."""
         return self.reading.bytes_total is None
 
-    def documents(self) -> Iterator[Any]:
+    def documents(self, *, may_be_none: bool = False) -> Iterator[Any]:
         """The documents, with a `FLUSH` wherever a pipe pauses.
 
         The first of a file is read at once, so that a wrong option leaves no empty index behind.
@@ -98,9 +102,17 @@ class Feed:
         if self.is_live:
             return stream
         first = list(islice(stream, 1))
-        if not first:
+        if not (first or may_be_none):
             self._refuse_if_all_unread()
         return chain(first, stream)
+
+    def passed_over(self) -> Iterator[str]:
+        """A line for each input that went unread. Iterate it after the documents."""
+        yield from self._idle_globs()
+        yield from map(str, self.reading.missed)
+        yield from self._first_skipped
+        if more := self.skipped - len(self._first_skipped):
+            yield f"{counted(more, 'more bad record')}."
 
     @contextlib.contextmanager
     def consumed(self, verb: str) -> Iterator[None]:
@@ -111,12 +123,18 @@ class Feed:
         except NeardexError as error:
             raise self._placed(error) from None
         reading = self.reading
+        for line in self._idle_globs():
+            screen.warn(line)
         if reading.unread:
             screen.warn(f"{counted(len(reading.unread), 'file')} not read, or not in full.")
         if self.skipped:
             screen.warn(f"{counted(self.skipped, 'bad record')} skipped.")
         if reading.empty:
-            screen.warn(f"{counted(reading.empty, 'document')} with no text, which match nothing.")
+            screen.warn(f"{counted(reading.empty, 'document')} had no text to match.")
+
+    def _idle_globs(self) -> Iterator[str]:
+        if self._globs and not self.reading.count:
+            yield f"No document was found with --glob {' or '.join(map(repr, self._globs))}."
 
     def _refuse_if_all_unread(self) -> None:
         if missed := len(self.reading.missed):
@@ -124,7 +142,10 @@ class Feed:
 
     def _skip(self, error: NeardexError) -> None:
         self.skipped += 1
-        screen.warn(f"Skipped: {self._placed(error)}")
+        line = str(self._placed(error))
+        if self.skipped <= _SKIPPED_KEPT:
+            self._first_skipped.append(line)
+        screen.warn(f"Skipped: {line}")
 
     def _placed(self, error: NeardexError) -> NeardexError:
         if error.position is None or not (place := self.reading.place(error.position)):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -58,6 +59,8 @@ class Database:
     ] = None
 
     def open(self, location: str, **keywords: Any) -> "Index":
+        if keywords.get("create", not keywords.get("read_only")):
+            _refuse_name_of_source(location)
         return neardex.Index(location, **self.keywords(), **keywords)
 
     def keywords(self) -> dict[str, Any]:
@@ -77,6 +80,11 @@ class BusyDatabase(Database):
         option("N", "Threads that sign texts. Default: up to 4.", section=_DATABASE, min=1),
     ] = None
 
+    def resources(self) -> dict[str, Any]:
+        """The keywords that also apply to work with no index."""
+        given = self.keywords()
+        return {name: given[name] for name in ("cache_bytes", "threads") if name in given}
+
 
 @dataclasses.dataclass(frozen=True)
 class NewDatabase(BusyDatabase):
@@ -91,6 +99,17 @@ def file_of(location: str) -> str | None:
     from neardex.store.location import resolve
 
     return resolve(location, name=None, timeout=0, read_only=True, journal=None)[0].file
+
+
+def _refuse_name_of_source(location: str) -> None:
+    """With INDEX forgotten, a first source that is empty would become the index."""
+    from neardex.sources.formats import format_named_by
+
+    file = file_of(location) if format_named_by(location) else None
+    if file and os.path.isfile(file) and not os.path.getsize(file):
+        raise WrongCallError(
+            f"{location} is an empty source, not an index. Name the index first, as in news.db."
+        )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """`init` and `add`."""
 
 import contextlib
+import os
 from collections import Counter, deque
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
@@ -83,10 +84,15 @@ def add(
         raise WrongCallError(
             "--exact goes with --if-new. To allow exact queries, use --store-text."
         )
+    if remove_missing and not any(map(os.path.isdir, sources)):
+        raise WrongCallError(
+            "--remove-missing looks for files that have left a folder, and no SOURCE is one."
+            " To remove records, use `neardex remove` or `neardex prune`."
+        )
     given = ({"store_text": True} if exact else {}) | settings.given()
     feed = Feed(sources, input, file_of(location))
     try:
-        documents = feed.documents()
+        documents = feed.documents(may_be_none=remove_missing)
     except SourceError as error:
         error.committed = 0
         raise

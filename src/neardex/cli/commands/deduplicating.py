@@ -98,8 +98,7 @@ def dedup(
                 documents, client=client, exact=exact, on_error=on_error, **given
             )
         else:
-            if database.cache_mb is not None:
-                given["cache_bytes"] = database.keywords()["cache_bytes"]
+            given |= database.resources()
             verdicts = neardex.dedup(documents, exact=exact, on_error=on_error, **given)
         writer.write(
             judged(_in_step(verdicts, reading) if twice else verdicts, reading, listed, tally)

@@ -82,6 +82,10 @@ def query(
         if " " in source and not os.path.lexists(source):
             raise SourceError(f"{source}: no such file or folder. To look for a text, pass --text.")
     refuse_together(passages=passages, exact=exact)
+    if max_per_passage and not passages:
+        raise WrongCallError("--max-per-passage goes with --passages.")
+    if passages and threshold is not None and not 0 <= threshold <= 1:
+        raise WrongCallError(f"--threshold must be from 0 to 1, not {threshold}.")
     criteria: dict[str, Any] = {"limit": limit, "where": filters.parsed()}
     format = chosen(format)
     columns = _MATCH_COLUMNS
@@ -121,7 +125,7 @@ def query(
     screen.note(summary.get(asked, f"{found} for {among}{asked:,} queries."))
     if fail_on_match and matched:
         raise typer.Exit(Status.MATCH)
-    if fail_on_match and feed and (feed.reading.missed or feed.skipped):
+    if fail_on_match and feed and any(feed.passed_over()):
         raise SourceError("Some input was not read, so it is not known to be free of matches.")
 
 

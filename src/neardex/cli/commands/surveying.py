@@ -3,7 +3,6 @@
 import contextlib
 from typing import Annotated
 
-import neardex
 from neardex.cli.feed import Feed, Input
 from neardex.cli.options import (
     BusyDatabase,
@@ -16,6 +15,7 @@ from neardex.cli.options import (
     Queries,
     Threshold,
     option,
+    refuse_together,
 )
 from neardex.cli.outputs import check_outputs
 from neardex.cli.progress import working
@@ -110,17 +110,18 @@ def report(
     """
     from neardex.report import write_report
 
+    refuse_together(passages=passages, exact=exact)
     where = filters.parsed()
     with database.open(location, read_only=True) as index, contextlib.ExitStack() as stack:
         feed = Feed(sources, input, index.path) if sources else None
         reading = feed.reading if feed else None
         check_outputs({"-o": output}, force=force, index_file=index.path, reading=reading)
         stack.enter_context(feed.consumed("Reporting") if feed else working("Reporting"))
-        flush = neardex.FLUSH
         write_report(
             index,
             output,
-            queries=(each for each in feed.documents() if each is not flush) if feed else None,
+            queries=feed.documents() if feed else None,
+            unread=feed.passed_over() if feed else None,
             threshold=threshold,
             where=where,
             exact=exact,

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from neardex import Settings
 
 _BAR_CELLS = 40
+_LARGEST_PAGE = 65_536
 
 
 def tune(
@@ -55,7 +56,10 @@ def tune(
 
 def _bytes_per_document(settings: "Settings") -> int:
     """Fitted to SQLite indexes of documents with short ids and no metadata."""
-    return int(round(4.25 * settings.num_hashes + 8.5 * settings.bands + 75, -1))
+    # Once pages can grow no larger, a few long signatures leave much of each one empty.
+    to_a_page = (_LARGEST_PAGE - 1) // (4 * settings.num_hashes)
+    signature = max(4.25 * settings.num_hashes, _LARGEST_PAGE / to_a_page)
+    return int(round(signature + 8.5 * settings.bands + 75, -1))
 
 
 def banding_facts(settings: "Settings") -> dict[str, object]:
