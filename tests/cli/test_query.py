@@ -186,6 +186,14 @@ def test_a_glob_that_finds_nothing_is_no_all_clear(cli, indexed, save):
     cli("query n.db essays --glob *.text --fail-on-match", status=1)
 
 
+def test_a_report_can_skip_a_query_that_is_past_a_limit(cli, indexed, save):
+    save("q.jsonl", [{"id": "x" * 2001, "text": "a"}, {"id": "kim", "text": indexed["e"]}])
+    cli("report n.db q.jsonl -o r.html", status=1)
+    cli("report n.db q.jsonl -o r.html --skip-bad")
+    assert "q.jsonl, line 1" in Path("r.html").read_text()
+    assert "<bdi>kim</bdi>" in Path("r.html").read_text()
+
+
 def test_a_report_names_the_input_that_it_could_not_check(cli, indexed, save):
     save("essays/own.txt", text(9))
     save("essays/.DS_Store", b"\0")

@@ -5,7 +5,7 @@ from typing import IO, NamedTuple
 
 from neardex import checks, intake
 from neardex.index import Index
-from neardex.intake import Documents
+from neardex.intake import Documents, OnError
 from neardex.report.findings import Clusters, Findings, Found, Query
 from neardex.results import Span
 from neardex.search.where import Where
@@ -39,14 +39,20 @@ def of_index(index: Index, search: Search) -> Findings:
 
 
 def of_queries(
-    index: Index, queries: Documents, search: Search, spool: IO[bytes], *, are_stored: bool = False
+    index: Index,
+    queries: Documents,
+    search: Search,
+    spool: IO[bytes],
+    *,
+    are_stored: bool = False,
+    on_error: OnError | None = None,
 ) -> Findings:
     """A query that may be listed waits in `spool`: thousands of long ones would fill memory."""
     findings = Findings()
     findings.queries = 0
     items = checks.many("queries", queries, "(id, text) pairs")
     _answers(index, [], search)  # An index without passages is an error even with no queries.
-    for batch in intake.batches(items, None, queries=False):
+    for batch in intake.batches(items, on_error, queries=False):
         answers = _answers(index, map(texts.decode, batch.texts), search)
         for id, text, metadata, answer in zip(
             batch.ids, batch.texts, batch.metadata, answers, strict=True

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from neardex import checks
 from neardex.errors import InvalidValueError, SettingsError, StorageError
 from neardex.index import Index
-from neardex.intake import Documents
+from neardex.intake import Documents, OnError
 from neardex.report import evidence, gathering, page
 from neardex.report.gathering import Search
 from neardex.search.criteria import Criteria
@@ -40,6 +40,7 @@ def write_report(
     *,
     queries: Documents | None = None,
     unread: Iterable[object] | None = None,
+    on_error: OnError | None = None,
     threshold: float | None = None,
     where: Where | None = None,
     exact: bool = False,
@@ -54,7 +55,8 @@ def write_report(
     asks for similarities, and so turns that default off.
 
     The page lists `unread`, the inputs that could not be checked, which is iterated after the
-    queries. If those are a `Reading`, it defaults to what that passed over.
+    queries. If those are a `Reading`, it defaults to what that passed over. `on_error` is given
+    the error of each query that is refused, and the report goes on.
     """
     if not isinstance(index, Index):
         raise checks.wrong_type("index", "an Index", index)
@@ -78,7 +80,7 @@ def write_report(
 
     with tempfile.TemporaryFile() as spool:
         if queries is not None:
-            findings = gathering.of_queries(index, queries, search, spool)
+            findings = gathering.of_queries(index, queries, search, spool, on_error=on_error)
         elif not passages:
             findings = gathering.of_index(index, search)
         elif settings.store_text:

@@ -122,6 +122,7 @@ def report(
             output,
             queries=feed.documents() if feed else None,
             unread=feed.passed_over() if feed else None,
+            on_error=feed.on_error if feed else None,
             threshold=threshold,
             where=where,
             exact=exact,
