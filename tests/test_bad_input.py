@@ -3,6 +3,7 @@ import functools
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from writing import text
 
@@ -38,6 +39,10 @@ def circular():
         (lambda index: index.add("a", "text", {"n": "x" * 2**20}), LimitError, "1 MiB"),
         (lambda index: index.add("a", "text", nested(65)), LimitError, "64 levels"),
         (lambda index: index.add("a", "text", circular()), LimitError, "64 levels"),
+        (lambda index: index.add("a", "text", {"n": -(10**4299)}), LimitError, "2,000 bits"),
+        (lambda index: index.add("a", np.array(1)), TypeError, "A text"),
+        (lambda index: index.add_many([], on_error="skip"), TypeError, "on_error"),
+        (lambda index: index.backup("a\0b"), ValueError, "not a path"),
         (lambda index: index.add_many("text"), TypeError, "documents must be"),
         (lambda index: index.add_many({"id": "text"}), TypeError, r"\(id, text\)"),
         (lambda index: index.add_many([{"id": "a", "text": "b"}]), TypeError, r"\(id, text\)"),
@@ -89,7 +94,12 @@ def test_a_wrong_opening_leaves_no_file(tmp_path, options, kind, message):
 
 @pytest.mark.parametrize(
     ("location", "message"),
-    [("", "not a path"), (None, "location"), ("mysql://host/db", "not on mysql")],
+    [
+        ("", "not a path"),
+        (None, "location"),
+        ("\ud800", "not a path"),
+        ("mysql://host/db", "not on mysql"),
+    ],
 )
 def test_a_wrong_location(location, message):
     with pytest.raises(NeardexError, match=message):

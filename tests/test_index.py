@@ -73,9 +73,10 @@ def test_adding_the_same_document_again_changes_nothing(index):
     [
         (text(2), {"n": 1}, "another text\\."),
         (text(1), {"n": True}, "with other metadata"),
+        (text(1), {"n": 1.0}, "with other metadata"),
         (text(2), None, "another text and other metadata"),
     ],
-    ids=["text", "metadata", "both"],
+    ids=["text", "metadata", "number", "both"],
 )
 def test_an_id_is_never_overwritten_by_accident(index, body, fields, message):
     index.add("a", text(1), {"n": 1})
@@ -96,7 +97,9 @@ def test_removed_document_is_never_matched_again(index, tiny_segments):
     assert (index.remove("3"), index.remove("3")) == (True, False)
     assert index.remove_many(["4", "4", "5", "nobody"]) == 2
     assert [ids(index.query(text(i))) for i in (2, 3, 4)] == [["2"], [], []]
-    assert len(index) == 17
+    with pytest.raises(TypeError):
+        index.remove_many(["6", None, "7"])
+    assert (len(index), "6" in index) == (16, False)
 
 
 def test_a_loop_that_replaces_each_document_ends(index):

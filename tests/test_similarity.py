@@ -135,6 +135,8 @@ def plain_index():
         (lambda: estimate_jaccard([1], [1, 2]), ValueError, "1 and 2"),
         (lambda: estimate_jaccard([], []), ValueError, "empty"),
         (lambda: estimate_jaccard("ab", "ab"), TypeError, "signature"),
+        (lambda: estimate_jaccard({1}, {1}), TypeError, "signature"),
+        (lambda: Banding.for_threshold(80), ValueError, "from 0 to 1"),
         (lambda: jaccard([[1]], []), TypeError, "hashable"),
         (lambda: compare("a", "b", num_hash=3), TypeError, "Did you mean num_hashes"),
     ],

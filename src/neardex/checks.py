@@ -1,8 +1,10 @@
 """Checks of plain arguments, each with the message that its failure deserves."""
 
+import contextlib
 import numbers
+import os
 import reprlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -47,9 +49,23 @@ def flag(name: str, value: object) -> bool:
 
 def many(name: str, values: Any, wanted: str) -> Iterator[Any]:
     """Iterate over `values`, unless it is one string, whose letters are never what was meant."""
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
-        raise wrong_type(name, f"a list or other iterable of {wanted}", values)
-    return iter(values)
+    if not isinstance(values, str | bytes):
+        with contextlib.suppress(TypeError):
+            stream: Iterator[Any] = iter(values)
+            return stream
+    raise wrong_type(name, f"a list or other iterable of {wanted}", values)
+
+
+def path(name: str, value: object) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise wrong_type(name, "a path", value)
+    try:
+        usable = b"\0" not in os.fsencode(value) and os.fspath(value)
+    except UnicodeEncodeError:
+        usable = False
+    if not usable:
+        raise InvalidValueError(f"{shown(os.fspath(value))} is not a path.")
+    return os.path.expanduser(os.fsdecode(value))
 
 
 def document_id(value: object) -> str:

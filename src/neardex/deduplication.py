@@ -8,7 +8,7 @@ from neardex.intake import Documents, OnError
 from neardex.ops import sifting
 from neardex.results import Verdict
 from neardex.search.criteria import Criteria
-from neardex.settings import Options, Settings
+from neardex.settings import Options, Settings, checked
 from neardex.sketcher import Sketcher
 from neardex.store.sqlite import TEMPORARY, SQLite
 from neardex.store.store import Store
@@ -31,7 +31,7 @@ def dedup(
     file, which is gone when the iterator is, however the process ends.
     """
     criteria = Criteria.of(None, None, None, exact)
-    chosen = Settings.of({**settings, "store_text": criteria.exact, "passages": False})
+    chosen = Settings.of({**checked(settings), "store_text": criteria.exact, "passages": False})
     items = checks.many("documents", documents, "(id, text) pairs")
     crew = pipeline.thread_count(threads)
     database = SQLite(TEMPORARY, timeout=0, read_only=False)

@@ -87,7 +87,7 @@ class DamagedIndexError(StorageError):
         return str(self.args[0])
 
     def __str__(self) -> str:
-        return f"{super().__str__()} Run `neardex check --repair`, or restore a backup."
+        return f"{super().__str__()} Run `neardex check` to see what can be done."
 
 
 class ReadOnlyError(StorageError):

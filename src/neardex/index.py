@@ -203,11 +203,9 @@ class Index:
         """Remove the documents that meet every condition given. Returns how many."""
         return removing.prune(self._store, older_than, before, where, dry_run)
 
-    @contextlib.contextmanager
-    def transaction(self) -> Iterator[Self]:
+    def transaction(self) -> contextlib.AbstractContextManager[Self]:
         """Make this thread's writes in the block all or nothing. It holds the write lock."""
-        with self._store.writing():
-            yield self
+        return self._store.writing().yielding(self)
 
     # Searching
 

@@ -99,6 +99,8 @@ def _unpack(document: Any) -> tuple[Any, Any, Any]:
 
 def batches(items: Iterator[Any], on_error: OnError | None, queries: bool) -> Iterator[Batch]:
     """Batches of documents, or of bare texts. On any error, what came before is yielded first."""
+    if on_error is not None and not callable(on_error):
+        raise checks.wrong_type("on_error", "a function", on_error)
     clock, encode, empty = time.monotonic, texts.encode, metadata.EMPTY
     short_id = MAX_ID_BYTES // 4
     position = -1

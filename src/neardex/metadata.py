@@ -14,7 +14,9 @@ from neardex.results import Metadata
 
 EMPTY = "{}"
 _to_json = msgspec.json.Encoder().encode
+_in_order = msgspec.json.Encoder(order="sorted").encode
 _from_json = msgspec.json.Decoder(dict).decode
+_MOST_BITS = 2000  # Python may refuse to read back a number of 640 digits or more.
 _MAPPINGS, _SEQUENCES = (dict, Mapping), (list, tuple)
 _CONTAINERS = (dict, list, tuple, Mapping)
 
@@ -42,6 +44,11 @@ def decode(encoded: str) -> Metadata:
         return _from_json(encoded)
     except (ValueError, TypeError, RecursionError):
         raise DamagedIndexError("Stored metadata is damaged.") from None
+
+
+def interchangeable(a: str, b: str) -> bool:
+    """Whether two stored forms differ at most in the order of their keys."""
+    return a == b or _in_order(decode(a)) == _in_order(decode(b))
 
 
 def same(a: object, b: object) -> bool:
@@ -76,7 +83,7 @@ def _plain(value: object, name: str, depth: int, room: list[int]) -> object:
                     key = str.__str__(key)
                 if type(item) is str:
                     size += len(item)
-                elif type(item) is not int:
+                elif type(item) is not int or item.bit_length() > _MOST_BITS:
                     item = _plain(item, name, depth + 1, room)
                 result[key] = item
                 size += len(key) + 1
@@ -92,6 +99,8 @@ def _plain(value: object, name: str, depth: int, room: list[int]) -> object:
         room[0] -= len(value)
         return str.__str__(value)
     if isinstance(value, int):
+        if value.bit_length() > _MOST_BITS:
+            raise LimitError(f"{name} holds an int of over {_MOST_BITS:,} bits. Make it a str.")
         return int(value)
     if not isinstance(value, float):
         raise InvalidTypeError(

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypedDict
 
 from neardex import checks
 from neardex.errors import InvalidTypeError, InvalidValueError, SettingsError
-from neardex.limits import MAX_K, MAX_NUM_HASHES
+from neardex.limits import MAX_K, MAX_NUM_HASHES, SEEDS
 from neardex.lsh import Banding
 from neardex.text import texts
 from neardex.text.texts import Text
@@ -166,7 +166,7 @@ _CHECKS: dict[str, Callable[[str, object], object]] = {
     "threshold": lambda name, value: checks.number(name, value, 1),
     "num_hashes": _count(1, MAX_NUM_HASHES),
     "k": _count(1, MAX_K),
-    "seed": _count(-(2**63), 2**64 - 1),
+    "seed": _count(*SEEDS),
     "bands": _count(1, MAX_NUM_HASHES),
     "rows": _count(1, MAX_NUM_HASHES),
     "unit": _unit,

@@ -1,13 +1,13 @@
 """Signatures and similarity with no index."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from typing import Any, Unpack
 
 import numpy as np
 
 from neardex import checks, minhash, spans, winnowing
 from neardex.errors import InvalidTypeError, InvalidValueError
-from neardex.limits import MAX_K
+from neardex.limits import MAX_K, SEEDS
 from neardex.results import Comparison, Passage
 from neardex.settings import Settings, TextOptions, Unit, checked
 from neardex.sketcher import Sketcher
@@ -50,7 +50,7 @@ def minhash_signature(
     hashes = _PLAIN.hashes(texts.pack([_encode_tokens(tokens)]))
     family = minhash.hash_family(
         checks.whole_number("num_hashes", num_hashes, 1, _MAX_SIGNATURE_LENGTH),
-        checks.whole_number("seed", seed, -(2**63), 2**64 - 1),
+        checks.whole_number("seed", seed, *SEEDS),
     )
     k = checks.whole_number("k", k, 1, MAX_K)
     signature: list[int] = minhash.sign(hashes, k, False, _NOTHING, family)[0].tolist()
@@ -68,6 +68,9 @@ def _encode_tokens(tokens: Any) -> bytes:
 
 def estimate_jaccard(sig_a: Sequence[int] | Any, sig_b: Sequence[int] | Any) -> float:
     """The fraction of positions at which two signatures agree."""
+    for each in (sig_a, sig_b):
+        if isinstance(each, Set | Mapping):
+            raise checks.wrong_type("A signature", "a list or an array", each)
     a, b = (list(checks.many("A signature", each, "int")) for each in (sig_a, sig_b))
     if len(a) != len(b) or not a:
         raise InvalidValueError(

@@ -10,6 +10,8 @@ from neardex.results import Span
 from neardex.text.tokenizer import Ragged
 from neardex.winnowing import Located, Shingles
 
+_MARGIN = 16  # Units. A run reaches less than three words past its outermost fingerprint.
+
 Cover = tuple[float, list[Span]]
 """The share of a text's words that some spans hold, and the spans."""
 
@@ -31,26 +33,36 @@ def shared(text: Located, other: Located, run: int) -> Cover:
         ends = np.append(ends, len(text.units) - backwards[:, 0])
         starts = np.append(starts, len(text.units) - backwards[:, 0] - backwards[:, 2])
         order = np.argsort(starts)
-        starts, ends = starts[order], np.maximum.accumulate(ends[order])
+        starts, ends = starts[order], ends[order]
     return _covers(text, np.zeros_like(starts), starts, ends).get(0, (0.0, []))
 
 
 def under_fingerprints(text: Located, shingles: Shingles, documents: Ragged) -> dict[int, Cover]:
     """For each document with a fingerprint among the text's shingles, what those shingles cover."""
-    found = winnowing.meetings(shingles, documents)
-    owners, starts = found >> 32, found & 0xFFFFFFFF
-    return _covers(text, owners, starts, starts + shingles.lengths[starts])
+    return _covers(text, *winnowing.meetings(shingles, documents))
+
+
+def around(text: Located, spans: list[Span]) -> Located:
+    """The parts of a text that may lie in runs, given the spans under their fingerprints."""
+    edges = np.array(spans, np.int64)
+    starts = np.maximum(text.places[:, 1].searchsorted(edges[:, 0]) - _MARGIN, 0)
+    ends = np.minimum(text.places[:, 0].searchsorted(edges[:, 1]) + _MARGIN, len(text.units))
+    chosen = np.unique(np.concatenate(list(map(np.arange, starts, ends))))
+    units = text.units[chosen]
+    units[1:][np.diff(chosen) > 1] = winnowing.IGNORED  # No run may bridge two parts.
+    return Located(units, text.places[chosen], text.length)
 
 
 def _covers(text: Located, owners: I64, starts: I64, ends: I64) -> dict[int, Cover]:
-    """Join each owner's ranges that touch. They come sorted by owner and start, ends rising."""
+    """Join each owner's ranges that touch. They come sorted by owner and start."""
     if not len(starts):
         return {}
+    ends = np.maximum.accumulate(owners << 32 | ends) & 0xFFFFFFFF
     breaks = np.flatnonzero((owners[1:] != owners[:-1]) | (starts[1:] > ends[:-1]))
     firsts, lasts = np.concatenate(([0], breaks + 1)), np.concatenate((breaks, [len(ends) - 1]))
     starts, ends = starts[firsts], ends[lasts]
     before = np.concatenate(([0], winnowing.weights(text.units).cumsum()))
-    covered = np.bincount(owners[firsts], before[ends] - before[starts]) / before[-1]
+    covered = np.bincount(owners[firsts], before[ends] - before[starts]) / text.length
     owners = owners[firsts]
     cuts = [0, *(np.flatnonzero(owners[1:] != owners[:-1]) + 1).tolist(), len(owners)]
     spans, shares, listed = in_text(text, starts, ends), covered.tolist(), owners.tolist()

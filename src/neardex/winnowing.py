@@ -36,6 +36,8 @@ class Located(NamedTuple):
 
     units: U64
     places: I64
+    length: int
+    """Of the whole text, in quarters of a word."""
 
 
 def weights(units: U64) -> I64:
@@ -63,7 +65,8 @@ class Winnower:
 
     def locate(self, encoded: bytes) -> Located:
         units, places = self._tokenizer.located_units(encoded)
-        return Located(self._without_templates(alone(units)).values, places)
+        units = self._without_templates(alone(units)).values
+        return Located(units, places, int(weights(units).sum()))
 
     def _without_templates(self, units: Ragged) -> Ragged:
         if len(self._ignored):
@@ -96,15 +99,17 @@ def postings(fingerprints: Ragged, offsets: U64) -> U64:
     return sorting.distinct(keys | np.repeat(offsets, np.diff(fingerprints.bounds)))
 
 
-def meetings(shingles: Shingles, documents: Ragged) -> I64:
-    """Where each document's fingerprints are among shingles, sorted: `document << 32 | unit`."""
+def meetings(shingles: Shingles, documents: Ragged) -> tuple[I64, I64, I64]:
+    """The ranges of units under each document's fingerprints: documents, starts, ends."""
     room = 1024 + len(documents.values) // 4
     while True:
         found = np.empty(room, np.int64)
-        table = np.zeros((3, 4 * len(shingles.hashes) + 1), np.uint32)
-        room = _meet(shingles.hashes, *documents, table, found)
+        table = np.zeros((4, 4 * len(shingles.hashes) + 1), np.uint32)
+        room = _meet(*shingles, *documents, table, found)
         if room <= len(found):
-            return np.sort(found[:room])
+            found = np.sort(found[:room])
+            starts = found & 0xFFFFFFFF
+            return found >> 32, starts, table[3, starts].astype(np.int64)
 
 
 def shared_runs(a: U64, b: U64, run: int) -> I64:
@@ -198,15 +203,18 @@ def _slot_of(value: Any, hashes: U64, slots: U32) -> Any:
     return slot
 
 
-@kernel("uint64[]", "uint64[]", "int64[]", "uint32[][]!", "int64[]!")
-def _meet(hashes: U64, fingerprints: U64, bounds: I64, table: U32, found: I64) -> int:
+@kernel("uint64[]", "int64[]", "uint64[]", "int64[]", "uint32[][]!", "int64[]!")
+def _meet(hashes: U64, lengths: I64, fingerprints: U64, bounds: I64, table: U32, found: I64) -> int:
     """Returns how many there are, even if that is more than fits in `found`."""
     # An open hash table of each shingle's last place, plus one, chained to its earlier places.
-    slots, earlier, met = table[0], table[1], table[2]
+    # Places that overlap count as one long one, or a text of one repeated word would swamp us.
+    slots, earlier, met, ends = table[0], table[1], table[2], table[3]
     for i in range(len(hashes)):
         if hashes[i] != NO_SHINGLE:
             slot = _slot_of(hashes[i], hashes, slots)
-            earlier[i], slots[slot] = slots[slot], i + 1
+            if not slots[slot] or ends[slots[slot] - u(1)] < i:
+                earlier[i], slots[slot] = slots[slot], i + 1
+            ends[slots[slot] - u(1)] = i + lengths[i]
     count = 0
     for document in range(len(bounds) - 1):
         for i in range(u(bounds[document]), u(bounds[document + 1])):

@@ -76,3 +76,13 @@ def test_thousands_of_copies_leave_one():
     body = text(1, 20)
     with Index(":memory:") as index:
         assert sum(each.kept for each in index.dedup((str(i), body) for i in range(30_000))) == 1
+
+
+def test_under_the_bands_a_batch_misses_no_pair_that_one_by_one_finds():
+    sets = [words(i, 40) for i in range(1500)]
+    documents = [(f"{i} {n}", each[n : n + 30]) for i, each in enumerate(sets) for n in (0, 10)]
+    with Index(":memory:", k=1) as first, Index(":memory:", k=1) as bulk:
+        first.add_many(documents[::2])
+        expected = first.query_many((each for _, each in documents[1::2]), threshold=0.476)
+        matches = bulk.add_many_if_new(documents, threshold=0.476)[1::2]
+        assert matches == [next(iter(each), None) for each in expected]

@@ -44,7 +44,7 @@ def test_prune_by_age_and_by_filter(index):
     index.add_many((f"old{i}", text(i), {"odd": i % 2}) for i in range(4))
     between = datetime.now(UTC)
     index.add("new", text(9), {"odd": 1})
-    assert index.prune(older_than=timedelta(hours=1)) == 0
+    assert index.prune(older_than=timedelta(hours=1)) == index.prune(before=datetime.min) == 0
     assert (index.prune(before=between, dry_run=True), len(index)) == (4, 5)
     assert index.prune(before=between, where={"odd": 1}) == 2
     assert list(index) == ["old0", "old2", "new"]

@@ -148,3 +148,19 @@ def test_boilerplate_is_capped_and_the_result_says_so():
         everything = index.find_passages(query, max_per_passage=None)
         assert (everything.capped, len(everything)) == (False, 3000)
         assert not index.find_passages(text(2900, 20)).capped
+
+
+def test_removed_and_filtered_documents_do_not_use_up_the_cap():
+    with Index(":memory:", passages=True) as index:
+        index.add_many((str(i), text(max(i, 700), 30), {"n": i}) for i in range(2000))
+        assert index.find_passages(text(700, 30), where={"n": 690})[0].id == "690"
+        index.remove_many(map(str, range(700)))
+        matches = index.find_passages(text(700, 30))
+        assert ([match.id for match in matches], matches.capped) == (["700"], False)
+
+
+@pytest.mark.parametrize("store_text", [False, True])
+def test_a_text_of_one_repeated_word_is_one_span(store_text):
+    with Index(":memory:", passages=True, store_text=store_text) as index:
+        index.add("zeros", "0 " * 20)
+        assert index.find_passages("0 " * 50_000)[0][1:3] == (1.0, [(0, 99_999)])

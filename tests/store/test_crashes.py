@@ -1,9 +1,12 @@
+import itertools
 import os
 import random
 import resource
 import signal
+import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from writing import text
@@ -117,3 +120,44 @@ def test_ctrl_c_in_mid_batch(tmp_path, threads):
 
     warm_up()
     assert [finish(start(interrupted, seed)) for seed in range(3)] == [0] * 3
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+@pytest.mark.parametrize("work", ["add", "query", "transaction"])
+def test_ctrl_c_at_any_call_leaves_no_transaction_open(tmp_path, work, in_memory):
+    def transaction(n):
+        with index.transaction():
+            index.add(f"inner {n}", "text")
+
+    works = {
+        "add": lambda n: index.add(f"first {n}", "text"),
+        "query": lambda n: [index.query("text", limit=1) for _ in range(2)],
+        "transaction": transaction,
+    }
+    calls = 0
+
+    def interrupt(frame, event, _):
+        """Python looks for signals as a function begins, and as a built-in one returns."""
+        nonlocal calls
+        if event in ("call", "c_return") and "neardex/store" in frame.f_code.co_filename:
+            calls += 1
+            if calls == n:
+                raise KeyboardInterrupt
+
+    with Index(":memory:" if in_memory else tmp_path / "a.db", timeout=1) as index:
+        index.add("warm", "text")
+        index.query("text")
+        for n in itertools.count(1):
+            calls = 0
+            try:
+                sys.setprofile(interrupt)
+                works[work](n)
+                sys.setprofile(None)
+                break
+            except KeyboardInterrupt:  # The traceback is alive in here, as it is in a notebook.
+                with ThreadPoolExecutor(1) as elsewhere:
+                    elsewhere.submit(index.add, f"elsewhere {n}", text(n)).result()
+                    index.add(f"after {n}", text(-n))
+                    assert elsewhere.submit(index.get, f"after {n}").result()
+                assert index.query(text(n))[0].id == f"elsewhere {n}"
+        assert (n > 30, index.check().ok) == (True, True)

@@ -51,7 +51,7 @@ def test_check_finds_damaged_postings_and_rebuilds_them(path, damage):
 
 def test_damaged_postings_are_an_error_and_never_a_quiet_miss(path):
     execute(path, "UPDATE neardex_blocks SET data = randomblob(length(data))")
-    with Index(path) as index, pytest.raises(DamagedIndexError, match="check --repair"):
+    with Index(path) as index, pytest.raises(DamagedIndexError, match="neardex check"):
         index.query(DOCUMENTS[5][1])
 
 
@@ -76,7 +76,9 @@ def test_check_names_a_damaged_document_and_removing_it_mends_the_index(path, ch
 def test_check_verifies_texts_and_fingerprints(path, table):
     execute(path, f"UPDATE neardex_{table} SET data = x'41' WHERE number = 9")
     with Index(path) as index:
-        assert table in index.check().problems[0]
+        assert f"{DOCUMENTS[9][0]!r} is damaged in the {table}" in index.check().problems[0]
+        index.remove(DOCUMENTS[9][0])
+        assert index.check().ok
 
 
 def truncate(size):

@@ -321,3 +321,34 @@ def test_kernels_run_where_compiled_code_cannot_be_saved(tmp_path):
         [sys.executable, "-c", code], cwd=tmp_path, env=environment, text=True
     )
     assert output.split() == [str(tmp_path / "neardex" / "sorting.py"), "9998"]
+
+
+@pytest.mark.parametrize("pool", [sa.StaticPool, sa.SingletonThreadPool])
+def test_an_engine_with_one_connection_never_loses_the_applications_work(pool):
+    engine = sa.create_engine("sqlite://", poolclass=pool)
+    index = Index(engine)
+    index.add("a", text(1))
+    with engine.begin() as connection:
+        connection.exec_driver_sql("CREATE TABLE orders (n)")
+        connection.exec_driver_sql("INSERT INTO orders VALUES (1)")
+        for call in (index.__len__, lambda: index.query("a"), lambda: Index(engine), index.close):
+            with (
+                contextlib.nullcontext()
+                if call == index.close
+                else pytest.raises(neardex.StorageError, match="one connection for everyone")
+            ):
+                call()
+    with engine.connect() as connection:
+        assert connection.exec_driver_sql("SELECT * FROM orders").all() == [(1,)]
+    with Index(engine) as index:
+        assert list(index) == ["a"]
+
+
+def test_a_child_gets_its_own_copy_of_an_index_in_memory():
+    stop = threading.Event()
+    with Index(":memory:", timeout=2) as index, ThreadPoolExecutor() as elsewhere:
+        index.add("a", text(1))
+        busy = elsewhere.submit(lambda: all(len(index) for _ in iter(stop.is_set, True)))
+        codes = [finish(start(index.add, "b", text(2))) for _ in range(3)]
+        stop.set()
+        assert (codes, busy.result(), len(index)) == ([0] * 3, True, 1)

@@ -64,3 +64,14 @@ def test_a_password_is_never_shown(postgres, postgres_location):
         with pytest.raises(NeardexError) as caught:
             Index(url, read_only=True)
         assert PASSWORD not in f"{caught.value!r} {caught.value.__cause__}"
+
+
+def test_a_transaction_that_the_server_gave_up_does_not_pass_for_committed(postgres_location):
+    with Index(postgres_location()) as index:
+        with pytest.raises(NeardexError, match="rolled this whole"), index.transaction():
+            index.add("lost", text(1))
+            index.query(text(1))
+            with pytest.raises(NeardexError, match="zero"), index._store.reading() as snapshot:
+                snapshot.control("SELECT 1 / 0")
+        index.add("next", text(2))
+        assert (list(index), index.query(text(2))[0].id) == (["next"], "next")

@@ -17,6 +17,8 @@ from neardex.store.documents import Rows
 from neardex.store.snapshot import Snapshot
 from neardex.store.store import Store
 
+_TO_OVERWRITE = "To overwrite it, add it with replace=True (--replace)."
+
 
 class Held(NamedTuple):
     """What an id stands for at some point of a batch."""
@@ -33,18 +35,15 @@ def held_under(snapshot: Snapshot, ids: Sequence[str]) -> dict[str, Held]:
 
 
 def difference(held: Held, digest: int, fields: str) -> str | None:
-    same_fields = held.metadata == fields or metadata.same(
-        metadata.decode(held.metadata), metadata.decode(fields)
-    )
+    same_fields = metadata.interchangeable(held.metadata, fields)
     if held.digest == digest:
         return None if same_fields else "other metadata"
     return "another text" if same_fields else "another text and other metadata"
 
 
-def duplicate_id(id: str, differing: str) -> DuplicateIdError:
+def duplicate_id(id: str, differing: str, advice: str) -> DuplicateIdError:
     return DuplicateIdError(
-        f"The id {checks.shown(id)} is already stored with {differing}."
-        " To overwrite it, add it with replace=True (--replace)."
+        f"The id {checks.shown(id)} is already stored with {differing}. {advice}"
     )
 
 
@@ -113,7 +112,7 @@ def _plan(
             outcomes[Outcome.REPLACED] += 1
             if before.number is not None:
                 outdated.append(before.number)
-        elif refusals.add(place, duplicate_id(id, differing)):
+        elif refusals.add(place, duplicate_id(id, differing, _TO_OVERWRITE)):
             continue
         else:
             break

@@ -1,7 +1,7 @@
 """Verifying an index, and repairing what can be worked out again."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -10,13 +10,13 @@ from neardex.errors import DamagedIndexError
 from neardex.jit import I64, U64
 from neardex.ops import rebuilding
 from neardex.results import CheckReport
-from neardex.store import documents, segments, state
+from neardex.store import blobs, documents, segments, state
+from neardex.store.documents import Rows
 from neardex.store.segments import Kind
 from neardex.store.snapshot import Snapshot
 from neardex.store.store import Store
 
 _MOST_PROBLEMS = 100
-_TEXTS_AT_ONCE = 256
 
 
 def check(store: Store, repair: bool) -> CheckReport:
@@ -94,17 +94,17 @@ class _Inspection:
         alive = [np.empty(0, np.int64)]
         for page in documents.scan(snapshot, settings.num_hashes, lenient=True):
             self.count += len(page.numbers)
-            damaged = set(documents.unsound(page))
-            self.problems += [
-                f"The document {checks.shown(page.ids[i])} fails its checksum."
-                " Remove it and add it again, or restore a backup."
-                for i in sorted(damaged)[: max(_MOST_PROBLEMS - len(self.problems), 0)]
-            ]
-            page = page.take([i for i in range(len(page.numbers)) if i not in damaged])
+            damaged = documents.unsound(page)
+            self._name(page, damaged, "fails its checksum")
+            page = page.without(damaged)
             alive.append(np.array(page.numbers, np.int64))
-            for start in range(0, len(page.numbers) * settings.store_text, _TEXTS_AT_ONCE):
-                with self.noting():
-                    snapshot.texts(page.numbers[start : start + _TEXTS_AT_ONCE])
+            for table, kept in (
+                ("texts", settings.store_text),
+                ("fingerprints", settings.passages),
+            ):
+                if kept:
+                    damaged = blobs.unsound(snapshot, table, page.numbers)
+                    self._name(page, damaged, f"is damaged in the {table}")
             for rows in rebuilding.within_spans(page):
                 first = rows.numbers[0]
                 for kind in snapshot.kinds:
@@ -114,6 +114,13 @@ class _Inspection:
                         in_segments = (postings & lsh.OFFSET_MASK) < max(flushed - first, 0)
                         self._expected[kind] += _sum(postings[in_segments], first)
         return np.concatenate(alive)
+
+    def _name(self, page: Rows, damaged: Sequence[int], fault: str) -> None:
+        self.problems += [
+            f"The document {checks.shown(page.ids[i])} {fault}."
+            " Remove it and add it again, or restore a backup."
+            for i in damaged[: max(_MOST_PROBLEMS - len(self.problems), 0)]
+        ]
 
     def _stored(self, snapshot: Snapshot, kind: Kind, alive: I64) -> int:
         """Add up the stored postings of the documents that are `alive`."""

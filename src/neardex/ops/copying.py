@@ -13,7 +13,6 @@ from neardex.store import documents, state, writer
 from neardex.store.snapshot import Snapshot
 from neardex.store.store import Store
 
-_TEXTS_AT_ONCE = 1024
 _SIDE_FILES = ("-wal", "-shm", "-journal")
 
 
@@ -36,10 +35,8 @@ def compact(store: Store) -> None:
 
 
 def backup(store: Store, path: str | os.PathLike[str], overwrite: bool) -> None:
-    if not isinstance(path, str | os.PathLike):
-        raise checks.wrong_type("path", "a path", path)
     copy = store.database.copier()
-    target, own = Path(path).expanduser(), store.database.file
+    target, own = Path(checks.path("path", path)), store.database.file
     own_files = [f"{own}{suffix}" for suffix in ("", *_SIDE_FILES)] if own else []
     try:
         if os.path.realpath(target) in own_files or (
@@ -94,11 +91,11 @@ def merge(store: Store, other: Store) -> Counts:
             _unheld(target, source, rows)
         added = 0
         for page in source.scan():
-            step = _TEXTS_AT_ONCE if theirs["store_text"] else len(page.numbers)
-            for start in range(0, len(page.numbers), step):
-                rows = _unheld(target, source, page.part(slice(start, start + step)))
-                texts = source.texts(rows.numbers) if theirs["store_text"] else []
-                added += len(writer.append(target, rows, source.sketches(rows), texts))
+            rows = _unheld(target, source, page)
+            whole: list[tuple[slice, list[bytes]]] = [(slice(None), [])]
+            for part, texts in source.text_pages(rows.numbers) if theirs["store_text"] else whole:
+                some = rows.part(part)
+                added += len(writer.append(target, some, source.sketches(some), texts))
         return Counts(added, source.state.documents - added)
 
 

@@ -13,7 +13,6 @@ from neardex.store.snapshot import Snapshot
 from neardex.store.store import Store
 
 _POSTINGS_AT_ONCE = 2**21
-_TEXTS_AT_ONCE = 256
 
 
 def rebuild(store: Store, options: Mapping[str, Any]) -> None:
@@ -40,9 +39,8 @@ def rebuild(store: Store, options: Mapping[str, Any]) -> None:
 
 def _sign_again(snapshot: Snapshot, sketcher: Sketcher) -> None:
     for page in snapshot.scan():
-        for start in range(0, len(page.numbers), _TEXTS_AT_ONCE):
-            rows = documents.verified(snapshot, page.part(slice(start, start + _TEXTS_AT_ONCE)))
-            sketches = sketcher.sketch(snapshot.texts(rows.numbers))
+        for part, texts in snapshot.text_pages(documents.verified(snapshot, page).numbers):
+            rows, sketches = page.part(part), sketcher.sketch(texts)
             snapshot.delete("documents", rows.numbers)
             writer.insert(snapshot, rows, sketches)
 
@@ -69,10 +67,10 @@ def reindex(
 
     for page in documents.scan(snapshot, settings.num_hashes, lenient=lenient):
         count, next_number = count + len(page.numbers), max(next_number, page.numbers[-1] + 1)
-        if lenient:
-            damaged = set(documents.unsound(page))
-            page = page.take([i for i in range(len(page.numbers)) if i not in damaged])
-        for rows in within_spans(documents.verified(snapshot, page)):
+        sound = (
+            page.without(documents.unsound(page)) if lenient else documents.verified(snapshot, page)
+        )
+        for rows in within_spans(sound):
             if weight > _POSTINGS_AT_ONCE or (
                 numbers and _span(numbers[0]) != _span(rows.numbers[0])
             ):

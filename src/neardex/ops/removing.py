@@ -16,13 +16,24 @@ _IDS_AT_ONCE = 8192
 
 def remove(store: Store, ids: Iterable[str]) -> int:
     store.require_writable()
-    stream, removed = checks.many("ids", ids, "ids"), 0
-    while some := [checks.document_id(id) for id in itertools.islice(stream, _IDS_AT_ONCE)]:
-        with store.writing() as snapshot:
-            numbers = documents.by_id(snapshot, list(set(some))).numbers
-            writer.remove(snapshot, numbers)
-        removed += len(numbers)
-    return removed
+    stream, removed, done = checks.many("ids", ids, "ids"), 0, 0
+    while True:
+        some: list[str] = []
+        try:
+            try:
+                some.extend(map(checks.document_id, itertools.islice(stream, _IDS_AT_ONCE)))
+            finally:  # What came before a fault is removed, as it would be added.
+                if some:
+                    with store.writing() as snapshot:
+                        numbers = documents.by_id(snapshot, list(set(some))).numbers
+                        writer.remove(snapshot, numbers)
+                    removed, done = removed + len(numbers), done + len(some)
+        except BaseException as error:
+            if done:
+                error.add_note(f"The first {done:,} ids were dealt with before this.")
+            raise
+        if len(some) < _IDS_AT_ONCE:
+            return removed
 
 
 def prune(
@@ -75,6 +86,8 @@ def _cutoff(older_than: object, before: object) -> int | None:
     if before is not None:
         if not isinstance(before, datetime):
             raise checks.wrong_type("before", "a datetime.datetime", before)
-        moment = before if before.tzinfo else before.astimezone()
+        # The local zone is unknown at the very ends of time, where an hour makes no difference.
+        local = not before.tzinfo and 1971 < before.year < 3000
+        moment = before.astimezone() if local else before.replace(tzinfo=before.tzinfo or UTC)
         cutoffs.append((moment - documents.EPOCH) // documents.MICROSECOND)
     return min(cutoffs, default=None)

@@ -113,9 +113,8 @@ class Sifter:
                 if seen.setdefault(id, place) != place or id in held:
                     stops[[place, seen[id]]] = 1
         shingles = sketcher.shingle_sets(batch.texts) if criteria.exact else None
-        sieve = Pool(sketcher, queries.signatures, criteria.bar(sketcher.settings), shingles).sieve(
-            stops
-        )
+        bar = criteria.bar(sketcher.settings)
+        sieve = Pool(sketcher, queries.signatures, bar, shingles, as_query=True).sieve(stops)
 
         decisions: dict[int, Decision] = {}
         keep = None
@@ -139,7 +138,8 @@ class Sifter:
                 choice = min(found, key=_NUMBER) if self._rerunnable else min(found)
                 decisions[place] = Outcome.DROPPED, choice
             elif before:
-                if not refusals.add(place, adding.duplicate_id(id, "another text")):
+                advice = "Give this one another id, or remove that one first."
+                if not refusals.add(place, adding.duplicate_id(id, "another text", advice)):
                     return decisions, place
                 decisions[place] = None, None
             else:

@@ -43,10 +43,15 @@ class Bar(NamedTuple):
     agreements: int
     """Positions of the signatures. For exact scores this is only the first hurdle."""
 
-    def banding(self, settings: Settings, exact: bool) -> lsh.Banding:
-        """Bands that find 99% of such pairs: the index's, if they do. No rows means all pairs."""
+    def banding(self, settings: Settings, exact: bool, as_query: bool = False) -> lsh.Banding:
+        """Bands that find 99% of such pairs: the index's, if they do. No rows means all pairs.
+
+        `as_query` asks for just what a query finds, which under the index's bands is everything.
+        """
         if settings.banding.covers(self.threshold):
             return settings.banding
+        if as_query:
+            return lsh.Banding(settings.num_hashes, 1) if self.agreements else lsh.Banding(1, 0)
         fresh = lsh.Banding.for_threshold(self.threshold, settings.num_hashes)
         # Bands of one row miss no pair that agrees anywhere, which is all that an estimate needs.
         if fresh.covers(self.threshold) or (self.agreements and not exact):

@@ -66,16 +66,18 @@ def all_documents(store: Store, passes: Filter | None) -> Iterator[Document]:
 
 def _paged(store: Store, size: int, read: Callable[[Snapshot, Rows], Sequence[_T]]) -> Iterator[_T]:
     """Each page has a snapshot of its own, so an abandoned iterator pins nothing."""
-    start, stop = 0, documents.END
+    start, stop, pace = 0, documents.END, documents.Pace(size)
     while True:
         with store.reading() as snapshot:
             # Stop at what was there at first, or a loop that replaces each document would not end.
             stop = min(stop, snapshot.state.next_number)
-            rows = documents.page(snapshot, start, stop, size)
+            rows = documents.page(snapshot, start, stop, pace.rows)
             items = read(snapshot, rows)
         if not rows.numbers:
             return
         yield from items
+        texts = (getattr(item, "text", None) or "" for item in items)
+        pace.saw(len(rows.numbers), rows.metadata_size + sum(map(len, texts)))
         start = rows.numbers[-1] + 1
 
 

@@ -18,7 +18,6 @@ from neardex.store.snapshot import Snapshot
 from neardex.text.tokenizer import Ragged
 
 _POSTINGS_AT_ONCE = 2**19
-_TEXTS_AT_ONCE = 512
 
 
 class Candidates(NamedTuple):
@@ -44,9 +43,8 @@ def load(snapshot: Snapshot, criteria: Criteria) -> Candidates:
             raise snapshot.damaged("it holds more documents than it has counted")
         signatures[len(ids) : len(ids) + len(rows.ids)] = snapshot.signatures(rows)
         ids += rows.ids
-        for start in range(0, len(rows.ids) if criteria.exact else 0, _TEXTS_AT_ONCE):
-            texts = snapshot.texts(rows.numbers[start : start + _TEXTS_AT_ONCE])
-            shingles.append(sketcher.shingle_sets(texts))
+        if criteria.exact:
+            shingles += [sketcher.shingle_sets(t) for _, t in snapshot.text_pages(rows.numbers)]
     exact = Ragged.joined(shingles) if criteria.exact else None
     return Candidates(ids, Pool(sketcher, signatures[: len(ids)], bar, exact))
 

@@ -8,10 +8,12 @@ import numpy as np
 from neardex import checks, lsh, metadata, sorting, spans, winnowing
 from neardex.errors import SettingsError
 from neardex.intake import Batch
+from neardex.jit import U64
 from neardex.results import PassageMatch, PassageMatches
 from neardex.search import where as filters
 from neardex.search.where import Filter, Where
 from neardex.store import probing
+from neardex.store.documents import Rows
 from neardex.store.segments import Kind
 from neardex.store.snapshot import Snapshot
 from neardex.store.store import Store
@@ -57,20 +59,18 @@ def find(snapshot: Snapshot, encoded: bytes, criteria: PassageCriteria) -> Passa
     winnower, matches = snapshot.sketcher.winnower, PassageMatches()
     text = winnower.locate(encoded)
     shingles = winnowing.shingles(winnowing.alone(text.units), winnower.span)
-    numbers, matches.capped = _candidates(snapshot, shingles, criteria.max_per_passage)
-
-    for start in range(0, len(numbers), _DOCUMENTS_AT_ONCE):
-        rows = snapshot.by_number(numbers[start : start + _DOCUMENTS_AT_ONCE])
-        rows = rows.passing(criteria.passes)
+    candidates, matches.capped = _candidates(snapshot, shingles, criteria)
+    for rows in candidates:
         # A posting has 40 bits of a fingerprint, too few to accuse anyone. These have all 64.
         fingerprints = Ragged.from_blobs(snapshot.fingerprints(rows.numbers))
         for i, (coverage, found) in spans.under_fingerprints(text, shingles, fingerprints).items():
             source_spans = None
             if snapshot.sketcher.settings.store_text:
                 source = winnower.locate(snapshot.texts([rows.numbers[i]])[0])
-                coverage, found = spans.shared(text, source, winnower.run)
+                near = spans.around(text, found)
+                coverage, found = spans.shared(near, source, winnower.run)
                 if found:
-                    source_spans = spans.shared(source, text, winnower.run)[1]
+                    source_spans = spans.shared(source, near, winnower.run)[1]
             if found and coverage >= criteria.min_coverage:
                 fields = metadata.decode(rows.metadata[i])
                 matches.append(PassageMatch(rows.ids[i], coverage, found, source_spans, fields))
@@ -91,17 +91,36 @@ def find_in_batches(
 
 
 def _candidates(
-    snapshot: Snapshot, shingles: winnowing.Shingles, most: int | None
-) -> tuple[list[int], bool]:
-    """The numbers of the documents that may hold one of the shingles, and whether any were cut."""
+    snapshot: Snapshot, shingles: winnowing.Shingles, criteria: PassageCriteria
+) -> tuple[list[Rows], bool]:
+    """The documents that may hold one of the shingles, and whether the cap left any out."""
     keys = sorting.distinct(winnowing.keys_of(shingles.hashes[shingles.lengths > 0]))
+    most = criteria.max_per_passage or 2**62
+    pages: list[Rows] = []
+    seen: set[int] = set()
+    spare = 0
+    while True:
+        numbers, capped = _holders(snapshot, keys, most + spare)
+        fresh = sorted(numbers - seen)
+        seen |= numbers
+        for start in range(0, len(fresh), _DOCUMENTS_AT_ONCE):
+            rows = snapshot.by_number(fresh[start : start + _DOCUMENTS_AT_ONCE])
+            pages.append(rows.passing(criteria.passes))
+        # Documents that are removed, or filtered out, must not use up the cap.
+        wasted = len(seen) - sum(len(rows.numbers) for rows in pages)
+        if not capped or wasted <= spare:
+            return pages, capped
+        spare = 2 * wasted
+
+
+def _holders(snapshot: Snapshot, keys: U64, most: int) -> tuple[set[int], bool]:
     numbers: set[int] = set()
     capped = False
     for start in range(0, len(keys), _KEYS_AT_ONCE):
         some = keys[start : start + _KEYS_AT_ONCE]
-        left = np.full(len(some), most or 2**62, np.int64)
+        left = np.full(len(some), most, np.int64)
         numbered = some | np.arange(len(some), dtype=np.uint64)
         hits = probing.probe(snapshot, Kind.PASSAGES, numbered, len(some), left)
         numbers.update(sorting.distinct(hits >> np.uint64(lsh.OFFSET_BITS)).tolist())
         capped |= bool(left.min() < 0)
-    return sorted(numbers), capped
+    return numbers, capped

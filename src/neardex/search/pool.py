@@ -6,7 +6,6 @@ import numpy as np
 
 from neardex.errors import LimitError
 from neardex.jit import I64, U8, U32
-from neardex.lsh import Banding
 from neardex.search import kernels
 from neardex.search.criteria import Bar
 from neardex.sketcher import Sketcher
@@ -24,9 +23,14 @@ class Pool:
     """With `shingles`, scores are exact. A pool serves one call of one of its methods."""
 
     def __init__(
-        self, sketcher: Sketcher, signatures: U32, bar: Bar, shingles: Ragged | None = None
+        self,
+        sketcher: Sketcher,
+        signatures: U32,
+        bar: Bar,
+        shingles: Ragged | None = None,
+        as_query: bool = False,
     ) -> None:
-        banding: Banding = bar.banding(sketcher.settings, exact=shingles is not None)
+        banding = bar.banding(sketcher.settings, shingles is not None, as_query)
         self._size = len(signatures)
         entries = self._size * banding.bands
         if entries > _MOST_ENTRIES:

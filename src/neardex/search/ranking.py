@@ -19,7 +19,6 @@ from neardex.text.tokenizer import Ragged
 
 _OFFSET_BITS = np.uint64(lsh.OFFSET_BITS)
 _HITS_AT_ONCE = 2**19
-_TEXTS_AT_ONCE = 256
 _new = tuple.__new__  # Twice as fast as calling a named tuple's class.
 
 Found = tuple[float, str, int, int, str]
@@ -144,10 +143,9 @@ def _exactly(
     """Score candidates on their stored texts. `scored` is in order of row."""
     rows, firsts = np.unique(scored[:, 1], return_index=True)
     firsts = np.append(firsts, len(scored))
-    for start in range(0, len(rows), _TEXTS_AT_ONCE):
-        some = rows[start : start + _TEXTS_AT_ONCE]
-        stored = snapshot.sketcher.shingle_sets(snapshot.texts([numbers[row] for row in some]))
-        part = scored[firsts[start] : firsts[start + len(some)]]
+    for places, texts in snapshot.text_pages([numbers[row] for row in rows]):
+        some, stored = rows[places], snapshot.sketcher.shingle_sets(texts)
+        part = scored[firsts[places.start] : firsts[places.stop]]
         pairs = np.stack([part[:, 0], some.searchsorted(part[:, 1])], axis=1)
         scores = np.empty(len(pairs), np.float64)
         kernels.score_exactly(*queries, *stored, pairs, scores)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from neardex.errors import DamagedIndexError
 from neardex.store import schema
 from neardex.store.session import Session
 
@@ -36,6 +37,17 @@ def read(session: Session, table: str, numbers: Sequence[int]) -> list[bytes]:
     if len(rows) != len(numbers):
         raise session.damaged(f"rows of its {table} are missing")
     return _verified(session, table, numbers, rows)
+
+
+def unsound(session: Session, table: str, numbers: Sequence[int]) -> list[int]:
+    """The places in `numbers` of the blobs that are missing or damaged."""
+    places = []
+    for place, number in enumerate(numbers):  # One at a time, since any of them may be huge.
+        try:
+            read(session, table, range(number, number + 1))
+        except DamagedIndexError:
+            places.append(place)
+    return places
 
 
 def read_range(session: Session, table: str, start: int, stop: int) -> Iterator[tuple[int, bytes]]:

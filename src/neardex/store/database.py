@@ -19,6 +19,8 @@ class Link:
         self.driver = driver
         self.cursor: Any = self.driver.cursor(**cursor_options)
         self.reusable = True
+        self.owner: int | None = None
+        """The thread that is using it."""
 
     def close(self) -> None:
         self.connection.close()

@@ -39,6 +39,15 @@ class Rows(NamedTuple):
             return self
         return self.take([i for i, fields in enumerate(self.metadata) if passes(fields)])
 
+    @property
+    def metadata_size(self) -> int:
+        return sum(map(operator.length_hint, self.metadata))
+
+    def without(self, places: Sequence[int]) -> "Rows":
+        if not places:
+            return self
+        return self.take(sorted(set(range(len(self.numbers))).difference(places)))
+
     def part(self, chosen: slice) -> "Rows":
         return Rows(*(column[chosen] for column in self))  # type: ignore[arg-type]
 
@@ -106,11 +115,27 @@ def page_size(num_hashes: int) -> int:
     return min(_PAGE_BYTES // (4 * num_hashes), 4096)
 
 
+class Pace:
+    """How many rows to ask for next, going by how large the last ones were."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self.rows = min(most, 16)
+
+    def saw(self, rows: int, size: int) -> None:
+        fitting = rows * 2 * _PAGE_BYTES // max(size, 1)
+        self.rows = max(min(fitting, 8 * self.rows, self._most), 1)
+
+
 def scan(
     session: Session, num_hashes: int, start: int = 0, stop: int = END, lenient: bool = False
 ) -> Iterator[Rows]:
-    while (rows := page(session, start, stop, page_size(num_hashes), lenient)).numbers:
+    pace = Pace(page_size(num_hashes))
+    while (rows := page(session, start, stop, pace.rows, lenient)).numbers:
         yield rows
+        if len(rows.numbers) < pace.rows:
+            return
+        pace.saw(pace.rows, rows.metadata_size)
         start = rows.numbers[-1] + 1
 
 

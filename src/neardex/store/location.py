@@ -53,11 +53,9 @@ def resolve(
         place = place.database or MEMORY
     if not isinstance(place, str | os.PathLike):
         raise checks.wrong_type("The location", "a path, a URL or an Engine", place)
-    path = os.path.expanduser(os.fsdecode(place))
+    path = checks.path("The location", place)
     if re.match(r"postgres(ql)?(\+\w+)?:", path):
         raise _unreadable_url()  # As a path, its password would be repeated in every message.
-    if not path or "\0" in path:
-        raise InvalidValueError(f'{path!r} is not a path. For an index in memory use "{MEMORY}".')
     return SQLite(path, timeout, read_only, journal), prefix
 
 

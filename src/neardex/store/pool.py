@@ -26,14 +26,14 @@ _unsafe_files: set[str | None] = set()
 class Pool:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._idle: list[Link] = []
-        self._busy: dict[int, Link | None] = {}
+        self._links: list[Link] = []
+        self._connecting: set[int] = set()
         self._gate = threading.Lock()
         self._turn = threading.RLock() if database.single else None
         self._open_at_fork = False
         self.closed = False
         self.forked = database.file is not None and database.file in _unsafe_files
-        weakref.finalize(self, _close_all, self._idle)
+        weakref.finalize(self, _close_all, self._links)
         with _registry:
             _pools.add(self)
 
@@ -53,9 +53,21 @@ class Pool:
             raise self._database.lock_timeout()
         thread = threading.get_ident()
         with self._gate:
-            link = self._busy[thread] = self._idle.pop() if self._idle else None
-        if link is None:
-            link = self._busy[thread] = self._connect()
+            for link in self._links:
+                if link.owner is None:
+                    link.owner = thread
+                    break
+            else:
+                self._connecting.add(thread)
+        if thread in self._connecting:
+            link = self._connect()
+            link.owner = thread
+            self._links.append(link)
+        if self._database.borrowed and self._database.in_transaction(link):
+            raise StorageError(
+                f"The engine of {self._database.name} has one connection for everyone, and it is"
+                " in a transaction. Use the index outside that transaction."
+            )
         return link
 
     def _connect(self) -> Link:
@@ -69,22 +81,37 @@ class Pool:
             raise self._database.explain(error, None) from None
 
     def release(self) -> None:
+        """Each step can be taken twice, since an interrupt may come between any two."""
+        if self.forked:
+            return
         thread = threading.get_ident()
-        link = self._busy.get(thread)
-        try:
-            if link and link.reusable and not self.closed:
-                self._idle.append(link)
-            elif link:
-                _close_all([link])
-        finally:
-            self._busy.pop(thread, None)
-            if self._turn:
-                with contextlib.suppress(RuntimeError):  # This thread never got its turn.
-                    self._turn.release()
+        for link in tuple(self._links):
+            if link.owner == thread:
+                if link.reusable and not self.closed:
+                    link.owner = None
+                else:
+                    self._discard(link)
+        self._connecting.discard(thread)
+        if self._turn:
+            with contextlib.suppress(RuntimeError):  # This thread does not have the turn.
+                self._turn.release()
+
+    def _discard(self, link: Link) -> None:
+        link.owner, link.reusable = threading.get_ident(), False
+        _close_all([link])
+        self._links.remove(link)
 
     def close_idle(self) -> None:
         with self._gate:
-            _close_all(self._idle)
+            self._close_idle()
+
+    def _close_idle(self) -> None:
+        for link in tuple(self._links):
+            if link.owner is None:
+                self._discard(link)
+
+    def _users(self) -> set[int | None]:
+        return {*self._connecting, *(link.owner for link in tuple(self._links))} - {None}
 
     def close(self) -> None:
         self.closed = True
@@ -92,10 +119,10 @@ class Pool:
 
     def _before_fork(self, deadline: float) -> None:
         self._gate.acquire()
-        while self._busy.keys() - {threading.get_ident()} and time.monotonic() < deadline:
+        while self._users() - {threading.get_ident()} and time.monotonic() < deadline:
             time.sleep(0.001)
         database = self._database
-        self._open_at_fork = bool(self._busy)
+        self._open_at_fork = bool(self._users())
         if database.in_memory or self.closed:
             return  # The child gets a copy of its own.
         if database.borrowed:
@@ -108,16 +135,18 @@ class Pool:
         elif database.single:
             self._open_at_fork = True
         else:
-            _close_all(self._idle)
+            self._close_idle()
 
     def _after_fork(self, in_child: bool) -> None:
         if in_child and self._open_at_fork:
             self.forked = True
             _unsafe_files.add(self._database.file)
-            for inherited in (self._database.engine, *self._idle, *self._busy.values()):
+            for inherited in (self._database.engine, *self._links):
                 # A reference that is never given up, so that not even exit closes it.
                 ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited))
-            self._idle.clear()
+            self._links.clear()
+        if in_child and self._turn:
+            self._turn = threading.RLock()  # A thread that is not here may have been holding it.
         self._gate.release()
 
 

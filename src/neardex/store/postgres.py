@@ -79,8 +79,8 @@ class Postgres(Database):
             link.driver.rollback()
 
     def in_transaction(self, link: Link) -> bool:
-        status = psycopg.pq.TransactionStatus
-        return link.driver.info.transaction_status in (status.INTRANS, status.INERROR)
+        # After a failed statement it is not: a commit would quietly roll back.
+        return bool(link.driver.info.transaction_status == psycopg.pq.TransactionStatus.INTRANS)
 
     def explain(self, error: BaseException, link: Link | None) -> errors.NeardexError:
         detail = " ".join(str(error).split())
@@ -89,6 +89,7 @@ class Postgres(Database):
         if link is None:
             return errors.ConnectionLostError(f"Cannot connect to {self.name}: {detail}")
         if link.driver.closed:
+            link.reusable = False
             return errors.ConnectionLostError(
                 f"The connection to {self.name} was lost ({detail}). Earlier commits are safe,"
                 " and the next call connects again."

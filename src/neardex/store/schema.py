@@ -104,15 +104,6 @@ def delete_all(name: str) -> Statement:
 
 
 @functools.cache
-def insert_row(name: str) -> Statement:
-    def statement(t: Tables) -> sa.ClauseElement:
-        table = t.named(name)
-        return sa.insert(table).values({c.name: sa.bindparam(c.name) for c in table.c})
-
-    return statement
-
-
-@functools.cache
 def update_row(name: str) -> Statement:
     def statement(t: Tables) -> sa.ClauseElement:
         table = t.named(name)

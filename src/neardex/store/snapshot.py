@@ -140,6 +140,16 @@ class Snapshot(Session):
     def texts(self, numbers: Sequence[int]) -> list[bytes]:
         return blobs.read(self, "texts", numbers)
 
+    def text_pages(self, numbers: Sequence[int]) -> Iterator[tuple[slice, list[bytes]]]:
+        """The texts, a few megabytes at a time, each time with their part of `numbers`."""
+        start, pace = 0, documents.Pace(1024)
+        while start < len(numbers):
+            part = slice(start, min(start + pace.rows, len(numbers)))
+            texts = self.texts(numbers[part])
+            yield part, texts
+            pace.saw(len(texts), sum(map(len, texts)))
+            start = part.stop
+
 
 class OutdatedError(Exception):
     """A guess did not hold. Ask again in a transaction."""
@@ -155,7 +165,7 @@ class Guess(Snapshot):
     def __init__(self, statements: Statements, link: Link, memory: Memory) -> None:
         super().__init__(statements, link, memory)
         known, signing = memory.state, memory.sketcher
-        if not known or not signing or signing[0] != known[1].settings:
+        if not link.reusable or not known or not signing or signing[0] != known[1].settings:
             raise OutdatedError
         self._checksum, self.state, self.sketcher = known[0][0][-1], known[1], signing[1]
         self.confirmed = False

@@ -24,6 +24,7 @@ from neardex.store.write_lock import WriteLock
 APPLICATION_ID = 0x4E445831  # "NDX1"
 MEMORY, TEMPORARY = ":memory:", ""
 _ROWS_PER_INSERT = 128  # Times seven columns, this is under the oldest limit of 999 variables.
+_never_returned: list[sa.Connection] = []
 _to_json = msgspec.json.Encoder().encode
 
 
@@ -32,6 +33,7 @@ class SQLiteLink(Link):
     stamp: object = None
     """For a file opened as immutable, how it looked at the time."""
     restore: contextlib.ExitStack | None = None
+    shared = False
 
     def close(self) -> None:
         try:
@@ -40,7 +42,10 @@ class SQLiteLink(Link):
             if self.lock:
                 self.lock.close()
         finally:
-            super().close()
+            if self.shared and self.driver.in_transaction:
+                _never_returned.append(self.connection)
+            else:
+                super().close()
 
 
 class SQLite(Database):
@@ -64,7 +69,9 @@ class SQLite(Database):
             self.engine = sa.create_engine("sqlite://", creator=self._open, poolclass=sa.NullPool)
         self.name = path or "The temporary index"
         self.in_memory = path == MEMORY
-        self.single = path in (MEMORY, TEMPORARY) or isinstance(self.engine.pool, sa.StaticPool)
+        self.single = path in (MEMORY, TEMPORARY) or isinstance(
+            self.engine.pool, sa.StaticPool | sa.SingletonThreadPool
+        )
         self.file = None if path in (MEMORY, TEMPORARY) else os.path.realpath(path)
 
     def may_exist(self) -> bool:
@@ -132,7 +139,8 @@ class SQLite(Database):
 
     def _borrow(self, link: SQLiteLink) -> None:
         link.restore = restore = contextlib.ExitStack()
-        link.reusable = False
+        # A connection that all share is kept, since handing it back would roll it back.
+        link.reusable = link.shared = self.single
         if getattr(link.driver, "autocommit", None) is False:
             link.driver.autocommit = True
             restore.callback(setattr, link.driver, "autocommit", False)

@@ -6,6 +6,8 @@ import sqlite3
 from neardex import errors
 from neardex.store.database import Database
 
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_MISMATCH)
+
 
 def code_of(error: BaseException) -> int:
     """The primary result code, or 0."""
@@ -38,10 +40,10 @@ def explain(error: BaseException, database: Database) -> errors.NeardexError:
                 " folder. Open it once where it can be written, or use a backup"
             )
         return errors.StorageError(f"{name} cannot be opened: {cause}.")
-    if code in (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_PROTOCOL) or (
-        isinstance(error, sqlite3.ProgrammingError)
-    ):
-        return errors.StorageError(f"{name}: {error}.")
+    # With no code, it is the driver that could not decode what was stored.
+    undecodable = not code and not isinstance(error, sqlite3.ProgrammingError)
+    if not undecodable and code not in _DAMAGE:
+        return errors.StorageError(f"{name}: {ascii(str(error))[1:-1][:200]}")
     return errors.DamagedIndexError(
         f"{name} is damaged or truncated ({ascii(str(error))[1:-1][:200]})."
     )

@@ -54,4 +54,6 @@ class WriteLock:
             self._released = time.monotonic()
 
     def close(self) -> None:
-        os.close(self._descriptor)
+        descriptor, self._descriptor = self._descriptor, -1
+        if descriptor >= 0:
+            os.close(descriptor)

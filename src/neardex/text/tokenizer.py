@@ -85,7 +85,7 @@ class Tokenizer:
         """One text's units, and each one's (start, end) in the text as it was given."""
         found, (_, origins, starts, ends) = self._scan(texts.pack([encoded]), scanner.UNITS)
         count = found.bounds[1]
-        places = np.empty((count, 2), np.int64)
+        places = np.empty((count, 2), np.int64, order="F")
         if texts.is_token_list(encoded):
             places[:] = np.arange(count)[:, None] + (0, 1)
         else:

@@ -154,7 +154,7 @@ def check(
 
     write_record(format, {"ok": report.ok, **vars(report)}, view)
     if not report.ok:
-        remedy = "Restore a backup." if repair else "Run `neardex check --repair`."
+        remedy = "--repair cannot mend these." if repair else "--repair mends any in the bands."
         screen.warn(f"Error: The index has {counted(len(report.problems), 'problem')}. {remedy}")
         raise typer.Exit(Status.FAILURE)
 
