@@ -60,7 +60,6 @@ def shrink_segments(set_attribute=setattr):
     from neardex.store import merging, segments, writer
 
     set_attribute(writer, "PENDING_POSTINGS", 60)
-    set_attribute(writer, "MERGE_EFFORT", 2)
     set_attribute(merging, "FAN_OUT", 3)
     set_attribute(merging, "STEP_POSTINGS", 100)
     set_attribute(segments, "BLOCK_POSTINGS", 16)

@@ -1,9 +1,8 @@
 """The kernels that compare documents.
 
 A *pool* is some signatures, the agreements that a pair needs, and, for exact scores, each
-document's sorted shingles and the threshold. Its *buckets* are a chained hash table over band
-keys: `heads[slot]` and `links[entry]` hold an entry plus one, or 0, and entry `d * bands + b` is
-band `b` of document `d`.
+document's sorted shingles and the threshold. Its *buckets* are a chained hash table for each
+band: `heads[band, slot]` and `links[document, band]` hold a document's place plus one, or 0.
 """
 
 from typing import Any
@@ -16,9 +15,10 @@ u: Any = np.uint64
 # The same as in `lsh`. A kernel's cache would not notice a change in another module.
 OFFSET_BITS, OFFSET_MASK, NO_POSTING = u(24), u(2**24 - 1), u(2**64 - 1)
 UNLIKE = -1.0
+ONE = u(1)
 
 POOL = ("uint32[][]", "int64", "uint64[]", "int64[]", "float64")
-BUCKETS = ("uint64[][]", "uint32[]!", "uint32[]!")
+BUCKETS = ("uint64[][]", "uint32[][]!", "uint32[][]!")
 
 
 @helper
@@ -42,7 +42,7 @@ def _jaccard(a: U64, i: Any, a_end: Any, b: U64, j: Any, b_end: Any) -> Any:
 
 @helper
 def _score(
-    signatures: U32, needed: int, shingles: U64, bounds: I64, threshold: float, i: int, j: int
+    signatures: U32, needed: int, shingles: U64, bounds: I64, threshold: float, i: int, j: Any
 ) -> Any:
     agreeing = _agreements(signatures, i, signatures, j)
     if agreeing < needed:
@@ -50,24 +50,22 @@ def _score(
     if len(bounds) == 0:
         return agreeing / signatures.shape[1]
     exact = _jaccard(
-        shingles, u(bounds[i]), u(bounds[i + 1]), shingles, u(bounds[j]), u(bounds[j + 1])
+        shingles, u(bounds[i]), u(bounds[i + 1]), shingles, u(bounds[j]), u(bounds[j + ONE])
     )
     return exact if exact >= threshold else UNLIKE
 
 
 @helper
 def _slot(posting: Any, heads: U32) -> Any:
-    return ((posting >> u(32)) * u(len(heads))) >> u(32)
+    return ((posting >> u(32)) * u(heads.shape[1])) >> u(32)
 
 
 @helper
 def _enter(keys: U64, heads: U32, links: U32, document: int) -> None:
-    bands = keys.shape[1]
-    for band in range(bands):
-        if keys[document, band] != NO_POSTING:
-            slot = _slot(keys[document, band], heads)
-            links[document * bands + band] = heads[slot]
-            heads[slot] = document * bands + band + 1
+    for band in range(u(keys.shape[1] if keys[document, 0] != NO_POSTING else 0)):
+        slot = _slot(keys[u(document), band], heads)
+        links[u(document), band] = heads[band, slot]
+        heads[band, slot] = document + 1
 
 
 @kernel("uint64[]", "int64[]", "uint32[][]", "uint32[][]", "int64[]", "int64[][]!")
@@ -113,24 +111,22 @@ def next_alike(
     the others are earlier ones: each document that is passed over is entered, a marked document is
     never passed over, and a negative `start` first enters the document `~start`, and skips it.
     """
-    bands = keys.shape[1]
-    flat = keys.reshape(keys.size)
     if start < 0:
         _enter(keys, heads, links, ~start)
         start = ~start + 1
     for i in range(start, len(keys)):
         count = 0
-        for band in range(bands if keys[i, 0] != NO_POSTING else 0):
-            key = keys[i, band]
-            entry = np.int64(heads[_slot(key, heads)] if len(stops) else links[i * bands + band])
+        for band in range(u(keys.shape[1] if keys[i, 0] != NO_POSTING else 0)):
+            key = keys[u(i), band]
+            entry = u(heads[band, _slot(key, heads)] if len(stops) else links[u(i), band])
             while entry:
-                j = (entry - 1) // bands
-                if (flat[entry - 1] ^ key) <= OFFSET_MASK and j != i and compared[j] != i + 1:
+                j = entry - ONE
+                if compared[j] != i + 1 and (keys[j, band] ^ key) <= OFFSET_MASK:
                     compared[j] = i + 1
                     others[count] = j
                     scores[count] = _score(signatures, needed, shingles, bounds, threshold, i, j)
                     count += scores[count] != UNLIKE
-                entry = np.int64(links[entry - 1])
+                entry = u(links[j, band])
         if count or (len(stops) and stops[i]):
             return i, count
         if len(stops):
@@ -139,48 +135,46 @@ def next_alike(
 
 
 @helper
-def _root(parents: I64, i: int) -> int:
+def _root(parents: U32, i: Any) -> Any:
     while parents[i] != i:
         parents[i] = parents[parents[i]]
-        i = parents[i]
+        i = u(parents[i])
     return i
 
 
-@kernel(*POOL, *BUCKETS, "uint32[]!", "int64[]!", "int64[]!")
+@kernel(*POOL, *BUCKETS, "uint32[][]!", "int64[]!", "uint32[]!")
 def connect(
     signatures: U32, needed: int, shingles: U64, bounds: I64, threshold: float,
     keys: U64, heads: U32, links: U32,
-    skips: U32, compared: I64, parents: I64,
+    skips: U32, compared: I64, parents: U32,
 ) -> None:  # fmt: skip
     """Set `parents[i]` to the first document of `i`'s connected group.
 
-    `skips[entry]` leads past the entries that were in the same group when it was made, so a bucket
+    `skips` is like `links`, but leads past the documents that were in the same group, so a bucket
     full of near-copies is crossed in one step.
     """
-    bands = keys.shape[1]
-    flat = keys.reshape(keys.size)
     for i in range(len(keys)):
-        mine, twin = i, keys[i, 0] == NO_POSTING
-        for band in range(bands):
-            key = keys[i, band]
-            entry = np.int64(heads[_slot(key, heads)])
+        mine, twin = u(i), keys[i, 0] == NO_POSTING
+        for band in range(u(keys.shape[1])):
+            key = keys[u(i), band]
+            entry = u(heads[band, _slot(key, heads)])
             while entry and not twin:
-                j = (entry - 1) // bands
+                j = entry - ONE
                 theirs = _root(parents, j)
-                if theirs != mine and (flat[entry - 1] ^ key) <= OFFSET_MASK and compared[j] <= i:
+                if theirs != mine and compared[j] <= i and (keys[j, band] ^ key) <= OFFSET_MASK:
                     compared[j] = i + 1
                     score = _score(signatures, needed, shingles, bounds, threshold, i, j)
                     if score != UNLIKE:
                         twin = score == 1.0  # Whatever is like this one is like its twin.
                         parents[max(mine, theirs)] = min(mine, theirs)
                         mine = theirs = min(mine, theirs)
-                entry = np.int64(skips[entry - 1] if theirs == mine else links[entry - 1])
+                entry = u(skips[j, band] if theirs == mine else links[j, band])
         if not twin:
             _enter(keys, heads, links, i)
-            for own in range(i * bands, i * bands + bands):
-                entry = np.int64(links[own])
-                while entry and _root(parents, (entry - 1) // bands) == mine:
-                    entry = np.int64(skips[entry - 1])
-                skips[own] = entry
+            for band in range(u(keys.shape[1])):
+                entry = u(links[u(i), band])
+                while entry and _root(parents, entry - ONE) == mine:
+                    entry = u(skips[entry - ONE, band])
+                skips[u(i), band] = entry
     for i in range(len(keys)):
         parents[i] = parents[parents[i]]

@@ -12,12 +12,11 @@ from neardex.results import Pair
 from neardex.search.criteria import Criteria
 from neardex.search.pool import Pool
 from neardex.store import documents, segments
-from neardex.store.documents import Rows
 from neardex.store.segments import KEYS, Kind
 from neardex.store.snapshot import Snapshot
 from neardex.text.tokenizer import Ragged
 
-_POSTINGS_AT_ONCE = 2**19
+_POSTINGS_AT_ONCE = 2**18
 
 
 class Candidates(NamedTuple):
@@ -30,18 +29,24 @@ class Candidates(NamedTuple):
 def load(snapshot: Snapshot, criteria: Criteria) -> Candidates:
     sketcher = snapshot.sketcher
     bar = criteria.bar(sketcher.settings)
-    numbers = _in_shared_buckets(snapshot) if sketcher.banding.covers(bar.threshold) else None
-    pages = snapshot.scan() if numbers is None else _pages(snapshot, numbers)
-    most = snapshot.state.documents if numbers is None else len(numbers)
+    size, passes = sketcher.settings.num_hashes, criteria.passes
+    numbers = _possible(snapshot, sketcher.banding.covers(bar.threshold))
 
     ids: list[str] = []
     shingles: list[Ragged] = []
-    signatures = np.empty((most, sketcher.settings.num_hashes), np.uint32)
-    for page in pages:
-        rows = page.passing(criteria.passes)
-        if len(ids) + len(rows.ids) > most:
+    signatures = np.empty((min(len(numbers), snapshot.state.documents), size), np.uint32)
+    start, pace = 0, documents.Pace(documents.page_size(size))
+    while start < len(numbers):
+        wanted = numbers[start : start + pace.rows].tolist()
+        rows, page = documents.gathered(snapshot, wanted, size)
+        pace.saw(len(rows.ids) or len(wanted), rows.metadata_size)
+        start += len(wanted)
+        if passes:
+            chosen = [i for i, fields in enumerate(rows.metadata) if passes(fields)]
+            rows, page = rows.take(chosen), page[chosen]
+        if len(ids) + len(page) > len(signatures):
             raise snapshot.damaged("it holds more documents than it has counted")
-        signatures[len(ids) : len(ids) + len(rows.ids)] = snapshot.signatures(rows)
+        signatures[len(ids) : len(ids) + len(page)] = page
         ids += rows.ids
         if criteria.exact:
             shingles += [sketcher.shingle_sets(t) for _, t in snapshot.text_pages(rows.numbers)]
@@ -49,23 +54,23 @@ def load(snapshot: Snapshot, criteria: Criteria) -> Candidates:
     return Candidates(ids, Pool(sketcher, signatures[: len(ids)], bar, exact))
 
 
-def _pages(snapshot: Snapshot, numbers: I64) -> Iterator[Rows]:
-    step = documents.page_size(snapshot.sketcher.settings.num_hashes)
-    for start in range(0, len(numbers), step):
-        yield snapshot.by_number(numbers[start : start + step].tolist())
-
-
-def _in_shared_buckets(snapshot: Snapshot) -> I64 | None:
-    """The numbers of the documents that share a stored band with another; None for nearly all."""
+def _possible(snapshot: Snapshot, covered: bool) -> I64:
+    """The numbers that may be in a pair: if the stored bands serve, those that share one."""
     stored, pending = snapshot.layout(Kind.BANDS).segments, snapshot.pending_runs(Kind.BANDS)
     first = min([snapshot.state.flushed, *(segment.first for segment in stored)])
+    spans = [np.arange(each.first, each.last + 1) for each in stored if not each.target]
+    everyone = np.concatenate(
+        [*spans, np.arange(snapshot.state.flushed, snapshot.state.next_number)]
+    )
+    if not covered:
+        return everyone
     shared = np.zeros(snapshot.state.next_number - first, np.bool_)
     slices = sum(segment.postings for segment in stored) // _POSTINGS_AT_ONCE + 1
     for part in range(slices):
         low, high = KEYS * part // slices, KEYS * (part + 1) // slices
-        runs = [(segments.within(run, low, high), snapshot.state.flushed) for run in pending]
-        for segment in stored:
-            runs += [(run, segment.first) for run in segments.read(snapshot, segment, low, high)]
+        # Oldest first, so that the documents under one key are in order already.
+        runs = [(run, s.first) for s in stored for run in segments.read(snapshot, s, low, high)]
+        runs += [(segments.within(run, low, high), snapshot.state.flushed) for run in pending]
         # Within a slice the keys' leading bits say little, so they make way for the whole number.
         # Two keys that then look alike only bring in a candidate that ranking turns away.
         width = np.uint64(max(len(shared).bit_length(), lsh.OFFSET_BITS))
@@ -81,8 +86,9 @@ def _in_shared_buckets(snapshot: Snapshot) -> I64 | None:
         twins = np.flatnonzero((entries[1:] ^ entries[:-1]) >> width == 0)
         mask = (np.uint64(1) << width) - np.uint64(1)
         shared[entries[twins] & mask] = shared[entries[twins + 1] & mask] = True
-        if part == 0 and np.count_nonzero(shared) > 0.9 * snapshot.state.documents:
-            return None
+        crowded = len(twins) > len(entries) // 2
+        if crowded and np.count_nonzero(shared) > 0.9 * snapshot.state.documents:
+            return everyone  # The other slices could save next to nothing.
     return np.flatnonzero(shared) + first
 
 

@@ -4,7 +4,6 @@ from collections.abc import Generator, Iterator
 
 import numpy as np
 
-from neardex.errors import LimitError
 from neardex.jit import I64, U8, U32
 from neardex.search import kernels
 from neardex.search.criteria import Bar
@@ -13,7 +12,6 @@ from neardex.text.tokenizer import Ragged
 
 _NO_SHINGLES = Ragged(np.empty(0, np.uint64), np.empty(0, np.int64))
 _NO_STOPS = np.empty(0, np.uint8)
-_MOST_ENTRIES = 2**32 - 2
 
 Alike = tuple[int, list[int], list[float]]
 """A document's place in the pool, the places of others that it is like, and their scores."""
@@ -32,16 +30,11 @@ class Pool:
     ) -> None:
         banding = bar.banding(sketcher.settings, shingles is not None, as_query)
         self._size = len(signatures)
-        entries = self._size * banding.bands
-        if entries > _MOST_ENTRIES:
-            raise LimitError(
-                f"{self._size:,} documents are too many to compare in one process."
-                " Narrow them with where, or use neardex.dask."
-            )
         self._arguments = (
             signatures, bar.agreements, *(shingles or _NO_SHINGLES), bar.threshold,
             sketcher.band_postings(signatures, banding),
-            np.zeros(entries + 1, np.uint32), np.zeros(entries, np.uint32),
+            np.zeros((banding.bands, self._size + 1), np.uint32),
+            np.zeros((self._size, banding.bands), np.uint32),
         )  # fmt: skip
         self._compared = np.zeros(self._size, np.int64)
 
@@ -72,7 +65,7 @@ class Pool:
 
     def groups(self) -> I64:
         """For each document, the place of the first one in its connected group."""
-        parents = np.arange(self._size, dtype=np.int64)
+        parents = np.arange(self._size, dtype=np.uint32)
         skips = np.zeros_like(self._arguments[-1])
         kernels.connect(*self._arguments, skips, self._compared, parents)
-        return parents
+        return parents.astype(np.int64)

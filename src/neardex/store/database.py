@@ -87,6 +87,10 @@ class Database(abc.ABC):
     def listed(self, parameter: str, kind: Any) -> sa.TableValuedAlias: ...
 
     @abc.abstractmethod
+    def gathered(self, column: Any, binary: bool) -> sa.ColumnElement[Any]:
+        """A whole column as one value: its bytes end to end if `binary`, or else a JSON array."""
+
+    @abc.abstractmethod
     def as_list(self, values: Sequence[Any]) -> Any:
         """The value to bind to the parameter of `listed`."""
 

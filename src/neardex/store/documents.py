@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import sqlalchemy as sa
 from xxhash import xxh3_64_intdigest
@@ -31,7 +32,7 @@ class Rows(NamedTuple):
     signatures: Sequence[bytes] = ()
 
     def take(self, chosen: Sequence[int]) -> "Rows":
-        return Rows(*([column[i] for i in chosen] for column in self))  # type: ignore[arg-type]
+        return Rows(*([each[i] for i in chosen] if each else () for each in self))  # type: ignore[arg-type]
 
     def passing(self, passes: Callable[[str], bool] | None) -> "Rows":
         """Those whose metadata passes a filter."""
@@ -113,6 +114,36 @@ def page(session: Session, start: int, stop: int, limit: int, lenient: bool = Fa
 
 def page_size(num_hashes: int) -> int:
     return min(_PAGE_BYTES // (4 * num_hashes), 4096)
+
+
+def _select_gathered(t: schema.Tables) -> sa.ClauseElement:
+    table, listed = t.documents, t.listed()
+    joined = listed.join(table, table.c.number == listed.c.value)
+    texts = [t.database.gathered(table.c[name], False) for name in ("number", "id", "metadata")]
+    return sa.select(*texts, t.database.gathered(table.c.signature, True)).select_from(joined)
+
+
+_GATHERED = [msgspec.json.Decoder(list[kind] | None).decode for kind in (int, str, str)]  # type: ignore[valid-type]
+
+
+def gathered(session: Session, numbers: Sequence[int], num_hashes: int) -> tuple[Rows, U32]:
+    """The numbers, ids and metadata of those documents that exist, and their signatures.
+
+    A column comes as one value, which for thousands of rows is five times as fast as row by row.
+    """
+    ((*texts, data),) = session.rows_for(_select_gathered, numbers)
+    try:
+        found, ids, fields = (
+            read(text or "null") or [] for read, text in zip(_GATHERED, texts, strict=True)
+        )
+        signatures = np.frombuffer(data or b"", np.uint32).reshape(len(found), num_hashes)
+    except ValueError:
+        raise session.damaged("a document cannot be read") from None
+    rows = Rows(numbers=found, ids=ids, metadata=fields)
+    if found != sorted(found):  # No database promises an order within an aggregate.
+        order = np.argsort(found).tolist()
+        return rows.take(order), signatures[order]
+    return rows, signatures
 
 
 class Pace:

@@ -4,6 +4,7 @@ A merge of any size is spread over many writes, so none of them stalls. Meanwhil
 answers for the keys it has reached, and the old ones for the rest.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,25 +22,25 @@ MAX_SPAN = 2**OFFSET_BITS
 
 
 def work(session: Session, budget: int, everything: bool = False) -> bool:
-    """Merge about `budget` postings, smallest merges first. Returns whether anything was due.
+    """Move each merge that is due on by about `budget` postings. Returns whether any was due.
 
     With `everything`, all segments that can be joined or cleaned are due.
     """
-    worked = False
-    while budget > 0:
+    spent: Counter[tuple[int, int, int]] = Counter()
+    while True:
         current = segments.load(session)
         for kind in {segment.kind for segment in current}:
             row = [s for s in current if s.kind == kind and not s.target]
             if inputs := _due(row, everything):
                 current.append(_start(session, inputs, max(s.number for s in current) + 1))
-        unfinished = [segment for segment in current if segment.high < KEYS]
-        if not unfinished:
-            break
-        output = min(unfinished, key=lambda segment: segment.blocks)
-        inputs = [segment for segment in current if segment.target == output.number]
-        budget -= _step(session, output, inputs, min(budget, STEP_POSTINGS))
-        worked = True
-    return worked
+        unfinished = {(s.number, s.first, s.last): s for s in current if s.high < KEYS}
+        owed = [merge for merge in unfinished if spent[merge] < budget]
+        if not owed:
+            return bool(spent)
+        for merge in owed:
+            inputs = [segment for segment in current if segment.target == merge[0]]
+            step = min(budget - spent[merge], STEP_POSTINGS)
+            spent[merge] += _step(session, unfinished[merge], inputs, step)
 
 
 def _due(row: Sequence[Segment], everything: bool) -> Sequence[Segment]:

@@ -106,6 +106,11 @@ class Postgres(Database):
         values = sa.cast(sa.bindparam(parameter, type_=sa.types.NullType()), sa.ARRAY(kind))
         return sa.func.unnest(values).table_valued("value").render_derived()
 
+    def gathered(self, column: Any, binary: bool) -> sa.ColumnElement[Any]:
+        if binary:
+            return sa.func.string_agg(column, sa.literal_column("''::bytea"))
+        return sa.cast(sa.func.json_agg(column), sa.Text)
+
     def as_list(self, values: Sequence[Any]) -> Any:
         if values and isinstance(values[0], int):
             return f"{{{','.join(map(str, values))}}}"  # Far faster than adapting each number.

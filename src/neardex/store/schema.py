@@ -6,6 +6,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from neardex.store.database import Database
+
 REVISIONS = ("0001",)
 """Every schema revision that this release can open, oldest first."""
 
@@ -16,7 +18,7 @@ SCHEME = 1
 class Tables:
     """One index's tables. Each is keyed by `number`."""
 
-    def __init__(self, prefix: str, listed: Callable[[str, Any], sa.TableValuedAlias]) -> None:
+    def __init__(self, prefix: str, database: Database) -> None:
         def table(name: str, columns: str) -> sa.TableClause:
             return sa.table(prefix + name, *map(sa.column, columns.split()))
 
@@ -35,7 +37,7 @@ class Tables:
         self.fingerprints = table("fingerprints", "number checksum data")
         self.blocks = table("blocks", "number checksum data")
         self.removals = table("removals", "number checksum data")
-        self._listed = listed
+        self.database = database
 
     @property
     def names(self) -> list[str]:
@@ -47,7 +49,7 @@ class Tables:
 
     def listed(self, kind: Any = sa.BigInteger) -> sa.TableValuedAlias:
         """The parameter `values`, a list of any length, as a table with the one column `value`."""
-        return self._listed("values", kind)
+        return self.database.listed("values", kind)
 
 
 Statement = Callable[[Tables], sa.ClauseElement]

@@ -17,7 +17,7 @@ class Statements(dict[Statement, str]):
 
     def __init__(self, database: Database, prefix: str) -> None:
         self.database = database
-        self.tables = Tables(prefix, database.listed)
+        self.tables = Tables(prefix, database)
 
     def __missing__(self, statement: Statement) -> str:
         sql = self[statement] = str(statement(self.tables).compile(dialect=self.database.dialect))

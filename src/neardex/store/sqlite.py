@@ -154,6 +154,8 @@ class SQLite(Database):
         return rows[0][0] if rows else None
 
     def refuse_if_foreign(self, link: Link, tables: Sequence[str]) -> None:
+        if self._pragma(link, "encoding") != "UTF-8":  # `gathered` would garble signatures.
+            raise errors.NotAnIndexError(f"{self.name} is in UTF-16. An index needs UTF-8.")
         if self.borrowed:
             return
         ours = any(name.startswith("neardex_") and name.endswith("_version") for name in tables)
@@ -248,6 +250,11 @@ class SQLite(Database):
 
     def listed(self, parameter: str, kind: Any) -> sa.TableValuedAlias:
         return sa.func.json_each(sa.bindparam(parameter)).table_valued("value")
+
+    def gathered(self, column: Any, binary: bool) -> sa.ColumnElement[Any]:
+        if binary:
+            return sa.cast(sa.func.group_concat(column, sa.literal_column("''")), sa.LargeBinary)
+        return sa.func.json_group_array(column)
 
     def as_list(self, values: Sequence[Any]) -> str:
         return _to_json(values).decode()

@@ -13,7 +13,9 @@ from neardex.store.snapshot import Snapshot
 PENDING_POSTINGS = 2**15
 """When the pending documents have this many postings, they become a segment."""
 
-MERGE_EFFORT = 5  # Postings merged for each one written: more than there are tiers of segments.
+MERGE_EFFORT = 1.5
+"""Postings that each merge moves for each one written, so it ends before its successor starts."""
+
 _LEAST_WEIGHT = 16  # With few bands, the pending documents must still be quick to read.
 
 
@@ -86,7 +88,7 @@ def write_segments(snapshot: Snapshot, numbers: Sequence[int], sketches: Sketche
 
 def merge(snapshot: Snapshot, postings_changed: int, everything: bool = False) -> bool:
     """Do the share of merging that a write of this size owes."""
-    budget = max(MERGE_EFFORT * postings_changed, merging.STEP_POSTINGS)
+    budget = max(int(MERGE_EFFORT * postings_changed), merging.STEP_POSTINGS)
     worked = merging.work(snapshot, budget, everything)
     if worked:
         snapshot.state = snapshot.state._replace(layout=state.new_token())
