@@ -25,8 +25,9 @@ TEXTS = [
 
 def fill(index: Index) -> None:
     """Leaves whole segments, a merge under way, removed documents and pending ones."""
-    writer.PENDING_POSTINGS, writer.MERGE_EFFORT = 150, 0
-    merging.FAN_OUT, merging.STEP_POSTINGS, segments.BLOCK_POSTINGS = 4, 60, 16
+    writer.PENDING_POSTINGS, merging.FAN_OUT, segments.BLOCK_POSTINGS = 150, 4, 16
+    work = merging.work
+    merging.work = lambda session, _, everything: work(session, 60, everything)
     for number, body in enumerate(TEXTS):
         index.add(f"doc {number}", body, {"number": number, "even": number % 2 == 0})
     index.remove("doc 9")

@@ -38,7 +38,7 @@ def load(snapshot: Snapshot, criteria: Criteria) -> Candidates:
     start, pace = 0, documents.Pace(documents.page_size(size))
     while start < len(numbers):
         wanted = numbers[start : start + pace.rows].tolist()
-        rows, page = documents.gathered(snapshot, wanted, size)
+        rows, page = documents.gathered(snapshot, wanted, size, bool(passes))
         pace.saw(len(rows.ids) or len(wanted), rows.metadata_size)
         start += len(wanted)
         if passes:
@@ -108,6 +108,6 @@ def clusters(candidates: Candidates, limit: int | None) -> Iterator[list[str]]:
     groups = candidates.pool.groups()
     members = np.flatnonzero(np.bincount(groups)[groups] > 1)
     members = members[np.argsort(groups[members], kind="stable")]
-    ids = [candidates.ids[member] for member in members.tolist()]
+    ids = list(map(candidates.ids.__getitem__, members.tolist()))
     starts = [*np.flatnonzero(groups[members] == members).tolist(), len(ids)]
     return (ids[starts[i] : starts[i + 1]] for i in range(len(starts) - 1)[:limit])

@@ -66,6 +66,6 @@ class Pool:
     def groups(self) -> I64:
         """For each document, the place of the first one in its connected group."""
         parents = np.arange(self._size, dtype=np.uint32)
-        skips = np.zeros_like(self._arguments[-1])
+        skips = np.zeros(self._arguments[-1].shape, np.uint32)
         kernels.connect(*self._arguments, skips, self._compared, parents)
         return parents.astype(np.int64)

@@ -1,5 +1,6 @@
 """The documents table."""
 
+import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
@@ -116,30 +117,34 @@ def page_size(num_hashes: int) -> int:
     return min(_PAGE_BYTES // (4 * num_hashes), 4096)
 
 
-def _select_gathered(t: schema.Tables) -> sa.ClauseElement:
+def _select_gathered(t: schema.Tables, names: Sequence[str]) -> sa.ClauseElement:
     table, listed = t.documents, t.listed()
     joined = listed.join(table, table.c.number == listed.c.value)
-    texts = [t.database.gathered(table.c[name], False) for name in ("number", "id", "metadata")]
+    texts = [t.database.gathered(table.c[name], False) for name in names]
     return sa.select(*texts, t.database.gathered(table.c.signature, True)).select_from(joined)
 
 
-_GATHERED = [msgspec.json.Decoder(list[kind] | None).decode for kind in (int, str, str)]  # type: ignore[valid-type]
+_GATHER = functools.partial(_select_gathered, names=("number", "id"))
+_GATHER_ALL = functools.partial(_select_gathered, names=("number", "id", "metadata"))
+_read_numbers = msgspec.json.Decoder(list[int]).decode
+_read_strings = msgspec.json.Decoder(list[str]).decode
 
 
-def gathered(session: Session, numbers: Sequence[int], num_hashes: int) -> tuple[Rows, U32]:
-    """The numbers, ids and metadata of those documents that exist, and their signatures.
+def gathered(
+    session: Session, numbers: Sequence[int], num_hashes: int, with_metadata: bool
+) -> tuple[Rows, U32]:
+    """The numbers and ids of those documents that exist, and their signatures.
 
     A column comes as one value, which for thousands of rows is five times as fast as row by row.
     """
-    ((*texts, data),) = session.rows_for(_select_gathered, numbers)
+    ((listed, *texts, data),) = session.rows_for(_GATHER_ALL if with_metadata else _GATHER, numbers)
     try:
-        found, ids, fields = (
-            read(text or "null") or [] for read, text in zip(_GATHERED, texts, strict=True)
-        )
+        found = _read_numbers(listed or "[]")
+        ids, *fields = (_read_strings(text or "[]") for text in texts)
         signatures = np.frombuffer(data or b"", np.uint32).reshape(len(found), num_hashes)
     except ValueError:
         raise session.damaged("a document cannot be read") from None
-    rows = Rows(numbers=found, ids=ids, metadata=fields)
+    rows = Rows(numbers=found, ids=ids, metadata=fields[0] if fields else ())
     if found != sorted(found):  # No database promises an order within an aggregate.
         order = np.argsort(found).tolist()
         return rows.take(order), signatures[order]

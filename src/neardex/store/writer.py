@@ -88,7 +88,9 @@ def write_segments(snapshot: Snapshot, numbers: Sequence[int], sketches: Sketche
 
 def merge(snapshot: Snapshot, postings_changed: int, everything: bool = False) -> bool:
     """Do the share of merging that a write of this size owes."""
-    budget = max(int(MERGE_EFFORT * postings_changed), merging.STEP_POSTINGS)
+    budget = max(int(MERGE_EFFORT * postings_changed), 2 * PENDING_POSTINGS)
+    if everything:
+        budget = merging.STEP_POSTINGS
     worked = merging.work(snapshot, budget, everything)
     if worked:
         snapshot.state = snapshot.state._replace(layout=state.new_token())
