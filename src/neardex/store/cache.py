@@ -1,6 +1,5 @@
 """Segments kept in memory, within a budget."""
 
-import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -51,13 +50,12 @@ class SegmentCache:
     """The smallest segments are kept, since each saves as many reads as a large one.
 
     Work is done ahead only once doing without it has cost a fair part as much, so a one-off query
-    never loads the index.
+    never loads the index. Threads share it with no lock: a race can only load something twice.
     """
 
     def __init__(self, budget: int) -> None:
         self._joinable = min(budget // 16 // 8, _MOST_JOINED)  # For each of the two kinds.
         self._budget = budget - 2 * 8 * self._joinable
-        self._lock = threading.Lock()
         self._blocks_read: dict[int, int] = {}
         self.loaded: dict[int, U64] = {}
 
@@ -68,26 +66,24 @@ class SegmentCache:
             room -= 8 * segment.postings
             if room >= 0:
                 chosen[segment.token] = self._blocks_read.get(segment.token, 0)
-        with self._lock:
-            self._blocks_read = chosen
-            self.loaded = {token: run for token, run in self.loaded.items() if token in chosen}
+        self._blocks_read = chosen
+        self.loaded = {token: run for token, run in self.loaded.items() if token in chosen}
 
     def load_if_worthwhile(self, session: Session, segment: Segment, wanted: int) -> U64 | None:
         """The whole segment, or None if the caller should read its `wanted` blocks itself."""
-        with self._lock:
-            if segment.token not in self._blocks_read:
-                return None
-            self._blocks_read[segment.token] += wanted
-            if 3 * self._blocks_read[segment.token] < segment.blocks:
-                return None
-            self._blocks_read[segment.token] = 0  # Other threads need not load it too.
+        blocks_read = self._blocks_read
+        if segment.token not in blocks_read:
+            return None
+        blocks_read[segment.token] += wanted
+        if 3 * blocks_read[segment.token] < segment.blocks:
+            return None
+        blocks_read[segment.token] = 0  # Other threads need not load it too.
         run, size = np.empty(segment.postings, np.uint64), 0
         for part in segments.read(session, segment):
             run[size : size + len(part)] = part
             size += len(part)
-        with self._lock:
-            if segment.token in self._blocks_read:
-                self.loaded = self.loaded | {segment.token: run[:size]}
+        if segment.token in self._blocks_read:
+            self.loaded = self.loaded | {segment.token: run[:size]}
         return run[:size]
 
     def join_if_worthwhile(self, layout: Layout, lookups: int) -> None:

@@ -28,7 +28,7 @@ class Pool:
         self._database = database
         self._links: list[Link] = []
         self._connecting: set[int] = set()
-        self._gate = threading.Lock()
+        self._gate = threading.RLock()
         self._turn = threading.RLock() if database.single else None
         self._open_at_fork = False
         self.closed = False
@@ -52,13 +52,19 @@ class Pool:
         if self._turn and not self._turn.acquire(timeout=self._database.timeout):
             raise self._database.lock_timeout()
         thread = threading.get_ident()
-        with self._gate:
+        try:
+            self._gate.acquire()  # Not `with`: Python 3.14 can be interrupted just inside it.
             for link in self._links:
                 if link.owner is None:
                     link.owner = thread
                     break
             else:
                 self._connecting.add(thread)
+            self._gate.release()
+        except BaseException:
+            with contextlib.suppress(RuntimeError):  # This thread does not hold it.
+                self._gate.release()
+            raise
         if thread in self._connecting:
             link = self._connect()
             link.owner = thread
