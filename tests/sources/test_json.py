@@ -116,7 +116,7 @@ def test_a_misspelt_metadata_field_is_reported(save):
         (b'{"id": true, "text": "t"}', "--id-field"),
         (b'{"id": "x", "text": "caf\xe9"}', "0xE9.*--encoding"),
         (b"[1]", "expected an object"),
-        (b"[" * 5_000, "nested too deeply"),
+        (b"[" * 500_000, "nested too deeply"),
         (b'{"text": "t", "n": ' + b"1" * 5_000 + b"}", "too many digits"),
     ],
     ids=lambda value: str(value)[:30],

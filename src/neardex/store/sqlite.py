@@ -89,7 +89,7 @@ class SQLite(Database):
                 mode = "mode=rwc"
             target = f"{Path(self.file).as_uri()}?{mode}"
         return sqlite3.connect(
-            target, self.timeout, isolation_level=None, check_same_thread=False, uri=True
+            target, timeout=self.timeout, isolation_level=None, check_same_thread=False, uri=True
         )
 
     def _size(self, suffix: str) -> int:
