@@ -85,7 +85,8 @@ def test_a_transaction_that_the_database_gave_up_takes_no_more_writes(tmp_path):
         with pytest.raises(StorageError, match="rolled this whole"), index.transaction():
             index.add("first", text(1))
             with pytest.raises(DiskFullError):
-                index.add_many(stream(5000))
+                for document in stream(5000):
+                    index.add(*document)
             index.add("second", text(2))
         assert len(index) == 0
 

@@ -7,21 +7,26 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from neardex.errors import DamagedIndexError
+from neardex.jit import I64
 from neardex.store import schema
 from neardex.store.session import Session
 
 _PAGE = 4096
+_BYTES_AT_ONCE = 2**21
 
 
-def _checksums(numbers: Sequence[int], blobs: Sequence[bytes]) -> list[int]:
+def _checksums(numbers: Sequence[int], blobs: Sequence[bytes]) -> I64:
     # Seeded with the row's number, so that a sound blob in the wrong row fails too.
-    unsigned = np.fromiter(map(xxh3_64_intdigest, blobs, numbers), np.uint64, len(blobs))
-    signed: list[int] = unsigned.view(np.int64).tolist()
-    return signed
+    return np.fromiter(map(xxh3_64_intdigest, blobs, numbers), np.uint64, len(blobs)).view(np.int64)
 
 
 def write(session: Session, table: str, numbers: Sequence[int], blobs: Sequence[bytes]) -> None:
-    session.insert(table, numbers, _checksums(numbers, blobs), blobs)
+    if len(blobs) > 1 and sum(map(len, blobs)) > _BYTES_AT_ONCE:  # An insert may copy them all.
+        half = len(blobs) // 2
+        write(session, table, numbers[:half], blobs[:half])
+        write(session, table, numbers[half:], blobs[half:])
+    else:
+        session.insert(table, numbers, _checksums(numbers, blobs), blobs)
 
 
 def read(session: Session, table: str, numbers: Sequence[int]) -> list[bytes]:
@@ -64,6 +69,6 @@ def _number(row: Any) -> int:
 
 def _verified(session: Session, table: str, numbers: Sequence[int], rows: list[Any]) -> list[bytes]:
     _, stored, blobs = zip(*rows, strict=True)
-    if set(map(type, blobs)) != {bytes} or _checksums(numbers, blobs) != list(stored):
+    if set(map(type, blobs)) != {bytes} or _checksums(numbers, blobs).tolist() != list(stored):
         raise session.damaged(f"rows of its {table} fail their checksum")
     return list(blobs)

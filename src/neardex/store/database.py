@@ -1,13 +1,31 @@
 """What the store needs from a database. SQLite and PostgreSQL differ only behind this."""
 
 import abc
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
 from neardex.errors import InvalidValueError, LockTimeoutError, NeardexError
+
+Column = Sequence[Any] | NDArray[Any]
+"""Values of one type. An array holds 64-bit integers, or, with two dimensions, a blob a row."""
+
+
+def blobs_of(matrix: NDArray[Any]) -> list[bytes]:
+    blobs: list[bytes] = matrix.view(f"V{matrix.itemsize * matrix.shape[1]}").ravel().tolist()
+    return blobs
+
+
+def as_rows(columns: Sequence[Column]) -> Iterator[tuple[Any, ...]]:
+    listed = [
+        (each.tolist() if each.ndim == 1 else blobs_of(each)) if type(each) is np.ndarray else each
+        for each in columns
+    ]
+    return zip(*listed, strict=True)
 
 
 class Link:
@@ -95,7 +113,7 @@ class Database(abc.ABC):
         """The value to bind to the parameter of `listed`."""
 
     @abc.abstractmethod
-    def insert(self, link: Link, table: sa.TableClause, columns: Sequence[Iterable[Any]]) -> None:
+    def insert(self, link: Link, table: sa.TableClause, columns: Sequence[Column]) -> None:
         """Insert many rows, given as columns, the fastest way there is."""
 
     @abc.abstractmethod

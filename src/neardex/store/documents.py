@@ -13,6 +13,7 @@ from xxhash import xxh3_64_intdigest
 
 from neardex.jit import I64, U32
 from neardex.store import schema
+from neardex.store.database import blobs_of
 from neardex.store.session import Session
 
 END = 2**62
@@ -184,11 +185,6 @@ def matrix(session: Session, signatures: Sequence[bytes], num_hashes: int) -> U3
         raise session.damaged("a signature has the wrong length") from None
 
 
-def blobs_of(signatures: U32) -> list[bytes]:
-    blobs: list[bytes] = signatures.view(f"V{4 * signatures.shape[1]}").ravel().tolist()
-    return blobs
-
-
 def checksums(rows: Rows) -> I64:
     """One checksum per row, over all of its other columns."""
     labels = map(str.encode, map(operator.add, rows.ids, rows.metadata))
@@ -215,6 +211,7 @@ def verified(session: Session, rows: Rows) -> Rows:
     return rows
 
 
-def insert(session: Session, rows: Rows) -> None:
-    """Insert `rows`, whose checksums are worked out here."""
-    session.insert("documents", *rows._replace(checksums=checksums(rows).tolist()))
+def insert(session: Session, rows: Rows, signatures: U32) -> None:
+    """Insert `rows` with these signatures. Their checksums are worked out here."""
+    sums = checksums(rows._replace(signatures=blobs_of(signatures)))
+    session.insert("documents", *rows[:4], sums, rows.metadata, signatures)

@@ -1,6 +1,6 @@
 """PostgreSQL, through psycopg 3."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -8,7 +8,7 @@ import xxhash
 from sqlalchemy.dialects import postgresql
 
 from neardex import errors
-from neardex.store.database import Database, Link
+from neardex.store.database import Column, Database, Link, as_rows
 
 try:
     import psycopg
@@ -116,8 +116,8 @@ class Postgres(Database):
             return f"{{{','.join(map(str, values))}}}"  # Far faster than adapting each number.
         return list(values)
 
-    def insert(self, link: Link, table: sa.TableClause, columns: Sequence[Iterable[Any]]) -> None:
-        rows = list(zip(*columns, strict=True))
+    def insert(self, link: Link, table: sa.TableClause, columns: Sequence[Column]) -> None:
+        rows = list(as_rows(columns))
         if rows:
             with link.cursor.copy(f"COPY {table.name} FROM STDIN (FORMAT BINARY)") as copy:
                 copy.set_types([_COPY_TYPES[type(value)] for value in rows[0]])

@@ -1,11 +1,11 @@
 """One transaction, and the statements run in it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from neardex.errors import DamagedIndexError, NeardexError
 from neardex.store import schema
-from neardex.store.database import Database, Link
+from neardex.store.database import Column, Database, Link
 from neardex.store.schema import Statement, Tables
 
 _P = ParamSpec("_P")
@@ -56,7 +56,7 @@ class Session:
     def delete(self, table: str, numbers: Sequence[int]) -> None:
         self.run(schema.delete_listed(table), values=self.database.as_list(numbers))
 
-    def insert(self, table: str, *columns: Iterable[Any]) -> None:
+    def insert(self, table: str, *columns: Column) -> None:
         self.call(self.database.insert, self.tables.named(table), columns)
 
     def call(

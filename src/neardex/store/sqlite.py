@@ -4,28 +4,24 @@ Never open the database file itself from Python: closing it would drop SQLite's 
 """
 
 import contextlib
-import functools
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from neardex import errors
-from neardex.store import sqlite_errors
-from neardex.store.database import Database, Link
+from neardex.store import sqlite_errors, sqlite_insert
+from neardex.store.database import Column, Database, Link
 from neardex.store.write_lock import WriteLock
 
 APPLICATION_ID = 0x4E445831  # "NDX1"
 MEMORY, TEMPORARY = ":memory:", ""
-_ROWS_PER_INSERT = 128  # Times seven columns, this is under the oldest limit of 999 variables.
 _never_returned: list[sa.Connection] = []
-_to_json = msgspec.json.Encoder().encode
 
 
 class SQLiteLink(Link):
@@ -131,6 +127,8 @@ class SQLite(Database):
                 " PRAGMA cache_size = -32000; PRAGMA secure_delete = FAST;"
                 " PRAGMA journal_size_limit = 67108864; PRAGMA cell_size_check = ON;"
                 f" PRAGMA query_only = {int(self.read_only)};"
+                # Writing to a file must not need a temporary folder as well.
+                f" PRAGMA temp_store = {'MEMORY' if self.file else 'DEFAULT'};"
             )
         except BaseException:
             link.close()
@@ -144,9 +142,16 @@ class SQLite(Database):
         if getattr(link.driver, "autocommit", None) is False:
             link.driver.autocommit = True
             restore.callback(setattr, link.driver, "autocommit", False)
-        patience = self._pragma(link, "busy_timeout")
-        restore.callback(self._pragma, link, f"busy_timeout = {patience}")
-        self._pragma(link, f"busy_timeout = {round(self.timeout * 1000)}")
+        restore.enter_context(self._set(link, "busy_timeout", round(self.timeout * 1000)))
+
+    @contextlib.contextmanager
+    def _set(self, link: Link, pragma: str, value: int) -> Iterator[None]:
+        before = self._pragma(link, pragma)
+        try:
+            self._pragma(link, f"{pragma} = {value}")
+            yield
+        finally:
+            self._pragma(link, f"{pragma} = {before}")
 
     @staticmethod
     def _pragma(link: Link, pragma: str) -> Any:
@@ -257,21 +262,10 @@ class SQLite(Database):
         return sa.func.json_group_array(column)
 
     def as_list(self, values: Sequence[Any]) -> str:
-        return _to_json(values).decode()
+        return sqlite_insert.to_json(values).decode()
 
-    def insert(self, link: Link, table: sa.TableClause, columns: Sequence[Iterable[Any]]) -> None:
-        width, first = len(columns), list(columns[0])
-        flat: list[Any] = [None] * (width * len(first))
-        for place, column in enumerate((first, *columns[1:])):
-            flat[place::width] = column
-        done = 0
-        for rows in (_ROWS_PER_INSERT, 1):
-            step = rows * width
-            starts = range(done, len(flat) - step + 1, step)
-            if starts:
-                statement = _multi_row_insert(table.name, width, rows)
-                link.cursor.executemany(statement, (flat[i : i + step] for i in starts))
-                done += step * len(starts)
+    def insert(self, link: Link, table: sa.TableClause, columns: Sequence[Column]) -> None:
+        sqlite_insert.insert(link.cursor, table.name, columns)
 
     def table_names(self, link: Link) -> list[str]:
         rows = link.cursor.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
@@ -288,7 +282,8 @@ class SQLite(Database):
     def vacuum(self, link: SQLiteLink, tables: Sequence[str]) -> None:
         try:
             self._lock(link)
-            link.cursor.execute("VACUUM")
+            with contextlib.nullcontext() if self.borrowed else self._set(link, "temp_store", 0):
+                link.cursor.execute("VACUUM")  # Its draft is too large for memory.
             # Only an emptied log is free of what was removed.
             if self._pragma(link, "wal_checkpoint(TRUNCATE)"):
                 raise errors.LockTimeoutError(
@@ -302,16 +297,5 @@ class SQLite(Database):
         return self._copy
 
     def _copy(self, link: Link, path: Path) -> None:
-        guarded = self._pragma(link, "query_only")
-        self._pragma(link, "query_only = 0")
-        try:
+        with self._set(link, "query_only", 0):
             link.cursor.execute("VACUUM INTO ?", (str(path.absolute()),))
-        finally:
-            self._pragma(link, f"query_only = {guarded}")
-
-
-@functools.cache
-def _multi_row_insert(table: str, width: int, rows: int) -> str:
-    # OR FAIL spares SQLite a journal for each statement. The caller rolls back on any error.
-    row = f"({', '.join('?' * width)})"
-    return f"INSERT OR FAIL INTO {table} VALUES {', '.join([row] * rows)}"

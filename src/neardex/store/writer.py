@@ -40,7 +40,7 @@ def append(snapshot: Snapshot, rows: Rows, sketches: Sketches, texts: Sequence[b
 
 
 def insert(snapshot: Snapshot, rows: Rows, sketches: Sketches) -> None:
-    documents.insert(snapshot, rows._replace(signatures=documents.blobs_of(sketches.signatures)))
+    documents.insert(snapshot, rows, sketches.signatures)
     if sketches.fingerprints is not None:
         blobs.write(snapshot, "fingerprints", rows.numbers, sketches.fingerprints)
 
