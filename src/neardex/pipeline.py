@@ -5,6 +5,7 @@ signs. Kernels and SQLite release the GIL, so plain threads use every core.
 """
 
 import functools
+import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -43,12 +44,25 @@ class Crew:
     def __init__(self, sketcher: Sketcher, sign: Sign, helpers: int) -> None:
         self._sketcher, self._sign = sketcher, sign
         self._pool = ThreadPoolExecutor(helpers, "neardex") if helpers else None
+        self._backlog = 2 + 2 * helpers
         self._unsigned: deque[_Job] = deque()
         self._write: Future[object] | None = None
 
     @property
     def writing(self) -> bool:
         return self._write is not None and not self._write.done()
+
+    @property
+    def hungry(self) -> bool:
+        """Whether to read another batch. Reading on and on would keep the GIL from the others."""
+        return len(self._unsigned) <= self._backlog
+
+    def wait_for(self, job: _Job | None) -> None:
+        """Wait until `job` is signed, or with none, until the write is done."""
+        if job:
+            wait([job.sketches])
+        elif self._write:
+            wait([self._write])
 
     def take(self, batch: Batch, alone: bool) -> _Job:
         """Queue a batch. One that is `alone` is not worth waking a thread for."""
@@ -111,14 +125,24 @@ def signed(source: Iterator[Batch], sketcher: Sketcher, sign: Sign, threads: int
     crew = Crew(sketcher, sign, threads - 1)
     queue: deque[_Job] = deque()
     failure: BaseException | None = None
-    ended, pulled = False, 0
+    ended, pulled, waiting = False, 0, 0
     try:
         while not ended or queue:
-            size = min(max(pulled // 6, LEAST_GROUP), LARGEST_GROUP)
-            waiting = sum(job.size for job in queue)
-            while not ended and len(queue) < 2 * size and waiting < _LARGEST_BYTES:
-                if queue and queue[-1].batch.urgent:
-                    break
+            size = min(max(pulled // 3, LEAST_GROUP), LARGEST_GROUP)
+            paused = ended or bool(queue and queue[-1].batch.urgent)
+            full = paused or len(queue) >= 2 * size or waiting >= _LARGEST_BYTES
+            if full:  # The other half is signed while this one is stored or searched for.
+                size = min(size, (len(queue) + 1) // 2)
+            ready = list(itertools.takewhile(lambda job: job.sketches.done(), queue))
+            if len(ready) >= size and not crew.writing:
+                group = [queue.popleft() for _ in (ready if paused else ready[:size])]
+                waiting -= sum(job.size for job in group)
+                batch = Batch.joined([job.batch for job in group])
+                batch.urgent = paused and not queue
+                sketches = Sketches.joined([job.sketches.result() for job in group])
+                del ready, group
+                yield Signed(batch, sketches, sketcher, crew)
+            elif not full and crew.hungry:
                 try:
                     queue.append(crew.take(next(source), alone=not queue))
                 except StopIteration:
@@ -127,19 +151,8 @@ def signed(source: Iterator[Batch], sketcher: Sketcher, sign: Sign, threads: int
                     ended, failure = True, error
                 else:
                     pulled, waiting = pulled + 1, waiting + queue[-1].size
-                    if crew.writing:
-                        crew.sign_one()  # Reading on and on would keep the GIL from the writer.
-            # Half is held back, to be signed while this group is stored or searched for.
-            count = len(queue) if len(queue) <= 2 else (len(queue) + 1) // 2
-            group = [queue.popleft() for _ in range(count)]
-            for job in group:
-                while not job.sketches.done() and crew.sign_one():
-                    pass
-            if group:
-                batch = Batch.joined([job.batch for job in group])
-                batch.urgent = not queue and (ended or group[-1].batch.urgent)
-                sketches = Sketches.joined([job.sketches.result() for job in group])
-                yield Signed(batch, sketches, sketcher, crew)
+            elif not crew.sign_one():
+                crew.wait_for(queue[len(ready)] if len(ready) < size else None)
     finally:
         crew.close()
     if failure:
