@@ -1,6 +1,5 @@
 """Checks of plain arguments, each with the message that its failure deserves."""
 
-import contextlib
 import numbers
 import os
 import reprlib
@@ -12,6 +11,8 @@ import numpy as np
 from neardex.errors import InvalidTypeError, InvalidValueError, LimitError
 from neardex.limits import MAX_ID_BYTES
 
+# The plain type comes first, since asking an abstract one takes ten times as long.
+_INTEGRAL, _REAL = (int, numbers.Integral), (float, numbers.Real)
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 120
 shown = _brief.repr
@@ -23,7 +24,7 @@ def wrong_type(name: str, wanted: str, value: object) -> InvalidTypeError:
 
 
 def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+    if isinstance(value, bool) or not isinstance(value, _INTEGRAL):
         raise wrong_type(name, "an int", value)
     number = int(value)
     if number < least:
@@ -34,7 +35,7 @@ def whole_number(name: str, value: object, least: int, most: int | None = None) 
 
 
 def number(name: str, value: object, most: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+    if isinstance(value, bool) or not isinstance(value, _REAL):
         raise wrong_type(name, f"a number from 0 to {most:,}", value)
     if value < 0 or not value <= most:
         raise InvalidValueError(f"{name} must be from 0 to {most:,}, not {value}.")
@@ -49,10 +50,12 @@ def flag(name: str, value: object) -> bool:
 
 def many(name: str, values: Any, wanted: str) -> Iterator[Any]:
     """Iterate over `values`, unless it is one string, whose letters are never what was meant."""
-    if not isinstance(values, str | bytes):
-        with contextlib.suppress(TypeError):
+    try:
+        if not isinstance(values, (str, bytes)):
             stream: Iterator[Any] = iter(values)
             return stream
+    except TypeError:
+        pass
     raise wrong_type(name, f"a list or other iterable of {wanted}", values)
 
 

@@ -15,6 +15,8 @@ Text = str | Sequence[str]
 """A text, or a list of tokens to be used as given."""
 
 _TOKEN_LIST = b"\xff"
+_FROM_NULS = bytes.maketrans(b"\0", _TOKEN_LIST)
+_NO_TOKENS = (bytes, bytearray, memoryview, Mapping)
 
 
 def encode(text: Text) -> bytes:
@@ -24,8 +26,8 @@ def encode(text: Text) -> bytes:
             raise _too_long()
         # Lone surrogates come out of real JSON, and are no reason to lose a document.
         encoded = text.encode("utf-8", "surrogatepass")
-    elif isinstance(text, bytes | bytearray | memoryview | Mapping) or not isinstance(
-        text, Iterable
+    elif type(text) is not list and (
+        isinstance(text, _NO_TOKENS) or not isinstance(text, Iterable)
     ):
         raise InvalidTypeError(
             f"A text must be a str or a list of str tokens, not {type(text).__name__}."
@@ -38,19 +40,19 @@ def encode(text: Text) -> bytes:
 
 
 def _encode_tokens(given: Iterable[str]) -> bytes:
-    tokens = list(checks.many("A text", given, "tokens"))
+    tokens = ["", *checks.many("A text", given, "tokens"), ""]
     try:
         if sum(map(len, tokens)) > MAX_TEXT_BYTES:
             raise _too_long()
-        if isinstance(given, set | frozenset):
-            tokens.sort()  # A set's own order differs from one process to the next.
-        joined = "\0".join(["", *tokens, ""])
+        if isinstance(given, (set, frozenset)):
+            tokens[1:-1] = sorted(given)  # A set's own order differs from one process to the next.
+        joined = "\0".join(tokens)
     except TypeError:
         wrong = next(token for token in tokens if not isinstance(token, str))
         raise InvalidTypeError(f"A token must be a str, not {type(wrong).__name__}.") from None
-    if joined.count("\0") == len(tokens) + 1:  # Each NUL is one of ours, so one call encodes all.
-        return joined.encode("utf-8", "surrogatepass").replace(b"\0", _TOKEN_LIST)
-    return _TOKEN_LIST.join(each.encode("utf-8", "surrogatepass") for each in ["", *tokens, ""])
+    if joined.count("\0") == len(tokens) - 1:  # Each NUL is one of ours, so one call encodes all.
+        return joined.encode("utf-8", "surrogatepass").translate(_FROM_NULS)
+    return _TOKEN_LIST.join(each.encode("utf-8", "surrogatepass") for each in tokens)
 
 
 def _too_long() -> LimitError:
@@ -77,5 +79,5 @@ class Packed(NamedTuple):
 
 def pack(encoded: Sequence[bytes]) -> Packed:
     lengths = [0, *map(len, encoded)]
-    offsets = np.array(list(accumulate(lengths)), np.int64)
+    offsets = np.fromiter(accumulate(lengths), np.int64, len(lengths))
     return Packed(np.frombuffer(b"".join(encoded), np.uint8), offsets, max(lengths))
