@@ -9,7 +9,7 @@ from neardex import sorting
 from neardex.jit import U64
 from neardex.lsh import OFFSET_BITS
 from neardex.store import segments
-from neardex.store.segments import Segment
+from neardex.store.segments import BLOCK_POSTINGS, KEYS, Segment
 from neardex.store.session import Session
 
 _MOST_JOINED = 2**22
@@ -21,7 +21,17 @@ class Joined(NamedTuple):
 
     postings: U64
     first: int
-    tokens: frozenset[int]
+    extents: frozenset[tuple[int, int, int]]
+
+
+class Loaded(NamedTuple):
+    """A segment's postings for the keys in `range(low, high)`."""
+
+    postings: U64
+    low: int
+    high: int
+    room: U64
+    """`postings` is the start of this. A segment that a merge is filling grows into the rest."""
 
 
 class Layout:
@@ -30,20 +40,20 @@ class Layout:
     def __init__(self, members: list[Segment], earlier: "Layout | None") -> None:
         self.segments = members
         joined = earlier.split[0] if earlier else None
-        if joined and not joined.tokens <= {segment.token for segment in members}:
+        if joined and not joined.extents <= {segment.extent for segment in members}:
             joined = None
         self.split: tuple[Joined | None, list[Segment]] = self._split_by(joined)
         """The joined run if there is one, and the segments that are not in it."""
         self.lookups = 0
 
     def _split_by(self, joined: Joined | None) -> tuple[Joined | None, list[Segment]]:
-        return joined, [s for s in self.segments if not joined or s.token not in joined.tokens]
+        return joined, [s for s in self.segments if not joined or s.extent not in joined.extents]
 
     def join(self, runs: Sequence[tuple[Segment, U64]]) -> None:
         first = min(segment.first for segment, _ in runs)
         parts = [run + np.uint64(segment.first - first) for segment, run in runs]
-        tokens = frozenset(segment.token for segment, _ in runs)
-        self.split = self._split_by(Joined(sorting.in_order(np.concatenate(parts)), first, tokens))
+        extents = frozenset(segment.extent for segment, _ in runs)
+        self.split = self._split_by(Joined(sorting.in_order(np.concatenate(parts)), first, extents))
 
 
 class SegmentCache:
@@ -57,7 +67,7 @@ class SegmentCache:
         self._joinable = min(budget // 16 // 8, _MOST_JOINED)  # For each of the two kinds.
         self._budget = budget - 2 * 8 * self._joinable
         self._blocks_read: dict[int, int] = {}
-        self.loaded: dict[int, U64] = {}
+        self.loaded: dict[int, Loaded] = {}
 
     def plan(self, current: Sequence[Segment]) -> None:
         """Choose among the current segments, and forget all others."""
@@ -69,22 +79,36 @@ class SegmentCache:
         self._blocks_read = chosen
         self.loaded = {token: run for token, run in self.loaded.items() if token in chosen}
 
+    def postings(self, segment: Segment) -> U64 | None:
+        """All of the segment's postings if they are here. In mid-merge, there may be more."""
+        known = self.loaded.get(segment.token)
+        covers = known and known.low <= segment.low and known.high >= segment.high
+        return known.postings if known and covers else None
+
     def load_if_worthwhile(self, session: Session, segment: Segment, wanted: int) -> U64 | None:
-        """The whole segment, or None if the caller should read its `wanted` blocks itself."""
-        blocks_read = self._blocks_read
+        """As `postings`, or None if the caller should read its `wanted` blocks itself."""
+        blocks_read, known = self._blocks_read, self.loaded.get(segment.token)
         if segment.token not in blocks_read:
             return None
+        if known and (known.low > segment.low or len(known.room) < segment.postings):
+            known = None
+        start = known.high if known else segment.low
         blocks_read[segment.token] += wanted
-        if 3 * blocks_read[segment.token] < segment.blocks:
+        if 3 * blocks_read[segment.token] < len(segment.blocks_for(start, segment.high)):
             return None
         blocks_read[segment.token] = 0  # Other threads need not load it too.
-        run, size = np.empty(segment.postings, np.uint64), 0
-        for part in segments.read(session, segment):
-            run[size : size + len(part)] = part
+        if known is None:
+            expected = 0 if segment.high == KEYS else segment.blocks * BLOCK_POSTINGS * 9 // 8
+            room = np.empty(max(segment.postings, expected), np.uint64)
+            known = Loaded(room[:0], start, start, room)
+        size = len(known.postings)
+        for part in segments.read(session, segment, start):
+            known.room[size : size + len(part)] = part
             size += len(part)
+        known = known._replace(postings=known.room[:size], high=max(start, segment.high))
         if segment.token in self._blocks_read:
-            self.loaded = self.loaded | {segment.token: run[:size]}
-        return run[:size]
+            self.loaded = self.loaded | {segment.token: known}
+        return known.postings
 
     def join_if_worthwhile(self, layout: Layout, lookups: int) -> None:
         """Count lookups that were repeated for several segments, and join the newest in the end."""
@@ -93,11 +117,11 @@ class SegmentCache:
             return
         runs, total, last = [], 0, max(segment.last for segment in layout.segments)
         for segment in reversed(layout.segments):
-            run, total = self.loaded.get(segment.token), total + segment.postings
+            run, total = self.postings(segment), total + segment.postings
             if run is None or total > self._joinable or (last - segment.first) >> OFFSET_BITS:
                 break
-            runs.append((segment, run))
+            runs.append((segment, segments.within(run, segment.low, segment.high)))
         layout.lookups = 0
         joined = layout.split[0]
-        if len(runs) > (len(joined.tokens) if joined else 1):
+        if len(runs) > (len(joined.extents) if joined else 1):
             layout.join(runs[::-1])

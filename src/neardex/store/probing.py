@@ -15,7 +15,7 @@ u: Any = np.uint64
 # The same as in `lsh`. A kernel's cache would not notice a change in another module.
 OFFSET_BITS, OFFSET_MASK = u(24), u(2**24 - 1)
 MOST_HITS = 2**22
-_AHEAD = 32
+_AHEAD, _NEAR = 32, 4
 NO_LIMIT = np.empty(0, np.int64)
 
 
@@ -57,7 +57,7 @@ def _runs(snapshot: Snapshot, kind: Kind, keys: U64) -> Iterator[tuple[U64, int,
     for segment in apart:
         whole = segment.low == 0 and segment.high == KEYS
         wanted = keys if whole else segments.within(keys, segment.low, segment.high)
-        postings = cache.loaded.get(segment.token)
+        postings = cache.postings(segment)
         if postings is None:
             postings = cache.load_if_worthwhile(snapshot, segment, len(wanted))
         if postings is not None:
@@ -79,20 +79,28 @@ def _probe(postings: U64, first: int, keys: U64, latest: U64, left: I64, hits: U
     size = len(postings)
     if size == 0:
         return n
-    density = size / (np.float64(postings[size - 1] - postings[0]) + 1.0)
+    # Capped, so that no jump is too long for an integer.
+    density = min(size / (np.float64(postings[size - 1] - postings[0]) + 1.0), 0.25)
     guesses = np.empty(_AHEAD, np.int64)
-    for i in range(len(keys)):
+    low = 0
+    for i in range(u(len(keys))):
         # Keys are spread evenly, so three guesses land within a few places of the answer, and
         # galloping from there is right however they are spread. Guessing for many keys at once
         # lets their cache misses overlap.
-        if i % _AHEAD == 0:
-            ahead = min(_AHEAD, len(keys) - i)
-            for turn in range(3):
+        if i % u(_AHEAD) == 0:
+            ahead = min(u(_AHEAD), u(len(keys)) - i)
+            guesses[:] = min(low, size - 1)
+            for _ in range(3):
                 for j in range(ahead):
-                    at = guesses[j] if turn else 0
+                    at = guesses[j]
                     jump = (np.float64(keys[i + j]) - np.float64(postings[u(at)])) * density
-                    guesses[j] = int(min(max(at + jump, 0.0), size - 1.0))
-        key, query, at = keys[i] & ~OFFSET_MASK, keys[i] & OFFSET_MASK, guesses[i % _AHEAD]
+                    guesses[j] = min(max(at + np.int64(jump), 0), size - 1)
+        key, query, at = keys[i] & ~OFFSET_MASK, keys[i] & OFFSET_MASK, guesses[i % u(_AHEAD)]
+        if _NEAR <= at < size - _NEAR:  # This settles most keys with no branch to mispredict.
+            start = u(at - _NEAR)
+            at -= _NEAR
+            for j in range(2 * _NEAR):
+                at += postings[start + u(j)] < key
         low, high, stride = at, at, 1
         while low > 0 and postings[low - 1] >= key:
             low, high, stride = max(low - stride, 0), low - 1, stride * 2

@@ -33,8 +33,8 @@ class Kind(enum.IntEnum):
 class Segment:
     number: int
     kind: int
-    token: int = 0
-    """Drawn afresh whenever the postings change. Caches are keyed on it."""
+    token: int = dataclasses.field(default_factory=new_token)
+    """Caches are keyed on it. Under one token, a key's postings never change."""
     first: int
     """The document number that offsets count from."""
     last: int
@@ -52,6 +52,11 @@ class Segment:
     @property
     def whole(self) -> bool:
         return self.high == KEYS and not self.target
+
+    @property
+    def extent(self) -> tuple[int, int, int]:
+        """Says exactly which postings it holds."""
+        return self.token, self.low, self.high
 
     def block_of(self, key: int) -> int:
         return key * self.blocks >> KEY_BITS
@@ -125,7 +130,7 @@ def append(session: Session, segment: Segment, postings: U64, high: int) -> None
         data = Ragged(postings[part[0] :], part - part[0]).to_blobs()
         blobs.write(session, "blocks", rows[start : start + len(data)], data)
     segment.postings += len(postings)
-    segment.high, segment.token = high, new_token()
+    segment.high = high
     save(session, segment)
 
 
@@ -133,7 +138,7 @@ def discard_below(session: Session, segment: Segment, low: int) -> None:
     """Delete the blocks that hold only keys under `low`."""
     base = segment.number << _BLOCK_BITS
     session.run(schema.delete_range("blocks"), start=base, stop=base + segment.block_of(low))
-    segment.low, segment.token = low, new_token()
+    segment.low = low
 
 
 def read_blocks(session: Session, rows: Sequence[int]) -> U64:

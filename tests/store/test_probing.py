@@ -1,0 +1,22 @@
+import numpy as np
+import pytest
+from test_sorting import SHAPES
+
+from neardex.lsh import KEY_MASK, OFFSET_BITS, OFFSET_MASK
+from neardex.store import probing
+
+
+@pytest.mark.parametrize("values", SHAPES.values(), ids=SHAPES)
+def test_keys_are_found_however_the_postings_are_spread(values):
+    postings = np.unique(values)
+    strangers = np.random.default_rng(1).integers(0, 2**64, 300, np.uint64)
+    keys = np.unique(np.concatenate([postings[::37], postings[-1:], strangers]) & KEY_MASK)
+    expected = [
+        (int(posting & OFFSET_MASK) + 5) << OFFSET_BITS | query
+        for query, key in enumerate(keys)
+        for posting in postings[postings & KEY_MASK == key]
+    ]
+    numbered, latest = keys | np.arange(len(keys), dtype=np.uint64), np.zeros_like(keys)
+    hits = np.empty(len(postings), np.uint64)
+    count = probing._probe(postings, 5, numbered, latest, probing.NO_LIMIT, hits, 0)
+    assert hits[:count].tolist() == expected
