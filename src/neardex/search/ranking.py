@@ -66,13 +66,12 @@ def _find(snapshot: Snapshot, queries: Queries, criteria: Criteria) -> list[Sequ
     results: defaultdict[int, list[Found]] = defaultdict(list)
     held = 0
 
-    for rows, hits in (_colliding if covered else _everything)(snapshot, queries.signatures):
+    signatures = queries.signatures
+    pages = _colliding(snapshot, signatures) if covered else _scanned(snapshot, signatures, needed)
+    for rows, hits in pages:
         numbers, ids, digests, _, _, fields, _ = rows
-        scored = np.empty((len(hits), 3), np.int64)
-        stored, places = snapshot.signatures(rows), np.array(numbers, np.int64)
-        scored = scored[
-            : kernels.score_hits(hits, places, stored, queries.signatures, needed, scored)
-        ]
+        places = np.array(numbers, np.int64)
+        scored = _score(hits, places, snapshot.signatures(rows), signatures, needed)
         if passes:
             rejected = [row for row in set(scored[:, 1].tolist()) if not passes(fields[row])]
             scored = scored[~np.isin(scored[:, 1], rejected)] if rejected else scored
@@ -93,6 +92,11 @@ def _find(snapshot: Snapshot, queries: Queries, criteria: Criteria) -> list[Sequ
             raise probing.TooManyHitsError
     _trim(results, limit, None, size)
     return [results.get(query, ()) for query in range(count)]
+
+
+def _score(hits: U64, numbers: I64, stored: U32, queries: U32, needed: I64) -> I64:
+    scored = np.empty((len(hits), 3), np.int64)
+    return scored[: kernels.score_hits(hits, numbers, stored, queries, needed, scored)]
 
 
 def _trim(
@@ -122,19 +126,22 @@ def _colliding(snapshot: Snapshot, signatures: U32) -> Iterator[tuple[Rows, U64]
         yield snapshot.by_number(list(dict.fromkeys(numbers))), some
 
 
-def _everything(snapshot: Snapshot, signatures: U32) -> Iterator[tuple[Rows, U64]]:
-    """Every document against every query, for a threshold that the bands do not cover."""
+def _scanned(snapshot: Snapshot, signatures: U32, needed: I64) -> Iterator[tuple[Rows, U64]]:
+    """For a threshold that the bands do not cover: all documents that agree enough with a query."""
     queries = np.flatnonzero(~snapshot.sketcher.is_blank(signatures)).view(np.uint64)
+    if not len(queries):
+        return
     step = 16  # Small at first, so that a limit can raise the bar before much is held.
-    for rows in snapshot.scan() if len(queries) else ():
-        numbers = np.array(rows.numbers, np.uint64) << _OFFSET_BITS
-        solid = ~snapshot.sketcher.is_blank(snapshot.signatures(rows))
-        start = 0
-        while start < len(numbers):
-            part = slice(start, start + step)
-            hits = (numbers[part][solid[part], None] | queries).ravel()
-            yield rows.part(part), hits
-            start, step = start + step, min(2 * step, max(_HITS_AT_ONCE // len(queries), 16))
+    for listed, stored in documents.scan_signatures(snapshot, signatures.shape[1]):
+        numbers = np.array(listed, np.int64)
+        solid = numbers[~snapshot.sketcher.is_blank(stored)].view(np.uint64) << _OFFSET_BITS
+        while len(solid):
+            hits, solid = (solid[:step, None] | queries).ravel(), solid[step:]
+            step = min(2 * step, max(_HITS_AT_ONCE // len(queries), 16))
+            which, where, _ = _score(hits, numbers, stored, signatures, needed).T
+            if len(where):
+                rows = snapshot.by_number(np.unique(numbers[where]).tolist())
+                yield rows, (numbers[where] << lsh.OFFSET_BITS | which).view(np.uint64)
 
 
 def _exactly(

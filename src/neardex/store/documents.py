@@ -105,13 +105,15 @@ def by_id(session: Session, ids: Sequence[str]) -> Rows:
 def page(session: Session, start: int, stop: int, limit: int, lenient: bool = False) -> Rows:
     statement = schema.select_range("documents")
     rows = _columns(session, session.rows(statement, start=start, stop=stop, limit=limit), lenient)
-    if rows.numbers and not (
-        start <= rows.numbers[0]
-        and rows.numbers[-1] < stop
-        and all(map(operator.lt, rows.numbers, rows.numbers[1:]))
+    _require_order(session, rows.numbers, start, stop)
+    return rows
+
+
+def _require_order(session: Session, numbers: Sequence[int], start: int, stop: int) -> None:
+    if numbers and not (
+        start <= numbers[0] and numbers[-1] < stop and all(map(operator.lt, numbers, numbers[1:]))
     ):
         raise session.damaged("its documents are out of order")
-    return rows
 
 
 def page_size(num_hashes: int) -> int:
@@ -123,6 +125,12 @@ def _select_gathered(t: schema.Tables, names: Sequence[str]) -> sa.ClauseElement
     joined = listed.join(table, table.c.number == listed.c.value)
     texts = [t.database.gathered(table.c[name], False) for name in names]
     return sa.select(*texts, t.database.gathered(table.c.signature, True)).select_from(joined)
+
+
+def _select_signatures(t: schema.Tables) -> sa.ClauseElement:
+    page = schema.page_of(t.documents, "number", "signature").subquery()
+    gathered = t.database.gathered
+    return sa.select(gathered(page.c.number, False), gathered(page.c.signature, True))
 
 
 _GATHER = functools.partial(_select_gathered, names=("number", "id"))
@@ -138,14 +146,33 @@ def gathered(
 
     A column comes as one value, which for thousands of rows is five times as fast as row by row.
     """
-    ((listed, *texts, data),) = session.rows_for(_GATHER_ALL if with_metadata else _GATHER, numbers)
+    (columns,) = session.rows_for(_GATHER_ALL if with_metadata else _GATHER, numbers)
+    return _ungathered(session, columns, num_hashes)
+
+
+def scan_signatures(session: Session, num_hashes: int) -> Iterator[tuple[Sequence[int], U32]]:
+    """Every document's number and signature, a page at a time."""
+    start, limit = 0, page_size(num_hashes)
+    while True:
+        (columns,) = session.rows(_select_signatures, start=start, stop=END, limit=limit)
+        rows, signatures = _ungathered(session, columns, num_hashes)
+        if not rows.numbers:
+            return
+        _require_order(session, rows.numbers, start, END)
+        yield rows.numbers, signatures
+        start = rows.numbers[-1] + 1
+
+
+def _ungathered(session: Session, columns: Sequence[Any], num_hashes: int) -> tuple[Rows, U32]:
+    """`columns` are the numbers, perhaps the ids, perhaps the metadata too, and the signatures."""
+    listed, *texts, data = columns
     try:
         found = _read_numbers(listed or "[]")
-        ids, *fields = (_read_strings(text or "[]") for text in texts)
+        ids, fields = (_read_strings(text or "[]") for text in (*texts, None, None)[:2])
         signatures = np.frombuffer(data or b"", np.uint32).reshape(len(found), num_hashes)
     except ValueError:
         raise session.damaged("a document cannot be read") from None
-    rows = Rows(numbers=found, ids=ids, metadata=fields[0] if fields else ())
+    rows = Rows(numbers=found, ids=ids, metadata=fields)
     if found != sorted(found):  # No database promises an order within an aggregate.
         order = np.argsort(found).tolist()
         return rows.take(order), signatures[order]

@@ -74,16 +74,16 @@ def _in_range(table: sa.TableClause) -> sa.ColumnElement[bool]:
     return (table.c.number >= sa.bindparam("start")) & (table.c.number < sa.bindparam("stop"))
 
 
+def page_of(table: sa.TableClause, *columns: str) -> sa.Select[Any]:
+    """The first `limit` rows with `start <= number < stop`."""
+    chosen = sa.select(*(table.c[name] for name in columns or table.c.keys()))
+    rows = chosen.where(_in_range(table)).order_by(table.c.number)
+    return rows.limit(sa.bindparam("limit")).offset(sa.literal_column("0"))
+
+
 @functools.cache
 def select_range(name: str) -> Statement:
-    """The first `limit` rows with `start <= number < stop`."""
-
-    def statement(t: Tables) -> sa.ClauseElement:
-        table = t.named(name)
-        rows = sa.select(table).where(_in_range(table)).order_by(table.c.number)
-        return rows.limit(sa.bindparam("limit")).offset(sa.literal_column("0"))
-
-    return statement
+    return lambda t: page_of(t.named(name))
 
 
 @functools.cache
