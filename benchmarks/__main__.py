@@ -9,7 +9,9 @@ from pathlib import Path
 
 from benchmarks import chart, results
 
-SUITES = ("compare", "features", "passages", "startup", "formats", "dedup", "scale", "quality")
+SUITES = (
+    "compare", "features", "passages", "startup", "formats", "dedup", "scale", "sizes", "quality",
+)  # fmt: skip
 
 
 def parser() -> argparse.ArgumentParser:
