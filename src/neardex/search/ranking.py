@@ -115,15 +115,24 @@ def _trim(
 def _colliding(snapshot: Snapshot, signatures: U32) -> Iterator[tuple[Rows, U64]]:
     """The documents that share a band with a query, and the hits on them."""
     keys = lsh.in_order(snapshot.sketcher.band_postings(signatures))
-    hits = probing.probe(snapshot, Kind.BANDS, keys, len(signatures))
-    page = documents.page_size(signatures.shape[1])
+    return _with_rows(snapshot, probing.probe(snapshot, Kind.BANDS, keys, len(signatures)))
+
+
+def _with_rows(snapshot: Snapshot, hits: U64) -> Iterator[tuple[Rows, U64]]:
+    """Sorted hits with their documents, a few megabytes at a time."""
+    step, pace = documents.FIRST_ROWS, None
     while len(hits):
-        some, hits = hits, hits[:0]
-        if len(some) > page:
-            stop = some.searchsorted(some[page] | lsh.OFFSET_MASK, "right")
-            some, hits = some[:stop], some[stop:]
-        numbers = (some >> _OFFSET_BITS).tolist()
-        yield snapshot.by_number(list(dict.fromkeys(numbers))), some
+        some = hits
+        if len(hits) > step:
+            some = hits[: hits.searchsorted(hits[step - 1] | lsh.OFFSET_MASK, "right")]
+        numbers = list(dict.fromkeys((some >> _OFFSET_BITS).tolist()))
+        rows = snapshot.by_number(numbers)
+        yield rows, some
+        if some is hits:
+            return
+        pace = pace or documents.Pace(documents.page_size(snapshot.sketcher.settings.num_hashes))
+        pace.saw(len(rows.numbers) or len(numbers), rows.metadata_size)
+        step, hits = pace.rows, hits[len(some) :]
 
 
 def _scanned(snapshot: Snapshot, signatures: U32, needed: I64) -> Iterator[tuple[Rows, U64]]:
@@ -139,9 +148,8 @@ def _scanned(snapshot: Snapshot, signatures: U32, needed: I64) -> Iterator[tuple
             hits, solid = (solid[:step, None] | queries).ravel(), solid[step:]
             step = min(2 * step, max(_HITS_AT_ONCE // len(queries), 16))
             which, where, _ = _score(hits, numbers, stored, signatures, needed).T
-            if len(where):
-                rows = snapshot.by_number(np.unique(numbers[where]).tolist())
-                yield rows, (numbers[where] << lsh.OFFSET_BITS | which).view(np.uint64)
+            agreeing = numbers[where] << lsh.OFFSET_BITS | which
+            yield from _with_rows(snapshot, agreeing.view(np.uint64))
 
 
 def _exactly(

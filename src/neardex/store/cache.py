@@ -90,8 +90,10 @@ class SegmentCache:
         blocks_read, known = self._blocks_read, self.loaded.get(segment.token)
         if segment.token not in blocks_read:
             return None
-        if known and (known.low > segment.low or len(known.room) < segment.postings):
-            known = None
+        if known and not (
+            known.low <= segment.low <= known.high and segment.postings <= len(known.room)
+        ):
+            known = None  # What is missing does not follow on from it, or would not fit.
         start = known.high if known else segment.low
         blocks_read[segment.token] += wanted
         if 3 * blocks_read[segment.token] < len(segment.blocks_for(start, segment.high)):

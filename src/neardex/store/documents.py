@@ -19,6 +19,8 @@ from neardex.store.session import Session
 END = 2**62
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
+FIRST_ROWS = 16
+"""How many to ask for while nothing is known of their size."""
 _PAGE_BYTES = 2**21
 
 
@@ -184,7 +186,7 @@ class Pace:
 
     def __init__(self, most: int) -> None:
         self._most = most
-        self.rows = min(most, 16)
+        self.rows = min(most, FIRST_ROWS)
 
     def saw(self, rows: int, size: int) -> None:
         fitting = rows * 2 * _PAGE_BYTES // max(size, 1)
