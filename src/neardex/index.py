@@ -205,7 +205,7 @@ class Index:
 
     def transaction(self) -> contextlib.AbstractContextManager[Self]:
         """Make this thread's writes in the block all or nothing. It holds the write lock."""
-        return self._store.writing().yielding(self)
+        return self._store.writing(open_ended=True).yielding(self)
 
     # Searching
 

@@ -38,13 +38,20 @@ def test_every_kind_of_column(count):
         assert database.execute("SELECT * FROM t").fetchall() == list(expected)
 
 
-def test_adding_to_a_file_needs_no_temporary_folder(tmp_path):
+@pytest.mark.parametrize("scope, spills", [("nullcontext()", False), ("index.transaction()", True)])
+def test_only_a_transaction_uses_a_temporary_folder(tmp_path, scope, spills):
+    """What undoes a part of one can be too large for memory."""
     (folder := tmp_path / "temporary").mkdir()
     os.utime(folder, (0, 0))
-    script = (
-        "import neardex, sys; index = neardex.Index(sys.argv[1]);"
-        " index.add_many((str(n * 7919 % 30011), f'text {n}') for n in range(30000))"
-    )
+    script = f"""
+import sys, neardex
+from contextlib import nullcontext
+with neardex.Index(sys.argv[1]) as index:
+    with index.transaction():
+        index.add("first", "text")
+    with {scope}:
+        index.add_many((str(n * 7919 % 30011), f"text {{n}}") for n in range(30000))
+"""
     environment = os.environ | {"SQLITE_TMPDIR": str(folder)}
     subprocess.run([sys.executable, "-c", script, tmp_path / "a.db"], env=environment, check=True)
-    assert folder.stat().st_mtime == 0
+    assert (folder.stat().st_mtime > 0) == spills

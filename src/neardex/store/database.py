@@ -84,6 +84,9 @@ class Database(abc.ABC):
     def after_opening(self, link: Link) -> None:  # noqa: B027
         """Called once, outside a transaction, when the database is known to hold an index."""
 
+    def before_writing(self, link: Any, open_ended: bool) -> None:  # noqa: B027
+        """Called before a write begins. An `open_ended` one may have other writes inside it."""
+
     @abc.abstractmethod
     def connect(self) -> Link: ...
 

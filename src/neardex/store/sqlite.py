@@ -30,6 +30,8 @@ class SQLiteLink(Link):
     """For a file opened as immutable, how it looked at the time."""
     restore: contextlib.ExitStack | None = None
     shared = False
+    spills: bool | None = None
+    """Whether its temporary data may go to a file."""
 
     def close(self) -> None:
         try:
@@ -127,8 +129,6 @@ class SQLite(Database):
                 " PRAGMA cache_size = -32000; PRAGMA secure_delete = FAST;"
                 " PRAGMA journal_size_limit = 67108864; PRAGMA cell_size_check = ON;"
                 f" PRAGMA query_only = {int(self.read_only)};"
-                # Writing to a file must not need a temporary folder as well.
-                f" PRAGMA temp_store = {'MEMORY' if self.file else 'DEFAULT'};"
             )
         except BaseException:
             link.close()
@@ -225,6 +225,14 @@ class SQLite(Database):
         if link.lock and not link.lock.acquire(self.timeout):
             raise self.lock_timeout()
 
+    def before_writing(self, link: SQLiteLink, open_ended: bool) -> None:
+        # What undoes one statement is small, and in memory it needs no temporary folder. What
+        # undoes a savepoint may be as large as the index.
+        if self.file and not self.borrowed and link.spills != open_ended:
+            link.spills = None  # In case of an interrupt.
+            self._pragma(link, f"temp_store = {'FILE' if open_ended else 'MEMORY'}")
+            link.spills = open_ended
+
     def begin(self, link: SQLiteLink, write: bool, prefix: str) -> None:
         if write:
             self._lock(link)
@@ -282,8 +290,8 @@ class SQLite(Database):
     def vacuum(self, link: SQLiteLink, tables: Sequence[str]) -> None:
         try:
             self._lock(link)
-            with contextlib.nullcontext() if self.borrowed else self._set(link, "temp_store", 0):
-                link.cursor.execute("VACUUM")  # Its draft is too large for memory.
+            self.before_writing(link, open_ended=True)
+            link.cursor.execute("VACUUM")
             # Only an emptied log is free of what was removed.
             if self._pragma(link, "wal_checkpoint(TRUNCATE)"):
                 raise errors.LockTimeoutError(

@@ -101,12 +101,12 @@ class Store:
             return contextlib.nullcontext(self._handle.joined())
         return Transaction(self._handle, False, bare)
 
-    def writing(self, bare: bool = False) -> Scope[Snapshot]:
+    def writing(self, bare: bool = False, open_ended: bool = False) -> Scope[Snapshot]:
         """All or nothing, and durable on exit unless it is inside a larger transaction."""
         self.require_writable()
         if self._current.snapshot and self._current.writing:
             return Savepoint(self._handle)
-        return Transaction(self._handle, True, bare)
+        return Transaction(self._handle, True, bare, open_ended=open_ended)
 
     def connection(self) -> Scope[Session]:
         """A connection outside any transaction."""

@@ -69,9 +69,17 @@ class Connection(_Holding[Session]):
 class Transaction(_Holding[Snapshot]):
     """A `bare` one does not read the state row, which may be missing or damaged."""
 
-    def __init__(self, handle: Handle, write: bool, bare: bool, for_alembic: bool = False) -> None:
+    def __init__(
+        self,
+        handle: Handle,
+        write: bool,
+        bare: bool,
+        for_alembic: bool = False,
+        open_ended: bool = False,
+    ) -> None:
         super().__init__(handle)
         self._write, self._bare, self._for_alembic = write, bare, for_alembic
+        self._open_ended = open_ended or for_alembic
         self._open: Snapshot | None = None
 
     def begin(self) -> Snapshot:
@@ -84,6 +92,8 @@ class Transaction(_Holding[Snapshot]):
             link.connection.begin()
             snapshot.call(database.end, False)
         handle.current.snapshot, handle.current.writing = snapshot, self._write
+        if self._write:
+            snapshot.call(database.before_writing, self._open_ended)
         snapshot.call(database.begin, self._write, snapshot.tables.prefix)
         if not self._bare:
             snapshot.refresh()
