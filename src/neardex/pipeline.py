@@ -19,7 +19,7 @@ from neardex.store.store import Store
 
 LEAST_GROUP, LARGEST_GROUP = 4, 32
 """Batches to a commit. Groups grow with the stream, since each commit makes a segment."""
-_LARGEST_BYTES = 2**26  # Of texts and signatures, waiting or being signed.
+_LARGEST_BYTES = 48 * 2**20  # Of texts and signatures, waiting or being signed.
 
 _T = TypeVar("_T")
 Sign = Callable[[Sketcher, Sequence[bytes]], Sketches]
