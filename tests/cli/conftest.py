@@ -94,13 +94,14 @@ class Terminal:
             assert self._read(), self._shown
 
     def finish(self, status=0):
-        """All that was shown, less the escape codes that neardex itself uses."""
+        """What is left on the screen: no erased lines, and no escape codes of neardex's own."""
         self.process.stdin.close()
         while self._read():
             pass
         os.close(self._screen)
         assert self.process.wait() == status, self._shown
-        return re.sub(r"\x1b\[([\d;]*m|K)|\r", "", self._shown.decode())
+        left = re.sub(r"(?m)^.*\r\x1b\[K", "", self._shown.decode())
+        return re.sub(r"\x1b\[([\d;]*m|K)|\r", "", left)
 
 
 @pytest.fixture

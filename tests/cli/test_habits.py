@@ -126,7 +126,7 @@ def test_a_terminal_gets_progress_and_a_table(news, terminal):
     adding.process.stdin.write(Path("news.jsonl").read_bytes())
     adding.wait_for(r"Adding +5 documents +\d+/s")
     assert "Added 5 documents." in adding.finish()
-    shown = terminal("query n.db --id c").finish()
+    shown = terminal("query n.db --id c").finish().replace("Compiling, first run only...\n", "")
     assert [line.split() for line in shown.splitlines()] == [
         ["id", "similarity", "identical", "metadata"],
         ["d", "1.000", "yes", "site=wire", "year=2023"],
