@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from neardex import sorting
+from neardex.sketch import sorting
 
 rng = np.random.default_rng(0)
 EVEN = rng.integers(0, 2**64, 20_000, np.uint64)

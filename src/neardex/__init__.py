@@ -72,9 +72,17 @@ __all__ = [
 
 if TYPE_CHECKING:
     from neardex.deduplication import dedup
+    from neardex.functions import (
+        compare,
+        estimate_jaccard,
+        jaccard,
+        jaccard_distance,
+        minhash_signature,
+        shingles,
+        tokenize,
+    )
     from neardex.index import Index
-    from neardex.intake import FLUSH
-    from neardex.lsh import Banding
+    from neardex.ingest.collect import FLUSH
     from neardex.results import (
         CheckReport,
         Comparison,
@@ -90,18 +98,18 @@ if TYPE_CHECKING:
     )
     from neardex.search.lookup import Info
     from neardex.settings import Settings
-    from neardex.similarity import (
-        compare,
-        estimate_jaccard,
-        jaccard,
-        jaccard_distance,
-        minhash_signature,
-        shingles,
-        tokenize,
-    )
+    from neardex.sketch.lsh import Banding
 else:
     # Loaded on first use, so that `neardex --help` imports neither numpy nor SQLAlchemy.
-    _MODULES = ("results", "lsh", "settings", "intake", "similarity", "index", "deduplication")
+    _MODULES = (
+        "results",
+        "sketch.lsh",
+        "settings",
+        "ingest.collect",
+        "functions",
+        "index",
+        "deduplication",
+    )
 
     def __getattr__(name: str) -> object:
         for module in _MODULES if name in __all__ else ():

@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 from typing import Unpack
 
-from neardex import checks, intake, pipeline
-from neardex.intake import Documents, OnError
-from neardex.ops import sifting
+from neardex import validation
+from neardex.db.sqlite import TEMPORARY, SQLite
+from neardex.ingest import collect as intake
+from neardex.ingest import pipeline
+from neardex.ingest.collect import Documents, OnError
+from neardex.ops import dedup as sifting
 from neardex.results import Verdict
 from neardex.search.criteria import Criteria
 from neardex.settings import Options, Settings, checked
-from neardex.sketcher import Sketcher
-from neardex.store.sqlite import TEMPORARY, SQLite
+from neardex.sketch.sketcher import Sketcher
 from neardex.store.store import Store
 
 CACHE_BYTES = 400 * 2**20
@@ -32,10 +34,10 @@ def dedup(
     """
     criteria = Criteria.of(None, None, None, exact)
     chosen = Settings.of({**checked(settings), "store_text": criteria.exact, "passages": False})
-    items = checks.many("documents", documents, "(id, text) pairs")
+    items = validation.iterable("documents", documents, "(id, text) pairs")
     crew = pipeline.thread_count(threads)
     database = SQLite(TEMPORARY, timeout=0, read_only=False)
-    store = Store(database, "neardex_", checks.whole_number("cache_bytes", cache_bytes, 0))
+    store = Store(database, "neardex_", validation.integer("cache_bytes", cache_bytes, 0))
 
     def verdicts() -> Iterator[Verdict]:
         try:

@@ -6,11 +6,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import Any, Literal, Self, Unpack
 
-from neardex import checks, intake, pipeline
+from neardex import validation
+from neardex.db.location import Location, resolve
 from neardex.errors import InvalidValueError
-from neardex.intake import Batch, Documents, Marker, OnError
-from neardex.ops import adding, checking, copying, rebuilding, removing, sifting
-from neardex.pipeline import Sign, Signed
+from neardex.ingest import collect as intake
+from neardex.ingest import pipeline
+from neardex.ingest.collect import Batch, Documents, Marker, OnError
+from neardex.ingest.pipeline import Sign, Signed
+from neardex.ops import add as adding
+from neardex.ops import check as checking
+from neardex.ops import copying
+from neardex.ops import dedup as sifting
+from neardex.ops import rebuild as rebuilding
+from neardex.ops import remove as removing
 from neardex.results import (
     CheckReport,
     Counts,
@@ -21,18 +29,17 @@ from neardex.results import (
     PassageMatches,
     Verdict,
 )
-from neardex.search import lookup, pairs, passages, querying
-from neardex.search import where as filters
+from neardex.search import filters, lookup, pairs, passages
+from neardex.search import query as querying
 from neardex.search.criteria import Criteria
+from neardex.search.filters import Where
 from neardex.search.lookup import Info
 from neardex.search.passages import MAX_PER_PASSAGE, PassageCriteria
-from neardex.search.where import Where
 from neardex.settings import Options, Settings, Unit, checked
-from neardex.sketcher import Sketcher
+from neardex.sketch.sketcher import Sketcher
 from neardex.store import documents
-from neardex.store.location import Location, resolve
 from neardex.store.store import Store
-from neardex.text.texts import Text, encode
+from neardex.text.encoding import Text, encode
 
 CACHE_BYTES = 256 * 2**20
 
@@ -77,11 +84,11 @@ class Index:
             store_text=store_text, passages=passages, passage_words=passage_words,
         )  # fmt: skip
         self._threads = pipeline.thread_count(threads)
-        self._timeout = checks.number("timeout", timeout, 2_000_000)
-        read_only = checks.flag("read_only", read_only)
+        self._timeout = validation.number("timeout", timeout, 2_000_000)
+        read_only = validation.boolean("read_only", read_only)
         database, prefix = resolve(location, name, self._timeout, read_only, journal)
-        self._store = Store(database, prefix, checks.whole_number("cache_bytes", cache_bytes, 0))
-        self._store.open(checked(given), checks.flag("create", create) and not read_only)
+        self._store = Store(database, prefix, validation.integer("cache_bytes", cache_bytes, 0))
+        self._store.open(checked(given), validation.boolean("create", create) and not read_only)
 
     def close(self) -> None:
         self._store.close()
@@ -123,7 +130,7 @@ class Index:
         """Store one document, durably. Raises `DuplicateIdError` if `id` holds another."""
         signed = self._sign_one(Batch.of(id, text, metadata))
         refusals = adding.Refusals(signed.batch, None)
-        outcomes = adding.add(self._store, signed, checks.flag("replace", replace), refusals)
+        outcomes = adding.add(self._store, signed, validation.boolean("replace", replace), refusals)
         refusals.report()
         return next(iter(outcomes))
 
@@ -134,7 +141,7 @@ class Index:
 
         A bad document raises, with all before it committed, unless `on_error` takes the error.
         """
-        replace = checks.flag("replace", replace)
+        replace = validation.boolean("replace", replace)
         with contextlib.closing(self._sign_documents(documents, on_error)) as groups:
             return adding.add_stream(self._store, groups, replace, on_error)
 
@@ -233,7 +240,7 @@ class Index:
     ) -> Iterator[list[Match]]:
         """What `query` returns for each text, in order. It reads ahead, up to a `FLUSH`."""
         criteria = self._criteria(threshold, limit, where, exact)
-        batches = intake.batches(checks.many("texts", texts, "texts"), None, queries=True)
+        batches = intake.batches(validation.iterable("texts", texts, "texts"), None, queries=True)
         return querying.by_texts(self._store, self._sign(batches, Sketcher.sign), criteria)
 
     def similar_to(
@@ -246,7 +253,7 @@ class Index:
         exact: bool = False,
     ) -> list[Match]:
         """The other documents like a stored one. Raises `UnknownIdError` if there is none."""
-        id, criteria = checks.document_id(id), Criteria.of(threshold, limit, where, exact)
+        id, criteria = validation.document_id(id), Criteria.of(threshold, limit, where, exact)
         with self._store.reading() as snapshot:
             return querying.by_id(snapshot, id, criteria)
 
@@ -306,21 +313,21 @@ class Index:
         criteria = PassageCriteria.of(min_coverage, limit, where, max_per_passage)
         with self._store.reading() as snapshot:
             passages.require_passages(snapshot)
-        batches = intake.batches(checks.many("texts", texts, "texts"), None, queries=True)
+        batches = intake.batches(validation.iterable("texts", texts, "texts"), None, queries=True)
         return passages.find_in_batches(self._store, batches, criteria)
 
     # Reading
 
     def get(self, id: str) -> Document | None:
-        id = checks.document_id(id)
+        id = validation.document_id(id)
         with self._store.reading() as snapshot:
             return next(iter(lookup.as_documents(snapshot, documents.by_id(snapshot, [id]))), None)
 
     def __contains__(self, id: object) -> bool:
         if not isinstance(id, str):
-            raise checks.wrong_type("An id", "a str", id)
+            raise validation.wrong_type("An id", "a str", id)
         try:
-            checks.document_id(id)
+            validation.document_id(id)
         except InvalidValueError:
             return False
         with self._store.reading() as snapshot:
@@ -357,7 +364,7 @@ class Index:
 
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a consistent copy, as one file, while others go on writing."""
-        copying.backup(self._store, path, checks.flag("overwrite", overwrite))
+        copying.backup(self._store, path, validation.boolean("overwrite", overwrite))
 
     def merge(self, other: "Index | Location") -> Counts:
         """Add every document of another index, all or nothing."""
@@ -384,7 +391,7 @@ class Index:
 
     def _sign_documents(self, documents: Documents, on_error: OnError | None) -> pipeline.Groups:
         self._store.require_writable()
-        items = checks.many("documents", documents, "(id, text) pairs")
+        items = validation.iterable("documents", documents, "(id, text) pairs")
         return self._sign(intake.batches(items, on_error, queries=False), Sketcher.sketch)
 
     def _sign(self, batches: Iterator[Batch], sign: Sign) -> pipeline.Groups:

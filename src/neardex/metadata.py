@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from neardex import checks
+from neardex import validation
 from neardex.errors import DamagedIndexError, InvalidTypeError, InvalidValueError, LimitError
 from neardex.limits import MAX_METADATA_BYTES, MAX_METADATA_DEPTH
 from neardex.results import Metadata
@@ -25,7 +25,7 @@ def encode(metadata: object) -> str:
     if metadata is None or (type(metadata) is dict and not metadata):
         return EMPTY
     if not isinstance(metadata, _MAPPINGS):
-        raise checks.wrong_type("Metadata", "a dict", metadata)
+        raise validation.wrong_type("Metadata", "a dict", metadata)
     try:
         encoded = _to_json(plain(metadata, "Metadata"))
     except ValueError as error:
@@ -79,7 +79,7 @@ def _plain(value: object, name: str, depth: int, room: list[int]) -> object:
             for key, item in value.items():
                 if type(key) is not str:
                     if not isinstance(key, str):
-                        raise checks.wrong_type(f"{name} keys", "str", key)
+                        raise validation.wrong_type(f"{name} keys", "str", key)
                     key = str.__str__(key)
                 if type(item) is str:
                     size += len(item)

@@ -6,12 +6,12 @@ import json
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypedDict
 
-from neardex import checks
+from neardex import validation
 from neardex.errors import InvalidTypeError, InvalidValueError, SettingsError
 from neardex.limits import MAX_K, MAX_NUM_HASHES, SEEDS
-from neardex.lsh import Banding
-from neardex.text import texts
-from neardex.text.texts import Text
+from neardex.sketch.lsh import Banding
+from neardex.text import encoding as texts
+from neardex.text.encoding import Text
 
 Unit = Literal["word", "char"]
 
@@ -111,8 +111,10 @@ class Settings:
         """Raise, naming both values, if a checked setting in `given` is not the one here."""
         clashes = [name for name, value in given.items() if getattr(self, name) != value]
         if clashes:
-            stored = ", ".join(f"{name}={checks.shown(getattr(self, name))}" for name in clashes)
-            asked = ", ".join(f"{name}={checks.shown(given[name])}" for name in clashes)
+            stored = ", ".join(
+                f"{name}={validation.short_repr(getattr(self, name))}" for name in clashes
+            )
+            asked = ", ".join(f"{name}={validation.short_repr(given[name])}" for name in clashes)
             raise SettingsError(f"{mine} has {stored}, but {theirs} {asked}. {advice}")
 
 
@@ -129,15 +131,17 @@ def checked(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _unit(name: str, value: object) -> object:
     if value not in ("word", "char"):
-        raise InvalidValueError(f'{name} must be "word" or "char", not {checks.shown(value)}.')
+        raise InvalidValueError(
+            f'{name} must be "word" or "char", not {validation.short_repr(value)}.'
+        )
     return value
 
 
 def _strings(name: str, values: object) -> tuple[str, ...]:
-    listed = list(checks.many(name, values, "str"))
+    listed = list(validation.iterable(name, values, "str"))
     for value in listed:
         if not isinstance(value, str):
-            raise checks.wrong_type(f"Each of {name}", "a str", value)
+            raise validation.wrong_type(f"Each of {name}", "a str", value)
     return tuple(sorted(set(listed)))
 
 
@@ -146,24 +150,24 @@ def _symbols(name: str, values: object) -> str:
     for symbol in symbols:
         if len(symbol) > 1:
             raise InvalidValueError(
-                f"A stop symbol is one character, not {checks.shown(symbol)}."
+                f"A stop symbol is one character, not {validation.short_repr(symbol)}."
                 " Whole words go in stop_words."
             )
     return "".join(symbols)
 
 
 def _templates(name: str, values: object) -> tuple[Text, ...]:
-    listed = [values] if isinstance(values, str) else checks.many(name, values, "texts")
+    listed = [values] if isinstance(values, str) else validation.iterable(name, values, "texts")
     decoded = map(texts.decode, sorted(set(map(texts.encode, listed))))
     return tuple(text if isinstance(text, str) else tuple(text) for text in decoded)
 
 
 def _count(least: int, most: int) -> Callable[[str, object], int]:
-    return lambda name, value: checks.whole_number(name, value, least, most)
+    return lambda name, value: validation.integer(name, value, least, most)
 
 
 _CHECKS: dict[str, Callable[[str, object], object]] = {
-    "threshold": lambda name, value: checks.number(name, value, 1),
+    "threshold": lambda name, value: validation.number(name, value, 1),
     "num_hashes": _count(1, MAX_NUM_HASHES),
     "k": _count(1, MAX_K),
     "seed": _count(*SEEDS),
@@ -173,8 +177,8 @@ _CHECKS: dict[str, Callable[[str, object], object]] = {
     "stop_symbols": _symbols,
     "stop_words": _strings,
     "ignore": _templates,
-    "bag": checks.flag,
-    "store_text": checks.flag,
-    "passages": checks.flag,
+    "bag": validation.boolean,
+    "store_text": validation.boolean,
+    "passages": validation.boolean,
     "passage_words": _count(1, MAX_K),
 }

@@ -21,7 +21,7 @@ def test_add_if_new_stores_only_what_is_new(index):
     "options", [{}, {"exact": True}, {"threshold": 0.4}, {"where": {"n": 1}}], ids=str
 )
 def test_a_batch_gives_the_same_result_as_one_by_one(open_index, monkeypatch, options):
-    monkeypatch.setattr("neardex.intake.BATCH_ITEMS", 8)
+    monkeypatch.setattr("neardex.ingest.collect.BATCH_ITEMS", 8)
     documents = [(id, body, {"n": len(body) % 2}) for id, body in families(12, 12, most_changes=7)]
     documents += [*documents[::5], ("blank", ""), ("blank", "")]
     random.Random(0).shuffle(documents)

@@ -309,18 +309,18 @@ def test_kernels_run_where_compiled_code_cannot_be_saved(tmp_path):
         tmp_path / "neardex",
         ignore=shutil.ignore_patterns("__pycache__"),
     )
-    for blocked in ("neardex/__pycache__", "home"):
+    for blocked in ("neardex/sketch/__pycache__", "home"):
         (tmp_path / blocked).touch()
     home = str(tmp_path / "home")
     code = (
-        "import numpy, neardex.sorting as s;"
+        "import numpy, neardex.sketch.sorting as s;"
         " print(s.__file__, s.in_order(numpy.arange(9999, dtype='u8'))[-1])"
     )
     environment = {"PATH": os.environ["PATH"], "HOME": home, "XDG_CACHE_HOME": home}
     output = subprocess.check_output(
         [sys.executable, "-c", code], cwd=tmp_path, env=environment, text=True
     )
-    assert output.split() == [str(tmp_path / "neardex" / "sorting.py"), "9998"]
+    assert output.split() == [str(tmp_path / "neardex" / "sketch" / "sorting.py"), "9998"]
 
 
 @pytest.mark.parametrize("pool", [sa.StaticPool, sa.SingletonThreadPool])

@@ -10,7 +10,7 @@ import sys
 import numpy as np
 import pytest
 
-from neardex.store import sqlite_insert
+from neardex.db import sqlite_insert
 
 INTEGERS = [0, 1, -1, 9999, 10_000, -(10**18), 2**63 - 1, -(2**63)]
 TEXTS = ["", "{}", 'a "quoted\\" one', "tab\tline\n\x01\x7f", "ü 世界 😀", "12", "null", "\\u0041"]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from test_sorting import SHAPES
 
-from neardex.lsh import KEY_MASK, OFFSET_BITS, OFFSET_MASK
+from neardex.sketch.lsh import KEY_MASK, OFFSET_BITS, OFFSET_MASK
 from neardex.store import probing
 
 

@@ -15,7 +15,7 @@ from neardex.cli.terminal import counted, screen
 from neardex.errors import NeardexError, SourceError
 
 if TYPE_CHECKING:
-    from neardex.intake import OnError
+    from neardex.ingest.collect import OnError
     from neardex.sources import Reading
 
 _SKIPPED_KEPT = 100

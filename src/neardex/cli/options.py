@@ -96,7 +96,7 @@ class NewDatabase(BusyDatabase):
 
 def file_of(location: str) -> str | None:
     """The SQLite file that `location` names, whether or not it exists."""
-    from neardex.store.location import resolve
+    from neardex.db.location import resolve
 
     return resolve(location, name=None, timeout=0, read_only=True, journal=None)[0].file
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from neardex import checks, intake
-from neardex.intake import Batch, Documents, OnError
+from neardex import validation
+from neardex.ingest import collect as intake
+from neardex.ingest.collect import Batch, Documents, OnError
 
 _MOST_DOCUMENTS = 2**15
 
@@ -17,7 +18,7 @@ class Chunks:
     def __init__(
         self, documents: Documents, on_error: OnError | None, most_bytes: int, prompt: bool
     ) -> None:
-        items = checks.many("documents", documents, "(id, text) pairs")
+        items = validation.iterable("documents", documents, "(id, text) pairs")
         self._batches = intake.batches(items, on_error, queries=False)
         self._most_bytes, self._prompt = most_bytes, prompt
         self._failure: Exception | None = None

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from typing import Any, TypeAlias
 
-from neardex import checks
+from neardex import validation
 from neardex.errors import InvalidValueError, MissingExtraError, NeardexError
 
 # Dask is optional, so it is imported on first use and its types cannot be named here.
@@ -36,21 +36,21 @@ def load(module: str) -> Any:
 def connect(address: str, *, timeout: float = 10.0) -> Iterator[Client]:
     """A client of the scheduler at `address`, such as `tcp://10.0.0.5:8786`."""
     distributed = load("distributed")
-    timeout = checks.number("timeout", timeout, 86_400)
+    timeout = validation.number("timeout", timeout, 86_400)
     if not isinstance(address, str):
-        raise checks.wrong_type("A scheduler's address", "a str", address)
+        raise validation.wrong_type("A scheduler's address", "a str", address)
     try:
         if not distributed.comm.get_address_host_port(address, strict=True)[0]:
             raise ValueError("no host")
     except (ValueError, TypeError, NotImplementedError):
         raise InvalidValueError(
-            f"{checks.shown(address)} is not a scheduler's address. One looks like tcp://HOST:8786."
+            f"{validation.short_repr(address)} is not a scheduler's address. One looks like tcp://HOST:8786."
         ) from None
     try:
         client = distributed.Client(address, timeout=timeout)
     except (OSError, RuntimeError, TypeError) as error:
         raise ClusterError(
-            f"No Dask scheduler answers at {checks.shown(address)} ({error})."
+            f"No Dask scheduler answers at {validation.short_repr(address)} ({error})."
             " Check the address, or start one with `dask scheduler`."
         ) from error
     with client:
@@ -68,7 +68,7 @@ def chosen(client: Client | None) -> Client:
                 "There is no Dask client. Create a dask.distributed.Client first, or pass client=."
             ) from None
     if not isinstance(client, distributed.Client):
-        raise checks.wrong_type("client", "a dask.distributed.Client", client)
+        raise validation.wrong_type("client", "a dask.distributed.Client", client)
     return client
 
 

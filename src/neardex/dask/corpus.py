@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from neardex import checks
+from neardex import validation
 from neardex.dask import cluster
 from neardex.dask.cluster import Delayed
 from neardex.errors import InvalidTypeError, InvalidValueError
-from neardex.intake import FLUSH
+from neardex.ingest.collect import FLUSH
 
 Collection: TypeAlias = Any
 """A `dask.bag.Bag` or a `dask.dataframe.DataFrame`."""
@@ -37,14 +37,14 @@ class Columns(NamedTuple):
     @classmethod
     def of(cls, id: str, text: str, metadata: str | Iterable[str]) -> "Columns":
         names = [metadata] if isinstance(metadata, str) else metadata
-        return cls(id, text, list(checks.many("metadata", names, "column names")))
+        return cls(id, text, list(validation.iterable("metadata", names, "column names")))
 
     def select(self, frame: Collection) -> Collection:
         wanted = list(dict.fromkeys([self.id, self.text, *self.metadata]))
         for name in wanted:
             if name not in frame.columns:
                 raise InvalidValueError(
-                    f"The dataframe has no column {checks.shown(name)} (found:"
+                    f"The dataframe has no column {validation.short_repr(name)} (found:"
                     f" {', '.join(map(str, frame.columns))}). Name yours with id=, text= and"
                     " metadata=."
                 )

@@ -12,7 +12,7 @@ from neardex.dask.cluster import Bag, Client
 from neardex.dask.corpus import Collection, Columns, Corpus, Marks
 from neardex.dask.sheets import Sheet
 from neardex.dask.shuffle import Plan
-from neardex.intake import Documents, OnError
+from neardex.ingest.collect import Documents, OnError
 from neardex.results import Verdict
 from neardex.settings import Options
 

@@ -4,18 +4,18 @@ import contextlib
 from collections import deque
 from collections.abc import Iterable, Iterator
 
-from neardex import checks
+from neardex import validation
 from neardex.dask import cluster, signing
 from neardex.dask.cluster import Client
 from neardex.dask.corpus import Collection, Columns
 from neardex.dask.sheets import Recipe
 from neardex.index import Index
-from neardex.intake import Documents, OnError
-from neardex.ops import adding
-from neardex.pipeline import Signed
+from neardex.ingest.collect import Documents, OnError
+from neardex.ingest.pipeline import Signed
+from neardex.ops import add as adding
 from neardex.results import Counts, Match
-from neardex.search import querying
-from neardex.search.where import Where
+from neardex.search import query as querying
+from neardex.search.filters import Where
 from neardex.store.store import Store
 
 
@@ -34,7 +34,7 @@ def add(
 
     `id`, `text` and `metadata` name a dataframe's columns.
     """
-    store, replace = _store_of(index), checks.flag("replace", replace)
+    store, replace = _store_of(index), validation.boolean("replace", replace)
     store.require_writable()
     settings = index.settings
     recipe = Recipe(settings, fingerprints=True, texts=settings.store_text)
@@ -74,5 +74,5 @@ def query(
 
 def _store_of(index: object) -> Store:
     if not isinstance(index, Index):
-        raise checks.wrong_type("index", "an open Index", index)
+        raise validation.wrong_type("index", "an open Index", index)
     return index._store

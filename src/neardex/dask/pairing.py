@@ -8,7 +8,7 @@ from neardex.dask import cluster, shuffle
 from neardex.dask.cluster import Bag, Client
 from neardex.dask.corpus import Collection, Columns, Corpus
 from neardex.dask.shuffle import Plan, Shard
-from neardex.intake import OnError
+from neardex.ingest.collect import OnError
 from neardex.results import Pair
 from neardex.settings import Options
 

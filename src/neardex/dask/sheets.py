@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neardex import __version__, intake
+from neardex import __version__
 from neardex.dask.cluster import ClusterError
 from neardex.errors import NeardexError
-from neardex.intake import Batch, OnError
+from neardex.ingest import collect as intake
+from neardex.ingest.collect import Batch, OnError
 from neardex.jit import I64
 from neardex.settings import Settings
-from neardex.sketcher import Sketcher, Sketches
+from neardex.sketch.sketcher import Sketcher, Sketches
 from neardex.text.tokenizer import Ragged
 
 _sketcher = functools.lru_cache(maxsize=8)(Sketcher)

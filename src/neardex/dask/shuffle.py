@@ -15,17 +15,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neardex import checks, lsh, sorting
+from neardex import validation
 from neardex.dask import cluster, sheets
 from neardex.dask.cluster import Client, Future
 from neardex.dask.corpus import Corpus
 from neardex.dask.sheets import Intake, Recipe, Sheet
 from neardex.errors import LimitError
-from neardex.intake import OnError
+from neardex.ingest.collect import OnError
 from neardex.jit import I64, U32, U64
 from neardex.search.criteria import Bar, Criteria
 from neardex.search.pool import Pool
 from neardex.settings import Options, Settings
+from neardex.sketch import lsh, sorting
 from neardex.text.tokenizer import Ragged
 
 SHARD_POSTINGS = 2**22
@@ -40,7 +41,7 @@ class Plan(NamedTuple):
 
     @classmethod
     def of(cls, options: Options, exact: bool) -> "Plan":
-        exact = checks.flag("exact", exact)
+        exact = validation.boolean("exact", exact)
         settings = Settings.of({**options, "store_text": exact, "passages": False})
         return cls(Recipe(settings, shingles=exact), Criteria(exact=exact).bar(settings))
 

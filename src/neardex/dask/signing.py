@@ -5,17 +5,18 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Self
 
-from neardex import intake, pipeline
 from neardex.dask import cluster, corpus, sheets
 from neardex.dask.chunks import Chunks
 from neardex.dask.cluster import Client, Future
 from neardex.dask.corpus import Collection, Columns, Corpus
 from neardex.dask.sheets import Recipe, Sheet
 from neardex.errors import SettingsError
-from neardex.intake import Batch, Documents, OnError
-from neardex.pipeline import Groups, Sign, Signed
+from neardex.ingest import collect as intake
+from neardex.ingest import pipeline
+from neardex.ingest.collect import Batch, Documents, OnError
+from neardex.ingest.pipeline import Groups, Sign, Signed
 from neardex.settings import FINGERPRINTING, SIGNING
-from neardex.sketcher import Sketcher, Sketches
+from neardex.sketch.sketcher import Sketcher, Sketches
 
 _CHUNK_BYTES = 2**22  # Dask warns of a task that carries 10 MB.
 _MOST_CHUNKS = 16  # One writer cannot keep up with more.

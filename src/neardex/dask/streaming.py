@@ -11,7 +11,7 @@ from neardex.dask.chunks import Chunks
 from neardex.dask.cluster import Client, Future
 from neardex.dask.shuffle import Plan, Spread
 from neardex.dask.spool import Spool
-from neardex.intake import Batch
+from neardex.ingest.collect import Batch
 from neardex.results import Outcome, Verdict
 
 CHUNK_BYTES = 2**24

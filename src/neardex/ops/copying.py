@@ -4,9 +4,9 @@ import os
 import tempfile
 from pathlib import Path
 
-from neardex import checks
+from neardex import validation
 from neardex.errors import DuplicateIdError, InvalidValueError, StorageError
-from neardex.ops import adding
+from neardex.ops import add as adding
 from neardex.results import Counts
 from neardex.settings import BANDING
 from neardex.store import documents, state, writer
@@ -36,7 +36,7 @@ def compact(store: Store) -> None:
 
 def backup(store: Store, path: str | os.PathLike[str], overwrite: bool) -> None:
     copy = store.database.copier()
-    target, own = Path(checks.path("path", path)), store.database.file
+    target, own = Path(validation.path("path", path)), store.database.file
     own_files = [f"{own}{suffix}" for suffix in ("", *_SIDE_FILES)] if own else []
     try:
         if os.path.realpath(target) in own_files or (
@@ -107,7 +107,7 @@ def _unheld(target: Snapshot, source: Snapshot, rows: documents.Rows) -> documen
     for id, digest, fields in zip(rows.ids, rows.digests, rows.metadata, strict=True):
         if id in held and (differing := adding.difference(held[id], digest, fields)):
             raise DuplicateIdError(
-                f"The id {checks.shown(id)} of {source.database.name} is already in"
+                f"The id {validation.short_repr(id)} of {source.database.name} is already in"
                 f" {target.database.name} with {differing}. Nothing was written."
             )
     return rows.take([i for i, id in enumerate(rows.ids) if id not in held])

@@ -3,14 +3,14 @@
 import json
 from typing import IO, NamedTuple
 
+from neardex.functions import compare
 from neardex.index import Index
 from neardex.report.excerpts import Piece, excerpt
 from neardex.report.findings import Found, Query
 from neardex.results import Metadata
 from neardex.settings import SIGNING, Settings
-from neardex.similarity import compare
-from neardex.text import texts
-from neardex.text.texts import Text
+from neardex.text import encoding as texts
+from neardex.text.encoding import Text
 
 MAX_METADATA_CHARS = 300
 MAX_SHOWN_CHARS = 4_000_000

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from neardex.results import Span
-from neardex.text.texts import Text
+from neardex.text.encoding import Text
 
 MAX_CHARS = 20_000
 _CONTEXT_CHARS = 300

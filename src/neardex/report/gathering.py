@@ -3,14 +3,15 @@
 from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
-from neardex import checks, intake
+from neardex import validation
 from neardex.index import Index
-from neardex.intake import Documents, OnError
+from neardex.ingest import collect as intake
+from neardex.ingest.collect import Documents, OnError
 from neardex.report.findings import Clusters, Findings, Found, Query
 from neardex.results import Span
-from neardex.search.where import Where
-from neardex.text import texts
-from neardex.text.texts import Text
+from neardex.search.filters import Where
+from neardex.text import encoding as texts
+from neardex.text.encoding import Text
 
 
 class Search(NamedTuple):
@@ -50,7 +51,7 @@ def of_queries(
     """A query that may be listed waits in `spool`: thousands of long ones would fill memory."""
     findings = Findings()
     findings.queries = 0
-    items = checks.many("queries", queries, "(id, text) pairs")
+    items = validation.iterable("queries", queries, "(id, text) pairs")
     _answers(index, [], search)  # An index without passages is an error even with no queries.
     for batch in intake.batches(items, on_error, queries=False):
         answers = _answers(index, map(texts.decode, batch.texts), search)

@@ -11,11 +11,10 @@ from importlib import resources
 import jinja2
 from markupsafe import Markup
 
-from neardex import __version__
+from neardex import Info, __version__
 from neardex.report.evidence import Row
 from neardex.report.findings import Findings
 from neardex.report.gathering import Search
-from neardex.search.lookup import Info
 
 # UTF-8 has no lone surrogates, and browsers drop or hide control characters.
 _UNSHOWABLE = re.compile("[\x00-\x08\x0b\x0e-\x1f\ud800-\udfff]")

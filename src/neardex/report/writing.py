@@ -5,14 +5,14 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from neardex import checks
+from neardex import validation
 from neardex.errors import InvalidValueError, SettingsError, StorageError
 from neardex.index import Index
-from neardex.intake import Documents, OnError
+from neardex.ingest.collect import Documents, OnError
 from neardex.report import evidence, gathering, page
 from neardex.report.gathering import Search
 from neardex.search.criteria import Criteria
-from neardex.search.where import Where
+from neardex.search.filters import Where
 from neardex.sources import Reading, index_files
 from neardex.sources.files import identity_of
 from neardex.sources.output import is_device, new_file
@@ -59,21 +59,21 @@ def write_report(
     the error of each query that is refused, and the report goes on.
     """
     if not isinstance(index, Index):
-        raise checks.wrong_type("index", "an Index", index)
+        raise validation.wrong_type("index", "an Index", index)
     if not isinstance(path, str | os.PathLike):
-        raise checks.wrong_type("path", "a path", path)
+        raise validation.wrong_type("path", "a path", path)
     path = os.path.expanduser(path)
-    _check_target(path, index.path, checks.flag("overwrite", overwrite))
+    _check_target(path, index.path, validation.boolean("overwrite", overwrite))
 
     settings = index.settings
     bar = Criteria.of(threshold, None, where, exact).bar(settings)
     if passages is None:
         passages = queries is not None and settings.passages and not exact
-    if checks.flag("passages", passages) and exact:
+    if validation.boolean("passages", passages) and exact:
         raise InvalidValueError("exact is about similarities, so it cannot go with passages.")
     if unread is None:
         unread = _passed_over(queries) if isinstance(queries, Reading) else ()
-    unread = checks.many("unread", unread, "descriptions of inputs")
+    unread = validation.iterable("unread", unread, "descriptions of inputs")
     search = Search(
         0.0 if passages and threshold is None else bar.threshold, where, exact, passages
     )
@@ -120,7 +120,7 @@ def _passed_over(reading: Reading) -> Iterator[object]:
 
 def _check_target(path: str, index_path: str | None, overwrite: bool) -> None:
     if "\0" in path or not path:
-        raise InvalidValueError(f"{checks.shown(path)} is not a name for a file.")
+        raise InvalidValueError(f"{validation.short_repr(path)} is not a name for a file.")
     # By name and by inode alone: closing a descriptor of a live database drops SQLite's locks.
     own, target = index_files(index_path) if index_path else [], os.path.realpath(path)
     if target in own or identity_of(path) in set(map(identity_of, own)) - {None}:

@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
-from neardex import checks, lsh
+from neardex import validation
 from neardex.errors import SettingsError
-from neardex.search import where as filters
-from neardex.search.where import Filter, Where
+from neardex.search import filters
+from neardex.search.filters import Filter, Where
 from neardex.settings import Settings
+from neardex.sketch import lsh
 
 
 class Criteria(NamedTuple):
@@ -20,10 +21,10 @@ class Criteria(NamedTuple):
         cls, threshold: float | None, limit: int | None, where: Where | None, exact: bool
     ) -> "Criteria":
         return cls(
-            None if threshold is None else checks.number("threshold", threshold, 1),
-            None if limit is None else checks.whole_number("limit", limit, 0),
+            None if threshold is None else validation.number("threshold", threshold, 1),
+            None if limit is None else validation.integer("limit", limit, 0),
             filters.parse(where),
-            exact is not False and checks.flag("exact", exact),
+            exact is not False and validation.boolean("exact", exact),
         )
 
     def bar(self, settings: Settings) -> "Bar":

@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 
 from neardex import metadata
 from neardex.results import Document
-from neardex.search.where import Filter
+from neardex.search.filters import Filter
 from neardex.settings import Settings
 from neardex.store import documents, schema
 from neardex.store.documents import Rows
 from neardex.store.snapshot import Snapshot
 from neardex.store.store import Store
-from neardex.text import texts
+from neardex.text import encoding as texts
 
 _IDS_AT_ONCE, _DOCUMENTS_AT_ONCE = 2048, 256
 _T = TypeVar("_T")

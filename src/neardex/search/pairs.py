@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neardex import lsh, sorting
 from neardex.jit import I64
 from neardex.results import Pair
 from neardex.search.criteria import Criteria
 from neardex.search.pool import Pool
+from neardex.sketch import lsh, sorting
 from neardex.store import documents, segments
 from neardex.store.segments import KEYS, Kind
 from neardex.store.snapshot import Snapshot

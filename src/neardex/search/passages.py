@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neardex import checks, lsh, metadata, sorting, spans, winnowing
+from neardex import metadata, validation
 from neardex.errors import SettingsError
-from neardex.intake import Batch
+from neardex.ingest.collect import Batch
 from neardex.jit import U64
 from neardex.results import PassageMatch, PassageMatches
-from neardex.search import where as filters
-from neardex.search.where import Filter, Where
+from neardex.search import filters
+from neardex.search.filters import Filter, Where
+from neardex.sketch import lsh, sorting, spans, winnowing
 from neardex.store import probing
 from neardex.store.documents import Rows
 from neardex.store.segments import Kind
@@ -36,10 +37,10 @@ class PassageCriteria(NamedTuple):
         cls, min_coverage: float, limit: int | None, where: Where | None, most: int | None
     ) -> "PassageCriteria":
         return cls(
-            checks.number("min_coverage", min_coverage, 1),
-            None if limit is None else checks.whole_number("limit", limit, 0),
+            validation.number("min_coverage", min_coverage, 1),
+            None if limit is None else validation.integer("limit", limit, 0),
             filters.parse(where),
-            None if most is None else checks.whole_number("max_per_passage", most, 1, 2**62),
+            None if most is None else validation.integer("max_per_passage", most, 1, 2**62),
         )
 
 

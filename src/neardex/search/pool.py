@@ -7,7 +7,7 @@ import numpy as np
 from neardex.jit import I64, U8, U32
 from neardex.search import kernels
 from neardex.search.criteria import Bar
-from neardex.sketcher import Sketcher
+from neardex.sketch.sketcher import Sketcher
 from neardex.text.tokenizer import Ragged
 
 _NO_SHINGLES = Ragged(np.empty(0, np.uint64), np.empty(0, np.int64))

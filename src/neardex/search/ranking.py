@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neardex import lsh, metadata
+from neardex import metadata
 from neardex.jit import I64, U32, U64
 from neardex.results import Match
 from neardex.search import kernels
 from neardex.search.criteria import Criteria
+from neardex.sketch import lsh
 from neardex.store import documents, probing
 from neardex.store.documents import Rows
 from neardex.store.segments import Kind

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neardex import sorting
 from neardex.jit import U64
-from neardex.lsh import OFFSET_BITS
+from neardex.sketch import sorting
+from neardex.sketch.lsh import OFFSET_BITS
 from neardex.store import segments
 from neardex.store.segments import BLOCK_POSTINGS, KEYS, Segment
 from neardex.store.session import Session

@@ -11,9 +11,9 @@ import numpy as np
 import sqlalchemy as sa
 from xxhash import xxh3_64_intdigest
 
+from neardex.db.database import blobs_of
 from neardex.jit import I64, U32
 from neardex.store import schema
-from neardex.store.database import blobs_of
 from neardex.store.session import Session
 
 END = 2**62

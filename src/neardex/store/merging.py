@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from neardex import sorting
-from neardex.lsh import OFFSET_BITS, OFFSET_MASK
+from neardex.sketch import sorting
+from neardex.sketch.lsh import OFFSET_BITS, OFFSET_MASK
 from neardex.store import segments
 from neardex.store.segments import KEYS, Segment
 from neardex.store.session import Session

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from neardex import checks
+from neardex import validation
 from neardex.errors import NotAnIndexError
 from neardex.store import schema
 from neardex.store.session import Session
@@ -26,7 +26,7 @@ def stored_revision(session: Session, tables: list[str]) -> str | None:
     if len(found) != 1 or found[0] not in schema.REVISIONS:
         raise NotAnIndexError(
             f"{session.database.name} was made by a newer release of neardex (format"
-            f" {checks.shown(', '.join(found))}). Upgrade neardex to open it."
+            f" {validation.short_repr(', '.join(found))}). Upgrade neardex to open it."
         )
     return found[0]
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from neardex import sorting
 from neardex.jit import I64, U64, kernel
+from neardex.sketch import sorting
 from neardex.store import segments
 from neardex.store.segments import KEYS, Kind
 from neardex.store.snapshot import Snapshot

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from neardex.store.database import Database
+from neardex.db.database import Database
 
 REVISIONS = ("0001",)
 """Every schema revision that this release can open, oldest first."""

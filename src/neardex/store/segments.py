@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from neardex.jit import U64
-from neardex.lsh import KEY_BITS, OFFSET_BITS
+from neardex.sketch.lsh import KEY_BITS, OFFSET_BITS
 from neardex.store import blobs, schema
 from neardex.store.session import Session
 from neardex.store.state import checksum, new_token

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from neardex.db.database import Column, Database, Link
 from neardex.errors import DamagedIndexError, NeardexError
 from neardex.store import schema
-from neardex.store.database import Column, Database, Link
 from neardex.store.schema import Statement, Tables
 
 _P = ParamSpec("_P")

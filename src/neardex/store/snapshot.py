@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neardex import lsh, sorting, winnowing
+from neardex.db.database import Link
 from neardex.jit import U32, U64
-from neardex.sketcher import Sketcher, Sketches
+from neardex.sketch import lsh, sorting, winnowing
+from neardex.sketch.sketcher import Sketcher, Sketches
 from neardex.store import blobs, documents, migrate, segments, state
 from neardex.store.cache import Layout, SegmentCache
-from neardex.store.database import Link
 from neardex.store.documents import Rows
 from neardex.store.schema import Statement
 from neardex.store.segments import Kind

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from neardex import errors
+from neardex.db.database import Database
+from neardex.db.scope import Scope
 from neardex.settings import Settings
-from neardex.sketcher import Sketcher
+from neardex.sketch.sketcher import Sketcher
 from neardex.store import migrate, schema, state
-from neardex.store.database import Database
-from neardex.store.scope import Scope
 from neardex.store.session import Session, Statements
 from neardex.store.snapshot import Guess, Memory, OutdatedError, Snapshot
 from neardex.store.transactions import Connection, Handle, Savepoint, Transaction

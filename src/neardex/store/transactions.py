@@ -5,9 +5,9 @@ import threading
 from typing import TypeVar
 
 from neardex import errors
-from neardex.store.database import Link
-from neardex.store.pool import Pool
-from neardex.store.scope import Scope
+from neardex.db.database import Link
+from neardex.db.pool import Pool
+from neardex.db.scope import Scope
 from neardex.store.session import Session, Statements
 from neardex.store.snapshot import Memory, Snapshot
 

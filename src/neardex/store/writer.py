@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from neardex.sketcher import Sketches
+from neardex.sketch.sketcher import Sketches
 from neardex.store import blobs, documents, merging, segments, state
 from neardex.store.documents import Rows
 from neardex.store.segments import KEYS, Segment

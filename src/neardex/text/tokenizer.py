@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from neardex.jit import I64, U32, U64
-from neardex.text import scanner, texts
-from neardex.text.texts import Packed
+from neardex.text import encoding as texts
+from neardex.text import scanner
+from neardex.text.encoding import Packed
 
 
 class Ragged(NamedTuple):

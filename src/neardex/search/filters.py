@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from neardex import checks, metadata
+from neardex import metadata, validation
 from neardex.errors import InvalidTypeError, InvalidValueError
 from neardex.results import Metadata
 
@@ -21,12 +21,12 @@ def parse(where: Where | None) -> Filter | None:
     if where is None:
         return None
     if not isinstance(where, Mapping):
-        raise checks.wrong_type("where", 'a dict such as {"site": "wire"}', where)
+        raise validation.wrong_type("where", 'a dict such as {"site": "wire"}', where)
     conditions: Any = metadata.plain(where, "where")
     tests = []
     for key, condition in conditions.items():
         if condition == {}:
-            raise InvalidValueError(f"where gives no condition for {checks.shown(key)}.")
+            raise InvalidValueError(f"where gives no condition for {validation.short_repr(key)}.")
         operations = condition if isinstance(condition, dict) else {"eq": condition}
         tests += [_test(key, name, operand) for name, operand in operations.items()]
     if not tests:
@@ -41,7 +41,9 @@ def parse(where: Where | None) -> Filter | None:
 
 def _test(key: str, name: str, operand: Any) -> Callable[[Metadata], bool]:
     def needs(wanted: str) -> InvalidTypeError:
-        return checks.wrong_type(f"The value of {name!r} for {checks.shown(key)}", wanted, operand)
+        return validation.wrong_type(
+            f"The value of {name!r} for {validation.short_repr(key)}", wanted, operand
+        )
 
     if name in ("eq", "ne"):
         equal = name == "eq"
@@ -56,7 +58,7 @@ def _test(key: str, name: str, operand: Any) -> Callable[[Metadata], bool]:
         return lambda fields: key in fields and _as_text(fields[key]) == operand
     if name not in _ORDERINGS:
         raise InvalidValueError(
-            f"where has no operator {checks.shown(name)}. The operators are"
+            f"where has no operator {validation.short_repr(name)}. The operators are"
             f' {", ".join(_OPERATORS)}; to match a whole object, use {{"eq": ...}}.'
         )
     if _order_of(operand) is None:
@@ -66,8 +68,8 @@ def _test(key: str, name: str, operand: Any) -> Callable[[Metadata], bool]:
         value = fields.get(key)
         if value is not None and _order_of(value) != _order_of(operand):
             raise InvalidTypeError(
-                f"where cannot order {checks.shown(key)} by {checks.shown(operand)}: a document has"
-                f" {checks.shown(value)} there, which is of another type."
+                f"where cannot order {validation.short_repr(key)} by {validation.short_repr(operand)}: a document has"
+                f" {validation.short_repr(value)} there, which is of another type."
             )
         return value is not None and bool(_ORDERINGS[name](value, operand))
 

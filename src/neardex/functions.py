@@ -5,14 +5,15 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from neardex import checks, minhash, spans, winnowing
+from neardex import validation
 from neardex.errors import InvalidTypeError, InvalidValueError
 from neardex.limits import MAX_K, SEEDS
 from neardex.results import Comparison, Passage
 from neardex.settings import Settings, TextOptions, Unit, checked
-from neardex.sketcher import Sketcher
-from neardex.text import texts
-from neardex.text.texts import Text
+from neardex.sketch import minhash, spans, winnowing
+from neardex.sketch.sketcher import Sketcher
+from neardex.text import encoding as texts
+from neardex.text.encoding import Text
 from neardex.text.tokenizer import Tokenizer
 
 _MAX_SIGNATURE_LENGTH = 2**20
@@ -39,7 +40,7 @@ def tokenize(
 def shingles(tokens: Iterable[str], k: int = 3) -> list[tuple[str, ...]]:
     """Each run of `k` tokens, in order and with repeats. Fewer than `k` tokens make one shingle."""
     listed = texts.decode(_encode_tokens(tokens))
-    k = checks.whole_number("k", k, 1, MAX_K)
+    k = validation.integer("k", k, 1, MAX_K)
     return [tuple(listed[i : i + k]) for i in range(max(len(listed) - k + 1, 1))]
 
 
@@ -49,10 +50,10 @@ def minhash_signature(
     """For each of `num_hashes` independent hash functions, its minimum over the `k`-shingles."""
     hashes = _PLAIN.hashes(texts.pack([_encode_tokens(tokens)]))
     family = minhash.hash_family(
-        checks.whole_number("num_hashes", num_hashes, 1, _MAX_SIGNATURE_LENGTH),
-        checks.whole_number("seed", seed, *SEEDS),
+        validation.integer("num_hashes", num_hashes, 1, _MAX_SIGNATURE_LENGTH),
+        validation.integer("seed", seed, *SEEDS),
     )
-    k = checks.whole_number("k", k, 1, MAX_K)
+    k = validation.integer("k", k, 1, MAX_K)
     signature: list[int] = minhash.sign(hashes, k, False, _NOTHING, family)[0].tolist()
     return signature
 
@@ -70,15 +71,15 @@ def estimate_jaccard(sig_a: Sequence[int] | Any, sig_b: Sequence[int] | Any) -> 
     """The fraction of positions at which two signatures agree."""
     for each in (sig_a, sig_b):
         if isinstance(each, Set | Mapping):
-            raise checks.wrong_type("A signature", "a list or an array", each)
-    a, b = (list(checks.many("A signature", each, "int")) for each in (sig_a, sig_b))
+            raise validation.wrong_type("A signature", "a list or an array", each)
+    a, b = (list(validation.iterable("A signature", each, "int")) for each in (sig_a, sig_b))
     if len(a) != len(b) or not a:
         raise InvalidValueError(
             f"Signatures must be of one length, and not empty. These have {len(a)} and {len(b)}."
         )
     for value in (a[0], b[0]):
         if not isinstance(value, int | float | np.number):
-            raise checks.wrong_type("Each value of a signature", "an int", value)
+            raise validation.wrong_type("Each value of a signature", "an int", value)
     return sum(1 for x, y in zip(a, b, strict=True) if x == y) / len(a)
 
 

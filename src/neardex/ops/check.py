@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from neardex import checks, lsh
+from neardex import validation
 from neardex.errors import DamagedIndexError
 from neardex.jit import I64, U64
-from neardex.ops import rebuilding
+from neardex.ops import rebuild as rebuilding
 from neardex.results import CheckReport
+from neardex.sketch import lsh
 from neardex.store import blobs, documents, segments, state
 from neardex.store.documents import Rows
 from neardex.store.segments import Kind
@@ -20,7 +21,7 @@ _MOST_PROBLEMS = 100
 
 
 def check(store: Store, repair: bool) -> CheckReport:
-    if checks.flag("repair", repair):
+    if validation.boolean("repair", repair):
         store.require_writable()
     report = _inspect(store)
     if report.ok or not repair:
@@ -117,7 +118,7 @@ class _Inspection:
 
     def _name(self, page: Rows, damaged: Sequence[int], fault: str) -> None:
         self.problems += [
-            f"The document {checks.shown(page.ids[i])} {fault}."
+            f"The document {validation.short_repr(page.ids[i])} {fault}."
             " Remove it and add it again, or restore a backup."
             for i in damaged[: max(_MOST_PROBLEMS - len(self.problems), 0)]
         ]

@@ -4,11 +4,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from neardex import winnowing
 from neardex.jit import I64
 from neardex.results import Span
+from neardex.sketch import winnowing
+from neardex.sketch.winnowing import Located, Shingles
 from neardex.text.tokenizer import Ragged
-from neardex.winnowing import Located, Shingles
 
 _MARGIN = 16  # Units. A run reaches less than three words past its outermost fingerprint.
 

@@ -4,7 +4,7 @@ import os
 import sqlite3
 
 from neardex import errors
-from neardex.store.database import Database
+from neardex.db.database import Database
 
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_MISMATCH)
 

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neardex import checks, sorting
+from neardex import validation
 from neardex.jit import U32, U64, kernel
 from neardex.limits import MAX_NUM_HASHES
+from neardex.sketch import sorting
 
 u: Any = np.uint64
 KEY_BITS, OFFSET_BITS = 40, 24
@@ -44,8 +45,8 @@ class Banding(NamedTuple):
     @classmethod
     def for_threshold(cls, threshold: float, num_hashes: int = 128) -> "Banding":
         """The most rows that still cover `threshold`. Ranking removes the false candidates."""
-        threshold = checks.number("threshold", threshold, 1)
-        num_hashes = checks.whole_number("num_hashes", num_hashes, 1, MAX_NUM_HASHES)
+        threshold = validation.number("threshold", threshold, 1)
+        num_hashes = validation.integer("num_hashes", num_hashes, 1, MAX_NUM_HASHES)
         choices = (cls(num_hashes // rows, rows) for rows in range(num_hashes, 0, -1))
         return next((choice for choice in choices if choice.covers(threshold)), cls(num_hashes, 1))
 

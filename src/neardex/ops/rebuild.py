@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from neardex.errors import SettingsError
-from neardex.lsh import OFFSET_BITS
 from neardex.settings import FINGERPRINTING, SIGNING, Settings
-from neardex.sketcher import Sketcher, Sketches
+from neardex.sketch.lsh import OFFSET_BITS
+from neardex.sketch.sketcher import Sketcher, Sketches
 from neardex.store import documents, schema, segments, state, writer
 from neardex.store.documents import Rows
 from neardex.store.snapshot import Snapshot

@@ -15,9 +15,9 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from neardex import errors
-from neardex.store import sqlite_errors, sqlite_insert
-from neardex.store.database import Column, Database, Link
-from neardex.store.write_lock import WriteLock
+from neardex.db import sqlite_errors, sqlite_insert
+from neardex.db.database import Column, Database, Link
+from neardex.db.write_lock import WriteLock
 
 APPLICATION_ID = 0x4E445831  # "NDX1"
 MEMORY, TEMPORARY = ":memory:", ""

@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
-from neardex import checks
+from neardex import validation
 from neardex.errors import InvalidValueError
-from neardex.search import where as filters
-from neardex.search.where import Where
+from neardex.search import filters
+from neardex.search.filters import Where
 from neardex.store import documents, writer
 from neardex.store.store import Store
 
@@ -16,12 +16,12 @@ _IDS_AT_ONCE = 8192
 
 def remove(store: Store, ids: Iterable[str]) -> int:
     store.require_writable()
-    stream, removed, done = checks.many("ids", ids, "ids"), 0, 0
+    stream, removed, done = validation.iterable("ids", ids, "ids"), 0, 0
     while True:
         some: list[str] = []
         try:
             try:
-                some.extend(map(checks.document_id, itertools.islice(stream, _IDS_AT_ONCE)))
+                some.extend(map(validation.document_id, itertools.islice(stream, _IDS_AT_ONCE)))
             finally:  # What came before a fault is removed, as it would be added.
                 if some:
                     with store.writing() as snapshot:
@@ -48,7 +48,7 @@ def prune(
         raise InvalidValueError(
             "prune needs a condition: --older-than, --before or --where (in Python, keywords)."
         )
-    if not checks.flag("dry_run", dry_run):
+    if not validation.boolean("dry_run", dry_run):
         store.require_writable()
     # All are chosen before any goes, so a filter that fails part of the way removes nothing.
     doomed: list[int] = []
@@ -78,14 +78,14 @@ def _cutoff(older_than: object, before: object) -> int | None:
     cutoffs = []
     if older_than is not None:
         if not isinstance(older_than, timedelta):
-            raise checks.wrong_type("older_than", "a datetime.timedelta", older_than)
+            raise validation.wrong_type("older_than", "a datetime.timedelta", older_than)
         if older_than < timedelta(0):
             raise InvalidValueError("older_than must not be negative.")
         now = (datetime.now(UTC) - documents.EPOCH) // documents.MICROSECOND
         cutoffs.append(now - older_than // documents.MICROSECOND)
     if before is not None:
         if not isinstance(before, datetime):
-            raise checks.wrong_type("before", "a datetime.datetime", before)
+            raise validation.wrong_type("before", "a datetime.datetime", before)
         # The local zone is unknown at the very ends of time, where an hour makes no difference.
         local = not before.tzinfo and 1971 < before.year < 3000
         moment = before.astimezone() if local else before.replace(tzinfo=before.tzinfo or UTC)

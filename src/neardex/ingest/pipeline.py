@@ -12,9 +12,10 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import NamedTuple, TypeVar
 
-from neardex import checks, intake
-from neardex.intake import Batch
-from neardex.sketcher import Sketcher, Sketches
+from neardex import validation
+from neardex.ingest import collect as intake
+from neardex.ingest.collect import Batch
+from neardex.sketch.sketcher import Sketcher, Sketches
 from neardex.store.store import Store
 
 LEAST_GROUP, LARGEST_GROUP = 4, 32
@@ -27,7 +28,7 @@ Sign = Callable[[Sketcher, Sequence[bytes]], Sketches]
 
 def thread_count(given: int | None) -> int:
     if given is not None:
-        return checks.whole_number("threads", given, 1, 256)
+        return validation.integer("threads", given, 1, 256)
     available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(available or 1, 4)  # One writer cannot keep up with more.
 

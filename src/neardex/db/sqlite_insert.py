@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from neardex.db.database import Column, as_rows
 from neardex.jit import I64, U8
-from neardex.store.database import Column, as_rows
 
 _FEW = 48  # Fewer rows than this are bound sooner than their columns are packed.
 _MOST = 4096  # SQLite keeps a copy of each page that a statement changes, perhaps one for each row.

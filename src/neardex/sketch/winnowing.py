@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neardex import lsh, sorting
 from neardex.jit import I64, U32, U64, helper, kernel
-from neardex.text import texts
+from neardex.sketch import lsh, sorting
+from neardex.text import encoding as texts
 from neardex.text.tokenizer import Ragged, Tokenizer
 
 u: Any = np.uint64

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
-from neardex import checks, intake
+from neardex import validation
 from neardex.errors import UnknownIdError
-from neardex.pipeline import Signed
+from neardex.ingest import collect as intake
+from neardex.ingest.pipeline import Signed
 from neardex.results import Match
 from neardex.search import ranking
 from neardex.search.criteria import Criteria
 from neardex.search.ranking import Queries, as_match
-from neardex.sketcher import Sketcher
+from neardex.sketch.sketcher import Sketcher
 from neardex.store import documents
 from neardex.store.snapshot import Snapshot
 from neardex.store.store import Store
@@ -26,7 +27,9 @@ def by_text(snapshot: Snapshot, encoded: bytes, criteria: Criteria) -> list[Matc
 def by_id(snapshot: Snapshot, id: str, criteria: Criteria) -> list[Match]:
     rows = documents.by_id(snapshot, [id])
     if not rows.numbers:
-        raise UnknownIdError(f"{snapshot.database.name} has no document {checks.shown(id)}.")
+        raise UnknownIdError(
+            f"{snapshot.database.name} has no document {validation.short_repr(id)}."
+        )
     criteria.bar(snapshot.sketcher.settings)
     texts = snapshot.texts(rows.numbers) if criteria.exact else []
     queries = Queries(snapshot.signatures(rows), texts, left_out=rows.numbers[0])

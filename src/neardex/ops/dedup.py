@@ -10,17 +10,17 @@ from collections.abc import Generator, Iterator
 
 import numpy as np
 
-from neardex import pipeline
-from neardex.intake import Batch, OnError
-from neardex.ops import adding
-from neardex.ops.adding import Held, Refusals, Tally
-from neardex.pipeline import Signed
+from neardex.ingest import pipeline
+from neardex.ingest.collect import Batch, OnError
+from neardex.ingest.pipeline import Signed
+from neardex.ops import add as adding
+from neardex.ops.add import Held, Refusals, Tally
 from neardex.results import Outcome, Verdict
 from neardex.search import ranking
 from neardex.search.criteria import Criteria
 from neardex.search.pool import Pool
 from neardex.search.ranking import Found, Queries
-from neardex.sketcher import Sketcher
+from neardex.sketch.sketcher import Sketcher
 from neardex.store.snapshot import Snapshot
 from neardex.store.store import Store
 

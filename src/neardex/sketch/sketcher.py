@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from neardex import lsh, minhash, sorting
 from neardex.jit import U32, U64
 from neardex.settings import Settings
-from neardex.text import texts
+from neardex.sketch import lsh, minhash, sorting
+from neardex.sketch.winnowing import Winnower
+from neardex.text import encoding as texts
 from neardex.text.tokenizer import Ragged, Tokenizer
-from neardex.winnowing import Winnower
 
 
 class Sketches(NamedTuple):

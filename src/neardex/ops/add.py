@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from neardex import checks, intake, metadata, pipeline
+from neardex import metadata, validation
 from neardex.errors import DuplicateIdError, NeardexError, say_committed
-from neardex.intake import Batch, OnError
-from neardex.pipeline import Signed
+from neardex.ingest import collect as intake
+from neardex.ingest import pipeline
+from neardex.ingest.collect import Batch, OnError
+from neardex.ingest.pipeline import Signed
 from neardex.results import Counts, Outcome
-from neardex.sketcher import Sketcher, Sketches
+from neardex.sketch.sketcher import Sketcher, Sketches
 from neardex.store import documents, writer
 from neardex.store.documents import Rows
 from neardex.store.snapshot import Snapshot
@@ -43,7 +45,7 @@ def difference(held: Held, digest: int, fields: str) -> str | None:
 
 def duplicate_id(id: str, differing: str, advice: str) -> DuplicateIdError:
     return DuplicateIdError(
-        f"The id {checks.shown(id)} is already stored with {differing}. {advice}"
+        f"The id {validation.short_repr(id)} is already stored with {differing}. {advice}"
     )
 
 

@@ -5,10 +5,10 @@ import re
 
 import sqlalchemy as sa
 
-from neardex import checks
+from neardex import validation
+from neardex.db.database import Database
+from neardex.db.sqlite import MEMORY, SQLite
 from neardex.errors import InvalidValueError
-from neardex.store.database import Database
-from neardex.store.sqlite import MEMORY, SQLite
 
 Location = str | os.PathLike[str] | sa.URL | sa.Engine
 
@@ -22,21 +22,23 @@ def resolve(
 ) -> tuple[Database, str]:
     """The database at `location`, and the prefix of the index's tables in it."""
     if journal not in (None, "wal", "delete"):
-        raise InvalidValueError(f'journal must be "wal" or "delete", not {checks.shown(journal)}.')
+        raise InvalidValueError(
+            f'journal must be "wal" or "delete", not {validation.short_repr(journal)}.'
+        )
     place = _parse(str(location)) if is_url(location) else location
     if isinstance(place, sa.URL):
         name = name or next(iter(place.normalized_query.get("index", ())), None)
         place = place.difference_update_query(["index"])
     if name is not None and not (isinstance(name, str) and re.fullmatch(r"[a-z0-9_]{1,30}", name)):
         raise InvalidValueError(
-            f"An index's name is 1 to 30 of a-z, 0-9 and _, which {checks.shown(name)} is not."
+            f"An index's name is 1 to 30 of a-z, 0-9 and _, which {validation.short_repr(name)} is not."
         )
     prefix = f"neardex_{name}_" if name else "neardex_"
 
     if isinstance(place, sa.URL | sa.Engine):
         driver = place.drivername if isinstance(place, sa.URL) else f"{place.name}+{place.driver}"
         if driver in ("postgres", "postgresql", "postgresql+psycopg"):
-            from neardex.store.postgres import Postgres
+            from neardex.db.postgres import Postgres
 
             return Postgres(place, timeout, read_only), prefix
         if driver not in ("sqlite", "sqlite+pysqlite"):
@@ -52,8 +54,8 @@ def resolve(
             )
         place = place.database or MEMORY
     if not isinstance(place, str | os.PathLike):
-        raise checks.wrong_type("The location", "a path, a URL or an Engine", place)
-    path = checks.path("The location", place)
+        raise validation.wrong_type("The location", "a path, a URL or an Engine", place)
+    path = validation.path("The location", place)
     if re.match(r"postgres(ql)?(\+\w+)?:", path):
         raise _unreadable_url()  # As a path, its password would be repeated in every message.
     return SQLite(path, timeout, read_only, journal), prefix

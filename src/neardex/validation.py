@@ -15,7 +15,7 @@ from neardex.limits import MAX_ID_BYTES
 _INTEGRAL, _REAL = (int, numbers.Integral), (float, numbers.Real)
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 120
-shown = _brief.repr
+short_repr = _brief.repr
 """A value for a message: escaped, and cut short."""
 
 
@@ -23,7 +23,7 @@ def wrong_type(name: str, wanted: str, value: object) -> InvalidTypeError:
     return InvalidTypeError(f"{name} must be {wanted}, not {type(value).__name__}.")
 
 
-def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
+def integer(name: str, value: object, least: int, most: int | None = None) -> int:
     if isinstance(value, bool) or not isinstance(value, _INTEGRAL):
         raise wrong_type(name, "an int", value)
     number = int(value)
@@ -42,13 +42,13 @@ def number(name: str, value: object, most: float) -> float:
     return float(value)
 
 
-def flag(name: str, value: object) -> bool:
+def boolean(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise wrong_type(name, "True or False", value)
     return bool(value)
 
 
-def many(name: str, values: Any, wanted: str) -> Iterator[Any]:
+def iterable(name: str, values: Any, wanted: str) -> Iterator[Any]:
     """Iterate over `values`, unless it is one string, whose letters are never what was meant."""
     try:
         if not isinstance(values, (str, bytes)):
@@ -67,21 +67,23 @@ def path(name: str, value: object) -> str:
     except UnicodeEncodeError:
         usable = False
     if not usable:
-        raise InvalidValueError(f"{shown(os.fspath(value))} is not a path.")
+        raise InvalidValueError(f"{short_repr(os.fspath(value))} is not a path.")
     return os.path.expanduser(os.fsdecode(value))
 
 
 def document_id(value: object) -> str:
     if not isinstance(value, str):
-        raise InvalidTypeError(f"An id must be a str, not {type(value).__name__} ({shown(value)}).")
+        raise InvalidTypeError(
+            f"An id must be a str, not {type(value).__name__} ({short_repr(value)})."
+        )
     try:
         size = len(value[: MAX_ID_BYTES + 1].encode())
     except UnicodeEncodeError:
-        raise InvalidValueError(f"The id {shown(value)} holds a lone surrogate.") from None
+        raise InvalidValueError(f"The id {short_repr(value)} holds a lone surrogate.") from None
     if size > MAX_ID_BYTES:
-        raise LimitError(f"The id {shown(value)} is over the limit of {MAX_ID_BYTES:,} bytes.")
+        raise LimitError(f"The id {short_repr(value)} is over the limit of {MAX_ID_BYTES:,} bytes.")
     if "\0" in value:
-        raise InvalidValueError(f"The id {shown(value)} holds a NUL character.")
+        raise InvalidValueError(f"The id {short_repr(value)} holds a NUL character.")
     if not value:
         raise InvalidValueError("An id must not be empty.")
     return str.__str__(value)

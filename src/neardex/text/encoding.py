@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neardex import checks
+from neardex import validation
 from neardex.errors import InvalidTypeError, LimitError
 from neardex.jit import I64, U8
 from neardex.limits import MAX_TEXT_BYTES
@@ -40,7 +40,7 @@ def encode(text: Text) -> bytes:
 
 
 def _encode_tokens(given: Iterable[str]) -> bytes:
-    tokens = ["", *checks.many("A text", given, "tokens"), ""]
+    tokens = ["", *validation.iterable("A text", given, "tokens"), ""]
     try:
         if sum(map(len, tokens)) > MAX_TEXT_BYTES:
             raise _too_long()

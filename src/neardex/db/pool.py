@@ -14,8 +14,8 @@ import weakref
 
 import sqlalchemy as sa
 
+from neardex.db.database import Database, Link
 from neardex.errors import ForkError, StorageError
-from neardex.store.database import Database, Link
 
 _FORK_WAIT_SECONDS = 2.0
 _pools: "weakref.WeakSet[Pool]" = weakref.WeakSet()

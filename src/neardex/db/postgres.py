@@ -8,7 +8,7 @@ import xxhash
 from sqlalchemy.dialects import postgresql
 
 from neardex import errors
-from neardex.store.database import Column, Database, Link, as_rows
+from neardex.db.database import Column, Database, Link, as_rows
 
 try:
     import psycopg

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from neardex import checks, metadata
+from neardex import metadata, validation
 from neardex.errors import InvalidTypeError, NeardexError
 from neardex.limits import MAX_ID_BYTES
-from neardex.text import texts
-from neardex.text.texts import Text
+from neardex.text import encoding as texts
+from neardex.text.encoding import Text
 
 BATCH_ITEMS = 1024
 BATCH_BYTES = 2**20
@@ -46,7 +46,7 @@ class Batch:
 
     @classmethod
     def of(cls, id: object, text: Text, fields: object) -> "Batch":
-        id = checks.document_id(id)
+        id = validation.document_id(id)
         try:
             return cls([texts.encode(text)], [id], [metadata.encode(fields)])
         except NeardexError as error:
@@ -83,7 +83,7 @@ def refuse(error: NeardexError, position: int | None, on_error: OnError | None) 
 
 
 def _about(id: str, error: NeardexError) -> NeardexError:
-    return type(error)(f"Document {checks.shown(id)}: {error}")
+    return type(error)(f"Document {validation.short_repr(id)}: {error}")
 
 
 def _unpack(document: Any) -> tuple[Any, Any, Any]:
@@ -93,14 +93,14 @@ def _unpack(document: Any) -> tuple[Any, Any, Any]:
         if len(document) == 3:
             return document[0], document[1], document[2]
     raise InvalidTypeError(
-        f"A document must be (id, text) or (id, text, metadata), not {checks.shown(document)}."
+        f"A document must be (id, text) or (id, text, metadata), not {validation.short_repr(document)}."
     )
 
 
 def batches(items: Iterator[Any], on_error: OnError | None, queries: bool) -> Iterator[Batch]:
     """Batches of documents, or of bare texts. On any error, what came before is yielded first."""
     if on_error is not None and not callable(on_error):
-        raise checks.wrong_type("on_error", "a function", on_error)
+        raise validation.wrong_type("on_error", "a function", on_error)
     clock, encode, empty = time.monotonic, texts.encode, metadata.EMPTY
     short_id = MAX_ID_BYTES // 4
     position = -1
@@ -125,7 +125,7 @@ def batches(items: Iterator[Any], on_error: OnError | None, queries: bool) -> It
                         else:
                             id, text, fields = _unpack(item)
                         if not (type(id) is str and 0 < len(id) < short_id and id.isprintable()):
-                            id = checks.document_id(id)
+                            id = validation.document_id(id)
                         try:
                             encoded = encode(text)
                             stored = empty if fields is None else metadata.encode(fields)

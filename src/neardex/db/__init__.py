@@ -1,0 +1,1 @@
+"""Connections, locks and transactions on SQLite and PostgreSQL. Nothing here knows of documents."""

@@ -1,0 +1,1 @@
+"""From the documents that a caller gives to checked and signed batches."""

@@ -1,0 +1,172 @@
+"""Writing a file or folder for the user: checking its path first, and replacing it atomically.
+
+Paths are compared by name and by `stat` alone. Opening a SQLite file that this process is using,
+and closing it again, would release SQLite's locks on it.
+"""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+from neardex.errors import InvalidValueError
+
+STDOUT_NAMES = ("-", "/dev/stdout")
+SQLITE_SIDE_FILES = ("-wal", "-shm", "-journal")
+"""The endings of the files that SQLite keeps beside a database."""
+
+FileIdentity = tuple[int, int]
+"""A file's device and inode, which are the same under any of its names."""
+
+
+def index_files(path: str | os.PathLike[str]) -> list[str]:
+    """List the files that SQLite may keep for an index, whether or not they exist now.
+
+    Args:
+        path: The index's own file.
+
+    Returns:
+        Absolute paths, ready to pass to `neardex.sources.read` as `exclude`.
+    """
+    return [os.path.realpath(path) + ending for ending in ("", *SQLITE_SIDE_FILES)]
+
+
+def file_identity(path: str | os.PathLike[str]) -> FileIdentity | None:
+    """Return what identifies the file at `path`, or None if there is no such file."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino
+
+
+def is_device(path: str) -> bool:
+    """Say whether `path` is standard output, a pipe or a device, which is written in place."""
+    if path in STDOUT_NAMES:
+        return True
+    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+
+
+def check_output_path(
+    path: str,
+    *,
+    overwrite: bool,
+    index_file: str | None = None,
+    inputs: Iterable[str] = (),
+    other_outputs: Iterable[str] = (),
+    allow_folder: bool = False,
+) -> None:
+    """Refuse an output that cannot be written, or that would destroy something.
+
+    Args:
+        path: Where the output is to go.
+        overwrite: Whether it may replace what is there. The index and the inputs never may be.
+        index_file: The SQLite file of the index that is in use, if there is one.
+        inputs: The files and folders that are being read.
+        other_outputs: The paths that the same command writes besides this one.
+        allow_folder: Whether the output may be a folder.
+
+    Raises:
+        InvalidValueError: With the reason, and what to do about it.
+    """
+    if not path or "\0" in path:
+        raise InvalidValueError(f"{path!r} is not a path. The output needs a name.")
+    if is_device(path):
+        return
+    if _is_one_of(path, index_files(index_file) if index_file else ()):
+        raise InvalidValueError(f"{path} is part of the index itself. Name another file.")
+    if _is_one_of(path, other_outputs):
+        raise InvalidValueError(f"{path} is named for two outputs. Give each its own name.")
+    is_folder = os.path.isdir(path)
+    if (is_folder or path.endswith(os.sep)) and not allow_folder:
+        raise InvalidValueError(f"{path} is a folder. Name a file.")
+    if not os.path.isdir(os.path.dirname(os.path.realpath(path))):
+        raise InvalidValueError(f"The folder of {path} does not exist. Create it first.")
+    if not os.path.exists(path):
+        return
+    if is_folder:
+        folder = os.path.join(os.path.realpath(path), "")
+        if any(os.path.join(os.path.realpath(each), "").startswith(folder) for each in inputs):
+            raise InvalidValueError(f"{path} is, or holds, an input. Name another folder.")
+    elif _is_one_of(path, inputs):
+        raise InvalidValueError(f"{path} is an input. Name another file.")
+    if not overwrite and (not is_folder or os.listdir(path)):
+        raise InvalidValueError(
+            f"{path} already exists. To replace it, pass --force (in Python, overwrite=True)."
+        )
+
+
+def _is_one_of(path: str, others: Iterable[str]) -> bool:
+    name, identity = os.path.realpath(path), file_identity(path)
+    if identity is None:
+        return any(os.path.realpath(other) == name for other in others)
+    return any(file_identity(other) == identity for other in others)
+
+
+@contextmanager
+def atomic_file(path: str, permissions: int | None = None) -> Iterator[str]:
+    """Give the path of an empty draft, which replaces `path` only if the block succeeds.
+
+    Args:
+        path: The file's final name. If it is a link, the file that it leads to is replaced.
+        permissions: The new file's mode. By default it keeps the mode of the file it replaces.
+    """
+    path = os.path.realpath(path)
+    draft = _draft_path(path)
+    if permissions is None:
+        with suppress(FileNotFoundError):
+            permissions = os.stat(path).st_mode & 0o777
+    try:
+        mode = 0o666 if permissions is None else permissions | 0o600
+        os.close(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
+        yield draft
+        _sync(draft, os.O_RDWR)
+        if permissions is not None:
+            os.chmod(draft, permissions)
+        os.replace(draft, path)
+        if os.name == "posix":
+            # A folder that may be written but not listed cannot be opened, and so not synced.
+            with suppress(PermissionError):
+                _sync(os.path.dirname(path), os.O_RDONLY)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(draft)
+
+
+@contextmanager
+def atomic_folder(path: str) -> Iterator[str]:
+    """Give a draft folder, whose files move to `path` only if the block succeeds.
+
+    Other files that are already in `path` stay there.
+    """
+    path = os.path.realpath(path)
+    draft = _draft_path(path)
+    os.mkdir(draft)
+    try:
+        yield draft
+        if os.path.exists(path):
+            shutil.copytree(draft, path, copy_function=_move, dirs_exist_ok=True)
+        else:
+            os.rename(draft, path)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _draft_path(path: str) -> str:
+    # The name is hidden, so that a draft left by a killed process is never read as a document.
+    folder, name = os.path.split(path)
+    return os.path.join(folder, f".{name[:50]}.{os.urandom(4).hex()}.part")
+
+
+def _move(source: str, target: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(target)  # If it were a link, a move between disks would write through it.
+    shutil.move(source, target)
+
+
+def _sync(path: str, flags: int) -> None:
+    descriptor = os.open(path, flags)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

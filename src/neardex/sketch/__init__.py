@@ -1,0 +1,1 @@
+"""From tokens to signatures, band keys and passage fingerprints."""
