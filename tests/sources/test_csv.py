@@ -204,3 +204,19 @@ def test_a_quotation_that_runs_across_tsv_rows_swallows_none(save, header, tail)
 def test_a_quoted_tsv_cell_keeps_its_line_breaks(save, cell, tail):
     save("a.tsv", f'id\ttext{tail}\n1\t"{cell}"{tail}\n2\tlast{tail}\n')
     assert [text for _, text, _ in read("a.tsv")] == [cell, "last"]
+
+
+@pytest.mark.parametrize(
+    ("id", "cell", "line_end"),
+    [("a", "one\ntwo\tthree", "\r\n"), ("a", "one\rtwo\tthree", "\n"), ("1", "a\nb\tc", "\n")],
+)
+def test_a_quoted_tsv_cell_may_have_a_tab_on_each_line(save, id, cell, line_end):
+    save("a.tsv", f'id\ttext{line_end}{id}\t"{cell}"{line_end}')
+    assert list(read("a.tsv")) == [(id, cell, None)]
+
+
+@pytest.mark.parametrize("ids", [("a", "b"), ("1", "1b")])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_quotation_may_run_into_a_last_tsv_row_with_no_line_end(save, ids, line_end):
+    save("a.tsv", line_end.join(["id\ttext", f'{ids[0]}\t"one', f'{ids[1]}\ttwo"']))
+    assert list(read("a.tsv")) == [(ids[0], '"one', None), (ids[1], 'two"', None)]

@@ -6,7 +6,7 @@ import io
 import json
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from neardex.errors import NeardexError
@@ -102,6 +102,8 @@ def test_damaged_files_give_documents_or_our_errors(save, sound_file, data):
 
 @quick
 @given(texts=st.lists(cells, max_size=60), delimiter=st.sampled_from(",;\t|"))
+@example(texts=["\r;\t"], delimiter="\t")
+@example(texts=["\r\n;\t"], delimiter="\t")
 def test_what_a_csv_writer_wrote_comes_back(save, tiny_chunks, texts, delimiter):
     content = io.StringIO()
     csv.writer(content, delimiter=delimiter).writerows([("id", "text"), *enumerate(texts)])

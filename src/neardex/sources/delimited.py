@@ -79,13 +79,27 @@ def _unmerged(rows: Rows, width: int) -> Rows:
     parted: list[tuple[int, list[str], bytes]] = []
     for number, cells, original in zip(*rows, strict=True):
         lines = split_lines(original)
-        tabs = (width or len(cells)) - 1
-        filled = lines[1:] and [line for line in lines if line.strip()]
-        if tabs and filled[1:] and all(line.lstrip().count(b"\t") == tabs for line in filled):
+        if len(lines) > 1 and _are_separate_rows(lines, width or len(cells)):
             parted += ((at, _unquoted(line), line) for at, line in enumerate(lines, number))
         else:
             parted.append((number, cells, original))
     return Rows(*map(list, zip(*parted, strict=True)))
+
+
+def _are_separate_rows(lines: list[bytes], width: int) -> bool:
+    """Say whether the lines of what was parsed as one TSV row are really a row each."""
+    filled = [line for line in lines if line.strip()]
+    if width < 2 or len(filled) < 2:
+        return False
+    if any(line.lstrip().count(b"\t") != width - 1 for line in filled):
+        return False
+    # A program ends all its rows in the same way, so any other line break is part of a cell.
+    line_ends = {line[len(line.rstrip(b"\r\n")) :] for line in filled}
+    if len(line_ends - {b""}) > 1:
+        return False
+    # If the first row begins with a number, such as an id, real rows below it have digits there.
+    first_cells = [line.partition(b"\t")[0] for line in filled]
+    return not first_cells[0].isdigit() or all(re.search(rb"\d", cell) for cell in first_cells)
 
 
 def _unquoted(line: bytes) -> list[str]:
