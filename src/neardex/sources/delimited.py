@@ -1,12 +1,12 @@
 """CSV and TSV."""
 
-import csv
 import re
 from collections import deque
 from collections.abc import Iterator
 from itertools import chain, pairwise
 
 from neardex.sources.batch import Batch, FileFault, Item, NoSuchFieldError, Origin
+from neardex.sources.csv_parser import CsvError
 from neardex.sources.dialect import Dialect, find_dialect
 from neardex.sources.line_breaks import BadRow, BreakFinder, Rows
 from neardex.sources.options import Options
@@ -116,7 +116,7 @@ def _check_header(top: list[bytes], dialect: Dialect) -> None:
     if dialect.header and len(span) > 1:
         try:
             next(dialect.reader(map(bytes.decode, top[span.start : span.stop]), strict=True))
-        except csv.Error:
+        except CsvError:
             raise FileFault(_UNCLOSED, span.start + 1) from None
 
 
@@ -204,7 +204,7 @@ class _Parser:
         if failure and "unexpected end" not in str(failure):
             yield self._give_up(_STRAY)
 
-    def _split(self, lines: list[bytes]) -> tuple[list[list[str]], list[int], csv.Error | None]:
+    def _split(self, lines: list[bytes]) -> tuple[list[list[str]], list[int], Exception | None]:
         """The whole rows, the lines at which they begin and end, and what stopped the reader."""
         cells, ends = [], [0]
         reader = self._dialect.reader(map(_decoded, lines), strict=True)
@@ -212,7 +212,7 @@ class _Parser:
             for row in reader:
                 cells.append(row)
                 ends.append(reader.line_num)
-        except csv.Error as error:
+        except CsvError as error:
             return cells, ends, error
         return cells, ends, None
 

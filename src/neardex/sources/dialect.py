@@ -1,16 +1,15 @@
 """The separator and the header of a CSV file, worked out from its first lines."""
 
-import csv
 import re
 from collections import Counter
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
+from neardex.sources.csv_parser import csv_reader
 from neardex.sources.fields import text_rank, usual_ids
 from neardex.sources.options import Options
 from neardex.sources.stream import HEAD_BYTES
 from neardex.sources.table import SAMPLE_ROWS, cell_names, find_header, find_named_row
-from neardex.sources.text import MAX_RECORD_BYTES
 
 # The comma loses a tie, since it also turns up in prose and in decimal numbers.
 _DELIMITERS = "\t;|,"
@@ -29,10 +28,7 @@ class Dialect(NamedTuple):
     """Where the header is, counting from 0. The records begin at its `stop`."""
 
     def reader(self, lines: Any, **rules: Any) -> Any:
-        # The limit is one for the whole process, so it is raised but never put back.
-        if csv.field_size_limit() < 2 * MAX_RECORD_BYTES:
-            csv.field_size_limit(2 * MAX_RECORD_BYTES)
-        return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=self.spaced, **rules)
+        return csv_reader(lines, delimiter=self.delimiter, skipinitialspace=self.spaced, **rules)
 
 
 class _Sample(NamedTuple):

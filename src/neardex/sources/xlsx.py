@@ -1,7 +1,6 @@
 """Excel workbooks: the rows of one sheet."""
 
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
@@ -29,8 +28,7 @@ def openpyxl(module: str = "") -> Any:
 def read_xlsx(stream: Stream, file: str, options: Options) -> Iterator[Item]:
     with stream.seekable() as content, parsing("xlsx"):
         check_container(content, "xlsx")
-        with warnings.catch_warnings(action="ignore"):  # They are about styles and extensions.
-            book = openpyxl().load_workbook(content, read_only=True, data_only=True)
+        book = openpyxl().load_workbook(content, read_only=True, data_only=True)
         with closing(book):
             samples = {sheet.title: _sample(sheet) for sheet in book.worksheets}
             title = _choose_sheet(samples, options)
@@ -67,7 +65,7 @@ def _read_sheet(sheet: Any, sample: list[list[str]], file: str, options: Options
     number = len(above) + 1
     table = None
     while True:
-        originals = _take(rows, _BATCH_ROWS)
+        originals = list(islice(rows, _BATCH_ROWS))
         # A sheet has no separators to misplace, so a cell beyond the header is one more column.
         width = max([len(sample[at]), *map(len, originals)])
         if table is None or width > len(table.names):
@@ -87,7 +85,7 @@ def _sample(sheet: Any) -> list[list[str]]:
     """The rows in which to look for the header: any empty ones at the top, and then some."""
     rows = _rows(sheet)
     top: list[Cells] = []
-    while more := _take(rows, SAMPLE_ROWS):
+    while more := list(islice(rows, SAMPLE_ROWS)):
         top += more
         if any(more):
             break
@@ -103,11 +101,6 @@ def _rows(sheet: Any) -> Iterator[Cells]:
         while cells and cells[-1][0] is None:
             cells.pop()
         yield cells
-
-
-def _take(rows: Iterator[Cells], count: int) -> list[Cells]:
-    with warnings.catch_warnings(action="ignore"):
-        return list(islice(rows, count))
 
 
 def _padded(row: list[Any], width: int) -> list[Any]:
