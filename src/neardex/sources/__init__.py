@@ -5,19 +5,19 @@ from neardex.sources import read
 index.add_many(read("feed.csv", text_fields=["body"]))
 """
 
-from neardex.sources.batch import Document, Place, Unread
 from neardex.sources.files import index_files, is_whole_file
-from neardex.sources.kept import KeptWriter
 from neardex.sources.options import FORMATS
 from neardex.sources.reader import read
 from neardex.sources.reading import Reading
+from neardex.sources.types import DocumentTuple, Place, Unread
+from neardex.sources.writer import RecordWriter
 
 __all__ = [
     "FORMATS",
-    "Document",
-    "KeptWriter",
+    "DocumentTuple",
     "Place",
     "Reading",
+    "RecordWriter",
     "Unread",
     "index_files",
     "is_whole_file",

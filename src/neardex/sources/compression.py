@@ -6,7 +6,7 @@ import re
 import sys
 from typing import Any
 
-from neardex.sources.extras import load
+from neardex.sources.extras import import_extra
 
 _MAGIC = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<bz2>BZh[1-9](?:1AY&SY|\x17rE8P))|(?P<lzma>\xfd7zXZ\0)"
@@ -15,7 +15,7 @@ _MAGIC = re.compile(
 _SUFFIXES = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zst": "zstd", ".zstd": "zstd"}
 
 
-def compression_of(head: bytes) -> str | None:
+def detect_compression(head: bytes) -> str | None:
     match = _MAGIC.match(head)
     return match.lastgroup if match else None
 
@@ -28,11 +28,11 @@ def split_suffixes(path: str) -> tuple[str, str | None]:
     return suffix, None
 
 
-def through(compression: str, file: Any, mode: str) -> Any:
+def open_compressed(compression: str, file: Any, mode: str) -> Any:
     """Wrap a binary file in a compression. Closing the wrapper leaves the file open."""
     if compression == "zstd":
         package = "compression" if sys.version_info >= (3, 14) else "backports"
-        return load(f"{package}.zstd", "zstd compression", "zstd").open(file, mode)
+        return import_extra(f"{package}.zstd", "zstd compression", "zstd").open(file, mode)
     module = importlib.import_module(compression)
     if compression == "gzip":
         # With no name or time in the header, the same records always give the same bytes.

@@ -5,14 +5,20 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import chain, pairwise
 
-from neardex.sources.batch import Batch, FileFault, Item, NoSuchFieldError, Origin
 from neardex.sources.csv_parser import CsvError
-from neardex.sources.dialect import Dialect, find_dialect
-from neardex.sources.line_breaks import BadRow, BreakFinder, Rows
-from neardex.sources.options import Options
+from neardex.sources.dialect import CsvDialect, find_dialect
+from neardex.sources.line_breaks import BadCsvRow, BrokenRowFinder, CsvRows
+from neardex.sources.options import ReadOptions
 from neardex.sources.stream import CHUNK_BYTES
-from neardex.sources.table import SAMPLE_ROWS, Table, cell_names
-from neardex.sources.text import MAX_RECORD_BYTES, TextStream, split_lines, undecodable
+from neardex.sources.table import SAMPLE_ROWS, TableReader, cell_names
+from neardex.sources.text import MAX_RECORD_BYTES, TextStream, describe_decode_error, split_lines
+from neardex.sources.types import (
+    FileReadError,
+    NoSuchFieldError,
+    ReaderItem,
+    RecordChunk,
+    RecordOrigin,
+)
 
 _UNCLOSED = "a double quote opens a cell and is never closed. Close it, or double it to keep it."
 _STRAY = (
@@ -21,7 +27,7 @@ _STRAY = (
 )
 
 
-def read_delimited(text: TextStream, file: str, options: Options) -> Iterator[Item]:
+def read_delimited(text: TextStream, file: str, options: ReadOptions) -> Iterator[ReaderItem]:
     blocks = (lines for _, lines in text.blocks())
     top, rest = _top_lines(blocks)
     dialect = find_dialect(top, options)
@@ -31,23 +37,26 @@ def read_delimited(text: TextStream, file: str, options: Options) -> Iterator[It
     layout = text.layout(
         "CSV", columns=tuple(dialect.header or ()), delimiter=dialect.delimiter, header=header
     )
-    origin = Origin(file, "line", layout)
+    origin = RecordOrigin(file, "line", layout)
     table = None
     if dialect.header:
         table = _table(dialect.header, options, dialect.header_lines.start + 1)
-        yield Batch(origin)
+        yield RecordChunk(origin)
     body = chain([top[start:]] if top[start:] else [], rest)
-    parsed = iter(_Parser(body, dialect, start + 1))
+    parsed = iter(_CsvParser(body, dialect, start + 1))
     if dialect.delimiter == "\t":
         width = len(dialect.header or ())
-        parsed = (_unmerged(rows, width) if isinstance(rows, Rows) else rows for rows in parsed)
+        parsed = (
+            _split_merged_rows(rows, width) if isinstance(rows, CsvRows) else rows
+            for rows in parsed
+        )
     if table and table.early_stops and not options.short_rows:
-        parsed = _without_broken_rows(parsed, BreakFinder(len(table.names), table.early_stops))
+        parsed = _without_broken_rows(parsed, BrokenRowFinder(len(table.names), table.early_stops))
     for rows in parsed:
         if rows is None:
             yield None
-        elif isinstance(rows, BadRow):
-            yield origin.fault(*rows)
+        elif isinstance(rows, BadCsvRow):
+            yield origin.error_at(*rows)
         else:
             if table is None and (first := next(filter(any, map(cell_names, rows.cells)), None)):
                 table = _table(first, options, rows.numbers[0])
@@ -56,10 +65,10 @@ def read_delimited(text: TextStream, file: str, options: Options) -> Iterator[It
 
 
 def _without_broken_rows(
-    parsed: Iterator[Rows | BadRow | None], finder: BreakFinder
-) -> Iterator[Rows | BadRow | None]:
+    parsed: Iterator[CsvRows | BadCsvRow | None], finder: BrokenRowFinder
+) -> Iterator[CsvRows | BadCsvRow | None]:
     for rows in parsed:
-        if isinstance(rows, Rows):
+        if isinstance(rows, CsvRows):
             yield from finder.sift(rows)
         else:
             yield from finder.release()
@@ -67,7 +76,7 @@ def _without_broken_rows(
     yield from finder.release()
 
 
-def _unmerged(rows: Rows, width: int) -> Rows:
+def _split_merged_rows(rows: CsvRows, width: int) -> CsvRows:
     """Part the rows of a TSV file with no quoting that a quotation runs across.
 
     A quote that opens one row's text and another that ends a later row's look like one quoted
@@ -83,7 +92,7 @@ def _unmerged(rows: Rows, width: int) -> Rows:
             parted += ((at, _unquoted(line), line) for at, line in enumerate(lines, number))
         else:
             parted.append((number, cells, original))
-    return Rows(*map(list, zip(*parted, strict=True)))
+    return CsvRows(*map(list, zip(*parted, strict=True)))
 
 
 def _are_separate_rows(lines: list[bytes], width: int) -> bool:
@@ -106,18 +115,18 @@ def _unquoted(line: bytes) -> list[str]:
     return _decoded(line).rstrip("\r\n").split("\t")
 
 
-def _check_header(top: list[bytes], dialect: Dialect) -> None:
+def _check_header(top: list[bytes], dialect: CsvDialect) -> None:
     span = dialect.header_lines
     for number, line in enumerate(top[: span.stop], 1):
         try:
             line.decode()
         except UnicodeDecodeError as error:
-            raise FileFault(undecodable(error), number) from None
+            raise FileReadError(describe_decode_error(error), number) from None
     if dialect.header and len(span) > 1:
         try:
             next(dialect.reader(map(bytes.decode, top[span.start : span.stop]), strict=True))
         except CsvError:
-            raise FileFault(_UNCLOSED, span.start + 1) from None
+            raise FileReadError(_UNCLOSED, span.start + 1) from None
 
 
 def _check_encoding(originals: list[bytes]) -> None:
@@ -129,11 +138,11 @@ def _decoded(line: bytes) -> str:
     return line.decode(errors="replace")
 
 
-def _table(first_row: list[str], options: Options, line: int) -> Table:
+def _table(first_row: list[str], options: ReadOptions, line: int) -> TableReader:
     try:
-        return Table(first_row, options)
+        return TableReader(first_row, options)
     except NoSuchFieldError as error:
-        raise FileFault(error, line) from None
+        raise FileReadError(error, line) from None
 
 
 def _top_lines(blocks: Iterator[list[bytes]]) -> tuple[list[bytes], Iterator[list[bytes]]]:
@@ -148,14 +157,14 @@ def _top_lines(blocks: Iterator[list[bytes]]) -> tuple[list[bytes], Iterator[lis
     return top, blocks
 
 
-class _Parser:
+class _CsvParser:
     """Blocks of lines to rows, each with its line number and its bytes. `None` is a pause.
 
     Each block gets a reader of its own, so that a pipe is never read for more than it has. A
     record that a block leaves open is carried over to the next as if it were a single line.
     """
 
-    def __init__(self, blocks: Iterator[list[bytes]], dialect: Dialect, number: int) -> None:
+    def __init__(self, blocks: Iterator[list[bytes]], dialect: CsvDialect, number: int) -> None:
         self._blocks = blocks
         self._dialect = dialect
         self._number = number
@@ -163,7 +172,7 @@ class _Parser:
         self._open = bytearray()
         self._open_lines = 0
 
-    def __iter__(self) -> Iterator[Rows | BadRow | None]:
+    def __iter__(self) -> Iterator[CsvRows | BadCsvRow | None]:
         while True:
             lines = self._next_block()
             if lines:
@@ -181,7 +190,7 @@ class _Parser:
     def _next_block(self) -> list[bytes] | None:
         return split_lines(self._again.popleft()) if self._again else next(self._blocks, None)
 
-    def _parse(self, lines: list[bytes]) -> Iterator[Rows | BadRow]:
+    def _parse(self, lines: list[bytes]) -> Iterator[CsvRows | BadCsvRow]:
         first, hidden = self._number, 0
         if self._open:
             # Only a quote that is not one of a pair can end the cell. Until one comes there is no
@@ -198,7 +207,7 @@ class _Parser:
             numbers = [first, *[first + hidden + end for end in ends[1:-1]]]
             originals = [b"".join(lines[start:end]) for start, end in pairwise(ends)]
             self._number, hidden = first + hidden + done, 0
-            yield Rows(numbers, cells, originals)
+            yield CsvRows(numbers, cells, originals)
         self._open = bytearray().join(lines[done:])
         self._open_lines = len(lines) - done + hidden
         if failure and "unexpected end" not in str(failure):
@@ -216,7 +225,7 @@ class _Parser:
             return cells, ends, error
         return cells, ends, None
 
-    def _give_up(self, reason: str) -> Rows | BadRow:
+    def _give_up(self, reason: str) -> CsvRows | BadCsvRow:
         """Refuse the first line of the open record, and read on from its second."""
         number = self._number
         end = re.search(rb"\r\n?|\n|\Z", self._open).end()  # type: ignore[union-attr]
@@ -224,8 +233,8 @@ class _Parser:
         self._read_again(end)
         if self._dialect.delimiter == "\t":
             # Many TSV files have no quoting at all: a quote there is just part of the text.
-            return Rows([number], [_unquoted(line)], [line])
-        return BadRow(number, reason)
+            return CsvRows([number], [_unquoted(line)], [line])
+        return BadCsvRow(number, reason)
 
     def _read_again(self, start: int) -> None:
         rest, self._open = self._open, bytearray()

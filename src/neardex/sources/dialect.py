@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from neardex.sources.csv_parser import csv_reader
 from neardex.sources.fields import text_rank, usual_ids
-from neardex.sources.options import Options
+from neardex.sources.options import ReadOptions
 from neardex.sources.stream import HEAD_BYTES
 from neardex.sources.table import SAMPLE_ROWS, cell_names, find_header, find_named_row
 
@@ -19,7 +19,7 @@ _DECLARATION = re.compile(r'"?sep=([^"\r\n])"?\s*')  # A first line that Excel u
 _TOP_LINES = 8
 
 
-class Dialect(NamedTuple):
+class CsvDialect(NamedTuple):
     delimiter: str
     spaced: bool = False
     """Whether a space follows each separator."""
@@ -37,7 +37,7 @@ class _Sample(NamedTuple):
     ends: list[int]
 
 
-def find_dialect(lines: list[bytes], options: Options) -> Dialect:
+def find_dialect(lines: list[bytes], options: ReadOptions) -> CsvDialect:
     # Replacement does no harm here: lines that are used are decoded again, strictly.
     text = [line[:HEAD_BYTES].decode(errors="replace") for line in lines[:2_000]]
     declared = _DECLARATION.fullmatch(text[0]) if text else None
@@ -46,17 +46,17 @@ def find_dialect(lines: list[bytes], options: Options) -> Dialect:
     samples = [_sample(text, skipped, delimiter) for delimiter in delimiters]
     sample = _likeliest(samples, options) or _sample(text, skipped, _ONE_COLUMN)
     if not any(map(any, sample.rows)):
-        return Dialect(sample.delimiter, header_lines=range(skipped))
+        return CsvDialect(sample.delimiter, header_lines=range(skipped))
     at = 0 if options.header is False else find_header(sample.rows, options)
     span = range(sample.ends[at - 1] if at else skipped, sample.ends[at])
     first = "".join(text[span.start : span.stop])
     spaced = first.count(f"{sample.delimiter} ") >= len(sample.rows[at]) - 1 > 0
     if options.header is False:
-        return Dialect(sample.delimiter, spaced, None, range(skipped))
-    return Dialect(sample.delimiter, spaced, sample.rows[at], span)
+        return CsvDialect(sample.delimiter, spaced, None, range(skipped))
+    return CsvDialect(sample.delimiter, spaced, sample.rows[at], span)
 
 
-def starts_with_header(head: bytes, options: Options) -> bool:
+def starts_with_header(head: bytes, options: ReadOptions) -> bool:
     """Whether text of no stated format is plainly a table that names its text or its id."""
     lines = [line.decode(errors="replace") for line in head.splitlines(keepends=True)[:_TOP_LINES]]
     if lines and _DECLARATION.fullmatch(lines[0]):
@@ -82,7 +82,7 @@ def looks_like_table(head: bytes) -> bool:
         rows = list(filter(any, _sample(lines, 0, delimiter).rows))
         if len(head) >= HEAD_BYTES:
             rows = rows[:-1]  # It may have been cut short.
-        first: list[str] = next(Dialect(delimiter).reader(filter(str.strip, lines)), [])
+        first: list[str] = next(CsvDialect(delimiter).reader(filter(str.strip, lines)), [])
         if (
             len(rows) >= 3
             and {len(row) for row in rows} == {len(first)}
@@ -94,7 +94,7 @@ def looks_like_table(head: bytes) -> bool:
 
 
 def _sample(lines: list[str], skipped: int, delimiter: str) -> _Sample:
-    reader = Dialect(delimiter, spaced=delimiter != " ").reader(lines[skipped:])
+    reader = CsvDialect(delimiter, spaced=delimiter != " ").reader(lines[skipped:])
     sample = _Sample(delimiter, [], [])
     for row in islice(reader, SAMPLE_ROWS):
         sample.rows.append(cell_names(row))
@@ -102,7 +102,7 @@ def _sample(lines: list[str], skipped: int, delimiter: str) -> _Sample:
     return sample
 
 
-def _likeliest(samples: list[_Sample], options: Options) -> _Sample | None:
+def _likeliest(samples: list[_Sample], options: ReadOptions) -> _Sample | None:
     """The sample that was split by the right separator; `None` if there is only one column."""
     if len(samples) == 1:
         return samples[0]

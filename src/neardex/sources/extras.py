@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from neardex.errors import MissingExtraError, NeardexError
-from neardex.sources.batch import FileFault
+from neardex.sources.types import FileReadError
 
 
-def load(module: str, purpose: str, extra: str) -> Any:
+def import_extra(module: str, purpose: str, extra: str) -> Any:
     """Import `module`, or say how to install it."""
     try:
         return importlib.import_module(module)
@@ -18,14 +18,14 @@ def load(module: str, purpose: str, extra: str) -> Any:
 
 
 @contextmanager
-def parsing(kind: str) -> Iterator[None]:
+def translate_errors(kind: str) -> Iterator[None]:
     """Report a library's failure on a damaged file, for which no error class can be relied on."""
     try:
         yield
-    except (NeardexError, FileFault):
+    except (NeardexError, FileReadError):
         raise
     except Exception as error:
         detail = " ".join(str(error).split())[:200] or type(error).__name__
-        raise FileFault(
+        raise FileReadError(
             f"cannot be read as {kind} ({detail}). It may be damaged, cut short or of another type."
         ) from error

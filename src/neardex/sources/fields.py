@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from neardex.sources.batch import NoSuchFieldError
-from neardex.sources.options import Options
+from neardex.sources.options import ReadOptions
+from neardex.sources.types import NoSuchFieldError
 
 # A name counts only if no name of an earlier group is present.
 _TEXT_NAMES = (
@@ -33,7 +33,7 @@ class Field(NamedTuple):
         return ".".join((self.key, *self.path))
 
 
-class Selection(NamedTuple):
+class FieldSelection(NamedTuple):
     id: Field | None
     texts: tuple[Field, ...]
     metadata: tuple[Field, ...] | None
@@ -45,14 +45,14 @@ class Selection(NamedTuple):
         return keys | {self.id.key} if self.id and not self.id.path else keys
 
 
-def select(names: Sequence[str], options: Options, noun: str = "column") -> Selection:
+def select(names: Sequence[str], options: ReadOptions, noun: str = "column") -> FieldSelection:
     """Choose among the `names` of a table's columns, or of an object's fields."""
 
     def require(wanted: str, option: str) -> Field:
         if field := find(names, wanted, by_number=noun == "column"):
             return field
         raise NoSuchFieldError(
-            f'no "{wanted}" {noun} (found: {listed(names)}). Name one with {option}.'
+            f'no "{wanted}" {noun} (found: {format_names(names)}). Name one with {option}.'
         )
 
     texts = tuple(require(wanted, "--text-field") for wanted in options.text_fields)
@@ -64,12 +64,12 @@ def select(names: Sequence[str], options: Options, noun: str = "column") -> Sele
     else:
         id = None
     if options.metadata_fields is None:
-        return Selection(id, texts, None)
+        return FieldSelection(id, texts, None)
     if noun == "column":
         metadata = [require(wanted, "--metadata-field") for wanted in options.metadata_fields]
     else:  # Objects differ, and one that lacks a label is no worse than an empty cell.
         metadata = [field for wanted in options.metadata_fields if (field := find(names, wanted))]
-    return Selection(id, texts, tuple(metadata))
+    return FieldSelection(id, texts, tuple(metadata))
 
 
 def find(names: Sequence[str], wanted: str, *, by_number: bool = False) -> Field | None:
@@ -104,7 +104,7 @@ def usual_ids(names: Sequence[str]) -> list[str]:
     return _usual(names, _ID_NAMES)[1]
 
 
-def text_rank(names: Sequence[str], options: Options) -> int | None:
+def text_rank(names: Sequence[str], options: ReadOptions) -> int | None:
     """How surely `names` name the text, 0 being surest; `None` if they do not."""
     if wanted := [field for field in options.text_fields if not is_number(field)]:
         return 0 if any(find(names, field) for field in wanted) else None
@@ -116,7 +116,7 @@ def is_number(name: str) -> bool:
     return re.fullmatch("[0-9]{1,9}", name) is not None
 
 
-def listed(names: Sequence[str]) -> str:
+def format_names(names: Sequence[str]) -> str:
     shown = [name if len(name) <= 40 else f"{name[:37]}..." for name in names[:_MOST_NAMES_LISTED]]
     if len(names) > len(shown):
         shown.append(f"and {len(names) - len(shown):,} more")
@@ -128,7 +128,7 @@ def _usual_text(names: Sequence[str], noun: str) -> Field:
     if len(found) == 1 or "text" in found:
         return Field("text" if "text" in found else found[0])
     problem = f"more than one {noun} could be the text" if found else f'no "text" {noun}'
-    raise NoSuchFieldError(f"{problem} (found: {listed(names)}). Name one with --text-field.")
+    raise NoSuchFieldError(f"{problem} (found: {format_names(names)}). Name one with --text-field.")
 
 
 def _usual(names: Sequence[str], groups: Sequence[set[str]]) -> tuple[int, list[str]]:

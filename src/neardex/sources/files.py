@@ -9,10 +9,10 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, TypeAlias
 
 from neardex.errors import SourceError
-from neardex.sources.batch import Unread
-from neardex.sources.records import portable
+from neardex.sources.records import portable_path
+from neardex.sources.types import Unread
 
-Path: TypeAlias = str | os.PathLike[str]
+StrPath: TypeAlias = str | os.PathLike[str]
 Identity: TypeAlias = tuple[int, int]
 
 STDIN = "-"
@@ -24,7 +24,7 @@ SQLITE_MAGIC = b"SQLite format 3\0"
 _SIDE_FILES = ("-wal", "-shm", "-journal")
 
 
-class File(NamedTuple):
+class InputFile(NamedTuple):
     path: str
     size: int | None
     """`None` for a pipe."""
@@ -36,7 +36,7 @@ class File(NamedTuple):
         return "stdin" if self.path == STDIN else self.path
 
 
-def index_files(path: Path) -> list[str]:
+def index_files(path: StrPath) -> list[str]:
     """The files that SQLite may keep for the index at `path`, to be given as `exclude`."""
     return [os.path.realpath(path) + ending for ending in ("", *_SIDE_FILES)]
 
@@ -46,7 +46,7 @@ def is_whole_file(metadata: Mapping[str, Any] | None) -> bool:
     return WHOLE_FILE in (metadata or ())
 
 
-def identity_of(path: Path) -> Identity | None:
+def identity_of(path: StrPath) -> Identity | None:
     try:
         return _identity(os.stat(path))
     except (OSError, ValueError):
@@ -59,18 +59,18 @@ def file_id(path: str, base: str | None) -> str:
     path = os.path.join(os.path.realpath(folder), name)
     with suppress(ValueError):  # On Windows no relative path leads to another drive.
         path = path if base is None else os.path.relpath(path, base)
-    return portable(path)
+    return portable_path(path)
 
 
-def path_of(id: str, base: str | None) -> str:
+def path_from_id(id: str, base: str | None) -> str:
     """The inverse of `file_id`."""
     path = os.fsdecode(id.encode("utf-8", "surrogateescape"))
     return os.path.normpath(os.path.join(base or "", path))
 
 
-def matches(relative_path: str, globs: Sequence[str]) -> bool:
+def matches_globs(relative_path: str, globs: Sequence[str]) -> bool:
     """A pattern with a slash is held against the path in the folder, any other against the name."""
-    path = portable(relative_path).lower()
+    path = portable_path(relative_path).lower()
     return not globs or any(
         fnmatchcase(path if "/" in glob else path.rpartition("/")[2], pattern.lower())
         for glob in globs
@@ -79,31 +79,31 @@ def matches(relative_path: str, globs: Sequence[str]) -> bool:
 
 
 def list_files(
-    sources: Iterable[str], globs: Sequence[str], exclude: Iterable[Path]
-) -> Iterator[File | Unread]:
+    sources: Iterable[str], globs: Sequence[str], exclude: Iterable[StrPath]
+) -> Iterator[InputFile | Unread]:
     """Each file once, in an order that does not depend on the file system. Nothing is opened."""
     excluded = set(filter(None, map(identity_of, exclude)))
     seen = set()
     for source in sources:
         status = _status(source)
-        if status and _identity(status) in excluded and _is_stored(status):
+        if status and _identity(status) in excluded and _is_file_or_folder(status):
             raise SourceError(
-                f"{File(source, 0, None).name} is the index or an output of this command,"
+                f"{InputFile(source, 0, None).name} is the index or an output of this command,"
                 " so it cannot be an input too."
             )
-        found: Iterable[File | Unread]
+        found: Iterable[InputFile | Unread]
         if status and stat.S_ISDIR(status.st_mode) and source != STDIN:
             found = _walk(source, globs, excluded)
         else:
             found = [_file(source, status, in_folder=False)]
         for file in found:
-            key = file if isinstance(file, Unread) else _seen_as(file)
+            key = file if isinstance(file, Unread) else _directory_entry(file)
             if key not in seen:
                 seen.add(key)
                 yield file
 
 
-def is_live_database(file: File) -> bool:
+def is_live_database(file: InputFile) -> bool:
     """Whether SQLite may hold locks on the file in this process, found out without opening it.
 
     Closing any descriptor of a file drops all of the process's POSIX locks on it, after which
@@ -127,12 +127,12 @@ def is_live_database(file: File) -> bool:
     return False
 
 
-def _is_stored(status: os.stat_result) -> bool:
+def _is_file_or_folder(status: os.stat_result) -> bool:
     """A terminal or a socket can be input and output at once. A file or a folder cannot."""
     return stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
 
 
-def _seen_as(file: File) -> object:
+def _directory_entry(file: InputFile) -> object:
     return (
         file.identity,
         os.path.basename(file.path),
@@ -158,20 +158,20 @@ def _status(source: str) -> os.stat_result | None:
         advice = " To match a pattern, name a folder and pass --glob." if "*" in source else ""
         raise SourceError(f"{source}: no such file or folder.{advice}") from None
     except OSError as error:
-        raise SourceError(f"{source}: {os_reason(error)}") from None
+        raise SourceError(f"{source}: {describe_os_error(error)}") from None
 
 
-def os_reason(error: OSError) -> str:
+def describe_os_error(error: OSError) -> str:
     return f"cannot be read ({(error.strerror or str(error)).lower()})."
 
 
-def _file(path: str, status: os.stat_result | None, *, in_folder: bool) -> File:
+def _file(path: str, status: os.stat_result | None, *, in_folder: bool) -> InputFile:
     if status is None or not stat.S_ISREG(status.st_mode):
-        return File(path, None, None, in_folder)
-    return File(path, status.st_size, _identity(status), in_folder)
+        return InputFile(path, None, None, in_folder)
+    return InputFile(path, status.st_size, _identity(status), in_folder)
 
 
-def _walk(root: str, globs: Sequence[str], excluded: set[Identity]) -> Iterator[File | Unread]:
+def _walk(root: str, globs: Sequence[str], excluded: set[Identity]) -> Iterator[InputFile | Unread]:
     stack = [""]
     while stack:
         relative = stack.pop()
@@ -180,7 +180,7 @@ def _walk(root: str, globs: Sequence[str], excluded: set[Identity]) -> Iterator[
         try:
             status = os.stat(path)
             is_folder = stat.S_ISDIR(status.st_mode)
-            if _identity(status) in excluded or not (is_folder or matches(relative, globs)):
+            if _identity(status) in excluded or not (is_folder or matches_globs(relative, globs)):
                 continue
             if name.startswith((".", "~$")):  # The second kind are Office's lock files.
                 yield Unread(path, HIDDEN)
@@ -195,5 +195,5 @@ def _walk(root: str, globs: Sequence[str], excluded: set[Identity]) -> Iterator[
                 yield Unread(path, "not a regular file.")
         except OSError as error:
             if not relative:
-                raise SourceError(f"{root}: {os_reason(error)}") from None
-            yield Unread(path, os_reason(error))
+                raise SourceError(f"{root}: {describe_os_error(error)}") from None
+            yield Unread(path, describe_os_error(error))

@@ -4,22 +4,29 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from neardex.sources.batch import Batch, FileFault, Item, Layout, Origin, Unread
 from neardex.sources.compression import split_suffixes
 from neardex.sources.delimited import read_delimited
 from neardex.sources.dialect import looks_like_table, starts_with_header
-from neardex.sources.files import SQLITE_MAGIC, STDIN, WHOLE_FILE, File, file_id
+from neardex.sources.files import SQLITE_MAGIC, STDIN, WHOLE_FILE, InputFile, file_id
 from neardex.sources.json_array import read_json_values
 from neardex.sources.json_lines import read_json_lines
 from neardex.sources.lines import read_lines
-from neardex.sources.options import FORMATS, Options
+from neardex.sources.options import FORMATS, ReadOptions
 from neardex.sources.parquet import read_parquet
-from neardex.sources.records import ids_of
-from neardex.sources.stream import Stream
+from neardex.sources.records import build_ids
+from neardex.sources.stream import ByteStream
 from neardex.sources.text import TextStream
+from neardex.sources.types import (
+    FileLayout,
+    FileReadError,
+    ReaderItem,
+    RecordChunk,
+    RecordOrigin,
+    Unread,
+)
 
-WHOLE_FILES = Layout("whole files")
-PIPED_TEXT = Layout("one text")
+WHOLE_FILES = FileLayout("whole files")
+PIPED_TEXT = FileLayout("one text")
 DATABASE = "is an SQLite database, such as an index, and those are never read as input."
 
 _SUFFIXES = {
@@ -41,10 +48,10 @@ _JSON_START = re.compile(rb'\s*(\{\s*("|\}|$)|\[\s*(\{|"|\]\s*$|$))')
 _HTML_START = re.compile(rb"\s*<(!doctype html|html)\b", re.IGNORECASE)
 
 
-class Context(NamedTuple):
+class ReadContext(NamedTuple):
     """What the readers need to know of the reading that they serve."""
 
-    options: Options
+    options: ReadOptions
     base: str | None
     keeps_originals: bool
 
@@ -53,7 +60,7 @@ def format_named_by(path: str) -> str | None:
     return _BY_SUFFIX.get(split_suffixes(path)[0])
 
 
-def refusal_by_name(file: File, options: Options, *, asked_for: bool) -> str | None:
+def reason_to_skip(file: InputFile, options: ReadOptions, *, asked_for: bool) -> str | None:
     """Why a file is not even opened. One that is `asked_for` may have an unknown suffix."""
     suffix = split_suffixes(file.path)[0]
     if suffix in (".db", ".sqlite", ".sqlite3"):
@@ -69,13 +76,13 @@ def refusal_by_name(file: File, options: Options, *, asked_for: bool) -> str | N
     return None
 
 
-def read_file(stream: Stream, file: File, context: Context) -> Iterator[Item]:
+def read_file(stream: ByteStream, file: InputFile, context: ReadContext) -> Iterator[ReaderItem]:
     options = context.options
     if stream.head.startswith(SQLITE_MAGIC):
-        raise FileFault(DATABASE)
+        raise FileReadError(DATABASE)
     format = options.format or format_named_by(file.path) or _binary_format(stream.head)
     if format in ("parquet", "xlsx", "docx", "pdf") and not stream.head:
-        raise FileFault("the file is empty.")
+        raise FileReadError("the file is empty.")
     if format is None and not stream.head:
         return iter([Unread(file.name, "the file is empty.")] if file.path != STDIN else [])
     if format == "parquet":
@@ -97,14 +104,16 @@ def read_file(stream: Stream, file: File, context: Context) -> Iterator[Item]:
         return read_delimited(text, file.name, options)
     content = text.whole()
     if format == "html":
-        from neardex.sources.documents import html_text
+        from neardex.sources.extract import html_text
 
         content = html_text(content)
     return iter([_whole_file(content, format, file, context)])
 
 
-def _read_document(stream: Stream, format: str, file: File, context: Context) -> Iterator[Item]:
-    from neardex.sources.documents import docx_text, pdf_text
+def _read_document(
+    stream: ByteStream, format: str, file: InputFile, context: ReadContext
+) -> Iterator[ReaderItem]:
+    from neardex.sources.extract import docx_text, pdf_text
 
     with stream.seekable() as content:
         text, note = pdf_text(content) if format == "pdf" else (docx_text(content), None)
@@ -113,14 +122,16 @@ def _read_document(stream: Stream, format: str, file: File, context: Context) ->
         yield Unread(file.name, note)
 
 
-def _whole_file(text: str, format: str, file: File, context: Context) -> Batch:
+def _whole_file(text: str, format: str, file: InputFile, context: ReadContext) -> RecordChunk:
     if file.path == STDIN or file.size is None:  # A pipe has no path that could be its id.
-        ids = ids_of(None, file.name, [1], [text])
+        ids = build_ids(None, file.name, [1], [text])
         original = text.encode(errors="replace")
-        return Batch(Origin(file.name, "", PIPED_TEXT), [1], ids, [text], [None], [original])
+        return RecordChunk(
+            RecordOrigin(file.name, "", PIPED_TEXT), [1], ids, [text], [None], [original]
+        )
     ids = [file_id(file.path, context.base)]
-    origin = Origin(file.name, "", WHOLE_FILES)
-    return Batch(origin, [1], ids, [text], [{WHOLE_FILE: format}], [file.path])
+    origin = RecordOrigin(file.name, "", WHOLE_FILES)
+    return RecordChunk(origin, [1], ids, [text], [{WHOLE_FILE: format}], [file.path])
 
 
 def _binary_format(head: bytes) -> str | None:
@@ -133,9 +144,9 @@ def _binary_format(head: bytes) -> str | None:
     return None
 
 
-def _text_format(head: bytes, file: File, options: Options) -> str:
+def _text_format(head: bytes, file: InputFile, options: ReadOptions) -> str:
     if b"\0" in head:
-        raise FileFault(
+        raise FileReadError(
             f"is binary, of no known type. If it is one of {', '.join(FORMATS)},"
             " say so with --input-format."
         )
@@ -149,7 +160,7 @@ def _text_format(head: bytes, file: File, options: Options) -> str:
     if (names_columns and not file.in_folder) or starts_with_header(head, options):
         return "csv"
     if not file.in_folder and looks_like_table(head):
-        raise FileFault(
+        raise FileReadError(
             "looks like a table, with no usual name for a text column. Name the column with"
             " --text-field or, to take it all as one text, pass --input-format text."
         )

@@ -6,24 +6,24 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from neardex.sources.batch import Batch, FileFault, Item, Origin
 from neardex.sources.json_lines import MAX_JSON_BYTES
-from neardex.sources.json_objects import LENIENT, JsonObjects, syntax_fault
-from neardex.sources.options import Options
+from neardex.sources.json_objects import LENIENT, JsonObjects, describe_syntax_error
+from neardex.sources.options import ReadOptions
 from neardex.sources.stream import CHUNK_BYTES, PAUSE
-from neardex.sources.text import TextStream, too_long, undecodable
+from neardex.sources.text import TextStream, describe_decode_error, too_long_error
+from neardex.sources.types import FileReadError, ReaderItem, RecordChunk, RecordOrigin
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 # A value that is cut off, other than in a string, fails within this many characters of the cut.
 _LONGEST_TOKEN = 16
 
 
-def read_json_values(text: TextStream, file: str, options: Options) -> Iterator[Item]:
+def read_json_values(text: TextStream, file: str, options: ReadOptions) -> Iterator[ReaderItem]:
     is_array = text.head.lstrip().startswith(b"[")
-    origin = Origin(file, "record", text.layout("a JSON array" if is_array else "JSON Lines"))
-    yield Batch(origin)
+    origin = RecordOrigin(file, "record", text.layout("a JSON array" if is_array else "JSON Lines"))
+    yield RecordChunk(origin)
     objects = JsonObjects(origin, options)
-    parser = _Parser(is_array)
+    parser = _JsonParser(is_array)
     count = 0
     for chunk in _then_none(text):
         values, originals, fault = parser.feed(chunk)
@@ -41,7 +41,7 @@ def _then_none(text: TextStream) -> Iterator[bytes | None]:
     yield None
 
 
-class _Parser:
+class _JsonParser:
     """Takes chunks, with `None` after the last, and gives the values that they complete."""
 
     def __init__(self, is_array: bool) -> None:
@@ -53,7 +53,7 @@ class _Parser:
         self._waiting: list[bytes] = []
         self._waiting_bytes = 0
 
-    def feed(self, chunk: bytes | None) -> tuple[list[Any], list[bytes], FileFault | None]:
+    def feed(self, chunk: bytes | None) -> tuple[list[Any], list[bytes], FileReadError | None]:
         values: list[Any] = []
         originals: list[bytes] = []
         if chunk:
@@ -66,7 +66,7 @@ class _Parser:
         try:
             self._take_waiting(final=chunk is None)
             self._parse(values, originals, final=chunk is None)
-        except FileFault as fault:
+        except FileReadError as fault:
             return values, originals, fault
         return values, originals, None
 
@@ -78,7 +78,7 @@ class _Parser:
             self._decoder.decode(b"", final)
         except UnicodeDecodeError as error:
             line = self._line_at(len(self._rest)) + error.object.count(b"\n", 0, error.start)
-            raise FileFault(undecodable(error), line) from None
+            raise FileReadError(describe_decode_error(error), line) from None
 
     def _parse(self, values: list[Any], originals: list[bytes], *, final: bool) -> None:
         text, done = self._rest, 0
@@ -100,7 +100,7 @@ class _Parser:
                     at + 1,
                 )  # Another array may follow, as pages of an API do.
             else:
-                raise FileFault(
+                raise FileReadError(
                     f'not valid JSON (found "{text[at]}" where a comma or the end should be).',
                     self._line_at(at),
                 )
@@ -108,9 +108,9 @@ class _Parser:
         self._column = done - line_start if line_start else self._column + done
         self._line, self._rest = self._line_at(done), text[done:]
         if len(self._rest) > MAX_JSON_BYTES:
-            raise too_long("the record", MAX_JSON_BYTES, self._line)
+            raise too_long_error("the record", MAX_JSON_BYTES, self._line)
         if final and self._is_array and self._expects != "[":
-            raise FileFault(
+            raise FileReadError(
                 'the JSON array has no closing "]". The file may be cut short.', self._line
             )
 
@@ -122,9 +122,11 @@ class _Parser:
             near_end = error.pos > len(self._rest) - _LONGEST_TOKEN
             if not final and (near_end or error.msg.startswith("Unterminated string")):
                 return None, 0
-            raise FileFault(syntax_fault(error, self._column), self._line_at(error.pos)) from None
+            raise FileReadError(
+                describe_syntax_error(error, self._column), self._line_at(error.pos)
+            ) from None
         except (ValueError, RecursionError) as error:
-            raise FileFault(syntax_fault(error), self._line_at(at)) from None
+            raise FileReadError(describe_syntax_error(error), self._line_at(at)) from None
 
     def _line_at(self, at: int) -> int:
         return self._line + self._rest.count("\n", 0, at)

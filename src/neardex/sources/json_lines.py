@@ -7,11 +7,11 @@ import msgspec
 
 from neardex.errors import SourceError
 from neardex.limits import MAX_TEXT_BYTES
-from neardex.sources.batch import Item, Origin
-from neardex.sources.json_objects import LENIENT, JsonObjects, syntax_fault
+from neardex.sources.json_objects import LENIENT, JsonObjects, describe_syntax_error
 from neardex.sources.lines import numbered_lines
-from neardex.sources.options import Options
-from neardex.sources.text import MAX_RECORD_BYTES, TextStream, undecodable
+from neardex.sources.options import ReadOptions
+from neardex.sources.text import MAX_RECORD_BYTES, TextStream, describe_decode_error
+from neardex.sources.types import ReaderItem, RecordOrigin
 
 # Written as \uXXXX escapes, a text takes up to three times its bytes.
 MAX_JSON_BYTES = MAX_RECORD_BYTES + 2 * MAX_TEXT_BYTES
@@ -19,8 +19,8 @@ MAX_JSON_BYTES = MAX_RECORD_BYTES + 2 * MAX_TEXT_BYTES
 _decode_strictly = msgspec.json.Decoder().decode
 
 
-def read_json_lines(text: TextStream, file: str, options: Options) -> Iterator[Item]:
-    objects = JsonObjects(Origin(file, "line", text.layout("JSON Lines")), options)
+def read_json_lines(text: TextStream, file: str, options: ReadOptions) -> Iterator[ReaderItem]:
+    objects = JsonObjects(RecordOrigin(file, "line", text.layout("JSON Lines")), options)
     for first, block in text.blocks(MAX_JSON_BYTES):
         if not block:
             yield None
@@ -39,6 +39,8 @@ def _decode(line: bytes) -> Any:
         # Files joined with `cat` bring their byte order marks along.
         return LENIENT.decode(line.decode().lstrip("\ufeff").rstrip("\r\n"))
     except UnicodeDecodeError as error:
-        return SourceError(undecodable(error))
+        return SourceError(describe_decode_error(error))
     except (ValueError, RecursionError) as error:
-        return SourceError(f"{syntax_fault(error)} Each line must hold one whole JSON object.")
+        return SourceError(
+            f"{describe_syntax_error(error)} Each line must hold one whole JSON object."
+        )

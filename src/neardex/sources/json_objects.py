@@ -9,17 +9,17 @@ from operator import itemgetter
 from typing import Any
 
 from neardex.errors import SourceError
-from neardex.sources.batch import Batch, Item, NoSuchFieldError, Origin, Unread
-from neardex.sources.fields import ABSENT, Selection, find, follow, select, text_rank
-from neardex.sources.options import Options
+from neardex.sources.fields import ABSENT, FieldSelection, find, follow, select, text_rank
+from neardex.sources.options import ReadOptions
 from neardex.sources.records import (
+    build_chunks,
+    build_ids,
+    build_texts,
     chosen_metadata,
-    ids_of,
+    field_values,
     lift_metadata,
-    salvage,
-    texts_of,
-    values_of,
 )
+from neardex.sources.types import NoSuchFieldError, ReaderItem, RecordChunk, RecordOrigin, Unread
 
 # Python's own parser takes what strict ones refuse and real files hold: NaN, lone surrogates,
 # and raw tabs inside strings. NaN and Infinity become null, which metadata can store.
@@ -30,7 +30,7 @@ _AS_TYPED = json.JSONDecoder(strict=False, parse_constant=lambda _: None, parse_
 class JsonObjects:
     """Makes the documents of one file. The first good record settles which field is the text."""
 
-    def __init__(self, origin: Origin, options: Options) -> None:
+    def __init__(self, origin: RecordOrigin, options: ReadOptions) -> None:
         self._origin = origin
         self._options = options
         self._unseen = set(options.metadata_fields or ())
@@ -40,7 +40,7 @@ class JsonObjects:
 
     def items(
         self, numbers: Sequence[int], values: list[Any], originals: list[bytes]
-    ) -> Iterator[Item]:
+    ) -> Iterator[ReaderItem]:
         """A value that is a `SourceError` stands for a record that could not be parsed."""
         if set(map(type, values)) != {dict}:
             values = [{"text": value} if isinstance(value, str) else value for value in values]
@@ -57,10 +57,10 @@ class JsonObjects:
             start = part.stop
             if isinstance(selection, SourceError):
                 for number, value in zip(numbers[part], values[part], strict=True):
-                    yield self._origin.fault(number, _with_hint(selection, value))
+                    yield self._origin.error_at(number, _with_hint(selection, value))
             else:
                 build = partial(self._build, selection)
-                yield from salvage(
+                yield from build_chunks(
                     self._origin, build, numbers[part], values[part], originals[part]
                 )
 
@@ -72,7 +72,7 @@ class JsonObjects:
         for name in sorted(self._unseen):
             yield Unread(self._origin.file, f'no record has the --metadata-field "{name}".')
 
-    def _select(self, keys: tuple[str, ...]) -> Selection | SourceError:
+    def _select(self, keys: tuple[str, ...]) -> FieldSelection | SourceError:
         try:
             selection = select(keys, self._options, "field")
         except SourceError as error:
@@ -82,16 +82,16 @@ class JsonObjects:
         return selection
 
     def _build(
-        self, selection: Selection, numbers: Sequence[int], records: Any, originals: Any
-    ) -> Batch:
+        self, selection: FieldSelection, numbers: Sequence[int], records: Any, originals: Any
+    ) -> RecordChunk:
         column = partial(_column, records)
-        texts = texts_of(selection, column, typed=True)
-        given = selection.id and values_of(selection.id, column, "--id-field")
+        texts = build_texts(selection, column, typed=True)
+        given = selection.id and field_values(selection.id, column, "--id-field")
         if selection.id and given and float in set(map(type, given)):
             # As a float, the id 1.50 would come back as 1.5.
             as_typed = [_AS_TYPED.decode(text.decode().lstrip("\ufeff")) for text in originals]
-            given = values_of(selection.id, partial(_column, as_typed), "--id-field")
-        ids = ids_of(given, self._origin.file, numbers, texts)
+            given = field_values(selection.id, partial(_column, as_typed), "--id-field")
+        ids = build_ids(given, self._origin.file, numbers, texts)
         if selection.metadata is not None:
             self._unseen = {name for name in self._unseen if not _any_has(records, name)}
             metadata = chosen_metadata(selection.metadata, column, len(records))
@@ -103,10 +103,10 @@ class JsonObjects:
             metadata = [record or None for record in records]
             if any("metadata" in record for record in filter(None, metadata)):
                 lift_metadata(metadata, "metadata")
-        return Batch(self._origin, numbers, ids, texts, metadata, originals)
+        return RecordChunk(self._origin, numbers, ids, texts, metadata, originals)
 
 
-def syntax_fault(error: Exception, columns_before: int = 0) -> str:
+def describe_syntax_error(error: Exception, columns_before: int = 0) -> str:
     if isinstance(error, json.JSONDecodeError):
         column = error.colno + (columns_before if error.lineno == 1 else 0)
         return f"not valid JSON ({error.msg.removesuffix(' at').lower()} at column {column})."
@@ -140,7 +140,7 @@ def _with_hint(error: SourceError, value: Any) -> SourceError:
     return error if key is None else NoSuchFieldError(f"{error} {_piping_advice(key)}")
 
 
-def _wrapped_records(value: Any, options: Options) -> str | None:
+def _wrapped_records(value: Any, options: ReadOptions) -> str | None:
     """The key of the records in a wrapper that passes for one, having a `description`, say."""
     for key in _lists_of_objects(value):
         outer, inner = (text_rank(list(each), options) for each in (value, value[key][0]))

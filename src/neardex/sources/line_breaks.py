@@ -6,18 +6,18 @@ from typing import NamedTuple
 _LONGEST_CELL = 200  # Lines. A longer run of single cells is a column that was left empty.
 
 
-class Rows(NamedTuple):
+class CsvRows(NamedTuple):
     numbers: list[int]
     cells: list[list[str]]
     originals: list[bytes]
 
 
-class BadRow(NamedTuple):
+class BadCsvRow(NamedTuple):
     number: int
     reason: str
 
 
-class BreakFinder:
+class BrokenRowFinder:
     """Refuses a row that stops at its text, if the lines below have just the cells that it lacks.
 
     Such a row is held back until they have been seen, which may be in the next block.
@@ -25,15 +25,15 @@ class BreakFinder:
 
     def __init__(self, width: int, stops: set[int]) -> None:
         self._width, self._stops = width, stops
-        self._held = Rows([], [], [])
+        self._held = CsvRows([], [], [])
 
-    def sift(self, rows: Rows) -> Iterator[Rows | BadRow]:
+    def sift(self, rows: CsvRows) -> Iterator[CsvRows | BadCsvRow]:
         if not self._held.cells and self._stops.isdisjoint(map(len, rows.cells)):
             yield rows
             return
         held = self._held
         numbers, cells = held.numbers + rows.numbers, held.cells + rows.cells
-        rows = Rows(numbers, cells, held.originals + rows.originals)
+        rows = CsvRows(numbers, cells, held.originals + rows.originals)
         start = at = 0
         while at < len(cells):
             if len(cells[at]) in self._stops and cells[at][-1].strip():
@@ -43,22 +43,22 @@ class BreakFinder:
                     break
                 if last and len(cells[at]) + len(cells[last]) - 1 == self._width:
                     yield from _part(rows, start, at)
-                    yield BadRow(numbers[at], _cut_in_two(numbers[last]))
+                    yield BadCsvRow(numbers[at], _cut_in_two(numbers[last]))
                     start = last + 1
                 at = below.stop - 1 if last is None else max(last, start) - 1
             at += 1
         yield from _part(rows, start, at)
-        self._held = next(_part(rows, at, len(cells)), Rows([], [], []))
+        self._held = next(_part(rows, at, len(cells)), CsvRows([], [], []))
 
-    def release(self) -> Iterator[Rows]:
+    def release(self) -> Iterator[CsvRows]:
         """What is held back, when no more is coming for now."""
-        held, self._held = self._held, Rows([], [], [])
+        held, self._held = self._held, CsvRows([], [], [])
         return _part(held, 0, len(held.cells))
 
 
-def _part(rows: Rows, start: int, end: int) -> Iterator[Rows]:
+def _part(rows: CsvRows, start: int, end: int) -> Iterator[CsvRows]:
     if start < end:
-        yield Rows(rows.numbers[start:end], rows.cells[start:end], rows.originals[start:end])
+        yield CsvRows(rows.numbers[start:end], rows.cells[start:end], rows.originals[start:end])
 
 
 def _cut_in_two(last_line: int) -> str:

@@ -3,25 +3,25 @@
 from collections.abc import Iterator, Sequence
 from itertools import compress
 
-from neardex.sources.batch import Batch, Item, Origin
-from neardex.sources.records import ids_of, salvage
+from neardex.sources.records import build_chunks, build_ids
 from neardex.sources.text import TextStream
+from neardex.sources.types import ReaderItem, RecordChunk, RecordOrigin
 
 
-def read_lines(text: TextStream, file: str) -> Iterator[Item]:
-    origin = Origin(file, "line", text.layout("lines of text"))
+def read_lines(text: TextStream, file: str) -> Iterator[ReaderItem]:
+    origin = RecordOrigin(file, "line", text.layout("lines of text"))
 
-    def build(numbers: Sequence[int], lines: list[bytes], originals: list[bytes]) -> Batch:
+    def build(numbers: Sequence[int], lines: list[bytes], originals: list[bytes]) -> RecordChunk:
         texts = [line.decode().rstrip("\r\n") for line in lines]
-        ids = ids_of(None, file, numbers, texts)
-        return Batch(origin, numbers, ids, texts, [None] * len(texts), originals)
+        ids = build_ids(None, file, numbers, texts)
+        return RecordChunk(origin, numbers, ids, texts, [None] * len(texts), originals)
 
     for first, block in text.blocks():
         if not block:
             yield None
             continue
         numbers, lines = numbered_lines(first, block)
-        yield from salvage(origin, build, numbers, lines, lines)
+        yield from build_chunks(origin, build, numbers, lines, lines)
 
 
 def numbered_lines(first: int, lines: list[bytes]) -> tuple[Sequence[int], list[bytes]]:

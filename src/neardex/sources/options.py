@@ -9,7 +9,7 @@ FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "xlsx", "text", "html", "do
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class ReadOptions:
     """See `read` for the meaning of each."""
 
     format: str | None

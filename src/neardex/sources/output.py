@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from neardex.errors import InvalidValueError
-from neardex.sources.compression import split_suffixes, through
+from neardex.sources.compression import open_compressed, split_suffixes
 
 STDOUT = "-"
 
@@ -37,7 +37,7 @@ def new_file(path: str) -> Iterator[Any]:
         target = path if is_device(path) else stack.enter_context(_draft_file(path))
         file = stack.enter_context(open(target, "wb"))
         compression = split_suffixes(path)[1]
-        yield stack.enter_context(through(compression, file, "wb")) if compression else file
+        yield stack.enter_context(open_compressed(compression, file, "wb")) if compression else file
 
 
 @contextmanager

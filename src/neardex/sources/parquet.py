@@ -5,59 +5,68 @@ from typing import Any
 
 import msgspec
 
-from neardex.sources.batch import Batch, FileFault, Item, Layout, NoSuchFieldError, Origin
-from neardex.sources.extras import load, parsing
-from neardex.sources.fields import Field, Selection, select
-from neardex.sources.options import Options
+from neardex.sources.extras import import_extra, translate_errors
+from neardex.sources.fields import Field, FieldSelection, select
+from neardex.sources.options import ReadOptions
 from neardex.sources.records import (
+    build_chunks,
+    build_ids,
+    build_texts,
     chosen_metadata,
-    ids_of,
+    field_values,
     lift_metadata,
-    salvage,
-    texts_of,
-    values_of,
 )
-from neardex.sources.stream import Stream
+from neardex.sources.stream import ByteStream
+from neardex.sources.types import (
+    FileLayout,
+    FileReadError,
+    NoSuchFieldError,
+    ReaderItem,
+    RecordChunk,
+    RecordOrigin,
+)
 
-_BATCH_BYTES = 2**21
-_MOST_BATCH_ROWS = 1024
+_CHUNK_BYTES = 2**21
+_MAX_CHUNK_ROWS = 1024
 
 
-def arrow(module: str = "") -> Any:
-    return load(f"pyarrow{module}", "Parquet", "parquet")
+def import_pyarrow(module: str = "") -> Any:
+    return import_extra(f"pyarrow{module}", "Parquet", "parquet")
 
 
 def read_parquet(
-    stream: Stream, file: str, options: Options, *, every_column: bool
-) -> Iterator[Item]:
+    stream: ByteStream, file: str, options: ReadOptions, *, every_column: bool
+) -> Iterator[ReaderItem]:
     """Only the columns in use are read, unless `every_column` asks for whole originals."""
-    with stream.seekable() as content, parsing("Parquet"):
+    with stream.seekable() as content, translate_errors("Parquet"):
         size = content.seek(0, 2)
         # Without these two settings a whole row group, or the whole file, is held in memory.
-        parquet = arrow(".parquet").ParquetFile(content, buffer_size=2**20, pre_buffer=False)
+        parquet = import_pyarrow(".parquet").ParquetFile(
+            content, buffer_size=2**20, pre_buffer=False
+        )
         schema = parquet.schema_arrow
         selection = _select(schema, options)
-        origin = Origin(file, "row", Layout("Parquet", schema=schema))
-        yield Batch(origin)
+        origin = RecordOrigin(file, "row", FileLayout("Parquet", schema=schema))
+        yield RecordChunk(origin)
         build = _builder(origin, selection, lift=options.metadata_fields is None)
         fields = [*selection.texts, *(selection.metadata or ()), *filter(None, [selection.id])]
         done = 0
         for rows in parquet.iter_batches(
-            _batch_rows(parquet.metadata),
+            _rows_per_chunk(parquet.metadata),
             columns=None if every_column else list(dict.fromkeys(field.key for field in fields)),
             use_threads=False,
         ):
             numbers = range(done + 1, done + 1 + len(rows))
             done += len(rows)
             stream.consumed = size * done // parquet.metadata.num_rows
-            yield from salvage(origin, build, numbers, rows, rows)
+            yield from build_chunks(origin, build, numbers, rows, rows)
 
 
-def _select(schema: Any, options: Options) -> Selection:
+def _select(schema: Any, options: ReadOptions) -> FieldSelection:
     try:
         selection = select(schema.names, options)
     except NoSuchFieldError as error:
-        raise FileFault(error) from None
+        raise FileReadError(error) from None
     if selection.metadata is not None:
         return selection
     # Raw bytes have no place in JSON, and pandas stores its row labels as a column.
@@ -71,37 +80,37 @@ def _select(schema: Any, options: Options) -> Selection:
     return selection._replace(metadata=tuple(rest))
 
 
-def _batch_rows(metadata: Any) -> int:
+def _rows_per_chunk(metadata: Any) -> int:
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     row_bytes = max((group.total_byte_size // (group.num_rows or 1) for group in groups), default=0)
-    return int(max(1, min(_MOST_BATCH_ROWS, _BATCH_BYTES // (row_bytes + 1))))
+    return int(max(1, min(_MAX_CHUNK_ROWS, _CHUNK_BYTES // (row_bytes + 1))))
 
 
 def _builder(
-    origin: Origin, selection: Selection, *, lift: bool
-) -> Callable[[Sequence[int], Any, Any], Batch]:
+    origin: RecordOrigin, selection: FieldSelection, *, lift: bool
+) -> Callable[[Sequence[int], Any, Any], RecordChunk]:
     labels = selection.metadata or ()
 
-    def build(numbers: Sequence[int], rows: Any, originals: Any) -> Batch:
+    def build(numbers: Sequence[int], rows: Any, originals: Any) -> RecordChunk:
         def column(key: str) -> list[Any]:
             return _values(rows.column(key))
 
         def as_json(key: str) -> list[Any]:
             return _json_values(rows.column(key))
 
-        texts = texts_of(selection, column)
-        given = selection.id and values_of(selection.id, column, "--id-field")
-        ids = ids_of(given, origin.file, numbers, texts)
+        texts = build_texts(selection, column)
+        given = selection.id and field_values(selection.id, column, "--id-field")
+        ids = build_ids(given, origin.file, numbers, texts)
         metadata = chosen_metadata(labels, as_json, len(numbers))
         if lift and Field("metadata") in labels:
             lift_metadata(metadata, "metadata")
-        return Batch(origin, numbers, ids, texts, metadata, originals)
+        return RecordChunk(origin, numbers, ids, texts, metadata, originals)
 
     return build
 
 
 def _values(array: Any) -> list[Any]:
-    if arrow().types.is_timestamp(array.type):
+    if import_pyarrow().types.is_timestamp(array.type):
         array = array.cast("string")  # Python's datetime cannot hold nanoseconds.
     values: list[Any] = array.to_pylist()
     return values

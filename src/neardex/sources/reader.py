@@ -7,20 +7,20 @@ from neardex.errors import (
     InvalidTypeError,
     NeardexError,
 )
-from neardex.sources.batch import (
+from neardex.sources.files import (
+    StrPath,
+)
+from neardex.sources.options import ReadOptions, codec_name
+from neardex.sources.reading import Reading
+from neardex.sources.types import (
     Unread,
 )
-from neardex.sources.files import (
-    Path,
-)
-from neardex.sources.options import Options, codec_name
-from neardex.sources.reading import Reading
 
 _Names = str | int | Iterable[str | int]
 
 
 def read(
-    *sources: Path,
+    *sources: StrPath,
     format: str | None = None,
     id_field: str | int | None = None,
     text_fields: _Names | None = None,
@@ -32,8 +32,8 @@ def read(
     lines: bool = False,
     encoding: str | None = None,
     glob: str | Iterable[str] | None = None,
-    base: Path | None = None,
-    exclude: Iterable[Path] = (),
+    base: StrPath | None = None,
+    exclude: Iterable[StrPath] = (),
     on_bad: Callable[[NeardexError], object] | None = None,
     on_unread: Callable[[Unread], object] | None = None,
 ) -> Reading:
@@ -64,7 +64,7 @@ def read(
             raise InvalidTypeError(
                 f"A source is a path, not {type(source).__name__}. For several, use read(*paths)."
             )
-    options = Options(
+    options = ReadOptions(
         format=format,
         id_field=None if id_field is None else str(id_field),
         text_fields=_names(text_fields),

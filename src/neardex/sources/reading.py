@@ -14,31 +14,31 @@ from neardex.errors import (
     MissingExtraError,
     NeardexError,
 )
-from neardex.sources.batch import (
-    Batch,
-    Document,
-    FileFault,
-    Item,
-    NoSuchFieldError,
-    Origin,
-    Place,
-    Unread,
-)
 from neardex.sources.files import (
     HIDDEN,
     STDIN,
-    File,
-    Path,
+    InputFile,
+    StrPath,
+    describe_os_error,
     identity_of,
     is_live_database,
     list_files,
-    os_reason,
 )
-from neardex.sources.formats import DATABASE, Context, read_file, refusal_by_name
-from neardex.sources.kept import KeptWriter
-from neardex.sources.options import Options
-from neardex.sources.stream import Stream
-from neardex.sources.sync import Stored, gone_files
+from neardex.sources.formats import DATABASE, ReadContext, read_file, reason_to_skip
+from neardex.sources.options import ReadOptions
+from neardex.sources.stream import ByteStream
+from neardex.sources.sync import IndexLike, find_deleted_files
+from neardex.sources.types import (
+    DocumentTuple,
+    FileReadError,
+    NoSuchFieldError,
+    Place,
+    ReaderItem,
+    RecordChunk,
+    RecordOrigin,
+    Unread,
+)
+from neardex.sources.writer import RecordWriter
 
 _PLACES_KEPT = 300_000
 
@@ -57,10 +57,10 @@ class Reading:
     def __init__(
         self,
         sources: list[str],
-        options: Options,
+        options: ReadOptions,
         globs: Sequence[str],
-        base: Path | None,
-        exclude: Iterable[Path],
+        base: StrPath | None,
+        exclude: Iterable[StrPath],
         on_bad: Callable[[NeardexError], object] | None,
         on_unread: Callable[[Unread], object] | None,
     ) -> None:
@@ -68,21 +68,21 @@ class Reading:
         self._base = None if base is None else os.path.realpath(base)
         self._on_bad, self._on_unread = on_bad, on_unread
         self._listing = [self._by_name(file) for file in list_files(sources, globs, exclude)]
-        self._files = [file for file in self._listing if isinstance(file, File)]
+        self._files = [file for file in self._listing if isinstance(file, InputFile)]
         sizes = [file.size for file in self._files]
         self.bytes_total = None if None in sizes else sum(filter(None, sizes))
         self.count = self.empty = self.bad = 0
         self.unread: list[Unread] = []
         self._bytes_before = 0
-        self._stream: Stream | None = None
-        self._places: list[tuple[int, Origin, Sequence[int]]] = []
-        self._writer: KeptWriter | None = None
+        self._stream: ByteStream | None = None
+        self._places: list[tuple[int, RecordOrigin, Sequence[int]]] = []
+        self._writer: RecordWriter | None = None
         self._started = False
 
-    def __iter__(self) -> Iterator[Document]:
+    def __iter__(self) -> Iterator[DocumentTuple]:
         return _documents(filter(None, self._start()))
 
-    def bursts(self) -> Iterator[Iterator[Document]]:
+    def bursts(self) -> Iterator[Iterator[DocumentTuple]]:
         """The documents in runs, each ending when a pipe has no more for the moment.
 
         Files make a single burst. Use each burst up before asking for the next.
@@ -103,7 +103,7 @@ class Reading:
         """`unread`, less the hidden files, which nobody counts among a folder's documents."""
         return [unread for unread in self.unread if unread.reason != HIDDEN]
 
-    def reads(self, path: Path) -> bool:
+    def reads(self, path: StrPath) -> bool:
         """Whether `path` is one of the files to be read, under any name."""
         identity = identity_of(path)
         return identity is not None and any(file.identity == identity for file in self._files)
@@ -116,26 +116,26 @@ class Reading:
         start, origin, numbers = self._places[at]
         return origin.place(numbers[position - start])
 
-    def writer(self, output: Path, *, overwrite: bool = False) -> KeptWriter:
+    def writer(self, output: StrPath, *, overwrite: bool = False) -> RecordWriter:
         """A writer of chosen records in their original form. Get it before iterating."""
         if self._started:
             raise InvalidValueError("Ask for the writer before reading any document.")
-        self._writer = KeptWriter(
+        self._writer = RecordWriter(
             os.fspath(output), self._sources, self._files, self._options, overwrite=overwrite
         )
         return self._writer
 
-    def gone(self, index: Stored) -> list[str]:
+    def gone(self, index: IndexLike) -> list[str]:
         """The ids in `index` of whole files that were in this reading's folders and are no more."""
-        return gone_files(index, self._sources, self._globs, self._base)
+        return find_deleted_files(index, self._sources, self._globs, self._base)
 
-    def _by_name(self, file: File | Unread) -> File | Unread:
-        if isinstance(file, File) and file.in_folder:
-            reason = refusal_by_name(file, self._options, asked_for=bool(self._globs))
+    def _by_name(self, file: InputFile | Unread) -> InputFile | Unread:
+        if isinstance(file, InputFile) and file.in_folder:
+            reason = reason_to_skip(file, self._options, asked_for=bool(self._globs))
             return Unread(file.name, reason) if reason else file
         return file
 
-    def _start(self) -> Iterator[Batch | None]:
+    def _start(self) -> Iterator[RecordChunk | None]:
         if self._started:
             raise InvalidValueError(
                 "These sources have been read. Call read() again to start over."
@@ -143,7 +143,7 @@ class Reading:
         self._started = True
         return self._batches()
 
-    def _batches(self) -> Iterator[Batch | None]:
+    def _batches(self) -> Iterator[RecordChunk | None]:
         for file in self._listing:
             if isinstance(file, Unread):
                 self._pass_over(file)
@@ -159,51 +159,53 @@ class Reading:
                     elif item is None or self._admit(item):
                         yield item
 
-    def _items(self, file: File) -> Generator[Item | NeardexError, None, None]:
+    def _items(self, file: InputFile) -> Generator[ReaderItem | NeardexError, None, None]:
         """A file's items. One in a folder that fails before its first document is just unread."""
         count_before = self.count
         try:
             with ExitStack() as stack:
                 self._stream = self._open(file, stack)
-                context = Context(self._options, self._base, self._writer is not None)
+                context = ReadContext(self._options, self._base, self._writer is not None)
                 for item in read_file(self._stream, file, context):
                     is_first = file.in_folder and self.count == count_before
                     if is_first and isinstance(item, NoSuchFieldError):
                         yield Unread(file.name, str(item).removeprefix(f"{file.name}, "))
                         return
                     yield item
-        except (FileFault, OSError, MissingExtraError, MemoryError) as error:
+        except (FileReadError, OSError, MissingExtraError, MemoryError) as error:
             fault = _as_fault(error)
             if self.count == count_before and file.in_folder:
                 yield Unread(file.name, f"line {fault.line}: {fault}" if fault.line else str(fault))
             elif self.count > count_before and self._on_bad:
-                yield fault.kind(f"{fault.naming(file.name)} The rest of the file was not read.")
+                yield fault.kind(
+                    f"{fault.to_public_error(file.name)} The rest of the file was not read."
+                )
             else:
-                yield fault.naming(file.name)
+                yield fault.to_public_error(file.name)
         finally:
             stream, self._stream = self._stream, None
             self._bytes_before += file.size or (stream.consumed if stream else 0)
 
-    def _open(self, file: File, stack: ExitStack) -> Stream:
+    def _open(self, file: InputFile, stack: ExitStack) -> ByteStream:
         if file.path == STDIN:
-            return Stream(sys.stdin.buffer)  # type: ignore[arg-type]
-        if reason := refusal_by_name(file, self._options, asked_for=True):
-            raise FileFault(reason)
+            return ByteStream(sys.stdin.buffer)  # type: ignore[arg-type]
+        if reason := reason_to_skip(file, self._options, asked_for=True):
+            raise FileReadError(reason)
         if is_live_database(file):
-            raise FileFault(DATABASE)
-        return Stream(stack.enter_context(open(file.path, "rb")))
+            raise FileReadError(DATABASE)
+        return ByteStream(stack.enter_context(open(file.path, "rb")))
 
-    def _admit(self, batch: Batch) -> bool:
+    def _admit(self, chunk: RecordChunk) -> bool:
         if self._writer:
-            self._writer.expect(batch)
-        if not batch.ids:
+            self._writer.expect(chunk)
+        if not chunk.ids:
             return False
         if self._places and self.count - self._places[0][0] > 2 * _PLACES_KEPT:
             stale = bisect_right(self._places, self.count - _PLACES_KEPT, key=itemgetter(0)) - 1
             self._places = self._places[stale:]
-        self._places.append((self.count, batch.origin, batch.numbers))
-        self.count += len(batch.ids)
-        self.empty += batch.texts.count("")
+        self._places.append((self.count, chunk.origin, chunk.numbers))
+        self.count += len(chunk.ids)
+        self.empty += chunk.texts.count("")
         return True
 
     def _refuse(self, error: NeardexError) -> None:
@@ -218,15 +220,15 @@ class Reading:
             self._on_unread(unread)
 
 
-def _documents(batches: Iterable[Batch]) -> Iterator[Document]:
+def _documents(batches: Iterable[RecordChunk]) -> Iterator[DocumentTuple]:
     return chain.from_iterable(
-        zip(batch.ids, batch.texts, batch.metadata, strict=True) for batch in batches
+        zip(chunk.ids, chunk.texts, chunk.metadata, strict=True) for chunk in batches
     )
 
 
-def _as_fault(error: FileFault | OSError | MissingExtraError | MemoryError) -> FileFault:
+def _as_fault(error: FileReadError | OSError | MissingExtraError | MemoryError) -> FileReadError:
     if isinstance(error, MemoryError):
-        return FileFault("a record is too large for the memory that is free.", kind=LimitError)
+        return FileReadError("a record is too large for the memory that is free.", kind=LimitError)
     if isinstance(error, MissingExtraError):
-        return FileFault(error, kind=MissingExtraError)
-    return FileFault(os_reason(error)) if isinstance(error, OSError) else error
+        return FileReadError(error, kind=MissingExtraError)
+    return FileReadError(describe_os_error(error)) if isinstance(error, OSError) else error

@@ -7,38 +7,45 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest
 
 from neardex.errors import SourceError
-from neardex.sources.batch import Batch, Item, Metadata, NoSuchFieldError, Origin, Text
-from neardex.sources.fields import ABSENT, EVERY, Field, Selection, follow
-from neardex.sources.text import undecodable
+from neardex.sources.fields import ABSENT, EVERY, Field, FieldSelection, follow
+from neardex.sources.text import describe_decode_error
+from neardex.sources.types import (
+    NoSuchFieldError,
+    ReaderItem,
+    RecordChunk,
+    RecordMetadata,
+    RecordOrigin,
+    RecordText,
+)
 
-Column = Callable[[str], list[Any]]
+ColumnGetter = Callable[[str], list[Any]]
 """Gives the value that each record has under a key."""
 
 
-def salvage(
-    origin: Origin,
-    build: Callable[[Sequence[int], Any, Any], Batch],
+def build_chunks(
+    origin: RecordOrigin,
+    build: Callable[[Sequence[int], Any, Any], RecordChunk],
     numbers: Sequence[int],
     records: Any,
     originals: Any,
-) -> Iterator[Item]:
-    """Build one batch; if that fails, close in on the bad records by halves, keeping the order."""
+) -> Iterator[ReaderItem]:
+    """Build one chunk; if that fails, close in on the bad records by halves, keeping the order."""
     try:
-        batch = build(numbers, records, originals)
+        chunk = build(numbers, records, originals)
     except (SourceError, UnicodeDecodeError) as error:
-        reason = undecodable(error) if isinstance(error, UnicodeDecodeError) else error
+        reason = describe_decode_error(error) if isinstance(error, UnicodeDecodeError) else error
     else:
-        yield batch
+        yield chunk
         return
     if len(numbers) == 1:
-        yield origin.fault(numbers[0], reason)
+        yield origin.error_at(numbers[0], reason)
         return
     middle = len(numbers) // 2
     for half in slice(middle), slice(middle, None):
-        yield from salvage(origin, build, numbers[half], records[half], originals[half])
+        yield from build_chunks(origin, build, numbers[half], records[half], originals[half])
 
 
-def values_of(field: Field, column: Column, option: str) -> list[Any]:
+def field_values(field: Field, column: ColumnGetter, option: str) -> list[Any]:
     values = column(field.key)
     if field.path:
         values = [follow(value, field.path) for value in values]
@@ -50,7 +57,9 @@ def values_of(field: Field, column: Column, option: str) -> list[Any]:
     return values
 
 
-def texts_of(selection: Selection, column: Column, *, typed: bool = False) -> list[Any]:
+def build_texts(
+    selection: FieldSelection, column: ColumnGetter, *, typed: bool = False
+) -> list[Any]:
     """Each record's text. Several fields are joined; a lone list is taken as tokens.
 
     A cell may hold a number that was typed as text, but in a `typed` format that is a mistake.
@@ -58,7 +67,7 @@ def texts_of(selection: Selection, column: Column, *, typed: bool = False) -> li
     fields = selection.texts
     columns = []
     for field in fields:
-        values = values_of(field, column, "--text-field")
+        values = field_values(field, column, "--text-field")
         if not _all_strings(values):
             lone = len(fields) == 1 and EVERY not in field.path
             if typed and lone and any(isinstance(value, int | float) for value in values):
@@ -70,8 +79,8 @@ def texts_of(selection: Selection, column: Column, *, typed: bool = False) -> li
     return ["\n".join(filter(None, parts)) for parts in zip(*columns, strict=True)]
 
 
-def ids_of(
-    given: list[Any] | None, file: str, numbers: Sequence[int], texts: Sequence[Text]
+def build_ids(
+    given: list[Any] | None, file: str, numbers: Sequence[int], texts: Sequence[RecordText]
 ) -> list[str]:
     """The given ids as text, and for a record with none its file, number and digest."""
     ids = given or [""] * len(numbers)
@@ -79,14 +88,14 @@ def ids_of(
         ids = [str(id) if type(id) is int else _id(id) for id in ids]
     if all(ids):
         return ids
-    name = portable(os.path.basename(file))
+    name = portable_path(os.path.basename(file))
     return [
         id or f"{name}:{number}:{_digest(text)}"
         for id, number, text in zip(ids, numbers, texts, strict=True)
     ]
 
 
-def metadata_of(columns: dict[str, list[Any]], count: int) -> list[Metadata]:
+def build_metadata(columns: dict[str, list[Any]], count: int) -> list[RecordMetadata]:
     """Each record's values by name, less the empty ones."""
     records: list[dict[str, Any]] = [{} for _ in range(count)] if columns else []
     for name, values in columns.items():
@@ -96,17 +105,19 @@ def metadata_of(columns: dict[str, list[Any]], count: int) -> list[Metadata]:
     return [record or None for record in records] or [None] * count
 
 
-def chosen_metadata(fields: Sequence[Field], column: Column, count: int) -> list[Metadata]:
+def chosen_metadata(
+    fields: Sequence[Field], column: ColumnGetter, count: int
+) -> list[RecordMetadata]:
     columns = {
         str(field): [follow(value, field.path) for value in column(field.key)]
         if field.path
         else column(field.key)
         for field in fields
     }
-    return metadata_of(columns, count)
+    return build_metadata(columns, count)
 
 
-def lift_metadata(records: list[Metadata], key: str) -> None:
+def lift_metadata(records: list[RecordMetadata], key: str) -> None:
     """Move the content of each record's own metadata object up, where filters can reach it."""
     for record in records:
         if record and isinstance(record.get(key, ABSENT), dict | None):
@@ -117,7 +128,7 @@ def _not_text(field: Field, found: str) -> SourceError:
     return SourceError(f'"{field}" holds {found}, not text. Name another with --text-field.')
 
 
-def portable(path: str) -> str:
+def portable_path(path: str) -> str:
     """A path as it stands in ids: the same under any locale and operating system."""
     return os.fsencode(path).decode("utf-8", "surrogateescape").replace(os.sep, "/")
 
@@ -126,12 +137,12 @@ def _all_strings(values: list[Any]) -> bool:
     return set(map(type, values)) <= {str}
 
 
-def _digest(text: Text) -> str:
+def _digest(text: RecordText) -> str:
     joined = text if isinstance(text, str) else "\0".join(text)
     return xxh3_64_hexdigest(joined.encode("utf-8", "surrogatepass"))[:12]
 
 
-def _text(value: Any, field: Field, *, tokens: bool) -> Text:
+def _text(value: Any, field: Field, *, tokens: bool) -> RecordText:
     if not isinstance(value, list):
         return _scalar_text(value, field)
     items = value if _all_strings(value) else [_scalar_text(item, field) for item in value]

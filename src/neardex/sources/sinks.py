@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from itertools import compress
 from typing import Any
 
-from neardex.sources.batch import Layout
-from neardex.sources.parquet import arrow
+from neardex.sources.parquet import import_pyarrow
+from neardex.sources.types import FileLayout
 
 Sink = Callable[[Any, list[bool]], object]
 """Takes the originals of a batch, and for each whether to write it."""
@@ -17,7 +17,7 @@ Sink = Callable[[Any, list[bool]], object]
 _ROW_GROUP_BYTES = 2**25
 
 
-def file_sink(layout: Layout, file: Any) -> AbstractContextManager[Sink]:
+def file_sink(layout: FileLayout, file: Any) -> AbstractContextManager[Sink]:
     sinks = {"Parquet": _parquet, "xlsx": _xlsx, "a JSON array": _json_array, "whole files": _paths}
     return sinks.get(layout.format, _lines)(layout, file)
 
@@ -35,13 +35,13 @@ def copying_sink(root: str, folder: str) -> Sink:
 
 
 @contextmanager
-def _paths(layout: Layout, file: Any) -> Iterator[Sink]:
+def _paths(layout: FileLayout, file: Any) -> Iterator[Sink]:
     yield lambda paths, kept: file.writelines(
         os.fsencode(path) + b"\n" for path in compress(paths, kept)
     )
 
 
-def _encoded(layout: Layout, file: Any) -> Callable[[bytes], object]:
+def _encoded(layout: FileLayout, file: Any) -> Callable[[bytes], object]:
     """Begins the file, and gives the function that writes UTF-8 to it in the layout's encoding."""
     file.write(layout.bom)
     if layout.encoding == "utf-8":
@@ -51,7 +51,7 @@ def _encoded(layout: Layout, file: Any) -> Callable[[bytes], object]:
 
 
 @contextmanager
-def _lines(layout: Layout, file: Any) -> Iterator[Sink]:
+def _lines(layout: FileLayout, file: Any) -> Iterator[Sink]:
     emit = _encoded(layout, file)
     line_end = b"\r\n" if layout.header.endswith(b"\r\n") else b"\n"
     unended = False
@@ -68,7 +68,7 @@ def _lines(layout: Layout, file: Any) -> Iterator[Sink]:
 
 
 @contextmanager
-def _json_array(layout: Layout, file: Any) -> Iterator[Sink]:
+def _json_array(layout: FileLayout, file: Any) -> Iterator[Sink]:
     emit = _encoded(layout, file)
     emit(b"[")
     separator, end = b"", b"]\n"
@@ -86,38 +86,40 @@ def _json_array(layout: Layout, file: Any) -> Iterator[Sink]:
 
 
 @contextmanager
-def _parquet(layout: Layout, file: Any) -> Iterator[Sink]:
+def _parquet(layout: FileLayout, file: Any) -> Iterator[Sink]:
     group: list[Any] = []
     size = 0
 
     def end_group() -> None:
         nonlocal size
         if group:
-            writer.write_table(arrow().Table.from_batches(group, layout.schema))
+            writer.write_table(import_pyarrow().Table.from_batches(group, layout.schema))
         group.clear()
         size = 0
 
     def write(rows: Any, kept: list[bool]) -> None:
         nonlocal size
         if any(kept):
-            group.append(rows if all(kept) else rows.filter(arrow().array(list(map(bool, kept)))))
+            group.append(
+                rows if all(kept) else rows.filter(import_pyarrow().array(list(map(bool, kept))))
+            )
             size += group[-1].nbytes
         if size > _ROW_GROUP_BYTES:
             end_group()
 
-    with closing(arrow(".parquet").ParquetWriter(file, layout.schema)) as writer:
+    with closing(import_pyarrow(".parquet").ParquetWriter(file, layout.schema)) as writer:
         yield write
         end_group()
 
 
 @contextmanager
-def _xlsx(layout: Layout, file: Any) -> Iterator[Sink]:
-    from neardex.sources.xlsx import Cells, openpyxl
+def _xlsx(layout: FileLayout, file: Any) -> Iterator[Sink]:
+    from neardex.sources.xlsx import SheetRow, import_openpyxl
 
     title, header = layout.header
-    book = openpyxl().Workbook(write_only=True)
+    book = import_openpyxl().Workbook(write_only=True)
     sheet = book.create_sheet(title)
-    new_cell = openpyxl(".cell").WriteOnlyCell
+    new_cell = import_openpyxl(".cell").WriteOnlyCell
 
     def cell_of(value: Any, number_format: str | None) -> Any:
         cell = new_cell(sheet, value)
@@ -126,7 +128,7 @@ def _xlsx(layout: Layout, file: Any) -> Iterator[Sink]:
         cell.number_format = number_format or "General"
         return cell
 
-    def write(rows: list[Cells], kept: list[bool]) -> None:
+    def write(rows: list[SheetRow], kept: list[bool]) -> None:
         for row in compress(rows, kept):
             sheet.append([cell_of(*cell) for cell in row])
 

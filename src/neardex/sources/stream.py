@@ -11,9 +11,9 @@ from itertools import chain
 from typing import IO, Any
 
 from neardex.errors import LimitError
-from neardex.sources.batch import FileFault
-from neardex.sources.compression import compression_of, through
-from neardex.sources.extras import parsing
+from neardex.sources.compression import detect_compression, open_compressed
+from neardex.sources.extras import translate_errors
+from neardex.sources.types import FileReadError
 
 CHUNK_BYTES = 2**18  # Small enough to stay in the processor's cache from one pass to the next.
 HEAD_BYTES = 2**16
@@ -22,11 +22,11 @@ PAUSE = b""
 
 # A pipe pauses after one silence of the first length, or shorter ones that add up to the second.
 _SILENCE_SECONDS = 0.02
-_PATIENCE_SECONDS = 0.5
+_TOTAL_WAIT_SECONDS = 0.5
 _MAX_UNPACKED_BYTES = 2**30
 
 
-class Stream:
+class ByteStream:
     """One input, to be read once. `head` holds its first bytes, `consumed` counts packed bytes."""
 
     def __init__(self, file: io.BufferedIOBase) -> None:
@@ -34,9 +34,9 @@ class Stream:
         self._file = file
         self._in_place = file.seekable() and file.tell() == 0
         self.head, self._chunks = peek(self._read())
-        if compression := compression_of(self.head):
+        if compression := detect_compression(self.head):
             self._in_place = False
-            self.head, self._chunks = peek(_unpack(compression, self._chunks))
+            self.head, self._chunks = peek(_decompress(compression, self._chunks))
 
     def __iter__(self) -> Iterator[bytes]:
         return self._chunks
@@ -52,21 +52,21 @@ class Stream:
             for chunk in self:
                 copy.write(chunk)
                 if copy.tell() > max(_MAX_UNPACKED_BYTES, 100 * self.consumed):
-                    raise FileFault("unpacks to over 1 GiB. Unpack it first.", kind=LimitError)
+                    raise FileReadError("unpacks to over 1 GiB. Unpack it first.", kind=LimitError)
             copy.seek(0)
             yield copy
 
     def _read(self) -> Iterator[bytes]:
         may_block = not self._file.seekable()
         if may_block:
-            _widen(self._file)
+            _enlarge_pipe_buffer(self._file)
         waited = 0.0
         while True:
             if may_block:
                 start = time.monotonic()
                 ready = _is_ready(self._file)
                 waited += time.monotonic() - start
-                if not ready or waited > _PATIENCE_SECONDS:
+                if not ready or waited > _TOTAL_WAIT_SECONDS:
                     waited = 0.0
                     yield PAUSE
             chunk = self._file.read1(CHUNK_BYTES)
@@ -93,7 +93,7 @@ def _is_ready(file: io.BufferedIOBase) -> bool:
         return False  # Windows cannot watch a pipe, so there any read may be the one that blocks.
 
 
-def _widen(pipe: io.BufferedIOBase) -> None:
+def _enlarge_pipe_buffer(pipe: io.BufferedIOBase) -> None:
     """Let a fast writer run ahead while the last chunk is being indexed."""
     if sys.platform == "linux":
         import fcntl
@@ -120,10 +120,10 @@ class _ChunkFile(io.RawIOBase):
         return size
 
 
-def _unpack(compression: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
+def _decompress(compression: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
     with (
-        parsing("a compressed file"),
-        through(compression, io.BufferedReader(_ChunkFile(chunks)), "rb") as file,
+        translate_errors("a compressed file"),
+        open_compressed(compression, io.BufferedReader(_ChunkFile(chunks)), "rb") as file,
     ):
         while chunk := file.read1(CHUNK_BYTES):
             yield chunk

@@ -5,10 +5,10 @@ import stat
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
-from neardex.sources.files import STDIN, is_whole_file, matches, path_of
+from neardex.sources.files import STDIN, is_whole_file, matches_globs, path_from_id
 
 
-class Stored(Protocol):
+class IndexLike(Protocol):
     """The part of an index that is looked at."""
 
     def __iter__(self) -> Iterator[str]: ...
@@ -16,17 +16,17 @@ class Stored(Protocol):
     def get(self, id: str, /) -> Any: ...
 
 
-def gone_files(
-    index: Stored, sources: Sequence[str], globs: Sequence[str], base: str | None
+def find_deleted_files(
+    index: IndexLike, sources: Sequence[str], globs: Sequence[str], base: str | None
 ) -> list[str]:
     folders = [path for path in sources if path != STDIN and os.path.isdir(path)]
     prefixes = [os.path.join(os.path.realpath(folder), "") for folder in folders]
 
     def is_missing(id: str) -> bool:
         try:
-            path = path_of(id, base)
+            path = path_from_id(id, base)
             inside = (path.removeprefix(start) for start in prefixes if path.startswith(start))
-            chosen = any(matches(relative, globs) for relative in inside)
+            chosen = any(matches_globs(relative, globs) for relative in inside)
             return chosen and stat.S_ISDIR(os.lstat(path).st_mode)
         except (FileNotFoundError, NotADirectoryError):
             return True

@@ -7,10 +7,16 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 from neardex.errors import SourceError
-from neardex.sources.batch import Batch, Item, NoSuchFieldError, Origin
-from neardex.sources.fields import Field, Selection, is_number, select, text_rank, usual_ids
-from neardex.sources.options import Options
-from neardex.sources.records import chosen_metadata, ids_of, salvage, texts_of, values_of
+from neardex.sources.fields import Field, FieldSelection, is_number, select, text_rank, usual_ids
+from neardex.sources.options import ReadOptions
+from neardex.sources.records import (
+    build_chunks,
+    build_ids,
+    build_texts,
+    chosen_metadata,
+    field_values,
+)
+from neardex.sources.types import NoSuchFieldError, ReaderItem, RecordChunk, RecordOrigin
 
 SAMPLE_ROWS = 40
 """How far down the column names are looked for."""
@@ -32,7 +38,7 @@ def cell_names(row: Sequence[Any]) -> list[str]:
     return ["" if cell is None else str(cell).strip() for cell in row]
 
 
-def find_named_row(rows: list[list[str]], options: Options) -> NamedRow | None:
+def find_named_row(rows: list[list[str]], options: ReadOptions) -> NamedRow | None:
     """The row of column names, if one names the text, below any titles and export details."""
     candidates = []
     widest = 0
@@ -47,7 +53,7 @@ def find_named_row(rows: list[list[str]], options: Options) -> NamedRow | None:
     return min(candidates, default=None)
 
 
-def find_header(rows: list[list[str]], options: Options) -> int:
+def find_header(rows: list[list[str]], options: ReadOptions) -> int:
     """The row of column names: the one that names the text, or else the first that is no title."""
     if named := find_named_row(rows, options):
         return named.at
@@ -55,10 +61,10 @@ def find_header(rows: list[list[str]], options: Options) -> int:
     return next(at for at, width in enumerate(widths) if 2 * width > max(widths))
 
 
-class Table:
+class TableReader:
     """Makes documents of the rows under a header. With no header, `first_row` gives the width."""
 
-    def __init__(self, first_row: list[str], options: Options) -> None:
+    def __init__(self, first_row: list[str], options: ReadOptions) -> None:
         has_header = options.header is not False
         self.names = _unique(first_row if has_header else [""] * len(first_row))
         # Files joined with `cat` repeat their header, which is no record.
@@ -75,15 +81,17 @@ class Table:
 
     def items(
         self,
-        origin: Origin,
+        origin: RecordOrigin,
         numbers: Sequence[int],
         rows: list[list[Any]],
         originals: list[Any],
         check: Callable[[list[Any]], None] | None = None,
-    ) -> Iterator[Item]:
+    ) -> Iterator[ReaderItem]:
         """`check` may refuse some originals by raising."""
 
-        def build(numbers: Sequence[int], rows: list[list[Any]], originals: list[Any]) -> Batch:
+        def build(
+            numbers: Sequence[int], rows: list[list[Any]], originals: list[Any]
+        ) -> RecordChunk:
             if check:
                 check(originals)
             if set(map(len, rows)) != {len(self.names)}:
@@ -97,17 +105,19 @@ class Table:
                 return [cell.strip() if type(cell) is str else cell for cell in column(key)]
 
             id, _, labels = self._selection
-            texts = texts_of(self._selection, column)
-            ids = ids_of(id and values_of(id, trimmed, "--id-field"), origin.file, numbers, texts)
+            texts = build_texts(self._selection, column)
+            ids = build_ids(
+                id and field_values(id, trimmed, "--id-field"), origin.file, numbers, texts
+            )
             metadata = chosen_metadata(labels or (), trimmed, len(rows))
-            return Batch(origin, numbers, ids, texts, metadata, originals)
+            return RecordChunk(origin, numbers, ids, texts, metadata, originals)
 
         filled = [row != self._header and _has_content(row) for row in rows]
         if not all(filled):
             numbers = list(compress(numbers, filled))
             rows, originals = list(compress(rows, filled)), list(compress(originals, filled))
         if rows:
-            yield from salvage(origin, build, numbers, rows, originals)
+            yield from build_chunks(origin, build, numbers, rows, originals)
 
     def _fitted(self, row: list[Any]) -> list[Any]:
         width = len(self.names)
@@ -122,7 +132,7 @@ class Table:
         return [*row[:width], *[""] * (width - len(row))]
 
 
-def _select(names: list[str], first_row: list[str], options: Options) -> Selection:
+def _select(names: list[str], first_row: list[str], options: ReadOptions) -> FieldSelection:
     if options.header is False and len(names) == 1 and not options.text_fields:
         options = replace(options, text_fields=("1",))
     by_number = options.text_fields and all(map(is_number, options.text_fields))

@@ -12,8 +12,8 @@ from typing import Any
 
 from neardex.errors import LimitError
 from neardex.limits import MAX_METADATA_BYTES, MAX_TEXT_BYTES
-from neardex.sources.batch import FileFault, Layout
-from neardex.sources.stream import PAUSE, Stream, peek
+from neardex.sources.stream import PAUSE, ByteStream, peek
+from neardex.sources.types import FileLayout, FileReadError
 
 MAX_RECORD_BYTES = MAX_TEXT_BYTES + 2 * MAX_METADATA_BYTES
 ENCODING_ADVICE = (
@@ -33,7 +33,7 @@ _BOMS = {
 class TextStream:
     """The chunks of a stream in UTF-8, less any byte order mark. `head` holds the first bytes."""
 
-    def __init__(self, stream: Stream, encoding: str) -> None:
+    def __init__(self, stream: ByteStream, encoding: str) -> None:
         self._bom = next((bom for bom in _BOMS if stream.head.startswith(bom)), b"")
         self._encoding = _BOMS.get(self._bom, encoding)
         chunks = iter(stream)
@@ -44,7 +44,7 @@ class TextStream:
         self.head, self._chunks = peek(chunks)
         # UTF-16 without its mark is often valid UTF-8, with a NUL beside every letter.
         if 4 * self.head.count(0) > len(self.head):
-            raise FileFault(
+            raise FileReadError(
                 "is binary, not text. If it is UTF-16 with no byte order mark,"
                 " pass --encoding utf-16-le."
             )
@@ -52,16 +52,16 @@ class TextStream:
     def __iter__(self) -> Iterator[bytes]:
         return self._chunks
 
-    def layout(self, format: str, **details: Any) -> Layout:
-        return Layout(format, encoding=self._encoding, bom=self._bom, **details)
+    def layout(self, format: str, **details: Any) -> FileLayout:
+        return FileLayout(format, encoding=self._encoding, bom=self._bom, **details)
 
     def whole(self) -> str:
-        content = gather(self, MAX_TEXT_BYTES, " If each line is a document, pass --lines.")
+        content = read_all(self, MAX_TEXT_BYTES, " If each line is a document, pass --lines.")
         try:
             return content.decode()
         except UnicodeDecodeError as error:
             line = content.count(b"\n", 0, error.start) + 1
-            raise FileFault(undecodable(error), line) from None
+            raise FileReadError(describe_decode_error(error), line) from None
 
     def blocks(self, limit: int = MAX_RECORD_BYTES) -> Iterator[tuple[int, list[bytes]]]:
         """Whole lines with their ends, after the number of the first. No lines means a pause."""
@@ -82,7 +82,7 @@ class TextStream:
             unended.append(chunk[end:])
             size += len(chunk) - end
             if size > limit:
-                raise too_long("the line", limit, number)
+                raise too_long_error("the line", limit, number)
         if size:
             yield number, split_lines(b"".join(unended))
 
@@ -92,21 +92,21 @@ def split_lines(block: bytes) -> list[bytes]:
     return block.splitlines(keepends=True) if b"\r" in block else io.BytesIO(block).readlines()
 
 
-def gather(chunks: Iterable[bytes], limit: int, advice: str = "") -> bytes:
+def read_all(chunks: Iterable[bytes], limit: int, advice: str = "") -> bytes:
     content = io.BytesIO()
     for chunk in chunks:
         content.write(chunk)
         if content.tell() > limit:
-            raise too_long("the text", limit, advice=advice)
+            raise too_long_error("the text", limit, advice=advice)
     return content.getvalue()
 
 
-def too_long(what: str, limit: int, line: int = 0, advice: str = "") -> FileFault:
+def too_long_error(what: str, limit: int, line: int = 0, advice: str = "") -> FileReadError:
     reason = f"{what} is longer than the limit of {limit // 2**20} MiB.{advice}"
-    return FileFault(reason, line, LimitError)
+    return FileReadError(reason, line, LimitError)
 
 
-def undecodable(error: UnicodeError, encoding: str = "UTF-8") -> str:
+def describe_decode_error(error: UnicodeError, encoding: str = "UTF-8") -> str:
     byte = (
         f" (byte 0x{error.object[error.start]:02X})"
         if isinstance(error, UnicodeDecodeError)
@@ -124,4 +124,4 @@ def _transcode(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
         if text := decoder.decode(b"", final=True):
             yield text.encode()
     except UnicodeError as error:
-        raise FileFault(undecodable(error, encoding)) from None
+        raise FileReadError(describe_decode_error(error, encoding)) from None

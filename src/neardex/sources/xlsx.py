@@ -6,29 +6,37 @@ from contextlib import closing
 from itertools import islice
 from typing import Any
 
-from neardex.sources.batch import Batch, FileFault, Item, Layout, NoSuchFieldError, Origin, Unread
-from neardex.sources.extras import load, parsing
-from neardex.sources.fields import listed
+from neardex.sources.extras import import_extra, translate_errors
+from neardex.sources.fields import format_names
 from neardex.sources.office import check_container
-from neardex.sources.options import Options
-from neardex.sources.stream import Stream
-from neardex.sources.table import SAMPLE_ROWS, Table, cell_names, find_header, find_named_row
+from neardex.sources.options import ReadOptions
+from neardex.sources.stream import ByteStream
+from neardex.sources.table import SAMPLE_ROWS, TableReader, cell_names, find_header, find_named_row
+from neardex.sources.types import (
+    FileLayout,
+    FileReadError,
+    NoSuchFieldError,
+    ReaderItem,
+    RecordChunk,
+    RecordOrigin,
+    Unread,
+)
 
-Cells = list[tuple[Any, str | None]]
+SheetRow = list[tuple[Any, str | None]]
 """The original form of a row: each cell's value and number format."""
 
-_BATCH_ROWS = 512
+_CHUNK_ROWS = 512
 _ESCAPED_CONTROL = re.compile("_x00([01][0-9A-F])_")
 
 
-def openpyxl(module: str = "") -> Any:
-    return load(f"openpyxl{module}", "An xlsx file", "xlsx")
+def import_openpyxl(module: str = "") -> Any:
+    return import_extra(f"openpyxl{module}", "An xlsx file", "xlsx")
 
 
-def read_xlsx(stream: Stream, file: str, options: Options) -> Iterator[Item]:
-    with stream.seekable() as content, parsing("xlsx"):
+def read_xlsx(stream: ByteStream, file: str, options: ReadOptions) -> Iterator[ReaderItem]:
+    with stream.seekable() as content, translate_errors("xlsx"):
         check_container(content, "xlsx")
-        book = openpyxl().load_workbook(content, read_only=True, data_only=True)
+        book = import_openpyxl().load_workbook(content, read_only=True, data_only=True)
         with closing(book):
             samples = {sheet.title: _sample(sheet) for sheet in book.worksheets}
             title = _choose_sheet(samples, options)
@@ -41,39 +49,43 @@ def read_xlsx(stream: Stream, file: str, options: Options) -> Iterator[Item]:
                     yield Unread(file, reason)
 
 
-def _choose_sheet(samples: dict[str, list[list[str]]], options: Options) -> str | None:
+def _choose_sheet(samples: dict[str, list[list[str]]], options: ReadOptions) -> str | None:
     """The sheet asked for; else the one that names the text most surely; else the first in use."""
     if options.sheet is not None:
         for title in samples:
             if title.casefold() == options.sheet.casefold():
                 return title if any(map(any, samples[title])) else None
-        raise FileFault(
-            f'no sheet "{options.sheet}" (found: {listed(list(samples))}). Name one with --sheet.'
+        raise FileReadError(
+            f'no sheet "{options.sheet}" (found: {format_names(list(samples))}). Name one with --sheet.'
         )
     used = [title for title, sample in samples.items() if any(map(any, sample))]
     ranks = {title: row.rank for title in used if (row := find_named_row(samples[title], options))}
     return min(ranks, key=ranks.__getitem__) if ranks else next(iter(used), None)
 
 
-def _read_sheet(sheet: Any, sample: list[list[str]], file: str, options: Options) -> Iterator[Item]:
+def _read_sheet(
+    sheet: Any, sample: list[list[str]], file: str, options: ReadOptions
+) -> Iterator[ReaderItem]:
     has_header = options.header is not False
     at = find_header(sample, options) if has_header else 0
     rows = _rows(sheet)
     above = list(islice(rows, at + 1 if has_header else 0))
-    layout = Layout("xlsx", tuple(sample[at]) if has_header else (), header=(sheet.title, above))
-    origin = Origin(file, "row", layout)
+    layout = FileLayout(
+        "xlsx", tuple(sample[at]) if has_header else (), header=(sheet.title, above)
+    )
+    origin = RecordOrigin(file, "row", layout)
     number = len(above) + 1
     table = None
     while True:
-        originals = list(islice(rows, _BATCH_ROWS))
+        originals = list(islice(rows, _CHUNK_ROWS))
         # A sheet has no separators to misplace, so a cell beyond the header is one more column.
         width = max([len(sample[at]), *map(len, originals)])
         if table is None or width > len(table.names):
             try:
-                table = Table(_padded(sample[at], width), options)
+                table = TableReader(_padded(sample[at], width), options)
             except NoSuchFieldError as error:
-                raise FileFault(f'in the sheet "{sheet.title}", {error}') from None
-            yield Batch(origin)
+                raise FileReadError(f'in the sheet "{sheet.title}", {error}') from None
+            yield RecordChunk(origin)
         if not originals:
             return
         cells = [_padded(_shown(row), len(table.names)) for row in originals]
@@ -84,7 +96,7 @@ def _read_sheet(sheet: Any, sample: list[list[str]], file: str, options: Options
 def _sample(sheet: Any) -> list[list[str]]:
     """The rows in which to look for the header: any empty ones at the top, and then some."""
     rows = _rows(sheet)
-    top: list[Cells] = []
+    top: list[SheetRow] = []
     while more := list(islice(rows, SAMPLE_ROWS)):
         top += more
         if any(more):
@@ -94,7 +106,7 @@ def _sample(sheet: Any) -> list[list[str]]:
     return [_padded(row, width) for row in names]
 
 
-def _rows(sheet: Any) -> Iterator[Cells]:
+def _rows(sheet: Any) -> Iterator[SheetRow]:
     sheet.reset_dimensions()  # Some programs write a wrong size, which would hide rows.
     for row in sheet.iter_rows():
         cells = [(cell.value, cell.number_format) for cell in row]
@@ -107,7 +119,7 @@ def _padded(row: list[Any], width: int) -> list[Any]:
     return row + [""] * (width - len(row))
 
 
-def _shown(row: Cells) -> list[Any]:
+def _shown(row: SheetRow) -> list[Any]:
     return [_value(value, number_format) for value, number_format in row]
 
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 from neardex.errors import NeardexError, SourceError
 
-Text: TypeAlias = str | list[str]
-Metadata: TypeAlias = dict[str, Any] | None
-Document: TypeAlias = tuple[str, Text, Metadata]
+RecordText: TypeAlias = str | list[str]
+RecordMetadata: TypeAlias = dict[str, Any] | None
+DocumentTuple: TypeAlias = tuple[str, RecordText, RecordMetadata]
 
 
 class Place(NamedTuple):
@@ -34,7 +34,7 @@ class Unread(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     """How a file holds its records: all that a writer needs to make another like it.
 
     Records can share an output if their layouts are equal.
@@ -50,29 +50,29 @@ class Layout:
     bom: bytes = field(default=b"", compare=False)
 
 
-class Origin(NamedTuple):
+class RecordOrigin(NamedTuple):
     """A file that records come from, and what their numbers count."""
 
     file: str
     unit: str
-    layout: Layout
+    layout: FileLayout
 
     def place(self, number: int) -> Place:
         return Place(self.file, self.unit, number)
 
-    def fault(self, number: int, reason: object) -> SourceError:
+    def error_at(self, number: int, reason: object) -> SourceError:
         kind = NoSuchFieldError if isinstance(reason, NoSuchFieldError) else SourceError
         return kind(f"{self.place(number)}: {reason}")
 
 
-class Batch(NamedTuple):
+class RecordChunk(NamedTuple):
     """Documents from one file, column by column, so that no Python code runs for each."""
 
-    origin: Origin
+    origin: RecordOrigin
     numbers: Sequence[int] = ()
     ids: Sequence[str] = ()
-    texts: Sequence[Text] = ()
-    metadata: Sequence[Metadata] = ()
+    texts: Sequence[RecordText] = ()
+    metadata: Sequence[RecordMetadata] = ()
     originals: Any = ()
     """The records as the file has them, in the form that the layout's writer takes."""
 
@@ -81,7 +81,7 @@ class NoSuchFieldError(SourceError):
     """A record or a table lacks a field that is needed."""
 
 
-class FileFault(Exception):
+class FileReadError(Exception):
     """The rest of a file cannot be read. `Reading` adds the file's name and makes it public."""
 
     def __init__(self, reason: object, line: int = 0, kind: type[NeardexError] = SourceError):
@@ -89,10 +89,10 @@ class FileFault(Exception):
         self.line = line
         self.kind = kind
 
-    def naming(self, file: str) -> NeardexError:
+    def to_public_error(self, file: str) -> NeardexError:
         return self.kind(f"{Place(file, 'line' if self.line else '', self.line)}: {self}")
 
 
-Item: TypeAlias = Batch | SourceError | Unread | None
+ReaderItem: TypeAlias = RecordChunk | SourceError | Unread | None
 """What a reader yields: documents, the error of one bad record, a part that it passed over, or
 `None` when a slow source has nothing more for the moment."""

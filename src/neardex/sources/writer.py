@@ -8,13 +8,13 @@ from itertools import islice
 from typing import Any, Self
 
 from neardex.errors import InvalidValueError, SourceError
-from neardex.sources.batch import Batch, Origin
 from neardex.sources.compression import split_suffixes
-from neardex.sources.files import STDIN, File, identity_of
+from neardex.sources.files import STDIN, InputFile, identity_of
 from neardex.sources.formats import WHOLE_FILES, format_named_by
-from neardex.sources.options import Options
+from neardex.sources.options import ReadOptions
 from neardex.sources.output import is_device, new_file, new_folder, refuse_existing
 from neardex.sources.sinks import Sink, copying_sink, file_sink
+from neardex.sources.types import RecordChunk, RecordOrigin
 
 # The formats, as suffixes name them, that each layout may be found under and written to.
 _NAMED = {
@@ -28,7 +28,7 @@ _NAMED = {
 _ONE_FORMAT = "Kept records are written as they are, so give sources of one kind at a time."
 
 
-class KeptWriter:
+class RecordWriter:
     """Writes the kept records of a `Reading`. A file appears only if the `with` block succeeds.
 
     with reading.writer("clean.csv") as writer:
@@ -36,7 +36,12 @@ class KeptWriter:
     """
 
     def __init__(
-        self, output: str, sources: list[str], files: list[File], options: Options, overwrite: bool
+        self,
+        output: str,
+        sources: list[str],
+        files: list[InputFile],
+        options: ReadOptions,
+        overwrite: bool,
     ) -> None:
         self._output = output
         self._paths = [os.path.abspath(source) for source in sources if source != STDIN]
@@ -46,7 +51,7 @@ class KeptWriter:
             _check_one_kind(files)
         self._stack = ExitStack()
         self._file: Any = None
-        self._first: Origin | None = None
+        self._first: RecordOrigin | None = None
         self._sink: Sink | None = None
         self._pending: deque[tuple[int, Any]] = deque()
         self._settled = 0  # How many records of the first pending batch have had their verdict.
@@ -81,9 +86,9 @@ class KeptWriter:
                 if is_watched and self._file:
                     self._file.flush()
 
-    def expect(self, batch: Batch) -> None:
+    def expect(self, chunk: RecordChunk) -> None:
         """Hold a batch's originals until their verdicts come. The reading calls this."""
-        origin = batch.origin
+        origin = chunk.origin
         if self._first is None:
             self._first = origin
             with self._writing():
@@ -96,10 +101,10 @@ class KeptWriter:
                 else f"differ in format ({formats[0]}; {formats[1]})"
             )
             raise SourceError(f"{self._first.file} and {origin.file} {difference}. {_ONE_FORMAT}")
-        if batch.ids:
-            self._pending.append((len(batch.ids), batch.originals))
+        if chunk.ids:
+            self._pending.append((len(chunk.ids), chunk.originals))
 
-    def _open(self, origin: Origin) -> Sink:
+    def _open(self, origin: RecordOrigin) -> Sink:
         output, layout = self._output, origin.layout
         names_folder = output.endswith(os.sep) or os.path.isdir(output)
         bare = split_suffixes(output) == ("", None) and not os.path.isfile(output)
@@ -122,7 +127,7 @@ class KeptWriter:
         self._file = self._stack.enter_context(new_file(output))
         return self._stack.enter_context(file_sink(layout, self._file))
 
-    def _check_output(self, files: list[File]) -> None:
+    def _check_output(self, files: list[InputFile]) -> None:
         output = self._output
         if is_device(output) or not os.path.exists(output):
             return
@@ -146,7 +151,7 @@ class KeptWriter:
             raise SourceError(f"{self._output}: cannot be written ({reason}).") from error
 
 
-def _check_one_kind(files: list[File]) -> None:
+def _check_one_kind(files: list[InputFile]) -> None:
     """Refuse a mix that the names give away, before any work is done."""
     kinds: dict[str, str] = {}
     for file in files:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from neardex.limits import MAX_TEXT_BYTES
-from neardex.sources.batch import FileFault
-from neardex.sources.extras import load, parsing
-from neardex.sources.fields import listed
+from neardex.sources.extras import import_extra, translate_errors
+from neardex.sources.fields import format_names
 from neardex.sources.office import check_container
-from neardex.sources.text import too_long
+from neardex.sources.text import too_long_error
+from neardex.sources.types import FileReadError
 
 _INVISIBLE = {"head", "script", "style", "template", "noscript", "iframe", "title", "datalist"}
 # Any other element parts the words on either side of it.
@@ -25,9 +25,9 @@ _WORD_UNSEEN = {"pPr", "del", "moveFrom", "Fallback"}
 
 def html_text(markup: str) -> str:
     """What a visitor would see, with a line for each block."""
-    parser = load("selectolax.lexbor", "An HTML file", "documents").LexborHTMLParser
+    parser = import_extra("selectolax.lexbor", "An HTML file", "documents").LexborHTMLParser
     parts = []
-    with parsing("HTML"):
+    with translate_errors("HTML"):
         page = parser(markup)
         stack = [page.root]
         while stack:
@@ -53,8 +53,8 @@ def _is_visible(node: Any) -> bool:
 
 def docx_text(content: Any) -> str:
     """The body, with its tables and text boxes, as it reads with tracked changes accepted."""
-    docx = load("docx", "A docx file", "documents")
-    with parsing("docx"):
+    docx = import_extra("docx", "A docx file", "documents")
+    with translate_errors("docx"):
         check_container(content, "docx")
         return "".join(_word_text(docx.Document(content).element.body)).strip()
 
@@ -71,15 +71,15 @@ def _word_text(element: Any) -> Iterator[str]:
 
 def pdf_text(content: Any) -> tuple[str, str | None]:
     """The text layer, and what to tell the user if some pages are only pictures."""
-    pypdf = load("pypdf", "A PDF file", "documents")
+    pypdf = import_extra("pypdf", "A PDF file", "documents")
     logger = logging.getLogger("pypdf")
     if not logger.handlers:  # Else each flaw that it repairs is printed on standard error.
         logger.addHandler(logging.NullHandler())
     texts, scanned, size = [], [], 0
-    with parsing("PDF"):
+    with translate_errors("PDF"):
         reader = pypdf.PdfReader(content)
         if reader.is_encrypted and not reader.decrypt(""):
-            raise FileFault("the PDF has a password. Save a copy without one.")
+            raise FileReadError("the PDF has a password. Save a copy without one.")
         for number, page in enumerate(reader.pages, 1):
             text = page.extract_text().strip()
             if text:
@@ -88,9 +88,9 @@ def pdf_text(content: Any) -> tuple[str, str | None]:
                 scanned.append(str(number))
             size += len(text)
             if size > MAX_TEXT_BYTES:
-                raise too_long("the text", MAX_TEXT_BYTES)
+                raise too_long_error("the text", MAX_TEXT_BYTES)
     advice = "Add one with an OCR program, such as ocrmypdf."
     if not texts:
-        raise FileFault(f"the PDF has no text layer. {advice}")
-    note = f"no text layer on page {listed(scanned)}. {advice}" if scanned else None
+        raise FileReadError(f"the PDF has no text layer. {advice}")
+    note = f"no text layer on page {format_names(scanned)}. {advice}" if scanned else None
     return "\n".join(texts), note
