@@ -1,5 +1,6 @@
 import gzip
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -99,7 +100,9 @@ def test_no_input_gives_an_empty_output(save):
         (["docs"], ".", True, "an input"),
         (["a.csv"], "b.csv", False, "--force"),
         (["a.csv"], "out.parquet", False, "another format"),
-        (["a.csv"], "nowhere/out.csv", False, "cannot be written"),
+        (["a.csv"], "nowhere/out.csv", False, "folder of nowhere/out.csv does not exist"),
+        (["a.csv"], "n" * 300, False, "cannot be written"),
+        (["docs"], "docs/d.txt", True, "an input"),
         (["docs"], "out.jsonl", False, "a folder to copy"),
         (["a.csv", "c.jsonl"], "out", False, "differ in format"),
         (["a.csv", "b.csv"], "out", False, "different columns"),
@@ -114,3 +117,19 @@ def test_an_impossible_output_is_refused_and_nothing_changes(
     with pytest.raises(InvalidValueError, match=message):
         dedup(*sources, output=output, overwrite=overwrite)
     assert {str(path): path.read_text() for path in Path().rglob("*") if path.is_file()} == files
+
+
+def test_the_file_behind_standard_input_is_never_replaced(save, monkeypatch):
+    with open(save("a.csv", "id,text\n1,drop\n")) as file:
+        monkeypatch.setattr(sys, "stdin", file)
+        with pytest.raises(InvalidValueError, match="an input"):
+            dedup("-", output="a.csv", overwrite=True)
+    assert Path("a.csv").read_text() == "id,text\n1,drop\n"
+
+
+def test_paths_lists_each_source_and_the_files_read_from_folders(save, stdin):
+    stdin(b"piped")
+    for name in ("a.txt", "docs/b.txt", "docs/sub/c.txt", "docs/.hidden.txt"):
+        save(name, "text")
+    paths = read("a.txt", "docs", "-", "a.txt").paths
+    assert paths == ["a.txt", "docs", "docs/b.txt", "docs/sub/c.txt"]

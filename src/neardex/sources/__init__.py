@@ -5,7 +5,8 @@ from neardex.sources import read
 index.add_many(read("feed.csv", text_fields=["body"]))
 """
 
-from neardex.sources.files import index_files, is_whole_file
+from neardex.outputs import index_files
+from neardex.sources.files import is_whole_file
 from neardex.sources.options import FORMATS
 from neardex.sources.reader import read
 from neardex.sources.reading import Reading

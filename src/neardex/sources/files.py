@@ -9,11 +9,11 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, TypeAlias
 
 from neardex.errors import SourceError
+from neardex.outputs import SQLITE_SIDE_FILES, FileIdentity, file_identity
 from neardex.sources.records import portable_path
 from neardex.sources.types import Unread
 
 StrPath: TypeAlias = str | os.PathLike[str]
-Identity: TypeAlias = tuple[int, int]
 
 STDIN = "-"
 WHOLE_FILE = "whole_file"
@@ -21,14 +21,13 @@ WHOLE_FILE = "whole_file"
 
 HIDDEN = "hidden. Name it as a source to read it."
 SQLITE_MAGIC = b"SQLite format 3\0"
-_SIDE_FILES = ("-wal", "-shm", "-journal")
 
 
 class InputFile(NamedTuple):
     path: str
     size: int | None
     """`None` for a pipe."""
-    identity: Identity | None
+    identity: FileIdentity | None
     in_folder: bool = False
 
     @property
@@ -36,21 +35,9 @@ class InputFile(NamedTuple):
         return "stdin" if self.path == STDIN else self.path
 
 
-def index_files(path: StrPath) -> list[str]:
-    """The files that SQLite may keep for the index at `path`, to be given as `exclude`."""
-    return [os.path.realpath(path) + ending for ending in ("", *_SIDE_FILES)]
-
-
 def is_whole_file(metadata: Mapping[str, Any] | None) -> bool:
     """Whether the document with this metadata is a whole file, rather than a record in one."""
     return WHOLE_FILE in (metadata or ())
-
-
-def identity_of(path: StrPath) -> Identity | None:
-    try:
-        return _identity(os.stat(path))
-    except (OSError, ValueError):
-        return None
 
 
 def file_id(path: str, base: str | None) -> str:
@@ -82,7 +69,7 @@ def list_files(
     sources: Iterable[str], globs: Sequence[str], exclude: Iterable[StrPath]
 ) -> Iterator[InputFile | Unread]:
     """Each file once, in an order that does not depend on the file system. Nothing is opened."""
-    excluded = set(filter(None, map(identity_of, exclude)))
+    excluded = set(filter(None, map(file_identity, exclude)))
     seen = set()
     for source in sources:
         status = _status(source)
@@ -112,7 +99,7 @@ def is_live_database(file: InputFile) -> bool:
     if file.size is None or file.size % 512:  # Databases and -shm files are whole pages.
         return False
     path = os.path.realpath(file.path)
-    for ending in _SIDE_FILES:
+    for ending in SQLITE_SIDE_FILES:
         if os.path.exists(path + ending):
             return True
         if path.endswith(ending) and os.path.exists(path.removesuffix(ending)):
@@ -136,11 +123,11 @@ def _directory_entry(file: InputFile) -> object:
     return (
         file.identity,
         os.path.basename(file.path),
-        identity_of(os.path.dirname(file.path) or "."),
+        file_identity(os.path.dirname(file.path) or "."),
     )
 
 
-def _identity(status: os.stat_result) -> Identity:
+def _identity(status: os.stat_result) -> FileIdentity:
     return status.st_dev, status.st_ino
 
 
@@ -171,7 +158,9 @@ def _file(path: str, status: os.stat_result | None, *, in_folder: bool) -> Input
     return InputFile(path, status.st_size, _identity(status), in_folder)
 
 
-def _walk(root: str, globs: Sequence[str], excluded: set[Identity]) -> Iterator[InputFile | Unread]:
+def _walk(
+    root: str, globs: Sequence[str], excluded: set[FileIdentity]
+) -> Iterator[InputFile | Unread]:
     stack = [""]
     while stack:
         relative = stack.pop()

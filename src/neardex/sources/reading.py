@@ -14,13 +14,13 @@ from neardex.errors import (
     MissingExtraError,
     NeardexError,
 )
+from neardex.outputs import check_output_path, file_identity
 from neardex.sources.files import (
     HIDDEN,
     STDIN,
     InputFile,
     StrPath,
     describe_os_error,
-    identity_of,
     is_live_database,
     list_files,
 )
@@ -103,9 +103,24 @@ class Reading:
         """`unread`, less the hidden files, which nobody counts among a folder's documents."""
         return [unread for unread in self.unread if unread.reason != HIDDEN]
 
+    @property
+    def paths(self) -> list[str]:
+        """The files and folders that are read: each source, and the files found in the folders.
+
+        Pass them as `inputs` to `neardex.outputs.check_output_path`, so that no output replaces
+        one. Standard input is listed only if it is redirected from a file, as `/dev/fd/0`.
+        """
+        paths = [source for source in self._sources if source != STDIN]
+        for file in self._files:
+            if file.in_folder:
+                paths.append(file.path)
+            elif file.path == STDIN and file.identity is not None:
+                paths.append(f"/dev/fd/{sys.stdin.fileno()}")
+        return list(dict.fromkeys(paths))
+
     def reads(self, path: StrPath) -> bool:
         """Whether `path` is one of the files to be read, under any name."""
-        identity = identity_of(path)
+        identity = file_identity(path)
         return identity is not None and any(file.identity == identity for file in self._files)
 
     def place(self, position: int) -> Place | None:
@@ -120,9 +135,9 @@ class Reading:
         """A writer of chosen records in their original form. Get it before iterating."""
         if self._started:
             raise InvalidValueError("Ask for the writer before reading any document.")
-        self._writer = RecordWriter(
-            os.fspath(output), self._sources, self._files, self._options, overwrite=overwrite
-        )
+        path = os.fspath(output)
+        check_output_path(path, overwrite=overwrite, inputs=self.paths, allow_folder=True)
+        self._writer = RecordWriter(path, self._sources, self._files, self._options)
         return self._writer
 
     def gone(self, index: IndexLike) -> list[str]:

@@ -8,11 +8,12 @@ from itertools import islice
 from typing import Any, Self
 
 from neardex.errors import InvalidValueError, SourceError
+from neardex.outputs import atomic_folder, is_device
 from neardex.sources.compression import split_suffixes
-from neardex.sources.files import STDIN, InputFile, identity_of
+from neardex.sources.files import STDIN, InputFile
 from neardex.sources.formats import WHOLE_FILES, format_named_by
 from neardex.sources.options import ReadOptions
-from neardex.sources.output import is_device, new_file, new_folder, refuse_existing
+from neardex.sources.output import new_file
 from neardex.sources.sinks import Sink, copying_sink, file_sink
 from neardex.sources.types import RecordChunk, RecordOrigin
 
@@ -36,17 +37,10 @@ class RecordWriter:
     """
 
     def __init__(
-        self,
-        output: str,
-        sources: list[str],
-        files: list[InputFile],
-        options: ReadOptions,
-        overwrite: bool,
+        self, output: str, sources: list[str], files: list[InputFile], options: ReadOptions
     ) -> None:
         self._output = output
         self._paths = [os.path.abspath(source) for source in sources if source != STDIN]
-        self._overwrite = overwrite
-        self._check_output(files)
         if options.format is None and not options.lines:
             _check_one_kind(files)
         self._stack = ExitStack()
@@ -63,7 +57,7 @@ class RecordWriter:
         with self._writing():
             if error is None and self._sink is None:  # No input makes an empty output.
                 is_folder = self._output.endswith(os.sep) or os.path.isdir(self._output)
-                self._stack.enter_context((new_folder if is_folder else new_file)(self._output))
+                self._stack.enter_context((atomic_folder if is_folder else new_file)(self._output))
             self._stack.__exit__(kind, error, traceback)
 
     def write(self, verdicts: Iterable[bool]) -> None:
@@ -110,7 +104,7 @@ class RecordWriter:
         bare = split_suffixes(output) == ("", None) and not os.path.isfile(output)
         if layout == WHOLE_FILES and (names_folder or (bare and not is_device(output))):
             folders = [p if os.path.isdir(p) else os.path.dirname(p) for p in self._paths]
-            draft = self._stack.enter_context(new_folder(output))
+            draft = self._stack.enter_context(atomic_folder(output))
             return copying_sink(os.path.commonpath(folders), draft)
         if names_folder:
             raise InvalidValueError(f"{output} is a folder. Give -o a file for the kept records.")
@@ -126,19 +120,6 @@ class RecordWriter:
             )
         self._file = self._stack.enter_context(new_file(output))
         return self._stack.enter_context(file_sink(layout, self._file))
-
-    def _check_output(self, files: list[InputFile]) -> None:
-        output = self._output
-        if is_device(output) or not os.path.exists(output):
-            return
-        inside = os.path.join(os.path.realpath(output), "")
-        inputs = [*self._paths, *(file.path for file in files)] if os.path.isdir(output) else []
-        if identity_of(output) in {file.identity for file in files} or any(
-            os.path.join(os.path.realpath(path), "").startswith(inside) for path in inputs
-        ):
-            raise InvalidValueError(f"{output} is, or holds, an input. Give -o another name.")
-        if not self._overwrite:
-            refuse_existing(output)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -56,7 +56,8 @@ def _choose_sheet(samples: dict[str, list[list[str]]], options: ReadOptions) -> 
             if title.casefold() == options.sheet.casefold():
                 return title if any(map(any, samples[title])) else None
         raise FileReadError(
-            f'no sheet "{options.sheet}" (found: {format_names(list(samples))}). Name one with --sheet.'
+            f'no sheet "{options.sheet}" (found: {format_names(list(samples))}).'
+            " Name one with --sheet."
         )
     used = [title for title, sample in samples.items() if any(map(any, sample))]
     ranks = {title: row.rank for title in used if (row := find_named_row(samples[title], options))}
