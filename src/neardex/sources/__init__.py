@@ -1,8 +1,13 @@
-"""Files, folders and standard input, read as streams of documents.
+"""Read files, folders and standard input as streams of documents.
 
-from neardex.sources import read
+Example:
+    from neardex.sources import read
 
-index.add_many(read("feed.csv", text_fields=["body"]))
+    index.add_many(read("feed.csv", text_fields=["body"]))
+
+`read` returns a `Reading`, which lists the input files (`files`), opens and decompresses each one
+(`stream`), and passes it to the reader for its format (`formats`). The readers yield records in
+chunks (`types`). For `dedup`, a `RecordWriter` writes the kept records back out (`writer`).
 """
 
 from neardex.outputs import index_files

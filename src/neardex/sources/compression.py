@@ -1,4 +1,8 @@
-"""gzip, bzip2, xz and zstd: known by their first bytes on input, and by suffix on output."""
+"""Reading and writing gzip, bzip2, xz and zstd.
+
+The compression of an input is detected from its first bytes. That of an output is chosen by its
+suffix.
+"""
 
 import importlib
 import os
@@ -16,12 +20,16 @@ _SUFFIXES = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zst": "zstd", ".zstd
 
 
 def detect_compression(head: bytes) -> str | None:
+    """Name the compression of a file that begins with `head`, or return None if it has none."""
     match = _MAGIC.match(head)
     return match.lastgroup if match else None
 
 
 def split_suffixes(path: str) -> tuple[str, str | None]:
-    """The suffix that tells a file's format, in lower case, and the compression named after it."""
+    """Return a path's format suffix, in lower case, and the compression that it names, if any.
+
+    For example, `feed.CSV.gz` gives `(".csv", "gzip")`, and `feed.csv` gives `(".csv", None)`.
+    """
     stem, suffix = os.path.splitext(path.lower())
     if suffix in _SUFFIXES:
         return os.path.splitext(stem)[1], _SUFFIXES[suffix]
@@ -29,7 +37,13 @@ def split_suffixes(path: str) -> tuple[str, str | None]:
 
 
 def open_compressed(compression: str, file: Any, mode: str) -> Any:
-    """Wrap a binary file in a compression. Closing the wrapper leaves the file open."""
+    """Wrap a binary file so that it is decompressed as it is read, or compressed as it is written.
+
+    Closing the wrapper leaves `file` open.
+
+    Raises:
+        MissingExtraError: If the compression is zstd and its library is not installed.
+    """
     if compression == "zstd":
         package = "compression" if sys.version_info >= (3, 14) else "backports"
         return import_extra(f"{package}.zstd", "zstd compression", "zstd").open(file, mode)

@@ -1,4 +1,4 @@
-"""The text of an HTML page, a Word document or a PDF."""
+"""Extracting the text of an HTML page, a Word document or a PDF."""
 
 import logging
 from collections.abc import Iterator

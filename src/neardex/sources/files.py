@@ -1,4 +1,4 @@
-"""The files behind the sources that a user names, and their ids."""
+"""Listing the files in the sources that a user names, and making ids from their paths."""
 
 import os
 import stat
@@ -24,24 +24,43 @@ SQLITE_MAGIC = b"SQLite format 3\0"
 
 
 class InputFile(NamedTuple):
+    """A file or a pipe that is to be read.
+
+    Attributes:
+        path: Its path, or "-" for standard input.
+        size: Its size in bytes, or None for a pipe.
+        identity: Its device and inode, or None for a pipe.
+        in_folder: Whether it was found in a folder, as opposed to being named as a source.
+    """
+
     path: str
     size: int | None
-    """`None` for a pipe."""
     identity: FileIdentity | None
     in_folder: bool = False
 
     @property
     def name(self) -> str:
+        """What to call the file in messages."""
         return "stdin" if self.path == STDIN else self.path
 
 
 def is_whole_file(metadata: Mapping[str, Any] | None) -> bool:
-    """Whether the document with this metadata is a whole file, rather than a record in one."""
+    """Say whether a document is a whole file, as opposed to one record in a file.
+
+    Args:
+        metadata: The document's metadata, as `read` yielded it or as an index returns it.
+
+    Returns:
+        True if it has the `whole_file` key, which `read` gives to every whole file.
+    """
     return WHOLE_FILE in (metadata or ())
 
 
 def file_id(path: str, base: str | None) -> str:
-    """The path from `base`. A link to a file keeps its own name; links to folders are resolved."""
+    """Make the id of a whole file: its path relative to `base`, or absolute if that is None.
+
+    Links to folders are resolved, but a link to a file keeps its own name.
+    """
     folder, name = os.path.split(path)
     path = os.path.join(os.path.realpath(folder), name)
     with suppress(ValueError):  # On Windows no relative path leads to another drive.
@@ -50,13 +69,17 @@ def file_id(path: str, base: str | None) -> str:
 
 
 def path_from_id(id: str, base: str | None) -> str:
-    """The inverse of `file_id`."""
+    """Return the path from which `file_id` made this id."""
     path = os.fsdecode(id.encode("utf-8", "surrogateescape"))
     return os.path.normpath(os.path.join(base or "", path))
 
 
 def matches_globs(relative_path: str, globs: Sequence[str]) -> bool:
-    """A pattern with a slash is held against the path in the folder, any other against the name."""
+    """Say whether a file in a folder matches any of the patterns, or there are no patterns.
+
+    A pattern with a slash is compared with the path inside the folder, and any other pattern with
+    the file's name. Letter case is ignored.
+    """
     path = portable_path(relative_path).lower()
     return not globs or any(
         fnmatchcase(path if "/" in glob else path.rpartition("/")[2], pattern.lower())
@@ -68,7 +91,14 @@ def matches_globs(relative_path: str, globs: Sequence[str]) -> bool:
 def list_files(
     sources: Iterable[str], globs: Sequence[str], exclude: Iterable[StrPath]
 ) -> Iterator[InputFile | Unread]:
-    """Each file once, in an order that does not depend on the file system. Nothing is opened."""
+    """Yield each file in the sources once, or an `Unread` for one that is skipped.
+
+    Folders are listed in order of name, so the order is the same on any file system. No file is
+    opened.
+
+    Raises:
+        SourceError: If a source does not exist, cannot be listed, or is itself in `exclude`.
+    """
     excluded = set(filter(None, map(file_identity, exclude)))
     seen = set()
     for source in sources:
@@ -91,10 +121,10 @@ def list_files(
 
 
 def is_live_database(file: InputFile) -> bool:
-    """Whether SQLite may hold locks on the file in this process, found out without opening it.
+    """Say, without opening the file, whether SQLite may hold locks on it in this process.
 
-    Closing any descriptor of a file drops all of the process's POSIX locks on it, after which
-    another process can delete the write-ahead log, and commits with it.
+    Closing any descriptor of a file releases all of the process's POSIX locks on it. Another
+    process could then delete the write-ahead log, and the commits in it would be lost.
     """
     if file.size is None or file.size % 512:  # Databases and -shm files are whole pages.
         return False
@@ -115,11 +145,12 @@ def is_live_database(file: InputFile) -> bool:
 
 
 def _is_file_or_folder(status: os.stat_result) -> bool:
-    """A terminal or a socket can be input and output at once. A file or a folder cannot."""
+    """Tell files and folders from terminals and sockets, which can be input and output at once."""
     return stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
 
 
 def _directory_entry(file: InputFile) -> object:
+    """Return a key that is the same however the path is spelled, but differs for each link."""
     return (
         file.identity,
         os.path.basename(file.path),
@@ -138,7 +169,7 @@ def _status(source: str) -> os.stat_result | None:
         try:
             return os.fstat(sys.stdin.fileno())
         except (OSError, ValueError):
-            return None  # It has been replaced by an object in memory.
+            return None  # sys.stdin has been replaced by an object in memory.
     try:
         return os.stat(source)
     except (FileNotFoundError, ValueError):
@@ -149,6 +180,7 @@ def _status(source: str) -> os.stat_result | None:
 
 
 def describe_os_error(error: OSError) -> str:
+    """Describe an error in words that can follow the file's name in a message."""
     return f"cannot be read ({(error.strerror or str(error)).lower()})."
 
 
@@ -161,6 +193,7 @@ def _file(path: str, status: os.stat_result | None, *, in_folder: bool) -> Input
 def _walk(
     root: str, globs: Sequence[str], excluded: set[FileIdentity]
 ) -> Iterator[InputFile | Unread]:
+    """Yield the files under `root`, depth first and in order of name."""
     stack = [""]
     while stack:
         relative = stack.pop()
@@ -171,7 +204,7 @@ def _walk(
             is_folder = stat.S_ISDIR(status.st_mode)
             if _identity(status) in excluded or not (is_folder or matches_globs(relative, globs)):
                 continue
-            if name.startswith((".", "~$")):  # The second kind are Office's lock files.
+            if name.startswith((".", "~$")):  # Office's lock files begin with "~$".
                 yield Unread(path, HIDDEN)
             elif is_folder and relative and os.path.islink(path):
                 yield Unread(path, "a link to a folder. Name it as a source to read it.")

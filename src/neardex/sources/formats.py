@@ -57,6 +57,7 @@ class ReadContext(NamedTuple):
 
 
 def format_named_by(path: str) -> str | None:
+    """Return the format that a path's suffix stands for, or None if the suffix is unknown."""
     return _BY_SUFFIX.get(split_suffixes(path)[0])
 
 
@@ -77,6 +78,7 @@ def reason_to_skip(file: InputFile, options: ReadOptions, *, asked_for: bool) ->
 
 
 def read_file(stream: ByteStream, file: InputFile, context: ReadContext) -> Iterator[ReaderItem]:
+    """Choose the reader for a file's format, and return the iterator of what it reads."""
     options = context.options
     if stream.head.startswith(SQLITE_MAGIC):
         raise FileReadError(DATABASE)

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from neardex.errors import InvalidValueError
 
 FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "xlsx", "text", "html", "docx", "pdf")
+"""The names that `read` accepts as `format`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """See `read` for the meaning of each."""
+    """The options that the format readers need. `read` explains each of them."""
 
     format: str | None
     id_field: str | None

@@ -1,4 +1,4 @@
-"""Outputs that appear whole or not at all."""
+"""Opening an output, which may be a file, a compressed file, a device or standard output."""
 
 import sys
 from collections.abc import Iterator
@@ -11,7 +11,22 @@ from neardex.sources.compression import open_compressed, split_suffixes
 
 @contextmanager
 def new_file(path: str) -> Iterator[Any]:
-    """A binary file, compressed as its suffix says, that takes its name only on success."""
+    """Open an output for writing bytes.
+
+    A regular file is written atomically, so it appears only if the `with` block succeeds. Standard
+    output, a pipe or a device is written in place. Call `neardex.outputs.check_output_path` first,
+    because this replaces any file that is already there.
+
+    Args:
+        path: The output's path, or "-" for standard output. A suffix such as `.gz` compresses it.
+
+    Yields:
+        A binary file object.
+
+    Raises:
+        OSError: If the output cannot be written.
+        MissingExtraError: If the suffix asks for zstd and its library is not installed.
+    """
     if path in STDOUT_NAMES:
         sys.stdout.flush()
         yield sys.stdout.buffer

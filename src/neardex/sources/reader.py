@@ -1,4 +1,4 @@
-"""`read`: from the caller's arguments to a `Reading`."""
+"""The `read` function, which checks its arguments and returns a `Reading`."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -37,27 +37,43 @@ def read(
     on_bad: Callable[[NeardexError], object] | None = None,
     on_unread: Callable[[Unread], object] | None = None,
 ) -> Reading:
-    """Stream `(id, text, metadata)` from files, folders and `"-"`, which is standard input.
+    """Read documents from files, folders or standard input.
 
-    Folders are listed now, and a source that does not exist is an error now. Files are opened as
-    the result is iterated.
+    Folders are listed at once, but files are opened only as the result is iterated. Errors in a
+    file's content are therefore raised during iteration: see `Reading`.
 
     Args:
-        format: One of `FORMATS`, in place of what the suffix or the first bytes suggest.
-        id_field: A name in any letter case, a path such as `post.id`, or a column number from 1.
-        text_fields: Named like `id_field`. Several are joined by line breaks.
-        metadata_fields: The fields to keep. By default, all but the id and the text.
-        header: `False` if a table's first row is a record; `True` to insist that it is not.
-        delimiter: What separates the columns of a CSV file, if it is not one of `, ; |` and tab.
-        short_rows: Take a CSV row that ends early as it is, even if it looks cut by a line break.
-        sheet: The sheet of a workbook. By default, the one with a text column.
-        lines: Make a document of each line of a text file.
-        encoding: For files with no byte order mark. The default is UTF-8.
-        glob: Patterns that choose among the files of a folder.
-        base: The folder from which whole files' ids are counted. Without it they are absolute.
-        exclude: Files and folders that must not be read: see `index_files`.
-        on_bad: Called with the error of each bad record or file, in place of raising it.
-        on_unread: Called with each entry of `Reading.unread`, as it is met.
+        *sources: Paths of files and folders, or `"-"` for standard input.
+        format: One of `FORMATS`. By default, each file's suffix or first bytes decide.
+        id_field: The field that holds the id: a name in any letter case, a nested path such as
+            `post.id`, or a column number counting from 1. By default, a field with a usual name
+            such as `id` is used. A record with no id gets one made from its place and its text.
+        text_fields: The field or fields that hold the text, named as for `id_field`. Several are
+            joined by line breaks. By default, a field with a usual name such as `text` is used.
+        metadata_fields: The fields to keep as metadata. By default, all but the id and the text.
+        header: Whether a table has a row of column names. By default it is expected to have one,
+            but choosing a column by number is an error if that row looks like data.
+        delimiter: The character between the columns of a CSV file, or `"tab"`. By default, a comma,
+            semicolon, tab or bar is detected.
+        short_rows: Accept a CSV row that ends early even if it looks as though an unquoted line
+            break had cut it in two.
+        sheet: The name of a workbook's sheet. By default, the one with a text column.
+        lines: Read each line of a text file that is not blank as a separate document.
+        encoding: The encoding of files that have no byte order mark. The default is UTF-8.
+        glob: One or more patterns, such as `"*.md"`, that choose which files of a folder to read.
+        base: The id of a whole file is its path relative to this folder. By default it is absolute.
+        exclude: Files and folders that must not be read, such as those that `index_files` lists.
+        on_bad: A function to call with the error of each bad record or file, after which reading
+            goes on. By default the error is raised.
+        on_unread: A function to call with an `Unread` whenever a file, or part of one, is skipped.
+
+    Returns:
+        A `Reading`, which yields `(id, text, metadata)` for each document and can be iterated once.
+
+    Raises:
+        InvalidTypeError: If a source is not a path.
+        InvalidValueError: If `format`, `delimiter` or `encoding` is not valid.
+        SourceError: If a source does not exist, cannot be listed, or is itself in `exclude`.
     """
     for source in sources:
         if not isinstance(source, str | os.PathLike):

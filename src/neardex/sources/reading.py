@@ -1,4 +1,4 @@
-"""The documents of any number of sources, as one stream."""
+"""`Reading`, which yields the documents of all the sources in turn and tracks its progress."""
 
 import os
 import sys
@@ -44,14 +44,17 @@ _PLACES_KEPT = 300_000
 
 
 class Reading:
-    """The documents of some sources, to be iterated once, and an account of the reading.
+    """The documents of one or more sources, with counts of what has been read and skipped.
+
+    Call `read` to get one. It can be iterated only once, either directly or through `bursts`.
 
     Attributes:
-        count: Documents read so far, which runs a little ahead of those pulled.
-        empty: How many of those have an empty text.
-        bad: Records and files handed to `on_bad`.
-        unread: Files, and parts of files, that were passed over, each with the reason.
-        bytes_total: The size of the files on disk; `None` if one of the sources is a pipe.
+        count: The number of documents read so far. Files are read in chunks, so this can be a
+            little more than the number yielded.
+        empty: How many of those documents have an empty text.
+        bad: The number of bad records and files that were passed to `on_bad`.
+        unread: The files, and parts of files, that have been skipped, each with the reason.
+        bytes_total: The total size of the files on disk, or None if a source is a pipe.
     """
 
     def __init__(
@@ -67,7 +70,9 @@ class Reading:
         self._sources, self._options, self._globs = sources, options, globs
         self._base = None if base is None else os.path.realpath(base)
         self._on_bad, self._on_unread = on_bad, on_unread
-        self._listing = [self._by_name(file) for file in list_files(sources, globs, exclude)]
+        self._listing = [
+            self._skip_if_unsupported(file) for file in list_files(sources, globs, exclude)
+        ]
         self._files = [file for file in self._listing if isinstance(file, InputFile)]
         sizes = [file.size for file in self._files]
         self.bytes_total = None if None in sizes else sum(filter(None, sizes))
@@ -80,27 +85,47 @@ class Reading:
         self._started = False
 
     def __iter__(self) -> Iterator[DocumentTuple]:
+        """Yield `(id, text, metadata)` for each document, in the order of the sources.
+
+        Errors in a record or a file go to `on_bad` instead, if `read` was given one. A file in a
+        folder that fails before its first document is only added to `unread`.
+
+        Raises:
+            InvalidValueError: If the sources have already been read.
+            SourceError: If a record is bad or a file cannot be read.
+            LimitError: If a record or a file is too large.
+            MissingExtraError: If a file's format needs a library that is not installed.
+        """
         return _documents(filter(None, self._start()))
 
     def bursts(self) -> Iterator[Iterator[DocumentTuple]]:
-        """The documents in runs, each ending when a pipe has no more for the moment.
+        """Yield the documents in groups, ending a group whenever a pipe has no more data ready.
 
-        Files make a single burst. Use each burst up before asking for the next.
+        This lets a caller commit what has arrived from a slow stream without waiting for the rest.
+        Regular files never pause, so they make a single group.
+
+        Yields:
+            Iterators of `(id, text, metadata)`. Finish each one before asking for the next.
+
+        Raises:
+            InvalidValueError: If the sources have already been read.
+            NeardexError: For a bad record or file, just as when iterating the reading directly.
         """
-        batches = self._start()
-        for first in filter(None, batches):
-            rest = filter(None, takewhile(bool, batches))
+        chunks = self._start()
+        for first in filter(None, chunks):
+            rest = filter(None, takewhile(bool, chunks))
             yield _documents(chain([first], rest))
 
     @property
     def bytes_done(self) -> int:
+        """How many bytes of the sources have been read so far, counted before decompression."""
         stream = self._stream  # A progress bar may ask from another thread.
         done = self._bytes_before + (stream.consumed if stream else 0)
         return done if self.bytes_total is None else min(done, self.bytes_total)
 
     @property
     def missed(self) -> list[Unread]:
-        """`unread`, less the hidden files, which nobody counts among a folder's documents."""
+        """The entries of `unread` without the hidden files, which are skipped on purpose."""
         return [unread for unread in self.unread if unread.reason != HIDDEN]
 
     @property
@@ -124,7 +149,15 @@ class Reading:
         return identity is not None and any(file.identity == identity for file in self._files)
 
     def place(self, position: int) -> Place | None:
-        """Where the document at `position`, from 0, came from, if it is among the last 300,000."""
+        """Find the file, and the line or row, that a document came from.
+
+        Args:
+            position: The document's position in this reading, counting from 0.
+
+        Returns:
+            Its place, or None if it has not been read yet or is no longer remembered. At least the
+            last 300,000 documents are remembered.
+        """
         at = bisect_right(self._places, position, key=itemgetter(0)) - 1
         if at < 0 or position >= self.count:
             return None
@@ -132,7 +165,24 @@ class Reading:
         return origin.place(numbers[position - start])
 
     def writer(self, output: StrPath, *, overwrite: bool = False) -> RecordWriter:
-        """A writer of chosen records in their original form. Get it before iterating."""
+        """Make a writer that copies chosen records to `output` in their original form.
+
+        Call this before iterating, and use the result in a `with` block.
+
+        Args:
+            output: A file, or `"-"` for standard output. A suffix such as `.gz` compresses it.
+                When the documents are whole files, it may be a folder to copy them to.
+            overwrite: Whether to replace a file that exists, or write into a folder that is not
+                empty. An input is never replaced.
+
+        Returns:
+            A writer that needs to be told, for each document read, whether to keep it.
+
+        Raises:
+            InvalidValueError: If reading has begun, or if `output` is an input, is in a folder that
+                does not exist, or already exists and `overwrite` is false.
+            SourceError: If the suffixes of the input files show that they differ in format.
+        """
         if self._started:
             raise InvalidValueError("Ask for the writer before reading any document.")
         path = os.fspath(output)
@@ -141,41 +191,64 @@ class Reading:
         return self._writer
 
     def gone(self, index: IndexLike) -> list[str]:
-        """The ids in `index` of whole files that were in this reading's folders and are no more."""
+        """Find the stored documents whose files have been deleted from this reading's folders.
+
+        Only whole files that match the reading's `glob` are considered. A file that exists but
+        cannot be read is not reported, and nor is a record inside a file.
+
+        Args:
+            index: The index to look in. Its files must have been read with the same `base`.
+
+        Returns:
+            The ids of those documents, ready to pass to `Index.remove_many`.
+
+        Raises:
+            StorageError: If the index cannot be read.
+        """
         return find_deleted_files(index, self._sources, self._globs, self._base)
 
-    def _by_name(self, file: InputFile | Unread) -> InputFile | Unread:
+    def _skip_if_unsupported(self, file: InputFile | Unread) -> InputFile | Unread:
+        """Turn a file found in a folder into an `Unread` if its name shows it cannot be read."""
         if isinstance(file, InputFile) and file.in_folder:
             reason = reason_to_skip(file, self._options, asked_for=bool(self._globs))
             return Unread(file.name, reason) if reason else file
         return file
 
     def _start(self) -> Iterator[RecordChunk | None]:
+        """Begin the one pass over the sources. Every way of iterating a reading starts here.
+
+        Returns:
+            An iterator of chunks, none of them empty, with None wherever a pipe pauses.
+        """
         if self._started:
             raise InvalidValueError(
                 "These sources have been read. Call read() again to start over."
             )
         self._started = True
-        return self._batches()
+        return self._read_chunks()
 
-    def _batches(self) -> Iterator[RecordChunk | None]:
+    def _read_chunks(self) -> Iterator[RecordChunk | None]:
         for file in self._listing:
             if isinstance(file, Unread):
-                self._pass_over(file)
+                self._report_unread(file)
                 continue
             if file.size is None:
-                yield None  # Even opening a pipe can block.
-            with closing(self._items(file)) as items:
+                yield None  # Opening a pipe can block, so announce a pause first.
+            with closing(self._read_items(file)) as items:
                 for item in items:
                     if isinstance(item, NeardexError):
-                        self._refuse(item)
+                        self._report_bad(item)
                     elif isinstance(item, Unread):
-                        self._pass_over(item)
-                    elif item is None or self._admit(item):
+                        self._report_unread(item)
+                    elif item is None or self._track_chunk(item):
                         yield item
 
-    def _items(self, file: InputFile) -> Generator[ReaderItem | NeardexError, None, None]:
-        """A file's items. One in a folder that fails before its first document is just unread."""
+    def _read_items(self, file: InputFile) -> Generator[ReaderItem | NeardexError, None, None]:
+        """Yield what the reader of one file yields, followed by its error if it fails.
+
+        A folder may hold all sorts of files, so one that fails before its first document is
+        reported as unread instead of as an error.
+        """
         count_before = self.count
         try:
             with ExitStack() as stack:
@@ -188,15 +261,17 @@ class Reading:
                         return
                     yield item
         except (FileReadError, OSError, MissingExtraError, MemoryError) as error:
-            fault = _as_fault(error)
+            failure = _as_file_read_error(error)
             if self.count == count_before and file.in_folder:
-                yield Unread(file.name, f"line {fault.line}: {fault}" if fault.line else str(fault))
+                yield Unread(
+                    file.name, f"line {failure.line}: {failure}" if failure.line else str(failure)
+                )
             elif self.count > count_before and self._on_bad:
-                yield fault.kind(
-                    f"{fault.to_public_error(file.name)} The rest of the file was not read."
+                yield failure.kind(
+                    f"{failure.to_public_error(file.name)} The rest of the file was not read."
                 )
             else:
-                yield fault.to_public_error(file.name)
+                yield failure.to_public_error(file.name)
         finally:
             stream, self._stream = self._stream, None
             self._bytes_before += file.size or (stream.consumed if stream else 0)
@@ -210,7 +285,8 @@ class Reading:
             raise FileReadError(DATABASE)
         return ByteStream(stack.enter_context(open(file.path, "rb")))
 
-    def _admit(self, chunk: RecordChunk) -> bool:
+    def _track_chunk(self, chunk: RecordChunk) -> bool:
+        """Count a chunk, note its places and pass it to the writer. Say if it has documents."""
         if self._writer:
             self._writer.expect(chunk)
         if not chunk.ids:
@@ -223,25 +299,27 @@ class Reading:
         self.empty += chunk.texts.count("")
         return True
 
-    def _refuse(self, error: NeardexError) -> None:
+    def _report_bad(self, error: NeardexError) -> None:
         if self._on_bad is None:
             raise error
         self.bad += 1
         self._on_bad(error)
 
-    def _pass_over(self, unread: Unread) -> None:
+    def _report_unread(self, unread: Unread) -> None:
         self.unread.append(unread)
         if self._on_unread:
             self._on_unread(unread)
 
 
-def _documents(batches: Iterable[RecordChunk]) -> Iterator[DocumentTuple]:
+def _documents(chunks: Iterable[RecordChunk]) -> Iterator[DocumentTuple]:
     return chain.from_iterable(
-        zip(chunk.ids, chunk.texts, chunk.metadata, strict=True) for chunk in batches
+        zip(chunk.ids, chunk.texts, chunk.metadata, strict=True) for chunk in chunks
     )
 
 
-def _as_fault(error: FileReadError | OSError | MissingExtraError | MemoryError) -> FileReadError:
+def _as_file_read_error(
+    error: FileReadError | OSError | MissingExtraError | MemoryError,
+) -> FileReadError:
     if isinstance(error, MemoryError):
         return FileReadError("a record is too large for the memory that is free.", kind=LimitError)
     if isinstance(error, MissingExtraError):

@@ -1,4 +1,4 @@
-"""Writing original records, in each of the layouts that the readers know."""
+"""The functions that write original records to an output, one for each kind of file."""
 
 import codecs
 import os
@@ -12,18 +12,27 @@ from neardex.sources.parquet import import_pyarrow
 from neardex.sources.types import FileLayout
 
 Sink = Callable[[Any, list[bool]], object]
-"""Takes the originals of a batch, and for each whether to write it."""
+"""A function that takes original records and a flag for each, and writes those flagged True."""
 
 _ROW_GROUP_BYTES = 2**25
 
 
 def file_sink(layout: FileLayout, file: Any) -> AbstractContextManager[Sink]:
-    sinks = {"Parquet": _parquet, "xlsx": _xlsx, "a JSON array": _json_array, "whole files": _paths}
-    return sinks.get(layout.format, _lines)(layout, file)
+    """Return a context manager that gives a sink for writing records of `layout` to `file`.
+
+    Entering it writes any header. Leaving it writes whatever the format needs at the end.
+    """
+    sinks = {
+        "Parquet": _parquet_sink,
+        "xlsx": _xlsx_sink,
+        "a JSON array": _json_array_sink,
+        "whole files": _path_list_sink,
+    }
+    return sinks.get(layout.format, _line_sink)(layout, file)
 
 
 def copying_sink(root: str, folder: str) -> Sink:
-    """Copies whole files into `folder`, each to the path that it has from `root`."""
+    """Return a sink that copies whole files into `folder`, keeping their paths below `root`."""
 
     def write(paths: list[str], kept: list[bool]) -> None:
         for path in compress(paths, kept):
@@ -35,14 +44,15 @@ def copying_sink(root: str, folder: str) -> Sink:
 
 
 @contextmanager
-def _paths(layout: FileLayout, file: Any) -> Iterator[Sink]:
+def _path_list_sink(layout: FileLayout, file: Any) -> Iterator[Sink]:
+    """Write the path of each kept file on a line of its own."""
     yield lambda paths, kept: file.writelines(
         os.fsencode(path) + b"\n" for path in compress(paths, kept)
     )
 
 
-def _encoded(layout: FileLayout, file: Any) -> Callable[[bytes], object]:
-    """Begins the file, and gives the function that writes UTF-8 to it in the layout's encoding."""
+def _start_text_output(layout: FileLayout, file: Any) -> Callable[[bytes], object]:
+    """Write any byte order mark, and return a function that writes UTF-8 in the file's encoding."""
     file.write(layout.bom)
     if layout.encoding == "utf-8":
         return file.write  # type: ignore[no-any-return]
@@ -51,25 +61,27 @@ def _encoded(layout: FileLayout, file: Any) -> Callable[[bytes], object]:
 
 
 @contextmanager
-def _lines(layout: FileLayout, file: Any) -> Iterator[Sink]:
-    emit = _encoded(layout, file)
+def _line_sink(layout: FileLayout, file: Any) -> Iterator[Sink]:
+    """Write the header and then the kept lines, for CSV, JSON Lines and plain text."""
+    emit = _start_text_output(layout, file)
     line_end = b"\r\n" if layout.header.endswith(b"\r\n") else b"\n"
-    unended = False
+    needs_line_end = False
 
     def write(lines: list[bytes], kept: list[bool]) -> None:
-        nonlocal unended
+        nonlocal needs_line_end
         if content := b"".join(compress(lines, kept)):
-            # One file's last line may have no end, and the next file's records must not join it.
-            emit(line_end + content if unended else content)
-            unended = not content.endswith((b"\n", b"\r"))
+            # If the previous file did not end with a line break, add one before these records.
+            emit(line_end + content if needs_line_end else content)
+            needs_line_end = not content.endswith((b"\n", b"\r"))
 
     write([layout.header], [True])
     yield write
 
 
 @contextmanager
-def _json_array(layout: FileLayout, file: Any) -> Iterator[Sink]:
-    emit = _encoded(layout, file)
+def _json_array_sink(layout: FileLayout, file: Any) -> Iterator[Sink]:
+    """Write the kept items as one JSON array, with the indentation that they had."""
+    emit = _start_text_output(layout, file)
     emit(b"[")
     separator, end = b"", b"]\n"
 
@@ -86,7 +98,8 @@ def _json_array(layout: FileLayout, file: Any) -> Iterator[Sink]:
 
 
 @contextmanager
-def _parquet(layout: FileLayout, file: Any) -> Iterator[Sink]:
+def _parquet_sink(layout: FileLayout, file: Any) -> Iterator[Sink]:
+    """Write the kept rows, collecting them into row groups of about `_ROW_GROUP_BYTES`."""
     group: list[Any] = []
     size = 0
 
@@ -113,7 +126,8 @@ def _parquet(layout: FileLayout, file: Any) -> Iterator[Sink]:
 
 
 @contextmanager
-def _xlsx(layout: FileLayout, file: Any) -> Iterator[Sink]:
+def _xlsx_sink(layout: FileLayout, file: Any) -> Iterator[Sink]:
+    """Write the header and the kept rows to a workbook with one sheet."""
     from neardex.sources.xlsx import SheetRow, import_openpyxl
 
     title, header = layout.header
@@ -124,7 +138,7 @@ def _xlsx(layout: FileLayout, file: Any) -> Iterator[Sink]:
     def cell_of(value: Any, number_format: str | None) -> Any:
         cell = new_cell(sheet, value)
         if isinstance(value, str):
-            cell.data_type = "s"  # Else a text that begins with "=" would become a formula.
+            cell.data_type = "s"  # Otherwise a text that begins with "=" becomes a formula.
         cell.number_format = number_format or "General"
         return cell
 

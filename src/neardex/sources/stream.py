@@ -1,4 +1,4 @@
-"""The bytes of a file or a pipe, unpacked, in chunks, with word of when a pipe runs dry."""
+"""Reading a file or a pipe as chunks of decompressed bytes, and noticing when a pipe pauses."""
 
 import io
 import select
@@ -18,16 +18,22 @@ from neardex.sources.types import FileReadError
 CHUNK_BYTES = 2**18  # Small enough to stay in the processor's cache from one pass to the next.
 HEAD_BYTES = 2**16
 PAUSE = b""
-"""The chunk that says: nothing more has arrived yet."""
+"""An empty chunk, which means that a pipe is still open but has no more data ready."""
 
-# A pipe pauses after one silence of the first length, or shorter ones that add up to the second.
+# A pause is reported when a pipe is silent for _SILENCE_SECONDS, or when shorter waits add up to
+# _TOTAL_WAIT_SECONDS. The second rule makes sure that a steady trickle is committed too.
 _SILENCE_SECONDS = 0.02
 _TOTAL_WAIT_SECONDS = 0.5
 _MAX_UNPACKED_BYTES = 2**30
 
 
 class ByteStream:
-    """One input, to be read once. `head` holds its first bytes, `consumed` counts packed bytes."""
+    """The decompressed content of one input, which can be iterated once as chunks of bytes.
+
+    Attributes:
+        head: The first bytes, for detecting the format. Iteration yields them too.
+        consumed: How many bytes have been read from the input, counted before decompression.
+    """
 
     def __init__(self, file: io.BufferedIOBase) -> None:
         self.consumed = 0
@@ -43,7 +49,10 @@ class ByteStream:
 
     @contextmanager
     def seekable(self) -> Iterator[IO[bytes] | io.BufferedIOBase]:
-        """The content as a file with random access, for formats that are read from their end."""
+        """Give the content as a seekable file, which formats such as Parquet and PDF need.
+
+        A pipe or a compressed file is first copied to a temporary file.
+        """
         if self._in_place:
             self._file.seek(0)
             yield self._file
@@ -77,7 +86,13 @@ class ByteStream:
 
 
 def peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    """The start of `chunks`, and all of them again. It waits for no more than one full line."""
+    """Look at the first bytes of a stream without using them up.
+
+    If a pipe pauses after a complete line, this returns what has arrived instead of waiting.
+
+    Returns:
+        Up to `HEAD_BYTES` bytes, and an iterator over the whole stream from its beginning.
+    """
     head = b""
     for chunk in chunks:
         head += chunk
@@ -87,6 +102,7 @@ def peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
 
 
 def _is_ready(file: io.BufferedIOBase) -> bool:
+    """Wait briefly for data on a pipe, and say whether it can be read without blocking."""
     try:
         return bool(select.select([file], [], [], _SILENCE_SECONDS)[0])
     except (OSError, ValueError):
@@ -94,7 +110,7 @@ def _is_ready(file: io.BufferedIOBase) -> bool:
 
 
 def _enlarge_pipe_buffer(pipe: io.BufferedIOBase) -> None:
-    """Let a fast writer run ahead while the last chunk is being indexed."""
+    """Let the program that writes to the pipe keep going while a chunk is being indexed."""
     if sys.platform == "linux":
         import fcntl
 
@@ -103,7 +119,7 @@ def _enlarge_pipe_buffer(pipe: io.BufferedIOBase) -> None:
 
 
 class _ChunkFile(io.RawIOBase):
-    """Chunks as the file object that a decompressor reads from."""
+    """Wraps an iterator of chunks in the file interface that a decompressor needs."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = filter(None, chunks)

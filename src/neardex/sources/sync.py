@@ -1,4 +1,4 @@
-"""Which stored documents are whole files that have left their folder."""
+"""Finding the documents in an index whose files have been deleted from their folders."""
 
 import os
 import stat
@@ -9,7 +9,7 @@ from neardex.sources.files import STDIN, is_whole_file, matches_globs, path_from
 
 
 class IndexLike(Protocol):
-    """The part of an index that is looked at."""
+    """The two methods of `Index` that are needed to find deleted files."""
 
     def __iter__(self) -> Iterator[str]: ...
 
@@ -19,6 +19,11 @@ class IndexLike(Protocol):
 def find_deleted_files(
     index: IndexLike, sources: Sequence[str], globs: Sequence[str], base: str | None
 ) -> list[str]:
+    """Return the ids of stored whole files that no longer exist in the folders among `sources`.
+
+    `globs` and `base` are those given to `read`. A file that has been replaced by a folder of the
+    same name counts as deleted.
+    """
     folders = [path for path in sources if path != STDIN and os.path.isdir(path)]
     prefixes = [os.path.join(os.path.realpath(folder), "") for folder in folders]
 
@@ -31,8 +36,8 @@ def find_deleted_files(
         except (FileNotFoundError, NotADirectoryError):
             return True
         except (OSError, ValueError):
-            return False  # A file that cannot be looked at is not known to be gone.
+            return False  # The file could not be checked, so it may still exist.
 
-    # A record's id can look like a path too, so only the stored mark can tell them apart.
+    # A record's id can look like a path too, so check the metadata to be sure it is a file.
     missing = list(filter(is_missing, index))
     return [id for id in missing if (found := index.get(id)) and is_whole_file(found.metadata)]

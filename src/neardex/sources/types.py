@@ -1,4 +1,4 @@
-"""What the reader of each format hands on."""
+"""The types that the format readers, `Reading` and `RecordWriter` pass to one another."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,14 +9,20 @@ from neardex.errors import NeardexError, SourceError
 RecordText: TypeAlias = str | list[str]
 RecordMetadata: TypeAlias = dict[str, Any] | None
 DocumentTuple: TypeAlias = tuple[str, RecordText, RecordMetadata]
+"""A document as a `Reading` yields it: `(id, text, metadata)`. The text may be a list of tokens."""
 
 
 class Place(NamedTuple):
-    """Where a document came from. It prints as `feed.csv, line 12`."""
+    """Where a document came from. It prints as `feed.csv, line 12`.
+
+    Attributes:
+        file: The file's path, or "stdin".
+        unit: What `number` counts: "line", "row" or "record". It is empty for a whole file.
+        number: The document's line, row or record in the file, counting from 1.
+    """
 
     file: str
     unit: str = ""
-    """One of "line", "row" or "record"; empty for a whole file."""
     number: int = 0
 
     def __str__(self) -> str:
@@ -24,7 +30,12 @@ class Place(NamedTuple):
 
 
 class Unread(NamedTuple):
-    """A file, or a part of one, that was passed over. It prints as `scan.pdf: the reason`."""
+    """A file, or a part of one, that was not read. It prints as `scan.pdf: the reason`.
+
+    Attributes:
+        file: The path of the file or folder, or "stdin".
+        reason: Why it was not read, in words for the user.
+    """
 
     file: str
     reason: str
@@ -35,9 +46,9 @@ class Unread(NamedTuple):
 
 @dataclass(frozen=True)
 class FileLayout:
-    """How a file holds its records: all that a writer needs to make another like it.
+    """How a file stores its records, in enough detail to write another file like it.
 
-    Records can share an output if their layouts are equal.
+    Records from two files can go to the same output if the files' layouts are equal.
     """
 
     format: str
@@ -51,7 +62,7 @@ class FileLayout:
 
 
 class RecordOrigin(NamedTuple):
-    """A file that records come from, and what their numbers count."""
+    """The file that records come from, its layout, and the unit in which they are numbered."""
 
     file: str
     unit: str
@@ -66,7 +77,12 @@ class RecordOrigin(NamedTuple):
 
 
 class RecordChunk(NamedTuple):
-    """Documents from one file, column by column, so that no Python code runs for each."""
+    """Consecutive documents from one file, stored as parallel columns.
+
+    Columns let most of the work be done once for a chunk instead of once for each document. A chunk
+    with no documents tells the writer the file's layout, so that a header is written even if no
+    record follows it.
+    """
 
     origin: RecordOrigin
     numbers: Sequence[int] = ()
@@ -82,7 +98,7 @@ class NoSuchFieldError(SourceError):
 
 
 class FileReadError(Exception):
-    """The rest of a file cannot be read. `Reading` adds the file's name and makes it public."""
+    """The rest of a file cannot be read. `Reading` turns this into a public error."""
 
     def __init__(self, reason: object, line: int = 0, kind: type[NeardexError] = SourceError):
         super().__init__(reason)
@@ -90,6 +106,7 @@ class FileReadError(Exception):
         self.kind = kind
 
     def to_public_error(self, file: str) -> NeardexError:
+        """Return the error for the caller, with the file's name and the line in its message."""
         return self.kind(f"{Place(file, 'line' if self.line else '', self.line)}: {self}")
 
 

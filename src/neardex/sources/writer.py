@@ -1,4 +1,4 @@
-"""The output of `dedup`: the records that are kept, as their files had them."""
+"""`RecordWriter`, which writes the records that `dedup` keeps in their original form."""
 
 import os
 from collections import deque
@@ -17,8 +17,8 @@ from neardex.sources.output import new_file
 from neardex.sources.sinks import Sink, copying_sink, file_sink
 from neardex.sources.types import RecordChunk, RecordOrigin
 
-# The formats, as suffixes name them, that each layout may be found under and written to.
-_NAMED = {
+# For each kind of layout, the formats that the suffix of its input or output file may name.
+_SUFFIX_FORMATS = {
     "JSON Lines": ("jsonl", "json"),
     "a JSON array": ("json", "jsonl"),
     "CSV": ("csv", "tsv"),
@@ -26,14 +26,20 @@ _NAMED = {
     "xlsx": ("xlsx",),
     "whole files": ("text", "html", "docx", "pdf"),
 }
-_ONE_FORMAT = "Kept records are written as they are, so give sources of one kind at a time."
+_ONE_FORMAT_ADVICE = "Kept records are written as they are, so give sources of one kind at a time."
 
 
 class RecordWriter:
-    """Writes the kept records of a `Reading`. A file appears only if the `with` block succeeds.
+    """Writes chosen records of a `Reading` in the same form that they had in their files.
 
-    with reading.writer("clean.csv") as writer:
-        writer.write(is_new(text) for id, text, metadata in reading)
+    Get one from `Reading.writer`, and use it in a `with` block. The output file appears only if
+    the block succeeds. The output is opened when the first records are read, so iterating the
+    reading raises `InvalidValueError` if its name does not suit their format, and `SourceError` if
+    a later file has another format or other columns.
+
+    Example:
+        with reading.writer("clean.csv") as writer:
+            writer.write(is_new(text) for id, text, metadata in reading)
     """
 
     def __init__(
@@ -42,50 +48,78 @@ class RecordWriter:
         self._output = output
         self._paths = [os.path.abspath(source) for source in sources if source != STDIN]
         if options.format is None and not options.lines:
-            _check_one_kind(files)
+            _check_same_format(files)
         self._stack = ExitStack()
         self._file: Any = None
         self._first: RecordOrigin | None = None
         self._sink: Sink | None = None
         self._pending: deque[tuple[int, Any]] = deque()
-        self._settled = 0  # How many records of the first pending batch have had their verdict.
+        self._decided = 0  # How many records of the first pending chunk have had their verdict.
 
     def __enter__(self) -> Self:
+        """Return the writer itself."""
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
-        with self._writing():
+        """Complete the output, or discard it if the block raised an error.
+
+        Raises:
+            SourceError: If the output cannot be written.
+        """
+        with self._translate_write_errors():
             if error is None and self._sink is None:  # No input makes an empty output.
                 is_folder = self._output.endswith(os.sep) or os.path.isdir(self._output)
                 self._stack.enter_context((atomic_folder if is_folder else new_file)(self._output))
             self._stack.__exit__(kind, error, traceback)
 
     def write(self, verdicts: Iterable[bool]) -> None:
-        """Take a verdict for each of the next documents, in order: true to keep it.
+        """Keep or drop each of the next documents, in the order in which they were read.
 
-        `verdicts` may be lazy, and pull documents from the reading as it goes.
+        Each call continues from the document at which the previous call stopped.
+
+        Args:
+            verdicts: True for each document to keep, and False for each to drop. It may be a
+                generator that takes documents from the reading as it goes.
+
+        Raises:
+            InvalidValueError: If there are more verdicts than documents read.
+            SourceError: If the output cannot be written.
+            BrokenPipeError: If the output is a pipe and its reader has closed it.
         """
-        verdicts, is_watched = iter(verdicts), is_device(self._output)
+        verdicts = iter(verdicts)
+        # Another program may be waiting for each record on a pipe.
+        should_flush = is_device(self._output)
         for first in verdicts:
             if not self._pending or self._sink is None:
                 raise InvalidValueError("There are more verdicts than documents read.")
             count, originals = self._pending[0]
-            start = self._settled
+            start = self._decided
             kept = [first, *islice(verdicts, count - start - 1)]
-            self._settled = (start + len(kept)) % count
-            if not self._settled:
+            self._decided = (start + len(kept)) % count
+            if not self._decided:
                 self._pending.popleft()
-            with self._writing():
+            with self._translate_write_errors():
                 self._sink(originals[start : start + len(kept)], kept)
-                if is_watched and self._file:
+                if should_flush and self._file:
                     self._file.flush()
 
     def expect(self, chunk: RecordChunk) -> None:
-        """Hold a batch's originals until their verdicts come. The reading calls this."""
+        """Hold a chunk's original records until `write` is told which of them to keep.
+
+        The reading calls this for every chunk, so applications do not need to.
+
+        Args:
+            chunk: The records that were just read. The first chunk decides the output's format.
+
+        Raises:
+            InvalidValueError: If the output's name does not suit the format of the input.
+            SourceError: If the chunk differs from the first in format or columns, or if the output
+                cannot be written.
+        """
         origin = chunk.origin
         if self._first is None:
             self._first = origin
-            with self._writing():
+            with self._translate_write_errors():
                 self._sink = self._open(origin)
         elif origin.layout is not self._first.layout and origin.layout != self._first.layout:
             formats = self._first.layout.format, origin.layout.format
@@ -94,21 +128,26 @@ class RecordWriter:
                 if formats[0] == formats[1]
                 else f"differ in format ({formats[0]}; {formats[1]})"
             )
-            raise SourceError(f"{self._first.file} and {origin.file} {difference}. {_ONE_FORMAT}")
+            raise SourceError(
+                f"{self._first.file} and {origin.file} {difference}. {_ONE_FORMAT_ADVICE}"
+            )
         if chunk.ids:
             self._pending.append((len(chunk.ids), chunk.originals))
 
     def _open(self, origin: RecordOrigin) -> Sink:
+        """Open the output, and return the function that writes records of this layout to it."""
         output, layout = self._output, origin.layout
         names_folder = output.endswith(os.sep) or os.path.isdir(output)
-        bare = split_suffixes(output) == ("", None) and not os.path.isfile(output)
-        if layout == WHOLE_FILES and (names_folder or (bare and not is_device(output))):
+        could_be_new_folder = split_suffixes(output) == ("", None) and not os.path.isfile(output)
+        if layout == WHOLE_FILES and (
+            names_folder or (could_be_new_folder and not is_device(output))
+        ):
             folders = [p if os.path.isdir(p) else os.path.dirname(p) for p in self._paths]
             draft = self._stack.enter_context(atomic_folder(output))
             return copying_sink(os.path.commonpath(folders), draft)
         if names_folder:
             raise InvalidValueError(f"{output} is a folder. Give -o a file for the kept records.")
-        if format_named_by(output) not in (None, "text", *_NAMED.get(layout.format, ())):
+        if format_named_by(output) not in (None, "text", *_SUFFIX_FORMATS.get(layout.format, ())):
             advice = (
                 "Give -o a folder to copy the kept files to, or a .txt file to list them in."
                 if layout == WHOLE_FILES
@@ -122,25 +161,27 @@ class RecordWriter:
         return self._stack.enter_context(file_sink(layout, self._file))
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _translate_write_errors(self) -> Iterator[None]:
+        """Turn a failure to write into a `SourceError` that names the output."""
         try:
             yield
         except BrokenPipeError:
-            raise  # The reader of the pipe has had enough, which is no fault.
+            raise  # A reader such as `head` closed the pipe, which is not a failure to report.
         except (OSError, UnicodeEncodeError) as error:
             reason = getattr(error, "strerror", None) or error
             raise SourceError(f"{self._output}: cannot be written ({reason}).") from error
 
 
-def _check_one_kind(files: list[InputFile]) -> None:
-    """Refuse a mix that the names give away, before any work is done."""
+def _check_same_format(files: list[InputFile]) -> None:
+    """Refuse files whose suffixes show different formats, before any of them is read."""
     kinds: dict[str, str] = {}
     for file in files:
         format = format_named_by(file.path)
-        if kind := next((kind for kind, named in _NAMED.items() if format in named), None):
+        if kind := next((kind for kind, named in _SUFFIX_FORMATS.items() if format in named), None):
             kinds.setdefault(kind, file.name)
     if len(kinds) > 1:
         first, second, *_ = kinds.values()
         raise SourceError(
-            f"{first} and {second} differ in format. {_ONE_FORMAT} In a folder, --glob chooses."
+            f"{first} and {second} differ in format. {_ONE_FORMAT_ADVICE}"
+            " In a folder, --glob chooses."
         )
