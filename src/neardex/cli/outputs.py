@@ -19,12 +19,10 @@ def check_outputs(
     other_inputs: Iterable[str] = (),
 ) -> None:
     """Refuse, before any work, an output that is in use. `outputs` maps options to their paths."""
-    from neardex.sources import index_files
-    from neardex.sources.files import identity_of
-    from neardex.sources.output import is_device, refuse_existing
+    from neardex.outputs import check_output_path, file_identity, index_files, is_device
 
     def names_of(path: str) -> set[object]:
-        return {os.path.realpath(path), identity_of(path) or path}
+        return {os.path.realpath(path), file_identity(path) or path}
 
     taken = [(path, "the index") for path in (index_files(index_file) if index_file else ())]
     taken += [(path, "an input") for path in other_inputs]
@@ -41,5 +39,5 @@ def check_outputs(
         if not os.path.isdir(os.path.dirname(os.path.realpath(path))):
             raise WrongCallError(f"{path} cannot be written: its folder does not exist.")
         if not force:
-            refuse_existing(path)
+            check_output_path(path, overwrite=False, allow_folder=True)
         taken.append((path, f"the output of {flag}"))

@@ -9,13 +9,13 @@ from neardex import validation
 from neardex.errors import InvalidValueError, SettingsError, StorageError
 from neardex.index import Index
 from neardex.ingest.collect import Documents, OnError
+from neardex.outputs import file_identity, is_device
 from neardex.report import evidence, gathering, page
 from neardex.report.gathering import Search
 from neardex.search.criteria import Criteria
 from neardex.search.filters import Where
 from neardex.sources import Reading, index_files
-from neardex.sources.files import identity_of
-from neardex.sources.output import is_device, new_file
+from neardex.sources.output import new_file
 
 
 class Summary(NamedTuple):
@@ -123,7 +123,7 @@ def _check_target(path: str, index_path: str | None, overwrite: bool) -> None:
         raise InvalidValueError(f"{validation.short_repr(path)} is not a name for a file.")
     # By name and by inode alone: closing a descriptor of a live database drops SQLite's locks.
     own, target = index_files(index_path) if index_path else [], os.path.realpath(path)
-    if target in own or identity_of(path) in set(map(identity_of, own)) - {None}:
+    if target in own or file_identity(path) in set(map(file_identity, own)) - {None}:
         raise InvalidValueError(f"{path} is part of the index itself. Name another file.")
     if is_device(path):
         return
