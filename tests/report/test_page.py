@@ -6,7 +6,7 @@ import pytest
 from selenium.webdriver.common.keys import Keys
 from writing import edited, text, words
 
-from neardex.report import evidence, findings
+from neardex.report import findings, table
 
 MARKUP = (
     "</template></script><script>window.ran = 1</script>\"'><img src=x onerror='window.ran = 1'>"
@@ -176,7 +176,7 @@ def test_without_stored_texts_a_query_is_still_marked(index_of, show):
 def test_page_with_100000_pairs_counts_them_all_and_says_what_it_leaves_out(
     index_of, show, monkeypatch
 ):
-    monkeypatch.setattr(evidence, "MAX_SHOWN_CHARS", 50_000)
+    monkeypatch.setattr(table, "MAX_SHOWN_CHARS", 50_000)
     near = [(f"near-{n}", f"{text(0)} x{n}") for n in range(450)]
     twins = [(f"twin-{n}-{side}", text(n)) for n in range(1, 251) for side in "ab"]
     page = show(index_of(near + twins), exact=True)

@@ -1,4 +1,4 @@
-"""Tallies that count everything, and keep only as much as a page can hold."""
+"""The results of a report's searches. All are counted, but only what fits on a page is kept."""
 
 import heapq
 from collections import Counter
@@ -7,86 +7,111 @@ from typing import NamedTuple
 
 from neardex.results import Span
 
-BINS = 20
+HISTOGRAM_BINS = 20
 MAX_PAIRS = 5_000
 MAX_CLUSTERS = 200
 MAX_IDS_PER_CLUSTER = 30
 MAX_UNREAD = 200
 
 
-class Query(NamedTuple):
-    """Where a query's metadata and text lie in the spool, end to end."""
+class SavedQuery(NamedTuple):
+    """Where a query was saved in a temporary file: its metadata, followed by its text."""
 
     offset: int
     metadata_bytes: int
     text_bytes: int
 
 
-class Found(NamedTuple):
+class ScoredPair(NamedTuple):
+    """The ids of two documents, or of a query and a document, with their similarity or coverage."""
+
     a: str
     b: str
     score: float
-    query: Query | None = None
-    """Set if `a` is a query, and so cannot be fetched from the index."""
+    query: SavedQuery | None = None
+    """Where to read `a` if it is a query, since a query cannot be fetched from the index."""
     spans: list[Span] | None = None
-    """The shared passages in the query, if passages were searched for."""
+    """The shared passages in the query, if the search was for passages."""
 
 
-class Cluster(NamedTuple):
+class ListedCluster(NamedTuple):
+    """A cluster as the page lists it: its size, and the first few of its ids."""
+
     size: int
     first_ids: list[str]
 
 
-class Clusters(NamedTuple):
+class ClusterSummary(NamedTuple):
+    """What the page says about an index's clusters."""
+
     sizes: Counter[int]
-    largest: list[Cluster]
-    numbers: dict[str, int]
-    """For each id of a listed pair, the place of its cluster in `largest`, from 1."""
+    """The number of clusters of each size."""
+    largest: list[ListedCluster]
+    rank_by_id: dict[str, int]
+    """For the ids in the table, the position of their cluster in `largest`, counting from 1."""
 
-    @classmethod
-    def of(cls, groups: Iterable[list[str]], listed_ids: set[str]) -> "Clusters":
-        sizes: Counter[int] = Counter()
 
-        def counted(ids: list[str]) -> list[str]:
-            sizes[len(ids)] += 1
-            return ids
+def summarize_clusters(clusters: Iterable[list[str]], listed_ids: set[str]) -> ClusterSummary:
+    """Count all the clusters and keep the largest. `listed_ids` are the ids in the page's table."""
+    sizes: Counter[int] = Counter()
 
-        largest = heapq.nlargest(MAX_CLUSTERS, map(counted, groups), len)
-        return cls(
-            sizes,
-            [Cluster(len(ids), ids[:MAX_IDS_PER_CLUSTER]) for ids in largest],
-            {id: n for n, ids in enumerate(largest, 1) for id in listed_ids.intersection(ids)},
-        )
+    def count_size(ids: list[str]) -> list[str]:
+        sizes[len(ids)] += 1
+        return ids
+
+    largest = heapq.nlargest(MAX_CLUSTERS, map(count_size, clusters), key=len)
+    return ClusterSummary(
+        sizes,
+        [ListedCluster(len(ids), ids[:MAX_IDS_PER_CLUSTER]) for ids in largest],
+        {id: rank for rank, ids in enumerate(largest, 1) for id in listed_ids.intersection(ids)},
+    )
 
 
 class Findings:
+    """The running totals of a report, and the pairs with the highest scores so far.
+
+    Attributes:
+        total: The number of pairs found.
+        histogram: The number of pairs in each of `HISTOGRAM_BINS` equal ranges of score.
+        clusters: The index's clusters, or None in a report on queries.
+        queries: The number of queries, or None in a report on an index's own pairs.
+        matched_queries: The number of queries with at least one match.
+        capped_queries: The number of queries that have a passage so common that not every
+            document holding it was looked up.
+        unread: Descriptions of the first `MAX_UNREAD` inputs that could not be checked.
+        unread_total: The number of all such inputs.
+    """
+
     def __init__(self) -> None:
         self.total = 0
-        self.histogram = [0] * BINS
-        self.clusters: Clusters | None = None
+        self.histogram = [0] * HISTOGRAM_BINS
+        self.clusters: ClusterSummary | None = None
         self.queries: int | None = None
         self.matched_queries = 0
         self.capped_queries = 0
         self.unread: list[str] = []
         self.unread_total = 0
-        self._best: list[tuple[float, int, Found]] = []
+        # The top of this heap is the pair to drop next: the lowest score, and the last one found.
+        self._best: list[tuple[float, int, ScoredPair]] = []
 
-    def count(self, score: float) -> bool:
-        """Count a pair. Returns whether it is among the best so far, and so is one to `keep`."""
+    def count_pair(self, score: float) -> bool:
+        """Count a pair. Return True if it is among the best so far and should go to `keep_pair`."""
         self.total += 1
-        self.histogram[min(int(score * BINS), BINS - 1)] += 1
+        self.histogram[min(int(score * HISTOGRAM_BINS), HISTOGRAM_BINS - 1)] += 1
         return len(self._best) < MAX_PAIRS or score > self._best[0][0]
 
-    def keep(self, found: Found) -> None:
+    def keep_pair(self, pair: ScoredPair) -> None:
+        """Keep the pair that was just counted. If the table is full, drop its worst pair."""
         push = heapq.heappush if len(self._best) < MAX_PAIRS else heapq.heapreplace
-        push(self._best, (found.score, -self.total, found))
+        push(self._best, (pair.score, -self.total, pair))
 
-    def note_unread(self, inputs: Iterable[object]) -> None:
-        for each in inputs:
+    def add_unread(self, inputs: Iterable[object]) -> None:
+        """Record inputs that could not be checked."""
+        for description in inputs:
             self.unread_total += 1
             if len(self.unread) < MAX_UNREAD:
-                self.unread.append(str(each))
+                self.unread.append(str(description))
 
-    def best(self) -> list[Found]:
-        """The highest scores first, and ties in the order found."""
-        return [found for _, _, found in sorted(self._best, reverse=True)]
+    def best_pairs(self) -> list[ScoredPair]:
+        """Return the kept pairs, highest score first. Ties are in the order they were found."""
+        return [pair for _, _, pair in sorted(self._best, reverse=True)]

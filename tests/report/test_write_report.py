@@ -7,7 +7,7 @@ import pytest
 from writing import edited, families, text
 
 from neardex import FLUSH, InvalidTypeError, InvalidValueError, SettingsError
-from neardex.report import Summary, evidence, findings, write_report
+from neardex.report import Summary, findings, table, write_report
 from neardex.sources import read
 
 TWINS = [("a", text(1)), ("b", text(1))]
@@ -104,6 +104,23 @@ def test_unusable_path_is_refused_before_any_query_is_read(index_of, tmp_path, n
     assert list(queries) == TWINS
 
 
+@pytest.mark.parametrize(
+    ("options", "error"),
+    [
+        ({"threshold": 70}, InvalidValueError),
+        ({"threshold": "high", "passages": True}, InvalidTypeError),
+        ({"where": {"year": {"after": 2020}}}, InvalidValueError),
+        ({"exact": "yes"}, InvalidTypeError),
+        ({"exact": True}, SettingsError),
+    ],
+)
+def test_wrong_search_is_refused_before_any_query_is_read(index_of, output, options, error):
+    queries = iter(TWINS)
+    with pytest.raises(error):
+        write_report(index_of(TWINS, store_text=False), output, queries=queries, **options)
+    assert list(queries) == TWINS
+
+
 def test_page_names_the_index_but_not_its_folder(index_of, output, tmp_path):
     write_report(index_of(TWINS), output)
     html = output.read_text("utf-8")
@@ -125,7 +142,7 @@ def test_memory_does_not_grow_with_the_pairs(index_of, output, monkeypatch):
 
 
 def test_comparing_long_texts_stops_at_its_budget(index_of, output, monkeypatch):
-    monkeypatch.setattr(evidence, "MAX_COMPARED_CHARS", 3 * len(text(1)))
+    monkeypatch.setattr(table, "MAX_COMPARED_CHARS", 3 * len(text(1)))
     summary = write_report(index_of([(id, text(1)) for id in "abcd"]), output)
     assert (summary.listed, summary.with_texts) == (6, 2)
 
