@@ -1,4 +1,4 @@
-"""Signatures and similarity with no index."""
+"""Functions that tokenize, sign and compare texts without an index."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from typing import Any, Unpack
@@ -17,8 +17,8 @@ from neardex.text.encoding import Text
 from neardex.text.tokenizer import Tokenizer
 
 _MAX_SIGNATURE_LENGTH = 2**20
-_PLAIN = Tokenizer()
-_NOTHING = np.empty(0, np.uint64)
+_DEFAULT_TOKENIZER = Tokenizer()
+_NO_IGNORED_SHINGLES = np.empty(0, np.uint64)
 
 
 def tokenize(
@@ -28,37 +28,94 @@ def tokenize(
     stop_symbols: Iterable[str] | None = None,
     stop_words: Iterable[str] | None = None,
 ) -> list[str]:
-    """The tokens that an index with these settings sees in `text`.
+    """Split a text into tokens, as an index with these settings would.
+
+    The text is normalised (NFKC) and case folded, and punctuation is dropped. Each Han or kana
+    character is a token. Other scripts without spaces, such as Thai, give overlapping windows of
+    characters. A text of only emoji or punctuation is a single token.
+
+    Args:
+        text: A string. A list of tokens is also accepted, and its tokens are returned unchanged.
+        unit: `"word"` to make a token of each word, or `"char"` for each character, including one
+            space between words.
+        stop_symbols: Characters to remove before splitting. With `"-"`, "e-mail" is one word.
+        stop_words: Words or phrases to drop, in any letter case.
+
+    Returns:
+        The tokens, in order.
+
+    Raises:
+        InvalidTypeError: If an argument has the wrong type.
+        InvalidValueError: If `unit` is unknown, or a stop symbol is longer than one character.
+        LimitError: If the text is over 64 MiB.
 
     >>> tokenize("Don’t PANIC, 世界!")
     ['don', 't', 'panic', '世', '界']
     """
-    given = checked({"unit": unit, "stop_symbols": stop_symbols, "stop_words": stop_words})
-    return Tokenizer(**given).tokens(texts.encode(text))
+    options = checked({"unit": unit, "stop_symbols": stop_symbols, "stop_words": stop_words})
+    return Tokenizer(**options).tokens(texts.encode(text))
 
 
 def shingles(tokens: Iterable[str], k: int = 3) -> list[tuple[str, ...]]:
-    """Each run of `k` tokens, in order and with repeats. Fewer than `k` tokens make one shingle."""
-    listed = texts.decode(_encode_tokens(tokens))
+    """List the shingles of some tokens. A shingle is a run of `k` consecutive tokens.
+
+    Args:
+        tokens: The tokens, such as those from `tokenize`.
+        k: The number of tokens in a shingle, from 1 to 1,000.
+
+    Returns:
+        The shingles in order, including repeats. If there are fewer than `k` tokens, or none, they
+        make a single shingle.
+
+    Raises:
+        InvalidTypeError: If `tokens` is one string or holds anything but strings, or if `k` is not
+            an int.
+        InvalidValueError: If `k` is out of range, or the tokens are over 64 MiB.
+
+    >>> shingles(["a", "b", "c"], k=2)
+    [('a', 'b'), ('b', 'c')]
+    """
+    token_list = texts.decode(_encode_tokens(tokens))
     k = validation.integer("k", k, 1, MAX_K)
-    return [tuple(listed[i : i + k]) for i in range(max(len(listed) - k + 1, 1))]
+    return [tuple(token_list[i : i + k]) for i in range(max(len(token_list) - k + 1, 1))]
 
 
 def minhash_signature(
     tokens: Iterable[str], num_hashes: int = 64, k: int = 3, seed: int = 0
 ) -> list[int]:
-    """For each of `num_hashes` independent hash functions, its minimum over the `k`-shingles."""
-    hashes = _PLAIN.hashes(texts.pack([_encode_tokens(tokens)]))
+    """Compute the MinHash signature of some tokens, for use with `estimate_jaccard`.
+
+    Two signatures can be compared only if they were made with the same `num_hashes`, `k` and
+    `seed`. An index with default settings stores `minhash_signature(tokenize(text), 128)`.
+
+    Args:
+        tokens: The tokens, such as those from `tokenize`. They are used as given.
+        num_hashes: The length of the signature, from 1 to 2**20. Longer ones estimate better.
+        k: The number of tokens in a shingle, from 1 to 1,000.
+        seed: Chooses the hash functions. It may be any signed or unsigned 64-bit integer.
+
+    Returns:
+        For each of the `num_hashes` hash functions, its smallest value over the shingles. Each is
+        an unsigned 32-bit integer.
+
+    Raises:
+        InvalidTypeError: If `tokens` is one string or holds anything but strings, or if another
+            argument is not an int.
+        InvalidValueError: If a number is out of range, or the tokens are over 64 MiB.
+    """
+    hashes = _DEFAULT_TOKENIZER.hashes(texts.pack([_encode_tokens(tokens)]))
     family = minhash.hash_family(
         validation.integer("num_hashes", num_hashes, 1, _MAX_SIGNATURE_LENGTH),
         validation.integer("seed", seed, *SEEDS),
     )
     k = validation.integer("k", k, 1, MAX_K)
-    signature: list[int] = minhash.sign(hashes, k, False, _NOTHING, family)[0].tolist()
+    signatures = minhash.sign(hashes, k, bag=False, ignored=_NO_IGNORED_SHINGLES, family=family)
+    signature: list[int] = signatures[0].tolist()
     return signature
 
 
 def _encode_tokens(tokens: Any) -> bytes:
+    """Encode a list of tokens, and refuse a string, which would otherwise be read as a text."""
     if isinstance(tokens, str):
         raise InvalidTypeError(
             "tokens must be a list of tokens, not a str. Use tokenize(text) for words,"
@@ -68,7 +125,22 @@ def _encode_tokens(tokens: Any) -> bytes:
 
 
 def estimate_jaccard(sig_a: Sequence[int] | Any, sig_b: Sequence[int] | Any) -> float:
-    """The fraction of positions at which two signatures agree."""
+    """Estimate the Jaccard similarity of two texts from their MinHash signatures.
+
+    Args:
+        sig_a: A signature, as a list or an array of integers.
+        sig_b: Another signature, made with the same settings.
+
+    Returns:
+        The fraction of positions at which the signatures agree, from 0 to 1.
+
+    Raises:
+        InvalidTypeError: If a signature is not a sequence of numbers.
+        InvalidValueError: If the signatures are empty or differ in length.
+
+    >>> estimate_jaccard([1, 2, 3, 4], [1, 2, 3, 9])
+    0.75
+    """
     for each in (sig_a, sig_b):
         if isinstance(each, Set | Mapping):
             raise validation.wrong_type("A signature", "a list or an array", each)
@@ -84,7 +156,22 @@ def estimate_jaccard(sig_a: Sequence[int] | Any, sig_b: Sequence[int] | Any) -> 
 
 
 def jaccard(a: Iterable[Hashable], b: Iterable[Hashable]) -> float:
-    """The exact Jaccard similarity of two collections, as sets. Two empty ones are the same."""
+    """Compute the exact Jaccard similarity of two collections, treated as sets.
+
+    Args:
+        a: Any hashable items, such as tokens or shingles. A string counts as its characters.
+        b: The items to compare them with.
+
+    Returns:
+        The size of the intersection divided by the size of the union, from 0 to 1. Two empty
+        collections have a similarity of 1.
+
+    Raises:
+        InvalidTypeError: If an argument is not iterable, or an item is not hashable.
+
+    >>> jaccard({"a", "b", "c"}, {"b", "c", "d"})
+    0.5
+    """
     try:
         first, second = set(a), set(b)
     except TypeError as error:
@@ -94,37 +181,84 @@ def jaccard(a: Iterable[Hashable], b: Iterable[Hashable]) -> float:
 
 
 def jaccard_distance(a: Iterable[Hashable], b: Iterable[Hashable]) -> float:
+    """Compute the Jaccard distance of two collections, which is `1 - jaccard(a, b)`.
+
+    Args:
+        a: Any hashable items, such as tokens or shingles. A string counts as its characters.
+        b: The items to compare them with.
+
+    Returns:
+        A distance from 0, for equal sets, to 1, for sets with nothing in common.
+
+    Raises:
+        InvalidTypeError: If an argument is not iterable, or an item is not hashable.
+    """
     return 1 - jaccard(a, b)
 
 
 def compare(text_a: Text, text_b: Text, **settings: Unpack[TextOptions]) -> Comparison:
-    """Compare two texts as an index with these settings would, and show what they share."""
+    """Compare two texts as an index with these settings would, and find the passages they share.
+
+    Args:
+        text_a: A string, or a list of tokens to use as given.
+        text_b: The text to compare it with.
+        **settings: Any of the settings of `Index` that affect how a text is read: `num_hashes`,
+            `k`, `seed`, `unit`, `stop_symbols`, `stop_words`, `ignore`, `bag` and `passage_words`.
+            They have the same defaults as for a new index.
+
+    Returns:
+        The exact similarity by several measures, the MinHash estimate, the counts of shingles and
+        the shared passages. A text with no shingles, such as a blank one, has a similarity of 0
+        with every text.
+
+    Raises:
+        InvalidTypeError: If a text or a setting has the wrong type, or a setting is unknown.
+        InvalidValueError: If a setting has an invalid value.
+        LimitError: If a text is over 64 MiB, or a setting is over its limit.
+
+    >>> compare("the quick brown fox jumps", "the quick brown cat sleeps").jaccard
+    0.2
+    """
     sketcher = Sketcher(Settings.of(settings))
     encoded = [texts.encode(text_a), texts.encode(text_b)]
-    sets = sketcher.shingle_sets(encoded)
-    size_a, size_b = len(sets.at(0)), len(sets.at(1))
-    shared = len(np.intersect1d(sets.at(0), sets.at(1), assume_unique=True))
-    similarity = shared / max(size_a + size_b - shared, 1)
 
-    a, b = map(sketcher.winnower.locate, encoded)
-    run = sketcher.winnower.run
-    runs = winnowing.shared_runs(a.units, b.units, run)
+    # The exact measures come from the two sets of shingles.
+    shingle_sets = sketcher.shingle_sets(encoded)
+    set_a, set_b = shingle_sets.at(0), shingle_sets.at(1)
+    size_a, size_b = len(set_a), len(set_b)
+    size_shared = len(np.intersect1d(set_a, set_b, assume_unique=True))
+    similarity = size_shared / max(size_a + size_b - size_shared, 1)
+
+    # The estimate comes from the signatures. Two blank texts have equal ones, but do not match.
+    estimate = 0.0
+    if size_a and size_b:
+        signature_a, signature_b = sketcher.sign(encoded).signatures
+        estimate = estimate_jaccard(signature_a, signature_b)
+
+    # The passages come from the words themselves, with their offsets in each text.
+    located_a, located_b = map(sketcher.winnower.locate, encoded)
+    min_run = sketcher.winnower.run
+    _, spans_a = spans.shared(located_a, located_b, min_run)
+    _, spans_b = spans.shared(located_b, located_a, min_run)
+
     return Comparison(
         jaccard=similarity,
         distance=1 - similarity,
-        dice=2 * shared / max(size_a + size_b, 1),
-        containment=shared / max(size_a, 1),
-        estimate=estimate_jaccard(*sketcher.sign(encoded).signatures) if size_a and size_b else 0.0,
+        dice=2 * size_shared / max(size_a + size_b, 1),
+        containment=size_shared / max(size_a, 1),
+        estimate=estimate,
         shingles_a=size_a,
         shingles_b=size_b,
-        shingles_shared=shared,
-        passages=list(
-            map(
-                Passage,
-                spans.in_text(a, runs[:, 0], runs[:, 0] + runs[:, 2]),
-                spans.in_text(b, runs[:, 1], runs[:, 1] + runs[:, 2]),
-            )
-        ),
-        spans_a=spans.shared(a, b, run)[1],
-        spans_b=spans.shared(b, a, run)[1],
+        shingles_shared=size_shared,
+        passages=_shared_passages(located_a, located_b, min_run),
+        spans_a=spans_a,
+        spans_b=spans_b,
     )
+
+
+def _shared_passages(a: winnowing.Located, b: winnowing.Located, min_run: int) -> list[Passage]:
+    """List the runs of words that two texts share, each with its span in both texts."""
+    starts_a, starts_b, lengths = winnowing.shared_runs(a.units, b.units, min_run).T
+    spans_a = spans.in_text(a, starts_a, starts_a + lengths)
+    spans_b = spans.in_text(b, starts_b, starts_b + lengths)
+    return [Passage(span_a, span_b) for span_a, span_b in zip(spans_a, spans_b, strict=True)]
