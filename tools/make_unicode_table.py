@@ -1,6 +1,7 @@
-"""Writes src/neardex/text/unicode14.npz. Run it on Python 3.11, which carries Unicode 14.
+"""Write src/neardex/text/unicode14.npz. Run this on Python 3.11, which has Unicode 14.
 
-The table is part of the stored format: a change to it changes signatures.
+`neardex.text.scanner` describes the table's layout. The table is part of the stored format, because
+any change to it changes signatures.
 """
 
 import sys
@@ -26,21 +27,26 @@ UNSPACED = "0E00-109F 1780-17FF 1950-19DF 1A20-1AAF 1B00-1B7F A980-A9FF AA60-AAD
 SYMBOL_BLOCKS = "2000-2BFF 2E00-33FF FDD0-FDEF FFF0-FFFF 1CC00-1D2FF 1F000-1FFFF"
 
 
-def points(ranges: str) -> set[int]:
+def parse_ranges(ranges: str) -> set[int]:
+    """Return the code points in a list of hexadecimal ranges, such as "00AD 115F-1160"."""
     spans = [(part.split("-")[0], part.split("-")[-1]) for part in ranges.split()]
     return {point for low, high in spans for point in range(int(low, 16), int(high, 16) + 1)}
 
 
-ignorable, han, unspaced, symbol_blocks = map(points, (IGNORABLE, HAN, UNSPACED, SYMBOL_BLOCKS))
+ignorable, han, unspaced, symbol_blocks = map(
+    parse_ranges, (IGNORABLE, HAN, UNSPACED, SYMBOL_BLOCKS)
+)
 
 
 def decomposed_form(text: str) -> str:
+    """Decompose, fold case and remove invisible characters, until nothing more changes."""
     folded = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
     folded = "".join(char for char in folded if ord(char) not in ignorable)
     return text if folded == text else decomposed_form(folded)
 
 
 def class_of(char: str) -> int:
+    """Return the scanner's class for a character, which decides how it forms tokens."""
     category, point = unicodedata.category(char), ord(char)
     if char.isspace():
         return int(scanner.SPACE)
@@ -54,6 +60,7 @@ def class_of(char: str) -> int:
 
 
 def compositions() -> dict[tuple[str, str], str]:
+    """Map each pair of characters that NFC composes to the character that they become."""
     pairs = {}
     for char in map(chr, range(sys.maxunicode + 1)):
         parts = unicodedata.normalize("NFD", char)
@@ -61,26 +68,29 @@ def compositions() -> dict[tuple[str, str], str]:
             fields = unicodedata.decomposition(char).split()
             if fields:
                 pairs[chr(int(fields[0], 16)), chr(int(fields[1], 16))] = char
-            else:  # Hangul composes by rule.
+            else:  # Hangul syllables compose by a rule, so Unicode lists no parts for them.
                 pairs[unicodedata.normalize("NFC", parts[:-1]), parts[-1]] = char
     return pairs
 
 
 def build() -> np.ndarray:
+    """Build the whole table."""
     pairs = compositions()
-    seconds = {second for _, second in pairs}
-    everything = list(map(chr, range(sys.maxunicode + 1)))
-    ranks = sorted(set(map(unicodedata.combining, everything)))
+    second_chars = {second for _, second in pairs}
+    all_chars = list(map(chr, range(sys.maxunicode + 1)))
+    ranks = sorted(set(map(unicodedata.combining, all_chars)))
 
     def encode(char: str) -> int:
+        """Pack a character into the scanner's 32 bits."""
         return (
             ord(char)
             | ranks.index(unicodedata.combining(char)) << int(scanner.RANK_SHIFT)
-            | int(scanner.COMPOSES) * (char in seconds)
+            | int(scanner.COMPOSES) * (char in second_chars)
             | int(scanner.MARK) * (unicodedata.category(char)[0] == "M")
             | class_of(char) << int(scanner.CLASS_SHIFT)
         )
 
+    # Build the hash table of the pairs that compose, with linear probing.
     slots = int(scanner.PAIR_SLOTS)
     triples = np.zeros((slots, 3), np.uint32)
     for (first, second), char in pairs.items():
@@ -90,14 +100,15 @@ def build() -> np.ndarray:
             slot = (slot + 1) % slots
         triples[slot] = ord(first), ord(second), encode(char)
 
+    # Build the entry for each code point, and the expansions that some entries point to.
     forms: list[int] = []
     expansions: list[int] = []
-    for form in map(decomposed_form, everything):
+    for form in map(decomposed_form, all_chars):
         if len(form) == 1:
             forms.append(encode(form))
             continue
         forms.append(
-            (len(everything) + triples.size + len(expansions))
+            (len(all_chars) + triples.size + len(expansions))
             | len(form) << int(scanner.RANK_SHIFT)
             | int(scanner.EXPANDS) << int(scanner.CLASS_SHIFT)
         )

@@ -1,8 +1,10 @@
-"""Turns plain functions over arrays into numba kernels, on their first call.
+"""Compile plain functions over arrays with numba, when they are first called.
 
-Importing numba takes longer than most commands run, so nothing here touches it until a kernel is
-needed. numba's cache is keyed on one source file: a kernel, its helpers and its constants must
-share a module, or a change to one of them would go unnoticed.
+A *kernel* is such a function that Python code calls. A *helper* is one that kernels call.
+
+Importing numba takes longer than most commands do, so it is not imported until a kernel is needed.
+numba caches the compiled code on disk, and compiles a kernel again only when the kernel's own file
+changes. A kernel must therefore be in the same module as its helpers and its constants.
 """
 
 import functools
@@ -15,6 +17,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+# Short names for arrays, by the type of their elements.
 U8 = NDArray[np.uint8]
 U32 = NDArray[np.uint32]
 U64 = NDArray[np.uint64]
@@ -25,30 +28,36 @@ _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 log = logging.getLogger("neardex.compile")
-_compiling = threading.RLock()
-_unregistered: list[Callable[..., Any]] = []
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_compile_lock = threading.RLock()
+_unregistered_helpers: list[Callable[..., Any]] = []
+# The "numpy" error model leaves out the test for zero before each division. No kernel is called
+# from C, so none needs a C wrapper.
+_NUMBA_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 if hasattr(os, "register_at_fork"):
-    # A child forked in mid-compilation would inherit numba's own lock, held for ever.
+    # Make a fork wait until no thread is compiling. Otherwise the child would inherit numba's own
+    # lock while it is held, and nothing would ever release it.
     os.register_at_fork(
-        before=_compiling.acquire,
-        after_in_parent=_compiling.release,
-        after_in_child=_compiling.release,
+        before=_compile_lock.acquire,
+        after_in_parent=_compile_lock.release,
+        after_in_child=_compile_lock.release,
     )
 
 
 def helper(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Mark a function that kernels in the same module call."""
-    _unregistered.append(function)
+    """Mark a function that kernels in the same module call. It is inlined into each of them."""
+    _unregistered_helpers.append(function)
     return function
 
 
 def kernel(*arguments: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
-    """Compile the function for one signature, to run without the GIL.
+    """Make a decorator that compiles a function on its first call, to run without the GIL.
 
-    Each argument is a scalar type (`"int64"`) or a C-contiguous array (`"uint32[][]"`), which is
-    read-only unless it ends in `!`.
+    Args:
+        *arguments: The type of each of the function's parameters. `"int64"` is a scalar,
+            `"uint32[]"` is a read-only array, and `"uint32[][]"` is one with two dimensions. A
+            final `!`, as in `"uint32[]!"`, marks an array that the function writes to. Arrays must
+            be C-contiguous. The kernel is compiled for these types only.
     """
 
     def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -58,7 +67,7 @@ def kernel(*arguments: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
         def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
             nonlocal compiled
             if compiled is None:
-                with _compiling:
+                with _compile_lock:
                     compiled = compiled or _compile(function, arguments)
             return compiled(*args, **kwargs)
 
@@ -68,36 +77,39 @@ def kernel(*arguments: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
 
 
 def _compile(function: Callable[_P, _R], arguments: tuple[str, ...]) -> Callable[_P, _R]:
+    """Compile a kernel for the given argument types, or load it from numba's cache."""
     import numba
     import numba.extending
     from numba.core import event
 
-    class Announcer(event.Listener):  # type: ignore[misc]
+    class CompileLogger(event.Listener):  # type: ignore[misc]
         def on_start(self, _: object) -> None:
             log.info("Compiling %s for this machine; later runs reuse it.", function.__name__)
 
         def on_end(self, _: object) -> None:
             pass
 
-    def parse(argument: str) -> Any:
+    def parse_type(argument: str) -> Any:
         element = getattr(numba.types, argument.rstrip("[]!"))
         if dimensions := argument.count("[]"):
             return numba.types.Array(element, dimensions, "C", readonly=argument[-1] != "!")
         return element
 
-    while _unregistered:
-        numba.extending.register_jitable(forceinline=True, **_OPTIONS)(_unregistered.pop())
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    while _unregistered_helpers:
+        numba.extending.register_jitable(forceinline=True, **_NUMBA_OPTIONS)(
+            _unregistered_helpers.pop()
+        )
+    dispatcher = numba.njit(nogil=True, **_NUMBA_OPTIONS)(function)
     try:
         dispatcher.enable_caching()
     except RuntimeError:
         log.info("No folder is writable for compiled code. Set NUMBA_CACHE_DIR to keep it.")
-    signature = tuple(map(parse, arguments))
-    with event.install_listener("numba:compile", Announcer()):
+    signature = tuple(map(parse_type, arguments))
+    with event.install_listener("numba:compile", CompileLogger()):
         try:
             dispatcher.compile(signature)
         except OSError:
-            # The cache could not be saved (a full disk); the compiled code is good all the same.
+            # If only saving the cache failed, as on a full disk, the compiled code is still usable.
             if not dispatcher.signatures:
                 raise
     dispatcher.disable_compile()

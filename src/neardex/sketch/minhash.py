@@ -1,4 +1,8 @@
-"""From token hashes to shingles, and from shingles to a MinHash signature."""
+"""Turn token hashes into shingles, and shingles into MinHash signatures.
+
+A shingle is a run of `k` tokens, hashed to 64 bits. A signature holds, for each of a family of hash
+functions, the smallest value that the function takes over a text's shingles.
+"""
 
 import functools
 from itertools import pairwise
@@ -10,55 +14,74 @@ import xxhash
 from neardex.jit import I64, U32, U64, helper, kernel
 from neardex.text.tokenizer import Ragged
 
-u: Any = np.uint64
-w: Any = np.uint32
-ZERO, ONE = u(0), u(1)
-STEP = u(0xD1342543DE82EF95)
-# Each quarter of the hash functions sees its own 32 bits of a shingle's 64. With the same 32 for
-# all, two of a million short texts would now and then get one signature.
+u64: Any = np.uint64
+u32: Any = np.uint32
+ZERO, ONE = u64(0), u64(1)
+HASH_MULTIPLIER = u64(0xD1342543DE82EF95)
+# The hash functions take 32 bits, but a shingle has 64. Each quarter of the functions reduces the
+# shingle to 32 bits in its own way. If all did it the same way, a million short texts would
+# sometimes include two different ones with the same signature.
 QUARTERS = 4
 
 
 class HashFamily(NamedTuple):
-    """The functions `a * x + b mod 2**32`, where `x` is the top half of `mixer * shingle`."""
+    """The hash functions `a * x + b mod 2**32`, where `x` is the top half of `mixer * shingle`."""
 
-    coefficients: U32  # The row of `a`s, then the row of `b`s.
+    coefficients: U32
+    """Two rows: the `a` of each function, and the `b` of each function."""
     mixers: U64
+    """One multiplier for each quarter of the functions."""
 
 
 @functools.lru_cache(maxsize=32)
 def hash_family(num_hashes: int, seed: int) -> HashFamily:
-    def draw(purpose: str, count: int) -> U64:
+    """Derive `num_hashes` hash functions from `seed`, in the same way on every machine."""
+
+    def random_values(purpose: str, count: int) -> U64:
         names = (f"{purpose} {seed} {i}".encode() for i in range(count))
         return np.fromiter(map(xxhash.xxh3_64_intdigest, names), np.uint64, count)
 
-    drawn = draw("function", num_hashes)
-    coefficients = np.stack([drawn | ONE, drawn >> u(32)]).astype(np.uint32)
-    return HashFamily(coefficients, draw("mixer", QUARTERS) | ONE)
+    # The low half of each value, made odd, is `a`. The high half is `b`.
+    values = random_values("function", num_hashes)
+    coefficients = np.stack([values | ONE, values >> u64(32)]).astype(np.uint32)
+    return HashFamily(coefficients, random_values("mixer", QUARTERS) | ONE)
 
 
 def sign(tokens: Ragged, k: int, bag: bool, ignored: U64, family: HashFamily) -> U32:
-    """One signature per text. Each text's tokens are replaced, in place, by its shingles."""
+    """Compute the signature of each text.
+
+    Args:
+        tokens: The token hashes of each text. They are overwritten with the text's shingles.
+        k: The number of tokens in a shingle.
+        bag: Count every repeat of a shingle, instead of treating the shingles as a set.
+        ignored: The shingles to leave out, sorted.
+        family: The hash functions.
+
+    Returns:
+        An array with a row for each text and a column for each hash function.
+    """
     signatures = np.empty((len(tokens.bounds) - 1, family.coefficients.shape[1]), np.uint32)
     if bag:
-        # A bag is the set in which each repeat of a shingle carries its own number.
+        # Make the shingles without signing them, by using no hash functions. Then give each repeat
+        # its own hash, so that the bag can be signed like a set.
         sign(tokens, k, False, ignored, hash_family(0, 0))
         _sort_each(tokens)
-        _number_repeats(*tokens)
+        _make_repeats_distinct(*tokens)
         k, ignored = 0, ignored[:0]
-    _sign(*tokens, k, ignored, *family, signatures)
+    _shingle_and_sign(*tokens, k, ignored, *family, signatures)
     return signatures
 
 
 def shingle_sets(tokens: Ragged, k: int, bag: bool, ignored: U64) -> Ragged:
-    """Each text's distinct shingles, sorted."""
-    sign(tokens, k, bag, ignored, hash_family(0, 0))
+    """Return each text's distinct shingles, sorted. The arguments are the same as for `sign`."""
+    sign(tokens, k, bag, ignored, hash_family(0, 0))  # With no hash functions, this only shingles.
     _sort_each(tokens)
     values = tokens.values[: tokens.bounds[-1]]
-    fresh = np.ones(len(values) + 1, np.bool_)
-    np.not_equal(values[1:], values[:-1], out=fresh[1:-1])
-    fresh[tokens.bounds] = True
-    kept = np.flatnonzero(fresh[:-1])
+    # Keep each value that differs from the one before it, or that is the first of its text.
+    is_first = np.ones(len(values) + 1, np.bool_)
+    np.not_equal(values[1:], values[:-1], out=is_first[1:-1])
+    is_first[tokens.bounds] = True
+    kept = np.flatnonzero(is_first[:-1])
     return Ragged(values[kept], np.searchsorted(kept, tokens.bounds))
 
 
@@ -68,81 +91,116 @@ def _sort_each(hashes: Ragged) -> None:
 
 
 @helper
-def _mix(value: Any) -> Any:
-    value = (value ^ (value >> u(32))) * u(0xBF58476D1CE4E5B9)
-    value = (value ^ (value >> u(29))) * u(0x94D049BB133111EB)
-    return value ^ (value >> u(32))
+def _mix_bits(value: Any) -> Any:
+    """Scramble a 64-bit value, so that each bit of the result depends on all of its bits."""
+    value = (value ^ (value >> u64(32))) * u64(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> u64(29))) * u64(0x94D049BB133111EB)
+    return value ^ (value >> u64(32))
 
 
 @kernel("uint64[]!", "int64[]")
-def _number_repeats(shingles: U64, bounds: I64) -> None:
+def _make_repeats_distinct(shingles: U64, bounds: I64) -> None:
+    """Replace the n-th repeat of a shingle with a hash of the shingle and n.
+
+    The shingles of text `i` are `shingles[bounds[i] : bounds[i + 1]]`, and must be sorted.
+    """
     for text in range(len(bounds) - 1):
         previous = repeat = ZERO
         for i in range(bounds[text], bounds[text + 1]):
             repeat = repeat + ONE if i > bounds[text] and shingles[i] == previous else ZERO
             previous = shingles[i]
             if repeat:
-                shingles[i] = _mix(previous + repeat * STEP)
+                shingles[i] = _mix_bits(previous + repeat * HASH_MULTIPLIER)
 
 
 @helper
-def _roll(values: U64, start: Any, end: Any, k: Any, ignored: U64, kept: Any) -> Any:
-    """Hash each `k` tokens of `values[start:end]` into `values[kept:]`. Returns the new end."""
+def _hash_shingles(values: U64, start: Any, end: Any, k: Any, ignored: U64, write_at: Any) -> Any:
+    """Hash each run of `k` tokens in `values[start:end]`, with a rolling hash.
+
+    The shingles that are not in `ignored` are written to `values`, from `write_at` on. Returns the
+    index after the last one. A text with fewer than `k` tokens has one shingle.
+    """
     if start == end:
-        return kept
+        return write_at
     for i in range(start, end):
-        values[i] = _mix(values[i])
+        values[i] = _mix_bits(values[i])
     k = min(k, end - start)
-    state, oldest_weight = ZERO, ONE
+    # Start the hash with the first k - 1 tokens.
+    state, oldest_multiplier = ZERO, ONE
     for i in range(start, start + k - ONE):
-        state = state * STEP + values[i]
-        oldest_weight *= STEP
+        state = state * HASH_MULTIPLIER + values[i]
+        oldest_multiplier *= HASH_MULTIPLIER
     for i in range(start + k - ONE, end):
-        state = state * STEP + values[i]
-        hashed = (state ^ (state >> u(32))) * STEP
-        state -= oldest_weight * values[i + ONE - k]
-        low, high = ZERO, u(len(ignored))
+        # Add the next token, which completes a shingle, and then take the oldest token out.
+        state = state * HASH_MULTIPLIER + values[i]
+        shingle = (state ^ (state >> u64(32))) * HASH_MULTIPLIER
+        state -= oldest_multiplier * values[i + ONE - k]
+        # Keep the shingle unless a binary search finds it in `ignored`.
+        low, high = ZERO, u64(len(ignored))
         while low < high:
             middle = (low + high) >> ONE
-            low, high = (middle + ONE, high) if ignored[middle] < hashed else (low, middle)
-        if low == u(len(ignored)) or ignored[low] != hashed:
-            values[kept] = hashed
-            kept += ONE
-    return kept
+            low, high = (middle + ONE, high) if ignored[middle] < shingle else (low, middle)
+        if low == u64(len(ignored)) or ignored[low] != shingle:
+            values[write_at] = shingle
+            write_at += ONE
+    return write_at
 
 
 @kernel("uint64[]!", "int64[]!", "int64", "uint64[]", "uint32[][]", "uint64[]", "uint32[][]!")
-def _sign(
+def _shingle_and_sign(
     values: U64, bounds: I64, k: int, ignored: U64, coefficients: U32, mixers: U64, signatures: U32
 ) -> None:
-    """Shingle (unless `k` is 0) and sign. No shingles at all count as the one shingle 0."""
+    """Replace each text's tokens with its shingles, and compute its signature.
+
+    Args:
+        values: The token hashes of all the texts. They are overwritten with the shingles.
+        bounds: The range of `values` that belongs to each text. It is updated to match.
+        k: The number of tokens in a shingle, or 0 if `values` already holds shingles.
+        ignored: The shingles to leave out, sorted.
+        coefficients: The coefficients of the `HashFamily`.
+        mixers: The mixers of the `HashFamily`.
+        signatures: Receives a row for each text. A text with no shingles is signed as if it had
+            the single shingle 0, which makes its signature the row of `b` coefficients.
+    """
     a, b = coefficients[0], coefficients[1]
-    size = u(len(a))
-    start = first = ZERO
+    num_hashes = u64(len(a))
+    tokens_start = start = ZERO
     for text in range(len(bounds) - 1):
-        end = u(bounds[text + 1])
-        last = _roll(values, start, end, u(k), ignored, first) if k else end
-        bounds[text + 1] = last
+        # Put this text's shingles in `values[start:end]`.
+        tokens_end = u64(bounds[text + 1])
+        end = (
+            _hash_shingles(values, tokens_start, tokens_end, u64(k), ignored, start)
+            if k
+            else tokens_end
+        )
+        bounds[text + 1] = end
+
+        # Find the minimum of each hash function, for one quarter of the functions at a time.
         signature = signatures[text]
-        for j in range(size):
-            signature[j] = b[j] if first == last else w(0xFFFFFFFF)
+        for j in range(num_hashes):
+            signature[j] = b[j] if start == end else u32(0xFFFFFFFF)
         for quarter in range(QUARTERS):
-            low, high = size * u(quarter) // u(QUARTERS), size * u(quarter + 1) // u(QUARTERS)
+            low, high = (
+                num_hashes * u64(quarter) // u64(QUARTERS),
+                num_hashes * u64(quarter + 1) // u64(QUARTERS),
+            )
             mixer = mixers[quarter]
-            # The innermost loop runs over functions, in 32-bit lanes, so that it vectorises. Four
-            # shingles a pass share its loads and stores; past the end, the last one repeats.
-            i = first
-            while i < last and low < high:
-                x0 = w((values[i] * mixer) >> u(32))
-                x1 = w((values[min(i + u(1), last - ONE)] * mixer) >> u(32))
-                x2 = w((values[min(i + u(2), last - ONE)] * mixer) >> u(32))
-                x3 = w((values[min(i + u(3), last - ONE)] * mixer) >> u(32))
+            # The innermost loop runs over the functions in 32-bit arithmetic, so that the compiler
+            # vectorises it. Each pass handles four shingles, to save loads and stores. When fewer
+            # than four remain, the last one is repeated, which cannot change a minimum.
+            i = start
+            while i < end and low < high:
+                x0 = u32((values[i] * mixer) >> u64(32))
+                x1 = u32((values[min(i + u64(1), end - ONE)] * mixer) >> u64(32))
+                x2 = u32((values[min(i + u64(2), end - ONE)] * mixer) >> u64(32))
+                x3 = u32((values[min(i + u64(3), end - ONE)] * mixer) >> u64(32))
                 for j in range(low, high):
-                    # Each value is reached from the one before, by a multiply-add in place.
-                    y0 = w(b[j] + a[j] * x0)
-                    y1 = w(y0 + a[j] * w(x1 - x0))
-                    y2 = w(y1 + a[j] * w(x2 - x1))
-                    y3 = w(y2 + a[j] * w(x3 - x2))
+                    # Each y equals `a * x + b`. Computing it from the previous y takes a single
+                    # multiply-add in the same register.
+                    y0 = u32(b[j] + a[j] * x0)
+                    y1 = u32(y0 + a[j] * u32(x1 - x0))
+                    y2 = u32(y1 + a[j] * u32(x2 - x1))
+                    y3 = u32(y2 + a[j] * u32(x3 - x2))
                     signature[j] = min(min(min(min(signature[j], y0), y1), y2), y3)
-                i += u(4)
-        start, first = end, last
+                i += u64(4)
+        tokens_start, start = tokens_end, end

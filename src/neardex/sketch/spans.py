@@ -1,4 +1,8 @@
-"""From shared shingles to the stretches of the original text that they cover."""
+"""Work out which parts of a text are shared, as offsets into the original text.
+
+`winnowing` finds ranges of units, and explains that term. This module merges those ranges, converts
+them to spans and measures how much of the text they cover.
+"""
 
 from itertools import pairwise
 
@@ -10,60 +14,100 @@ from neardex.sketch import winnowing
 from neardex.sketch.winnowing import Located, Shingles
 from neardex.text.tokenizer import Ragged
 
-_MARGIN = 16  # Units. A run reaches less than three words past its outermost fingerprint.
+# A run extends less than three words beyond its outermost fingerprint, and a word is at most four
+# units.
+_MARGIN_UNITS = 16
 
-Cover = tuple[float, list[Span]]
-"""The share of a text's words that some spans hold, and the spans."""
+CoveredSpans = tuple[float, list[Span]]
+"""The share of a text's words that lie in some spans, from 0 to 1, and those spans."""
 
 
 def in_text(text: Located, starts: I64, ends: I64) -> list[Span]:
-    """Ranges of units, as offsets in the original text."""
+    """Convert each range of units, from `starts[i]` to `ends[i]`, to a span of the text."""
     return list(
         zip(text.places[starts, 0].tolist(), text.places[ends - 1, 1].tolist(), strict=True)
     )
 
 
-def shared(text: Located, other: Located, run: int) -> Cover:
-    """Exactly the parts of `text` that lie in a run it shares with `other`."""
+def shared(text: Located, other: Located, run: int) -> CoveredSpans:
+    """Find exactly the parts of `text` that it shares with `other`, in runs of at least `run`.
+
+    `run` is a weight, in quarters of a word.
+    """
     starts, _, lengths = winnowing.shared_runs(text.units, other.units, run).T
     ends = starts + lengths
     if len(starts) and (text.units & winnowing.WEIGHT_MASK).any():
-        # Where units differ in length, the end of a run may lie in no shingle that reads forwards.
-        backwards = winnowing.shared_runs(text.units[::-1].copy(), other.units[::-1].copy(), run)
-        ends = np.append(ends, len(text.units) - backwards[:, 0])
-        starts = np.append(starts, len(text.units) - backwards[:, 0] - backwards[:, 2])
+        # Some units weigh less than a word. A search from left to right can then miss the end of a
+        # run, so search the reversed texts as well.
+        reversed_starts, _, reversed_lengths = winnowing.shared_runs(
+            text.units[::-1].copy(), other.units[::-1].copy(), run
+        ).T
+        ends = np.append(ends, len(text.units) - reversed_starts)
+        starts = np.append(starts, len(text.units) - reversed_starts - reversed_lengths)
         order = np.argsort(starts)
         starts, ends = starts[order], ends[order]
-    return _covers(text, np.zeros_like(starts), starts, ends).get(0, (0.0, []))
+    documents = np.zeros_like(starts)  # Every range belongs to `other`, which we number 0.
+    return _merge_ranges(text, documents, starts, ends).get(0, (0.0, []))
 
 
-def under_fingerprints(text: Located, shingles: Shingles, documents: Ragged) -> dict[int, Cover]:
-    """For each document with a fingerprint among the text's shingles, what those shingles cover."""
-    return _covers(text, *winnowing.meetings(shingles, documents))
+def under_fingerprints(
+    text: Located, shingles: Shingles, documents: Ragged
+) -> dict[int, CoveredSpans]:
+    """Find the parts of a query that match the fingerprints of each document.
+
+    Args:
+        text: The query.
+        shingles: The query's shingles.
+        documents: The fingerprints of each document.
+
+    Returns:
+        The matching parts, by the document's index. Documents with no match are left out.
+    """
+    return _merge_ranges(text, *winnowing.meetings(shingles, documents))
 
 
 def around(text: Located, spans: list[Span]) -> Located:
-    """The parts of a text that may lie in runs, given the spans under their fingerprints."""
-    edges = np.array(spans, np.int64)
-    starts = np.maximum(text.places[:, 1].searchsorted(edges[:, 0]) - _MARGIN, 0)
-    ends = np.minimum(text.places[:, 0].searchsorted(edges[:, 1]) + _MARGIN, len(text.units))
-    chosen = np.unique(np.concatenate(list(map(np.arange, starts, ends))))
-    units = text.units[chosen]
-    units[1:][np.diff(chosen) > 1] = winnowing.IGNORED  # No run may bridge two parts.
-    return Located(units, text.places[chosen], text.length)
+    """Cut a text down to `spans` and a margin around them, which makes `shared` faster.
+
+    If the spans come from `under_fingerprints`, the result holds every run shared with that
+    document. It keeps the offsets and the total weight of the whole text.
+    """
+    offsets = np.array(spans, np.int64)
+    starts = np.maximum(text.places[:, 1].searchsorted(offsets[:, 0]) - _MARGIN_UNITS, 0)
+    ends = np.minimum(
+        text.places[:, 0].searchsorted(offsets[:, 1]) + _MARGIN_UNITS, len(text.units)
+    )
+    kept = np.unique(np.concatenate(list(map(np.arange, starts, ends))))
+    units = text.units[kept]
+    units[1:][np.diff(kept) > 1] = winnowing.IGNORED  # This keeps a run from crossing a cut.
+    return Located(units, text.places[kept], text.length)
 
 
-def _covers(text: Located, owners: I64, starts: I64, ends: I64) -> dict[int, Cover]:
-    """Join each owner's ranges that touch. They come sorted by owner and start."""
+def _merge_ranges(text: Located, documents: I64, starts: I64, ends: I64) -> dict[int, CoveredSpans]:
+    """Merge each document's ranges where they overlap or touch, and measure what they cover.
+
+    `text` shares the units from `starts[i]` to `ends[i]` with the document `documents[i]`. The
+    ranges must be sorted by document, and then by start.
+    """
     if not len(starts):
         return {}
-    ends = np.maximum.accumulate(owners << 32 | ends) & 0xFFFFFFFF
-    breaks = np.flatnonzero((owners[1:] != owners[:-1]) | (starts[1:] > ends[:-1]))
+    # Find the furthest end so far. With the document in the high bits, each document starts afresh.
+    ends = np.maximum.accumulate(documents << 32 | ends) & 0xFFFFFFFF
+
+    # A merged range stops where the document changes, or where a gap follows.
+    breaks = np.flatnonzero((documents[1:] != documents[:-1]) | (starts[1:] > ends[:-1]))
     firsts, lasts = np.concatenate(([0], breaks + 1)), np.concatenate((breaks, [len(ends) - 1]))
-    starts, ends = starts[firsts], ends[lasts]
-    before = np.concatenate(([0], winnowing.weights(text.units).cumsum()))
-    covered = np.bincount(owners[firsts], before[ends] - before[starts]) / text.length
-    owners = owners[firsts]
-    cuts = [0, *(np.flatnonzero(owners[1:] != owners[:-1]) + 1).tolist(), len(owners)]
-    spans, shares, listed = in_text(text, starts, ends), covered.tolist(), owners.tolist()
-    return {listed[a]: (shares[listed[a]], spans[a:b]) for a, b in pairwise(cuts)}
+    documents, starts, ends = documents[firsts], starts[firsts], ends[lasts]
+
+    # Add up the weight of each document's ranges, as a share of the whole text.
+    weight_before = np.concatenate(([0], winnowing.weights(text.units).cumsum()))
+    covered_weights = np.bincount(documents, weight_before[ends] - weight_before[starts])
+    coverages = (covered_weights / text.length).tolist()
+
+    # Group the spans by document.
+    spans, span_documents = in_text(text, starts, ends), documents.tolist()
+    bounds = [0, *(np.flatnonzero(documents[1:] != documents[:-1]) + 1).tolist(), len(documents)]
+    return {
+        span_documents[first]: (coverages[span_documents[first]], spans[first:stop])
+        for first, stop in pairwise(bounds)
+    }

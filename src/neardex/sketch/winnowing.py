@@ -1,8 +1,14 @@
-"""Passage fingerprints, by winnowing (Schleimer, Wilkerson and Aiken, 2003).
+"""Fingerprints for passage search, chosen by winnowing (Schleimer, Wilkerson and Aiken, 2003).
 
-Lengths are in quarters of a word, since a Han character counts as half a word and a Thai one as a
-quarter. A document keeps the least shingle hash of every run of `passage_words` words. A query
-looks up all of its shingles, so it meets that hash wherever it shares such a run.
+Passage search finds the *runs* of at least `passage_words` words that two texts share. A shingle
+here is a little shorter than such a run, so every run contains several. A document stores only the
+smallest shingle hash of each of its runs, and these are its *fingerprints*. A query looks up all of
+its own shingles, so it finds a fingerprint wherever it shares a run with the document.
+
+The functions work on *units*, which come from `Tokenizer.units`. A unit is the hash of a word, or
+of one character in a script without spaces. Its *weight* is its length in quarters of a word: 4 for
+a word, 2 for a Han character and 1 for a Thai character. The lengths of runs and shingles are given
+as weights too.
 """
 
 from collections.abc import Sequence
@@ -15,215 +21,321 @@ from neardex.sketch import lsh, sorting
 from neardex.text import encoding as texts
 from neardex.text.tokenizer import Ragged, Tokenizer
 
-u: Any = np.uint64
-WORD = 4
-WEIGHT_MASK = u(3)
-IGNORED = u(3)  # A unit of an ignored template. No shingle or run crosses one.
-NO_SHINGLE = u(2**64 - 1)
-STEP = u(0xD1342543DE82EF95)
-STEP_BACK = u(pow(int(STEP), -1, 2**64))
+u64: Any = np.uint64
+WORD_WEIGHT = 4
+WEIGHT_MASK = u64(3)  # These bits of a unit say how many times to halve `WORD_WEIGHT`.
+# This replaces each unit of ignored boilerplate. It weighs 0, and no shingle or run crosses it.
+IGNORED = u64(3)
+NO_SHINGLE = u64(2**64 - 1)
+HASH_MULTIPLIER = u64(0xD1342543DE82EF95)
+INVERSE_MULTIPLIER = u64(pow(int(HASH_MULTIPLIER), -1, 2**64))
 
 
 class Shingles(NamedTuple):
-    """For each unit, the shingle that starts there, and how many units it holds (or 0)."""
+    """The shingle that starts at each unit of some texts."""
 
     hashes: U64
+    """The shingle's hash, or `NO_SHINGLE` if too little text follows the unit."""
     lengths: I64
+    """The number of units in the shingle, or 0 if there is no shingle."""
 
 
 class Located(NamedTuple):
-    """One text's units, with the (start, end) of each in the original."""
+    """One text's units, and where each of them lies in the original text."""
 
     units: U64
     places: I64
+    """A row of (start, end) for each unit."""
     length: int
-    """Of the whole text, in quarters of a word."""
+    """The weight of the whole text."""
 
 
 def weights(units: U64) -> I64:
-    """Each unit's length in quarters. An ignored one has none."""
-    return np.asarray(WORD >> (units & WEIGHT_MASK).view(np.int64))
+    """Return the weight of each unit, which is its length in quarters of a word."""
+    return np.asarray(WORD_WEIGHT >> (units & WEIGHT_MASK).view(np.int64))
 
 
 class Winnower:
+    """Turns texts into units and fingerprints, for one choice of settings.
+
+    Args:
+        tokenizer: Splits the texts into units.
+        words: The number of words in the shortest run to find.
+        templates: The encoded boilerplate texts whose passages are to be ignored.
+
+    Attributes:
+        run: The weight of the shortest run to find.
+        span: The weight of a shingle.
+    """
+
     def __init__(self, tokenizer: Tokenizer, words: int, templates: Sequence[bytes]) -> None:
         self._tokenizer = tokenizer
-        self.run = words * WORD
-        # Two words shorter than a run, which keeps about half of the shingles. A short run gives up
-        # less, since a shingle of very few words is in every text.
-        self.span = (words - min(2, words // 4)) * WORD
+        self.run = words * WORD_WEIGHT
+        # A shingle is two words shorter than a run, so about half of the shingles are stored. For
+        # short runs the difference is smaller, since shingles of very few words are in every text.
+        self.span = (words - min(2, words // 4)) * WORD_WEIGHT
         self._ignored = np.empty(0, np.uint64)
         if templates:
             hashes, lengths = shingles(tokenizer.units(texts.pack(templates)), self.span)
             self._ignored = sorting.distinct(hashes[lengths > 0])
 
     def fingerprints(self, packed: texts.Packed) -> Ragged:
-        units = self._without_templates(self._tokenizer.units(packed))
+        """Return the fingerprints of each text."""
+        units = self._mask_boilerplate(self._tokenizer.units(packed))
         hashes, lengths = shingles(units, self.span)
         _winnow(*units, lengths, self.run, hashes)
         return Ragged(hashes[: units.bounds[-1]].copy(), units.bounds)
 
     def locate(self, encoded: bytes) -> Located:
+        """Split one text into units, and record where each of them lies in the text."""
         units, places = self._tokenizer.located_units(encoded)
-        units = self._without_templates(alone(units)).values
+        units = self._mask_boilerplate(alone(units)).values
         return Located(units, places, int(weights(units).sum()))
 
-    def _without_templates(self, units: Ragged) -> Ragged:
+    def _mask_boilerplate(self, units: Ragged) -> Ragged:
+        """Overwrite with `IGNORED` each unit that lies in a shingle of the ignored texts."""
         if len(self._ignored):
             hashes, lengths = shingles(units, self.span)
-            found = self._ignored.take(self._ignored.searchsorted(hashes), mode="clip") == hashes
-            reach = np.maximum.accumulate((np.arange(len(hashes)) + lengths) * found)
-            units.values[: len(hashes)][reach > np.arange(len(hashes))] = IGNORED
+            nearest = self._ignored.take(self._ignored.searchsorted(hashes), mode="clip")
+            positions = np.arange(len(hashes))
+            # For each unit, find the furthest end of the ignored shingles that have started so far.
+            ignored_until = np.maximum.accumulate((positions + lengths) * (nearest == hashes))
+            units.values[: len(hashes)][positions < ignored_until] = IGNORED
         return units
 
 
 def alone(units: U64) -> Ragged:
+    """Wrap one text's units in a `Ragged`, for the functions that take many texts."""
     return Ragged(units, np.array((0, len(units)), np.int64))
 
 
 def shingles(units: Ragged, span: int) -> Shingles:
+    """Hash the shingle that starts at each unit: the fewest units that weigh at least `span`."""
     count = units.bounds[-1]
-    found = Shingles(np.empty(count, np.uint64), np.empty(count, np.int64))
-    _shingle(*units, span, *found)
-    return found
+    result = Shingles(np.empty(count, np.uint64), np.empty(count, np.int64))
+    _hash_shingles(*units, span, *result)
+    return result
 
 
 def keys_of(hashes: U64) -> U64:
-    """Fingerprints are minima, and so bunched low. Segments need keys that are spread evenly."""
-    return np.asarray((hashes * STEP) & lsh.KEY_MASK)
+    """Turn shingle hashes or fingerprints into the keys under which they are stored.
+
+    Fingerprints are minima, so most of them are small numbers. Multiplying spreads them evenly over
+    the range of keys, as segments require.
+    """
+    return np.asarray((hashes * HASH_MULTIPLIER) & lsh.KEY_MASK)
 
 
 def postings(fingerprints: Ragged, offsets: U64) -> U64:
-    """Each text's fingerprints as postings: sorted, and once each."""
+    """Return the sorted, distinct postings for some texts' fingerprints.
+
+    `offsets[i]` is the number that identifies text `i` in the low bits of its postings.
+    """
     keys = keys_of(fingerprints.values)
     return sorting.distinct(keys | np.repeat(offsets, np.diff(fingerprints.bounds)))
 
 
 def meetings(shingles: Shingles, documents: Ragged) -> tuple[I64, I64, I64]:
-    """The ranges of units under each document's fingerprints: documents, starts, ends."""
-    room = 1024 + len(documents.values) // 4
+    """Find where the fingerprints of some documents occur in a query.
+
+    Args:
+        shingles: The query's shingles.
+        documents: The fingerprints of each document.
+
+    Returns:
+        Three arrays with an item for each occurrence: the index of the document, and the start and
+        the end of the range of the query's units. They are sorted by document, and then by start.
+    """
+    count = 1024 + len(documents.values) // 4  # If this guess is too low, the loop runs twice.
     while True:
-        found = np.empty(room, np.int64)
-        table = np.zeros((4, 4 * len(shingles.hashes) + 1), np.uint32)
-        room = _meet(*shingles, *documents, table, found)
-        if room <= len(found):
-            found = np.sort(found[:room])
+        found = np.empty(count, np.int64)
+        scratch = np.zeros((4, 4 * len(shingles.hashes) + 1), np.uint32)
+        count = _find_fingerprints(*shingles, *documents, scratch, found)
+        if count <= len(found):
+            found = np.sort(found[:count])
             starts = found & 0xFFFFFFFF
-            return found >> 32, starts, table[3, starts].astype(np.int64)
+            return found >> 32, starts, scratch[3, starts].astype(np.int64)
 
 
 def shared_runs(a: U64, b: U64, run: int) -> I64:
-    """Rows of (start in a, start in b, units): runs that cover all that `a` shares with `b`."""
-    mine, theirs = shingles(alone(a), run), shingles(alone(b), run)
-    order = np.argsort(theirs.hashes, kind="stable")
+    """Find the runs that the units `a` share with the units `b`, and that weigh at least `run`.
+
+    Returns:
+        A row of (start in `a`, start in `b`, number of units) for each run. Together the runs cover
+        the shared parts of `a`. Where `b` repeats such a part, only one of the copies is listed.
+    """
+    # With shingles as long as a run, any shingle that both texts have starts a shared run.
+    shingles_a, shingles_b = shingles(alone(a), run), shingles(alone(b), run)
+    order = np.argsort(shingles_b.hashes, kind="stable")
     if not len(order):
         return np.empty((0, 3), np.int64)
-    partners = order.take(theirs.hashes[order].searchsorted(mine.hashes), mode="clip")
-    starts = np.flatnonzero((theirs.hashes[partners] == mine.hashes) & (mine.lengths > 0))
+    index_in_b = order.take(shingles_b.hashes[order].searchsorted(shingles_a.hashes), mode="clip")
+    is_shared = (shingles_b.hashes[index_in_b] == shingles_a.hashes) & (shingles_a.lengths > 0)
+    starts = np.flatnonzero(is_shared)
     runs = np.empty((len(starts), 3), np.int64)
-    return runs[: _extend(a, b, starts, partners, mine.lengths, runs)]
+    return runs[: _extend_runs(a, b, starts, index_in_b, shingles_a.lengths, runs)]
 
 
 @helper
 def _weight(unit: Any) -> Any:
-    return np.int64(u(WORD) >> (unit & WEIGHT_MASK))
+    return np.int64(u64(WORD_WEIGHT) >> (unit & WEIGHT_MASK))
 
 
 @helper
-def _stir(value: Any) -> Any:
-    value = (value ^ (value >> u(32))) * u(0xBF58476D1CE4E5B9)
-    return (value ^ (value >> u(29))) * u(0x94D049BB133111EB)
+def _mix_bits(value: Any) -> Any:
+    """Scramble a 64-bit value, so that similar values give very different results."""
+    value = (value ^ (value >> u64(32))) * u64(0xBF58476D1CE4E5B9)
+    return (value ^ (value >> u64(29))) * u64(0x94D049BB133111EB)
 
 
 @kernel("uint64[]", "int64[]", "int64", "uint64[]!", "int64[]!")
-def _shingle(units: U64, bounds: I64, span: int, hashes: U64, lengths: I64) -> None:
+def _hash_shingles(units: U64, bounds: I64, shingle_weight: int, hashes: U64, lengths: I64) -> None:
+    """Hash the shingle that starts at each unit, with a rolling hash over `units[start:end]`.
+
+    Args:
+        units: The units of all the texts.
+        bounds: The range of `units` that belongs to each text.
+        shingle_weight: The weight that a shingle must reach.
+        hashes: Receives `Shingles.hashes`.
+        lengths: Receives `Shingles.lengths`.
+    """
     for text in range(len(bounds) - 1):
-        end, last = u(bounds[text]), u(bounds[text + 1])
-        state, power, weight = u(0), u(1), 0
-        for start in range(end, last):
+        end, text_end = u64(bounds[text]), u64(bounds[text + 1])
+        state, power, weight = u64(0), u64(1), 0
+        for start in range(end, text_end):
+            # Add units at the end until the shingle is long enough.
             end = max(end, start)
-            while weight < span and end < last and units[end] != IGNORED:
-                state = state * STEP + _stir(units[end])
-                power *= STEP
+            while weight < shingle_weight and end < text_end and units[end] != IGNORED:
+                state = state * HASH_MULTIPLIER + _mix_bits(units[end])
+                power *= HASH_MULTIPLIER
                 weight += _weight(units[end])
-                end += u(1)
-            hashes[start] = min(_stir(state), NO_SHINGLE - u(1)) if weight >= span else NO_SHINGLE
-            lengths[start] = end - start if weight >= span else u(0)
+                end += u64(1)
+            hashes[start] = (
+                min(_mix_bits(state), NO_SHINGLE - u64(1))
+                if weight >= shingle_weight
+                else NO_SHINGLE
+            )
+            lengths[start] = end - start if weight >= shingle_weight else u64(0)
+            # Take the first unit out again. `power` becomes its multiplier in the hash.
             if start < end:
-                power *= STEP_BACK
-                state -= _stir(units[start]) * power
+                power *= INVERSE_MULTIPLIER
+                state -= _mix_bits(units[start]) * power
                 weight -= _weight(units[start])
 
 
 @kernel("uint64[]", "int64[]!", "int64[]", "int64", "uint64[]!")
-def _winnow(units: U64, bounds: I64, lengths: I64, run: int, hashes: U64) -> None:
-    """Move each text's fingerprints to the front of `hashes`, and set `bounds` to them."""
-    kept = first = u(0)
+def _winnow(units: U64, bounds: I64, lengths: I64, run_weight: int, hashes: U64) -> None:
+    """Choose the fingerprints, which are the smallest shingle hash of each run.
+
+    Args:
+        units: The units of all the texts.
+        bounds: The range of `units` that belongs to each text. It is overwritten with the range of
+            `hashes` that holds the text's fingerprints.
+        lengths: `Shingles.lengths` for these units.
+        run_weight: The weight that a run must reach.
+        hashes: `Shingles.hashes` for these units. It is overwritten with the fingerprints.
+    """
+    kept = text_start = u64(0)
     for text in range(len(bounds) - 1):
-        end, last, weight = first, u(bounds[text + 1]), 0
+        end, text_end, weight = text_start, u64(bounds[text + 1]), 0
         previous = NO_SHINGLE
-        for start in range(first, last):
+        for start in range(text_start, text_end):
+            # Add units at the end until `units[start:end]` is a whole run.
             end = max(end, start)
-            while weight < run and end < last and units[end] != IGNORED:
+            while weight < run_weight and end < text_end and units[end] != IGNORED:
                 weight += _weight(units[end])
-                end += u(1)
-            if weight >= run:
-                least, i = NO_SHINGLE, start
-                while i < end and lengths[i] and i + u(lengths[i]) <= end:
-                    least = min(least, hashes[i])
-                    i += u(1)
-                hashes[kept] = least
-                kept += u(least != previous)
-                previous = least
+                end += u64(1)
+            # Keep the smallest shingle inside the run, unless the previous run chose the same one.
+            if weight >= run_weight:
+                smallest, i = NO_SHINGLE, start
+                while i < end and lengths[i] and i + u64(lengths[i]) <= end:
+                    smallest = min(smallest, hashes[i])
+                    i += u64(1)
+                hashes[kept] = smallest
+                kept += u64(smallest != previous)
+                previous = smallest
             weight -= _weight(units[start])
         bounds[text + 1] = kept
-        first = last
+        text_start = text_end
 
 
 @kernel("uint64[]", "uint64[]", "int64[]", "int64[]", "int64[]", "int64[][]!")
-def _extend(a: U64, b: U64, starts: I64, partners: I64, lengths: I64, runs: I64) -> int:
-    count = covered = 0
+def _extend_runs(a: U64, b: U64, starts: I64, index_in_b: I64, lengths: I64, runs: I64) -> int:
+    """Extend each shared shingle for as long as the two texts agree.
+
+    Args:
+        a: The units of one text.
+        b: The units of the other.
+        starts: The indices in `a` at which a shared shingle starts, in order.
+        index_in_b: For each of those indices in `a`, where the same shingle starts in `b`.
+        lengths: `Shingles.lengths` for `a`.
+        runs: Receives rows of (start in `a`, start in `b`, number of units).
+
+    Returns:
+        The number of rows written.
+    """
+    count = covered_until = 0
     for i in starts:
-        if i + lengths[i] > covered:
-            j, size = partners[i], 0
+        if i + lengths[i] > covered_until:
+            j, size = index_in_b[i], 0
             while i + size < len(a) and j + size < len(b) and a[i + size] == b[j + size] != IGNORED:
                 size += 1
-            if size >= lengths[i]:
+            if size >= lengths[i]:  # Otherwise two different shingles had the same hash.
                 runs[count, 0], runs[count, 1], runs[count, 2] = i, j, size
                 count += 1
-                covered = i + size
+                covered_until = i + size
     return count
 
 
 @helper
-def _slot_of(value: Any, hashes: U64, slots: U32) -> Any:
-    slot = (((value >> u(8)) & u(0xFFFFFFFF)) * u(len(slots))) >> u(32)
-    while slots[slot] and hashes[slots[slot] - u(1)] != value:
-        slot = slot + u(1) if slot + u(1) < u(len(slots)) else u(0)
+def _find_slot(value: Any, hashes: U64, slots: U32) -> Any:
+    """Return the slot of the hash table that holds `value`, or the empty slot where it belongs."""
+    slot = (((value >> u64(8)) & u64(0xFFFFFFFF)) * u64(len(slots))) >> u64(32)
+    while slots[slot] and hashes[slots[slot] - u64(1)] != value:
+        slot = slot + u64(1) if slot + u64(1) < u64(len(slots)) else u64(0)
     return slot
 
 
 @kernel("uint64[]", "int64[]", "uint64[]", "int64[]", "uint32[][]!", "int64[]!")
-def _meet(hashes: U64, lengths: I64, fingerprints: U64, bounds: I64, table: U32, found: I64) -> int:
-    """Returns how many there are, even if that is more than fits in `found`."""
-    # An open hash table of each shingle's last place, plus one, chained to its earlier places.
-    # Places that overlap count as one long one, or a text of one repeated word would swamp us.
-    slots, earlier, met, ends = table[0], table[1], table[2], table[3]
+def _find_fingerprints(
+    hashes: U64, lengths: I64, fingerprints: U64, bounds: I64, scratch: U32, found: I64
+) -> int:
+    """Find every occurrence of some documents' fingerprints among a query's shingles.
+
+    Args:
+        hashes: The query's `Shingles.hashes`.
+        lengths: The query's `Shingles.lengths`.
+        fingerprints: The fingerprints of all the documents.
+        bounds: The range of `fingerprints` that belongs to each document.
+        scratch: Four rows of zeros. Afterwards, `scratch[3, start]` is the end of the occurrence
+            that starts at the unit `start`.
+        found: Receives `document << 32 | start` for each occurrence.
+
+    Returns:
+        The number of occurrences, even if they did not all fit in `found`.
+    """
+    # Put the query's shingles in a hash table. `slots` leads to the last occurrence of a shingle,
+    # and `previous` leads from each occurrence to the one before. Both hold a start plus one, so
+    # that 0 can mean none. Occurrences that overlap or touch are merged, because a text that
+    # repeats one word would otherwise have a huge number of them.
+    slots, previous, last_document, ends = scratch[0], scratch[1], scratch[2], scratch[3]
     for i in range(len(hashes)):
         if hashes[i] != NO_SHINGLE:
-            slot = _slot_of(hashes[i], hashes, slots)
-            if not slots[slot] or ends[slots[slot] - u(1)] < i:
-                earlier[i], slots[slot] = slots[slot], i + 1
-            ends[slots[slot] - u(1)] = i + lengths[i]
+            slot = _find_slot(hashes[i], hashes, slots)
+            if not slots[slot] or ends[slots[slot] - u64(1)] < i:
+                previous[i], slots[slot] = slots[slot], i + 1
+            ends[slots[slot] - u64(1)] = i + lengths[i]
+
+    # Look up each fingerprint. `last_document` keeps a document from reporting a shingle twice.
     count = 0
     for document in range(len(bounds) - 1):
-        for i in range(u(bounds[document]), u(bounds[document + 1])):
-            place = np.int64(slots[_slot_of(fingerprints[i], hashes, slots)])
-            if place and met[place] <= document:
-                met[place] = document + 1
-                while place:
+        for i in range(u64(bounds[document]), u64(bounds[document + 1])):
+            entry = np.int64(slots[_find_slot(fingerprints[i], hashes, slots)])
+            if entry and last_document[entry] <= document:
+                last_document[entry] = document + 1
+                while entry:
                     if count < len(found):
-                        found[count] = document << 32 | (place - 1)
+                        found[count] = document << 32 | (entry - 1)
                     count += 1
-                    place = np.int64(earlier[place - 1])
+                    entry = np.int64(previous[entry - 1])
     return count

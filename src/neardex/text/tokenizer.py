@@ -1,4 +1,7 @@
-"""The one tokenizer behind `tokenize`, signatures and passage offsets."""
+"""Split texts into tokens, for `tokenize`, signatures and passage search alike.
+
+The kernel in `scanner` does the work. This module prepares its arguments and reads its results.
+"""
 
 import functools
 from collections.abc import Sequence
@@ -8,122 +11,171 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neardex.jit import I64, U32, U64
+from neardex.jit import I64, U8, U32, U64
 from neardex.text import encoding as texts
 from neardex.text import scanner
 from neardex.text.encoding import Packed
 
 
 class Ragged(NamedTuple):
-    """One array of hashes for each text: `values[bounds[i]:bounds[i + 1]]`."""
+    """A ragged array: a list of hashes for each of several texts, stored one after another.
+
+    Those of text `i` are `values[bounds[i] : bounds[i + 1]]`. Anything in `values` after
+    `bounds[-1]` is unused space.
+    """
 
     values: U64
     bounds: I64
 
     def at(self, i: int) -> U64:
+        """Return the hashes of text `i`, as a view."""
         return self.values[self.bounds[i] : self.bounds[i + 1]]
 
     @classmethod
     def joined(cls, parts: Sequence["Ragged"]) -> "Ragged":
+        """Concatenate several ragged arrays into one that has all their texts, in order."""
         values = [np.empty(0, np.uint64), *(part.values[: part.bounds[-1]] for part in parts)]
         sizes = np.concatenate([np.zeros(1, np.int64), *(np.diff(part.bounds) for part in parts)])
         return cls(np.concatenate(values), sizes.cumsum())
 
     def to_blobs(self) -> list[bytes]:
+        """Return each text's hashes as bytes, for storing."""
         data = self.values[: self.bounds[-1]].tobytes()
         return [data[start:end] for start, end in pairwise((self.bounds * 8).tolist())]
 
     @classmethod
     def from_blobs(cls, blobs: Sequence[bytes]) -> "Ragged":
+        """Rebuild a ragged array from the result of `to_blobs`."""
         data, offsets, _ = texts.pack(blobs)
         return cls(data.view(np.uint64), offsets // 8)
 
 
 @functools.cache
 def _unicode_table() -> U32:
+    """Load the scanner's table. It is stored as the run-length encoded steps between entries."""
     path = resources.files("neardex.text") / "unicode14.npz"
     with path.open("rb") as file, np.load(file) as runs:
         return np.cumsum(np.repeat(runs["steps"], runs["repeats"]), dtype=np.uint32)
 
 
 class Tokenizer:
+    """Splits texts into tokens, for one choice of settings.
+
+    Args:
+        unit: `"word"` to make a token of each word, or `"char"` for each character.
+        stop_symbols: The characters to remove before splitting.
+        stop_words: The words and phrases to drop. They do not affect `units` or `located_units`.
+    """
+
     def __init__(
         self, unit: str = "word", stop_symbols: str = "", stop_words: Sequence[str] = ()
     ) -> None:
         self._emit = scanner.CHARACTERS if unit == "char" else scanner.WORDS
+        # Both start empty, because preparing them uses the scanner.
         self._stop_symbols = np.empty(0, np.uint8)
         self._stop_words = np.empty(0, np.uint64)
         if stop_symbols:
-            flags = np.zeros(int(scanner.CODE_POINT) + 1, np.uint8)
-            for symbol in stop_symbols:
-                # The letter in front keeps a symbol from being read as a text with no words.
-                scratch = self._scan(texts.pack([texts.encode(f"0{symbol}")]), scanner.UNITS)[1]
-                form = scratch[0, 1 : np.argmax(scratch[1] == 2)] & np.uint32(scanner.CODE_POINT)
-                flags[[ord(symbol), *(form if len(form) == 1 else ())]] = 1
-            self._stop_symbols = flags
+            self._stop_symbols = self._flag_stop_symbols(stop_symbols)
         if stop_words:
-            self._stop_words = self._phrases(stop_words)
+            self._stop_words = self._hash_stop_words(stop_words)
 
     def hashes(self, packed: Packed) -> Ragged:
-        """The hash of each token of each text."""
+        """Return the hash of each token of each text."""
         return self._scan(packed, self._emit)[0]
 
     def units(self, packed: Packed) -> Ragged:
-        """What passages are made of: every word and lone character, with its weight."""
+        """Return the hash of each unit of each text, for passage search.
+
+        A unit is a word, or a single character of a script without spaces. The low bits of its hash
+        say how much of a word it counts for: see `scanner.UNIT_WEIGHT_BITS`.
+        """
         return self._scan(packed, scanner.UNITS)[0]
 
     def tokens(self, encoded: bytes) -> list[str]:
+        """Return the tokens of one text, as normalised strings."""
         if texts.is_token_list(encoded):
             return list(texts.decode(encoded))
-        found, (chars, _, starts, ends) = self._scan(texts.pack([encoded]), self._emit, True)
-        count = found.bounds[1]
-        points = chars[: ends[count - 1] if count else 0] & np.uint32(scanner.CODE_POINT)
-        canonical = points.tobytes().decode("utf-32-le", "surrogatepass")
+        hashes, (chars, _, starts, ends) = self._scan(
+            texts.pack([encoded]), self._emit, locate=True
+        )
+        count = hashes.bounds[1]
+        code_points = chars[: ends[count - 1] if count else 0] & np.uint32(scanner.CODE_POINT)
+        normalised = code_points.tobytes().decode("utf-32-le", "surrogatepass")
         spans = zip(starts[:count].tolist(), ends[:count].tolist(), strict=True)
-        return [canonical[start:end] for start, end in spans]
+        return [normalised[start:end] for start, end in spans]
 
     def located_units(self, encoded: bytes) -> tuple[U64, I64]:
-        """One text's units, and each one's (start, end) in the text as it was given."""
-        found, (_, origins, starts, ends) = self._scan(texts.pack([encoded]), scanner.UNITS)
-        count = found.bounds[1]
-        places = np.empty((count, 2), np.int64, order="F")
+        """Return the units of one text, and a row of (start, end) for each of them.
+
+        The offsets count the characters of the original text, or the tokens of a list of tokens.
+        """
+        units, (_, origins, starts, ends) = self._scan(texts.pack([encoded]), scanner.UNITS)
+        count = units.bounds[1]
+        spans = np.empty((count, 2), np.int64, order="F")
         if texts.is_token_list(encoded):
-            places[:] = np.arange(count)[:, None] + (0, 1)
+            spans[:] = np.arange(count)[:, None] + (0, 1)
         else:
-            places[:, 0] = origins[starts[:count]]
-            # A unit may end inside one original character, as the 1 of ½ does.
-            places[:, 1] = np.maximum(origins[ends[:count]], origins[ends[:count] - 1] + 1)
-        return found.values[:count], places
+            spans[:, 0] = origins[starts[:count]]
+            # A unit may end inside an original character, as the 1 of ½ does. Include all of it.
+            spans[:, 1] = np.maximum(origins[ends[:count]], origins[ends[:count] - 1] + 1)
+        return units.values[:count], spans
 
     def _scan(self, packed: Packed, emit: int, locate: bool = False) -> tuple[Ragged, U32]:
+        """Run `scanner.scan`, and return its hashes and its four rows of working space."""
         data, offsets, longest = packed
         bounds = np.empty(len(offsets), np.int64)
-        spare = 64 + longest // 8
+        # Normalisation can lengthen a text. If this much extra space is too little, try with more.
+        extra = 64 + longest // 8
         while True:
-            scratch = np.empty((4, longest + spare), np.uint32)
-            hashes = np.empty(len(data) + spare, np.uint64)
+            scratch = np.empty((4, longest + extra), np.uint32)
+            hashes = np.empty(len(data) + extra, np.uint64)
             status = scanner.scan(
                 data, offsets, _unicode_table(), self._stop_symbols, self._stop_words,
                 emit, locate, scratch, hashes, bounds,
             )  # fmt: skip
-            if status != scanner.NO_ROOM:
+            if status != scanner.BUFFER_TOO_SMALL:
                 return Ragged(hashes, bounds), scratch
-            spare *= 4  # Normalisation lengthened a text.
+            extra *= 4
 
-    def _phrases(self, stop_words: Sequence[str]) -> U64:
-        """Hash each stop word as the scanner will: `don't` and `我们` are two units each."""
-        spelled = []
-        for word in stop_words:
-            encoded = texts.encode(word)
-            found, (chars, _, starts, ends) = self._scan(texts.pack([encoded]), scanner.UNITS)
-            points = chars & np.uint32(scanner.CODE_POINT)
-            spans = zip(starts[: found.bounds[1]], ends[: found.bounds[1]], strict=True)
-            spelled.append(["".join(map(chr, points[start:end])) for start, end in spans])
-        units = self._scan(texts.pack(list(map(texts.encode, spelled))), scanner.WORDS)[0]
-        phrases = []
-        for i in range(len(spelled)):
+    def _flag_stop_symbols(self, stop_symbols: str) -> U8:
+        """Build the scanner's `stop_symbols` argument, which has a flag for each code point.
+
+        Each symbol is flagged, and so is its normalised form if that is a single character.
+        """
+        flags = np.zeros(int(scanner.CODE_POINT) + 1, np.uint8)
+        for symbol in stop_symbols:
+            # Put a digit first, because the scanner treats a text with no words specially.
+            packed = texts.pack([texts.encode(f"0{symbol}")])
+            _, (chars, origins, _, _) = self._scan(packed, scanner.UNITS)
+            end = np.argmax(origins == 2)  # The original text ends at offset 2.
+            normalised = chars[1:end] & np.uint32(scanner.CODE_POINT)
+            flags[ord(symbol)] = 1
+            if len(normalised) == 1:
+                flags[normalised[0]] = 1
+        return flags
+
+    def _hash_stop_words(self, stop_words: Sequence[str]) -> U64:
+        """Build the scanner's `stop_words` argument.
+
+        A stop word may be a phrase of several units: `don't` and `我们` have two each.
+        """
+        phrases = [self._unit_strings(word) for word in stop_words]
+        # Scanning each phrase as a list of tokens gives exactly one hash for each of its units.
+        unit_hashes = self._scan(texts.pack(list(map(texts.encode, phrases))), scanner.WORDS)[0]
+        phrase_hashes = []
+        for i in range(len(phrases)):
+            # This must compute the same hash as `scanner._drop_stop_words`.
             state = 0
-            for value in units.at(i).tolist():
-                state = (state * int(scanner.PHRASE_STEP) + (value ^ value >> 32)) % 2**64
-            phrases.append(state)
-        return np.array([max(map(len, spelled)), *sorted(phrases)], np.uint64)
+            for value in unit_hashes.at(i).tolist():
+                state = (state * int(scanner.PHRASE_MULTIPLIER) + (value ^ value >> 32)) % 2**64
+            phrase_hashes.append(state)
+        return np.array([max(map(len, phrases)), *sorted(phrase_hashes)], np.uint64)
+
+    def _unit_strings(self, text: str) -> list[str]:
+        """Return the units of a text as normalised strings."""
+        packed = texts.pack([texts.encode(text)])
+        units, (chars, _, starts, ends) = self._scan(packed, scanner.UNITS)
+        count = units.bounds[1]
+        code_points = chars & np.uint32(scanner.CODE_POINT)
+        spans = zip(starts[:count], ends[:count], strict=True)
+        return ["".join(map(chr, code_points[start:end])) for start, end in spans]
