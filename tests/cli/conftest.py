@@ -100,8 +100,9 @@ class Terminal:
             pass
         os.close(self._screen)
         assert self.process.wait() == status, self._shown
-        left = re.sub(r"(?m)^.*\r\x1b\[K", "", self._shown.decode())
-        return re.sub(r"\x1b\[([\d;]*m|K)|\r", "", left)
+        shown = re.sub(r"\x1b\[([\d;]*m|\?25[hl])|\r", "", self._shown.decode())  # Style, cursor.
+        shown = shown.replace("\n\x1b[1A", "")  # A new line, then a move back up.
+        return re.sub(r"(?m)^.*\x1b\[2K", "", shown)  # A line that was erased.
 
 
 @pytest.fixture

@@ -213,7 +213,7 @@ def test_a_forgotten_index_does_not_make_one_of_an_empty_source(cli, news, save)
 
 
 def test_remove_missing_needs_a_folder(cli, news):
-    assert "no SOURCE is one" in cli("add n.db news.jsonl --remove-missing", status=2).stderr
+    assert "no SOURCE is a folder" in cli("add n.db news.jsonl --remove-missing", status=2).stderr
     assert not os.path.exists("n.db")
 
 

@@ -130,7 +130,7 @@ def test_a_scan_is_reported_as_unread_and_never_as_free_of_matches(cli, indexed,
     writer.write("essays/scan.pdf")
 
     assert "Not read: essays/scan.pdf" in cli("query n.db essays --quiet").stderr
-    assert "not known to be free" in cli("query n.db essays --fail-on-match", status=1).stderr
+    assert "may still contain matches" in cli("query n.db essays --fail-on-match", status=1).stderr
     for alone in ("essays/scan.pdf", "essays --glob *.pdf"):
         error = cli(f"query n.db {alone}", status=1).stderr
         assert "scan.pdf" in error
@@ -177,7 +177,7 @@ def test_a_report_is_written_for_an_index_or_for_queries(cli, indexed, save):
     cli("report n.db essays -o r.html --force")
     assert "kim.txt" in Path("r.html").read_text()
     for needed in ("n.db", "essays/kim.txt"):
-        assert "another name" in cli(f"report n.db essays --force -o {needed}", status=2).stderr
+        assert "another file" in cli(f"report n.db essays --force -o {needed}", status=2).stderr
 
 
 def test_a_glob_that_finds_nothing_is_no_all_clear(cli, indexed, save):

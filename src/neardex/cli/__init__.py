@@ -1,7 +1,11 @@
 """The `neardex` command.
 
-Help and completion must be quick, so no module here imports numpy, SQLAlchemy or rich until a
-command needs them.
+`app.py` lists the commands, and each one has a module in `commands/`. The options that they share
+are in `options/`. Documents come in through `reader.py`, results go out through `output.py`, and
+messages go through `terminal.py`.
+
+Help and shell completion must start quickly, so numpy, SQLAlchemy and rich are imported only inside
+the functions that need them.
 """
 
 from neardex.cli.process import main

@@ -1,4 +1,4 @@
-"""The commands, in the order that help lists them."""
+"""The Typer application, with its commands in the order that `neardex --help` lists them."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -6,69 +6,74 @@ from typing import Annotated
 import typer
 
 import neardex
-from neardex.cli.commands import (
-    adding,
-    comparing,
-    deduplicating,
-    inspecting,
-    querying,
-    surveying,
-    tuning,
-    upkeep,
-)
-from neardex.cli.framework import Application, Command, with_groups
+from neardex.cli.commands.add import add
+from neardex.cli.commands.backup import backup
+from neardex.cli.commands.check import check
+from neardex.cli.commands.clusters import clusters
+from neardex.cli.commands.compact import compact
+from neardex.cli.commands.compare import compare
+from neardex.cli.commands.dedup import dedup
+from neardex.cli.commands.info import info
+from neardex.cli.commands.init import init
+from neardex.cli.commands.list import list_documents
+from neardex.cli.commands.merge import merge
+from neardex.cli.commands.pairs import pairs
+from neardex.cli.commands.prune import prune
+from neardex.cli.commands.query import query
+from neardex.cli.commands.rebuild import rebuild
+from neardex.cli.commands.remove import remove
+from neardex.cli.commands.report import report
+from neardex.cli.commands.show import show
+from neardex.cli.commands.tune import tune
+from neardex.cli.help import PlainHelpCommand
+from neardex.cli.runner import Application, wrap_command
 
-COMMANDS: dict[str, Callable[..., None]] = {
-    "add": adding.add,
-    "query": querying.query,
-    "dedup": deduplicating.dedup,
-    "pairs": surveying.pairs,
-    "clusters": surveying.clusters,
-    "compare": comparing.compare,
-    "report": surveying.report,
-    "init": adding.init,
-    "tune": tuning.tune,
-    "info": inspecting.info,
-    "list": inspecting.list_documents,
-    "show": inspecting.show,
-    "remove": upkeep.remove,
-    "prune": upkeep.prune,
-    "check": upkeep.check,
-    "compact": upkeep.compact,
-    "backup": upkeep.backup,
-    "merge": upkeep.merge,
-    "rebuild": upkeep.rebuild,
+COMMAND_GROUPS: dict[str, dict[str, Callable[..., None]]] = {
+    "Build an index": {"add": add, "init": init, "tune": tune},
+    "Search an index": {"query": query, "pairs": pairs, "clusters": clusters, "report": report},
+    "Work directly on files": {"dedup": dedup, "compare": compare},
+    "Inspect an index": {"info": info, "list": list_documents, "show": show},
+    "Maintain an index": {
+        "remove": remove,
+        "prune": prune,
+        "check": check,
+        "compact": compact,
+        "backup": backup,
+        "merge": merge,
+        "rebuild": rebuild,
+    },
 }
 
 app = typer.Typer(
     name="neardex",
     cls=Application,
+    epilog="Run 'neardex COMMAND --help' for a command's options and examples.",
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
 )
-for name, command in COMMANDS.items():
-    app.command(name, cls=Command)(with_groups(command))
+for heading, commands in COMMAND_GROUPS.items():
+    for name, command in commands.items():
+        app.command(name, cls=PlainHelpCommand, rich_help_panel=heading)(wrap_command(command))
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
+def _print_version(requested: bool) -> None:
+    if requested:
         print(f"neardex {neardex.__version__}")
         raise typer.Exit
 
 
 @app.callback()
-def _neardex(
+def _top_level_options(
     version: Annotated[
         bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Find near-duplicate texts, with an index that lives in one SQLite file.
+    """Find near-duplicate texts, using an index in a SQLite file or in PostgreSQL.
 
-    \b
     Examples:
-      neardex add news.db articles.jsonl
-      neardex query news.db --text "Storm closes the harbour for a second day"
-      neardex dedup articles.jsonl -o unique.jsonl
+        neardex add news.db articles.jsonl
+        neardex query news.db --text "Storm closes the harbour for a second day"
+        neardex dedup articles.jsonl -o unique.jsonl
     """

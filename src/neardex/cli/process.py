@@ -1,4 +1,4 @@
-"""What the command does to its own process, and a library must not do to its host's."""
+"""The entry point. It makes the process-wide changes that would be out of place in the library."""
 
 import gc
 import io
@@ -8,44 +8,59 @@ import sys
 import warnings
 from typing import NoReturn
 
-from neardex.cli.failures import Terminated, explain
+from neardex.cli.errors import Terminated, describe_error
 
 
 def main() -> None:
-    # Imports and batches make many objects and next to no garbage, so look for it rarely.
+    """Run the command in `sys.argv`, and exit with its status."""
+    _reduce_overhead()
+    _prepare_output_streams()
+    signal.signal(signal.SIGTERM, _raise_terminated)
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")  # The file parsers' warnings are meant for programmers.
+
+    try:
+        from neardex.cli.app import app
+
+        app(prog_name="neardex")
+    except KeyboardInterrupt as interrupt:
+        # This interrupt came before the command began, or while it was handling an earlier one.
+        status, _ = describe_error(interrupt)
+        sys.exit(status)
+    finally:
+        _discard_unwritable_output()
+        gc.freeze()  # Otherwise Python would scan all of numba's objects once more as it exits.
+
+
+def _reduce_overhead() -> None:
+    # Imports and batches create many objects but almost no reference cycles, so collect rarely.
     gc.set_threshold(200_000, 20, 100)
-    # Nothing here multiplies matrices, and each idle thread would reserve memory.
+    # neardex multiplies no matrices, and each idle OpenBLAS thread would reserve memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # numba loads these if they are installed, for features that no kernel here uses. That would be
-    # a fifth of the time of a query.
+    # numba imports these if they are installed, for features that neardex does not use. Importing
+    # them would take a fifth of the time of a one-off query.
     for unused in ("scipy", "cffi"):
         sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
-    signal.signal(signal.SIGTERM, _terminate)
-    if not sys.warnoptions:
-        warnings.simplefilter("ignore")  # File parsers' warnings are addressed to programmers.
+
+
+def _prepare_output_streams() -> None:
+    """Make printing safe when a stream is closed, or its encoding lacks a character."""
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
         elif isinstance(stream := getattr(sys, name), io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
 
-    try:
-        from neardex.cli.app import app
 
-        app(prog_name="neardex")
-    except KeyboardInterrupt as interrupt:  # Before the command began, or a second one.
-        sys.exit(explain(interrupt)[0])
-    finally:
-        _drop_what_cannot_be_written()
-        gc.freeze()  # Spares the interpreter a last walk over all that numba has loaded.
-
-
-def _terminate(*_: object) -> NoReturn:
+def _raise_terminated(*_: object) -> NoReturn:
     raise Terminated
 
 
-def _drop_what_cannot_be_written() -> None:
-    """Or Python would try again on its way out, and complain of the closed pipe."""
+def _discard_unwritable_output() -> None:
+    """Point a stream that cannot be flushed at the null device.
+
+    Otherwise Python would try to flush it again at exit, and print an error about the closed pipe.
+    """
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()

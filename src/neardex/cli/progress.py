@@ -1,92 +1,99 @@
-"""Signs of life on a terminal. A thread looks at the work, so the work never stops to report."""
+"""The progress bar that long-running commands show on a terminal."""
 
 import contextlib
-import logging
-import os
-import sys
 import threading
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from neardex.cli.terminal import counted, screen, size
+from neardex.cli.formatting import format_count
+from neardex.cli.terminal import terminal
 
 if TYPE_CHECKING:
+    from rich.progress import Progress
+
     from neardex.sources import Reading
 
-_DELAY_SECONDS = 0.8  # Most commands are over before there is anything to show.
+_DELAY_SECONDS = 0.8  # Most commands finish sooner than this, and so never show a bar.
 _REFRESH_SECONDS = 0.2
-_BAR_CELLS = 16
 
 
 @contextlib.contextmanager
-def working(verb: str, reading: "Reading | None" = None) -> Iterator[None]:
-    """Show the time taken or, for a reading, the count, the rate and the time left."""
-    if not screen.is_watched or os.environ.get("TERM") == "dumb":
+def show_progress(description: str, reading: "Reading | None" = None) -> Iterator[None]:
+    """Show a progress bar on standard error while the block runs, and erase it afterwards.
+
+    A background thread watches `reading`, so the work itself never has to report its progress.
+
+    Args:
+        description: What the command is doing, such as "Adding".
+        reading: The sources that the block reads. Without them, only the elapsed time is shown.
+    """
+    if not terminal.shows_progress:
         yield
         return
-    done, start = threading.Event(), time.monotonic()
+    finished, start_time = threading.Event(), time.monotonic()
 
-    def draw() -> None:
-        pause = _DELAY_SECONDS
-        with contextlib.suppress(OSError):
-            while not done.wait(pause):
-                width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-                screen.show_passing(_line(verb, reading, time.monotonic() - start)[: width - 1])
-                pause = _REFRESH_SECONDS
+    def refresh_until_finished() -> None:
+        if finished.wait(_DELAY_SECONDS):
+            return
+        with terminal.lock:
+            bar = terminal.progress_bar = _create_bar(description, reading, start_time)
+        with contextlib.suppress(OSError):  # The terminal may have been closed.
+            while not finished.is_set():
+                with terminal.lock:
+                    _draw_bar(bar, reading)
+                finished.wait(_REFRESH_SECONDS)
 
-    thread = threading.Thread(target=draw, daemon=True)
+    thread = threading.Thread(target=refresh_until_finished, daemon=True)
     thread.start()
     try:
         yield
     finally:
-        done.set()
+        finished.set()
         thread.join()
-        screen.show_passing("")
+        with terminal.hide_progress():
+            terminal.progress_bar = None
 
 
-def _line(verb: str, reading: "Reading | None", seconds: float) -> str:
+def _create_bar(description: str, reading: "Reading | None", start_time: float) -> "Progress":
+    from rich import progress
+    from rich.console import Console
+
+    counts = "{task.fields[documents]} {task.fields[rate]:,.0f}/s"
+    columns: list[str | progress.ProgressColumn]
     if reading is None:
-        return f"{verb}  {_clock(seconds)}"
-    done, total = reading.bytes_done, reading.bytes_total
-    tally = f"{counted(reading.count, 'document')}  {reading.count / seconds:,.0f}/s"
-    if not (total and done):
-        return f"{verb}  {tally}  {size(done)}  {_clock(seconds)}"
-    bar = ("=" * (_BAR_CELLS * done // total)).ljust(_BAR_CELLS)
-    left = _clock(seconds * (total - done) / done)
-    return f"{verb} [{bar}] {done / total:4.0%}  {tally}  {left} left"
+        columns = [progress.TimeElapsedColumn()]
+    elif reading.bytes_total:
+        columns = [progress.BarColumn(16), progress.TaskProgressColumn(), counts]
+        columns += [progress.TimeRemainingColumn(), "left"]
+    else:  # The size of a pipe is not known in advance.
+        columns = [counts, progress.FileSizeColumn(), progress.TimeElapsedColumn()]
+    console = Console(stderr=True)
+    bar = progress.Progress(
+        description,
+        *columns,
+        console=console,
+        disable=not console.is_interactive,
+        transient=True,
+        auto_refresh=False,
+        redirect_stdout=False,
+        redirect_stderr=False,
+        get_time=time.monotonic,
+    )
+    bar.add_task(description, total=reading.bytes_total if reading else None)
+    bar.tasks[0].start_time = start_time
+    return bar
 
 
-def _clock(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"
-
-
-class _CompileNotice(logging.Handler):
-    """The library logs each kernel that it compiles. A user needs to hear of it once."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._said: set[str] = set()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        names_a_kernel = bool(record.args)
-        message = "Compiling, first run only..." if names_a_kernel else record.getMessage()
-        if record.name == "neardex.compile" and screen.is_watched and message not in self._said:
-            self._said.add(message)
-            screen.note(message)
-
-
-@contextlib.contextmanager
-def announcing_compilation() -> Iterator[None]:
-    # On the root, the handler also keeps the PDF parser's log, which quotes files, off the screen.
-    root, log, notice = logging.getLogger(), logging.getLogger("neardex.compile"), _CompileNotice()
-    level = log.level
-    root.addHandler(notice)
-    log.setLevel(logging.INFO)
-    try:
-        yield
-    finally:
-        log.setLevel(level)
-        root.removeHandler(notice)
+def _draw_bar(bar: "Progress", reading: "Reading | None") -> None:
+    task = bar.tasks[0]
+    if reading is not None:
+        documents = format_count(reading.count, "document")
+        rate = reading.count / (task.elapsed or _DELAY_SECONDS)
+        bar.update(task.id, completed=reading.bytes_done, documents=documents, rate=rate)
+    if bar.live.is_started:
+        bar.refresh()
+    else:
+        bar.start()
+        # rich hides the cursor, which would then stay hidden after Ctrl-Z or a kill.
+        bar.console.show_cursor()

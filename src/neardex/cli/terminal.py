@@ -1,97 +1,75 @@
-"""Messages on standard error, and the escaping that makes users' text safe to show."""
+"""Printing to the terminal, which messages, results and the progress bar all have to share."""
 
 import codecs
 import contextlib
 import io
-import re
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, TextIO
+
+from neardex.cli.formatting import escape_controls, hide_passwords
 
 if TYPE_CHECKING:
     from rich.console import Console
-
-# C0 and C1 controls, line separators, what reorders text, and lone surrogates.
-UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_URL_PASSWORD = r"(:/+[^:/@\s]*:){}@"
-_NAMED_PASSWORD = re.compile(r"(password=)[^&\s]+", re.IGNORECASE)
+    from rich.progress import Progress
 
 
-def printable(text: str, keep: str = "") -> str:
-    """`text` with each character that a terminal would act on spelt out, as in `\\x1b`."""
-    return UNSAFE.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
+class Terminal:
+    """Prints messages on standard error, and keeps the progress bar out of their way.
 
-
-def without_passwords(message: str, arguments: Iterable[str] = ()) -> str:
-    """Hide the password of any URL. The `arguments` give away those that hold a space."""
-    for argument in arguments:
-        if found := re.search(_URL_PASSWORD.format("(.+)"), argument, re.DOTALL):
-            for spelling in (found[2], repr(found[2])[1:-1]):
-                message = message.replace(f":{spelling}@", ":***@")
-    message = re.sub(_URL_PASSWORD.format(r"\S+"), r"\1***@", message)
-    return _NAMED_PASSWORD.sub(r"\1***", message)
-
-
-def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
-def size(count: float) -> str:
-    """A number of bytes, for people."""
-    for unit in ("B", "kB", "MB", "GB"):
-        if count < 999.5:
-            return f"{count:.3g} {unit}"
-        count /= 1000
-    return f"{count:,.1f} TB"
-
-
-class Screen:
-    """Standard error: lasting messages, above one passing line of progress."""
+    Attributes:
+        quiet: Whether `--quiet` was given.
+        progress_bar: The bar of the work that is under way, if it has one.
+        lock: Held by whichever thread is printing.
+    """
 
     def __init__(self) -> None:
         self.quiet = False
-        self._lock = threading.RLock()
-        self._has_passing_line = False
+        self.progress_bar: Progress | None = None
+        self.lock = threading.RLock()
 
     @property
-    def is_watched(self) -> bool:
+    def shows_progress(self) -> bool:
+        """Whether standard error is a terminal and `--quiet` was not given."""
         return not self.quiet and sys.stderr.isatty()
 
-    def warn(self, message: object) -> None:
-        """Say what must not be missed, even under `--quiet`."""
-        with self.cleared():
-            print(printable(without_passwords(str(message))), file=sys.stderr, flush=True)
+    def warn(self, message: str) -> None:
+        """Print a warning or an error, even with `--quiet`."""
+        with self.hide_progress():
+            print(escape_controls(hide_passwords(message)), file=sys.stderr, flush=True)
 
-    def note(self, message: str) -> None:
+    def info(self, message: str) -> None:
+        """Print a summary or a notice, unless `--quiet` was given."""
         if not self.quiet:
             self.warn(message)
 
-    def show_passing(self, line: str) -> None:
-        with self._lock:
-            self._has_passing_line = bool(line)
-            print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
-
     @contextlib.contextmanager
-    def cleared(self) -> Iterator[None]:
-        """Keep the line of progress off the terminal while something else is written to it."""
-        with self._lock:
-            if self._has_passing_line:
-                self.show_passing("")
+    def hide_progress(self) -> Iterator[None]:
+        """Erase the progress bar while the block prints. It comes back at its next update."""
+        # rich can print above a running bar, but only text that passes through its own console.
+        # Results are bytes on standard output, so the bar is stopped instead.
+        with self.lock:
+            if self.progress_bar is not None:
+                self.progress_bar.stop()
             yield
 
 
-screen = Screen()
+terminal = Terminal()
 
 
-def console() -> "Console":
-    """Draws on standard output. It takes no text for markup, but escapes none either."""
+def stdout_console() -> "Console":
+    """Create a rich console for standard output that never interprets text as markup.
+
+    It does not escape control characters, so pass users' text through `escape_controls` first.
+    """
     from rich.console import Console
 
     width = None if sys.stdout.isatty() else 200
-    drawing = Console(width=width, markup=False, emoji=False, highlight=False)
-    drawing.on_broken_pipe = _raise_broken_pipe  # type: ignore[method-assign]
-    return drawing
+    console = Console(width=width, markup=False, emoji=False, highlight=False)
+    # By default rich exits with status 1 when the pipe is closed, but neardex promises 141.
+    console.on_broken_pipe = _raise_broken_pipe  # type: ignore[method-assign]
+    return console
 
 
 def _raise_broken_pipe() -> None:
@@ -99,20 +77,22 @@ def _raise_broken_pipe() -> None:
 
 
 @contextlib.contextmanager
-def guarded_stdout() -> Iterator[None]:
-    """On a terminal, escape the bytes that the block writes to standard output."""
+def escape_stdout() -> Iterator[None]:
+    """If standard output is a terminal, escape the control characters that the block writes."""
     if not sys.stdout.isatty():
         yield
         return
-    with contextlib.redirect_stdout(io.TextIOWrapper(_Escaping(sys.stdout), "utf-8")):
+    with contextlib.redirect_stdout(io.TextIOWrapper(_EscapingStream(sys.stdout), "utf-8")):
         yield
 
 
-class _Escaping(io.RawIOBase):
+class _EscapingStream(io.RawIOBase):
+    """A binary stream that decodes what it is given, escapes it and prints it to `target`."""
+
     name = "<stdout>"
 
-    def __init__(self, terminal: TextIO) -> None:
-        self._terminal = terminal
+    def __init__(self, target: TextIO) -> None:
+        self._target = target
         self._decode = codecs.getincrementaldecoder("utf-8")("backslashreplace").decode
 
     def writable(self) -> bool:
@@ -120,6 +100,6 @@ class _Escaping(io.RawIOBase):
 
     def write(self, data: Any) -> int:
         text = self._decode(bytes(data)).replace("\r\n", "\n")
-        with screen.cleared():
-            print(printable(text, keep="\n\t"), end="", file=self._terminal, flush=True)
+        with terminal.hide_progress():
+            print(escape_controls(text, keep="\n\t"), end="", file=self._target, flush=True)
         return len(data)

@@ -9,7 +9,9 @@ import shlex
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
@@ -17,8 +19,10 @@ import typer
 from writing import text
 
 import neardex
-from neardex.cli.app import COMMANDS, app
+from neardex.cli import progress
+from neardex.cli.app import COMMAND_GROUPS, app
 
+COMMANDS = [name for commands in COMMAND_GROUPS.values() for name in commands]
 MANUAL = Path(__file__).parents[2] / "docs" / "commands.md"
 HOSTILE = "\x1b]0;title\x07\x9b2J\u202e[red]x[/nope]:smile:"
 SPELT_OUT = r"\x1b]0;title\x07\x9b2J\u202e[red]x[/nope]:smile:"
@@ -39,6 +43,19 @@ def test_each_command_has_examples_that_parse_and_is_in_the_manual(cli, name):
     assert [flag for flag in flags if not re.search(rf"{flag}[ `]", described)] == []
 
 
+def test_help_lists_every_command_under_its_purpose(cli):
+    help = cli("--help").stdout
+    for heading, commands in COMMAND_GROUPS.items():
+        section = help.partition(f"\n{heading}:\n")[2].partition("\n\n")[0]
+        assert re.findall(r"^  (\w+)", section, re.MULTILINE) == list(commands)
+
+
+def test_help_lists_common_options_before_specialised_ones(cli):
+    options = re.findall(r"^  (--[\w-]+)", cli("add --help").stdout, re.MULTILINE)
+    expected = ["--replace", "--text-field", "--threshold", "--k", "--num-hashes", "--timeout"]
+    assert [option for option in options if option in expected] == expected
+
+
 def test_help_imports_nothing_heavy():
     script = """
 import sys
@@ -56,7 +73,7 @@ finally:
 
 def test_the_version_and_completion_are_there(cli, start):
     assert cli("--version").stdout == f"neardex {neardex.__version__}\n"
-    assert "Commands:" in cli("").stdout
+    assert "Search an index:\n  query " in cli("").stdout
     asking = {"_NEARDEX_COMPLETE": "complete_bash", "COMP_WORDS": "neardex ded", "COMP_CWORD": "1"}
     assert start("", env=os.environ | asking).communicate()[0].split() == [b"dedup"]
 
@@ -86,7 +103,7 @@ def test_an_interrupt_leaves_a_sound_index_and_says_so(cli, news, start, next_li
     next_line(process.stdout)
     process.send_signal(how)
     assert process.wait() == status
-    assert process.stderr.read().startswith(b"Interrupted. The index is sound, and holds 3 ")
+    assert process.stderr.read().startswith(b"Interrupted. The index is intact and holds 3 ")
     assert cli("check n.db").rows[0]["documents"] == 3
 
 
@@ -132,6 +149,56 @@ def test_a_terminal_gets_progress_and_a_table(news, terminal):
         ["d", "1.000", "yes", "site=wire", "year=2023"],
         ["1", "match."],
     ]
+
+
+@pytest.mark.parametrize("columns", ["100", "20"])
+def test_the_progress_bar_leaves_warnings_and_results_whole(indexed, terminal, columns):
+    process = terminal("query n.db - --skip-bad --format csv", COLUMNS=columns)
+    for id in ("first", HOSTILE):
+        record = json.dumps({"id": id, "text": indexed["e"]})
+        process.process.stdin.write(f"{record}\n{{oops\n".encode())
+        process.wait_for(r"(?s)Skipped.*Skipped" if id == HOSTILE else "Skipped")
+        process.wait_for(r"Sea[^\n]*\Z")  # The bar is on the last line again.
+    shown = process.finish().replace("Compiling, first run only...\n", "").splitlines()
+    assert sorted(line.partition(": not valid JSON")[0] for line in shown) == [
+        "2 bad records skipped.",
+        "2 matches for 2 of 2 queries.",
+        "Skipped: stdin, line 2",
+        "Skipped: stdin, line 4",
+        f"{SPELT_OUT},e,1.0,true,{{}}",
+        "first,e,1.0,true,{}",
+        "query,id,similarity,identical,metadata",
+    ]
+
+
+def run_with_progress(monkeypatch, capsys, *, seconds, is_terminal=True, reading=None):
+    """Return what a task that takes this long writes to standard error."""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    monkeypatch.setattr("neardex.cli.terminal.terminal.quiet", False)
+    with progress.show_progress("Adding", reading):
+        time.sleep(seconds)
+    return capsys.readouterr().err
+
+
+def test_a_short_run_shows_no_progress(monkeypatch, capsys):
+    monkeypatch.setenv("TERM", "xterm")
+    assert run_with_progress(monkeypatch, capsys, seconds=0.05) == ""
+
+
+@pytest.mark.parametrize(("term", "is_terminal"), [("xterm", False), ("dumb", True)])
+def test_progress_needs_a_terminal_that_can_erase_it(monkeypatch, capsys, term, is_terminal):
+    monkeypatch.setenv("TERM", term)
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setattr(progress, "_DELAY_SECONDS", 0.01)
+    assert run_with_progress(monkeypatch, capsys, seconds=0.3, is_terminal=is_terminal) == ""
+
+
+def test_progress_through_files_shows_the_percentage_and_the_time_left(monkeypatch, capsys):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(progress, "_DELAY_SECONDS", 0.01)
+    reading = SimpleNamespace(count=1200, bytes_done=25, bytes_total=100)
+    shown = run_with_progress(monkeypatch, capsys, seconds=1, reading=reading)
+    assert re.search(r"Adding .*25%.* 1,200 documents .* left", shown)
 
 
 def test_compiling_is_announced_once(save, terminal, tmp_path):

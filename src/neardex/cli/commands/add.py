@@ -1,0 +1,144 @@
+"""The `add` command."""
+
+import contextlib
+import os
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+from neardex import SourceError
+from neardex.cli.errors import UsageError
+from neardex.cli.formatting import format_count
+from neardex.cli.options.common import (
+    FormatOption,
+    IndexArgument,
+    SchedulerOption,
+    SourcesArgument,
+    flag,
+    reject_combination,
+)
+from neardex.cli.options.database import CreateOptions, sqlite_path
+from neardex.cli.options.input import InputOptions
+from neardex.cli.options.settings import IndexSettingsOptions
+from neardex.cli.output import open_row_writer
+from neardex.cli.reader import InputReader
+from neardex.cli.terminal import terminal
+from neardex.cli.verdicts import DROPPED_COLUMNS, record_verdicts
+
+if TYPE_CHECKING:
+    from neardex import Counts, Index
+
+
+def add(
+    location: IndexArgument,
+    sources: SourcesArgument,
+    *,
+    replace: Annotated[
+        bool,
+        flag(
+            "--replace",
+            "Update documents whose text or metadata has changed, instead of stopping with an"
+            " error.",
+        ),
+    ] = False,
+    remove_missing: Annotated[
+        bool,
+        flag("--remove-missing", "Remove documents whose files are no longer in these folders."),
+    ] = False,
+    if_new: Annotated[
+        bool, flag("--if-new", "Skip near-duplicates of stored documents, and list them.")
+    ] = False,
+    exact: Annotated[
+        bool,
+        flag(
+            "--exact",
+            "With --if-new, use the exact similarity instead of an estimate. A new index will"
+            " store its texts.",
+        ),
+    ] = False,
+    format: FormatOption = None,
+    input_options: InputOptions,
+    settings: IndexSettingsOptions,
+    database: CreateOptions,
+    scheduler: SchedulerOption = None,
+) -> None:
+    """Add documents to an index, creating it if necessary.
+
+    Documents are saved as they are read. If the command is interrupted, run it again to add the
+    rest. Settings are stored when the index is created; use 'neardex rebuild' to change them.
+
+    Examples:
+        neardex add news.db articles.jsonl
+        neardex add news.db feed.csv --text-field title --text-field body --id-field url
+        neardex add essays.db essays/ --replace --remove-missing
+        tail -f feed.jsonl | neardex add news.db - --if-new
+    """
+    reject_combination(if_new=if_new, replace=replace)
+    reject_combination(if_new=if_new, scheduler=scheduler)
+    if exact and not if_new:
+        raise UsageError(
+            "--exact can only be used with --if-new. To allow exact queries, use --store-text."
+        )
+    if remove_missing and not any(map(os.path.isdir, sources)):
+        raise UsageError(
+            "--remove-missing only works on folders, and no SOURCE is a folder."
+            " To remove other documents, use `neardex remove` or `neardex prune`."
+        )
+    keywords = ({"store_text": True} if exact else {}) | settings.load()
+    reader = InputReader(sources, input_options, sqlite_path(location))
+    try:
+        documents = reader.documents(allow_empty=remove_missing)
+    except SourceError as error:
+        error.committed = 0  # The message will say that nothing was added.
+        raise
+
+    counts: Counter[str] = Counter()
+    with database.open(location, **keywords) as index:
+        with _explain_interrupt(index), reader.track("Adding"):
+            # Remove first, or --if-new would drop a renamed file as a copy of its old entry.
+            if remove_missing:
+                counts["removed"] = index.remove_many(reader.reading.gone(index))
+            if if_new:
+                verdicts = index.dedup(documents, exact=exact, on_error=reader.on_error)
+                with open_row_writer(format, DROPPED_COLUMNS) as dropped_writer:
+                    for _ in record_verdicts(verdicts, reader.reading, dropped_writer, counts):
+                        pass  # The documents are added as their verdicts are produced.
+            else:
+                counts.update(_add_all(index, documents, reader, replace, scheduler)._asdict())
+        terminal.info(f"{_summarize(counts)} The index holds {len(index):,}.")
+
+
+def _add_all(
+    index: "Index",
+    documents: Iterator[Any],
+    reader: InputReader,
+    replace: bool,
+    scheduler: str | None,
+) -> "Counts":
+    if scheduler is None:
+        return index.add_many(documents, replace=replace, on_error=reader.on_error)
+    from neardex import dask
+
+    with dask.connect(scheduler) as client:
+        return dask.add(index, documents, client=client, replace=replace, on_error=reader.on_error)
+
+
+@contextlib.contextmanager
+def _explain_interrupt(index: "Index") -> Iterator[None]:
+    """If the block is interrupted, add a note on what was saved and how to continue."""
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note(
+            f"The index is intact and holds {format_count(len(index), 'document')}."
+            " Run the same command again to add the rest."
+        )
+        raise
+
+
+def _summarize(counts: Counter[str]) -> str:
+    parts = [f"Added {format_count(counts['added'], 'document')}"]
+    for outcome in ("replaced", "unchanged", "dropped", "removed"):
+        if counts[outcome]:
+            parts.append(f"{counts[outcome]:,} {outcome}")
+    return ", ".join(parts) + "."

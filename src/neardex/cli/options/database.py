@@ -1,0 +1,100 @@
+"""The options that control how an index is opened. They apply to one run only."""
+
+import dataclasses
+import functools
+import os
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import neardex
+from neardex.cli.errors import UsageError
+from neardex.cli.help import HelpSection
+from neardex.cli.options.common import option
+
+if TYPE_CHECKING:
+    from neardex import Index
+
+_option = functools.partial(option, section=HelpSection.PERFORMANCE)
+
+
+@dataclasses.dataclass(frozen=True)
+class OpenOptions:
+    """The options of every command that opens an index."""
+
+    timeout: Annotated[
+        float | None,
+        _option("SECONDS", "How long to wait while another process is writing. Default: 30."),
+    ] = None
+
+    def open(self, location: str, **keywords: Any) -> "Index":
+        """Open an index with these options, and with any other `keywords` that `Index` takes."""
+        may_create = keywords.get("create", not keywords.get("read_only"))
+        if may_create:
+            _reject_empty_source_file(location)
+        return neardex.Index(location, **self._keywords(), **keywords)
+
+    def _keywords(self) -> dict[str, Any]:
+        keywords = {name: value for name, value in vars(self).items() if value is not None}
+        if "cache_mb" in keywords:
+            keywords["cache_bytes"] = keywords.pop("cache_mb") * 2**20
+        return keywords
+
+
+@dataclasses.dataclass(frozen=True)
+class BulkOptions(OpenOptions):
+    """The options of the commands that work through many documents."""
+
+    threads: Annotated[
+        int | None,
+        _option("N", "Number of worker threads. Default: one per core, up to 4.", min=1),
+    ] = None
+    cache_mb: Annotated[
+        int | None,
+        _option(
+            "N",
+            "Memory for caching the index, in MiB. Default: 256 (400 for dedup without --index).",
+            min=0,
+        ),
+    ] = None
+
+    def resource_keywords(self) -> dict[str, Any]:
+        """Return the keywords for threads and memory, which also apply when there is no index."""
+        keywords = self._keywords()
+        return {name: keywords[name] for name in ("cache_bytes", "threads") if name in keywords}
+
+
+@dataclasses.dataclass(frozen=True)
+class CreateOptions(BulkOptions):
+    """The options of the commands that may create an index."""
+
+    journal: Annotated[
+        Literal["wal", "delete"] | None,
+        _option(
+            "wal|delete",
+            "SQLite's journal mode, which the file remembers. Use delete on a network drive."
+            " Default: wal.",
+        ),
+    ] = None
+
+
+def sqlite_path(location: str) -> str | None:
+    """Return the path of the file that `location` names, whether or not it exists yet.
+
+    The result is None for an index in PostgreSQL or in memory.
+    """
+    from neardex.db.location import resolve
+
+    return resolve(location, name=None, timeout=0, read_only=True, journal=None)[0].file
+
+
+def _reject_empty_source_file(location: str) -> None:
+    """Catch `neardex add empty.jsonl more.jsonl`, in which the user forgot to name the index.
+
+    SQLite takes an empty file for a new database, so the first source would become the index.
+    """
+    from neardex.sources.formats import format_named_by
+
+    path = sqlite_path(location) if format_named_by(location) else None
+    if path and os.path.isfile(path) and not os.path.getsize(path):
+        raise UsageError(
+            f"{location} is an empty input file, not an index. Name the index first, as in news.db."
+        )

@@ -1,0 +1,139 @@
+"""Reading a command's sources, and telling the user about anything that could not be read."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any
+
+import neardex
+from neardex import NeardexError, SourceError
+from neardex.cli.formatting import format_count
+from neardex.cli.options.input import InputOptions
+from neardex.cli.progress import show_progress
+from neardex.cli.terminal import terminal
+
+if TYPE_CHECKING:
+    from neardex.sources import Reading
+
+_MAX_SKIP_MESSAGES = 100
+
+
+class InputReader:
+    """Reads the sources of a command as one stream of documents.
+
+    The sources are listed as soon as the reader is created, so a missing one is an error before
+    anything has been written.
+
+    Args:
+        sources: The files and folders to read, with "-" for standard input.
+        options: How to read them.
+        index_path: The index's SQLite file, if it has one. It is never read as a source, and the
+            ids of whole files are paths relative to its folder.
+
+    Attributes:
+        reading: The underlying stream, with its counts and positions.
+        on_error: What to pass as `on_error` to the library. It is None without `--skip-bad`.
+    """
+
+    def __init__(
+        self, sources: Sequence[str], options: InputOptions, index_path: str | None
+    ) -> None:
+        from neardex.outputs import index_files
+        from neardex.sources import read
+
+        self._skipped_count = 0
+        self._skip_messages: list[str] = []
+        self._globs = options.glob or []
+        self.on_error: Callable[[NeardexError], None] | None = (
+            self._skip_record if options.skip_bad else None
+        )
+        self._read = functools.partial(
+            read,
+            *sources,
+            **options.read_keywords(),
+            base=index_path and os.path.dirname(index_path),
+            # The shell may have redirected standard output to a file in one of the folders.
+            exclude=["/dev/stdout", *(index_files(index_path) if index_path else ())],
+        )
+        self.reading = self._read(
+            on_bad=self.on_error, on_unread=lambda unread: terminal.warn(f"Not read: {unread}")
+        )
+
+    def read_again(self) -> "Reading":
+        """Start a second pass over the same files, which does not repeat the warnings."""
+        return self._read(on_bad=(lambda error: None) if self.on_error else None)
+
+    @property
+    def has_pipe(self) -> bool:
+        """Whether a source is a pipe. The program at its other end may be waiting for results."""
+        return self.reading.bytes_total is None
+
+    def documents(self, *, allow_empty: bool = False) -> Iterator[Any]:
+        """Return the documents, with a `FLUSH` wherever a pipe pauses.
+
+        Unless there is a pipe, the first document is read straight away. A wrong input option then
+        fails before the command has created an index.
+
+        Raises:
+            SourceError: If there were files but none could be read, unless `allow_empty` is set.
+        """
+        flush = [neardex.FLUSH]
+        stream = chain.from_iterable(chain(burst, flush) for burst in self.reading.bursts())
+        if self.has_pipe:
+            return stream
+        first = list(islice(stream, 1))
+        if not first and not allow_empty and self.reading.missed:
+            files = format_count(len(self.reading.missed), "file")
+            raise SourceError(f"No documents were found, and {files} could not be read.")
+        return chain(first, stream)
+
+    def describe_unread(self) -> Iterator[str]:
+        """Yield a line about each input that was not read. Iterate it after the documents."""
+        if warning := self._glob_warning():
+            yield warning
+        yield from map(str, self.reading.missed)
+        yield from self._skip_messages
+        if remaining := self._skipped_count - len(self._skip_messages):
+            yield f"{format_count(remaining, 'more bad record')}."
+
+    @contextlib.contextmanager
+    def track(self, description: str) -> Iterator[None]:
+        """Show progress while the block reads the documents, then warn about any that it missed.
+
+        If the block raises an error about one document, the error is given its file and line.
+        """
+        try:
+            with show_progress(description, self.reading):
+                yield
+        except NeardexError as error:
+            raise self._with_file_and_line(error) from None
+        if warning := self._glob_warning():
+            terminal.warn(warning)
+        if unread := len(self.reading.unread):
+            terminal.warn(f"{format_count(unread, 'file')} not read, or only partly read.")
+        if self._skipped_count:
+            terminal.warn(f"{format_count(self._skipped_count, 'bad record')} skipped.")
+        if self.reading.empty:
+            terminal.warn(f"{format_count(self.reading.empty, 'document')} had no text to match.")
+
+    def _glob_warning(self) -> str | None:
+        if self._globs and not self.reading.count:
+            return f"No documents were found with --glob {' or '.join(map(repr, self._globs))}."
+        return None
+
+    def _skip_record(self, error: NeardexError) -> None:
+        self._skipped_count += 1
+        message = str(self._with_file_and_line(error))
+        if self._skipped_count <= _MAX_SKIP_MESSAGES:
+            self._skip_messages.append(message)
+        terminal.warn(f"Skipped: {message}")
+
+    def _with_file_and_line(self, error: NeardexError) -> NeardexError:
+        """Replace an error's position in the stream with the file and line that it came from."""
+        if error.position is None or not (place := self.reading.place(error.position)):
+            return error
+        located = SourceError(f"{place}: {error.args[0]}")
+        located.committed = error.committed
+        return located
