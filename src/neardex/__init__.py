@@ -71,9 +71,9 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from neardex.deduplication import dedup
     from neardex.functions import (
         compare,
+        dedup,
         estimate_jaccard,
         jaccard,
         jaccard_distance,
@@ -96,12 +96,12 @@ if TYPE_CHECKING:
         PassageMatches,
         Verdict,
     )
-    from neardex.search.lookup import Info
+    from neardex.ops.info import Info
     from neardex.settings import Settings
-    from neardex.sketch.lsh import Banding
+    from neardex.banding import Banding
 else:
     # Loaded on first use, so that `neardex --help` imports neither numpy nor SQLAlchemy.
-    _MODULES = (
+    _MODULES = ("results", "banding", "settings", "ingest.collect", "functions", "index")
         "results",
         "sketch.lsh",
         "settings",

@@ -4,8 +4,11 @@
 class NeardexError(Exception):
     """The base of all neardex errors.
 
-    In a bulk call, `position` is the 0-based place in the stream of the item at fault, and
-    `committed` is how many of the stream's documents are safely stored.
+    Attributes:
+        position: In a bulk call, where the item that caused the error stands in the stream,
+            counting from 0. Otherwise None.
+        committed: In a bulk write, how many of the stream's documents are safely stored.
+            Otherwise None.
     """
 
     position: int | None = None
@@ -16,11 +19,11 @@ class NeardexError(Exception):
         if self.position is not None:
             message = f"Item {self.position + 1:,}: {message}"
         if self.committed is not None:
-            message = f"{message} {say_committed(self.committed)}"
+            message = f"{message} {committed_sentence(self.committed)}"
         return message
 
 
-def say_committed(count: int) -> str:
+def committed_sentence(count: int) -> str:
     return f"{count:,} {'document was' if count == 1 else 'documents were'} committed before this."
 
 
@@ -33,7 +36,7 @@ class InvalidTypeError(NeardexError, TypeError):
 
 
 class LimitError(InvalidValueError):
-    """An input is past one of the stated limits."""
+    """An input is larger than one of the documented limits allows."""
 
 
 class SettingsError(InvalidValueError):
@@ -60,6 +63,15 @@ class MissingExtraError(NeardexError, ImportError):
 
     @classmethod
     def naming(cls, purpose: str, extra: str) -> "MissingExtraError":
+        """Make the error that tells the user what to install.
+
+        Args:
+            purpose: What the user tried to do, as the subject of a sentence.
+            extra: The name of the extra that it needs.
+
+        Returns:
+            The error, ready to raise.
+        """
         return cls(
             f"{purpose} needs the '{extra}' extra. Install it with: pip install 'neardex[{extra}]'"
             f" (in a clone: pip install '.[{extra}]')"
@@ -83,7 +95,7 @@ class DamagedIndexError(StorageError):
 
     @property
     def fault(self) -> str:
-        """What is wrong, without the advice."""
+        """The message, without the advice that is added to it."""
         return str(self.args[0])
 
     def __str__(self) -> str:

@@ -1,24 +1,29 @@
-"""`Index`: the front door."""
+"""`Index`, the main class. Its methods check their arguments, and then call `ops` or `search`."""
 
 import contextlib
+import functools
 import os
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import Any, Literal, Self, Unpack
 
 from neardex import validation
-from neardex.db.location import Location, resolve
+from neardex.db.location import Location, database_at
 from neardex.errors import InvalidValueError
-from neardex.ingest import collect as intake
-from neardex.ingest import pipeline
-from neardex.ingest.collect import Batch, Documents, Marker, OnError
-from neardex.ingest.pipeline import Sign, Signed
-from neardex.ops import add as adding
-from neardex.ops import check as checking
-from neardex.ops import copying
-from neardex.ops import dedup as sifting
-from neardex.ops import rebuild as rebuilding
-from neardex.ops import remove as removing
+from neardex.ingest.batch import Batch
+from neardex.ingest.collect import Documents, Marker, OnError, collect_documents, collect_queries
+from neardex.ingest.workers import thread_count
+from neardex.ops import read, remove
+from neardex.ops.add import add_batch
+from neardex.ops.backup import backup
+from neardex.ops.check import check
+from neardex.ops.compact import compact
+from neardex.ops.dedup import Deduplicator
+from neardex.ops.info import Info, describe
+from neardex.ops.merge import merge_into
+from neardex.ops.rebuild import rebuild
+from neardex.ops.write import BulkWrite, write_one
 from neardex.results import (
     CheckReport,
     Counts,
@@ -29,27 +34,58 @@ from neardex.results import (
     PassageMatches,
     Verdict,
 )
-from neardex.search import filters, lookup, pairs, passages
-from neardex.search import query as querying
+from neardex.search import pairs, passages
 from neardex.search.criteria import Criteria
-from neardex.search.filters import Where
-from neardex.search.lookup import Info
+from neardex.search.filters import Where, parse_filter
 from neardex.search.passages import MAX_PER_PASSAGE, PassageCriteria
-from neardex.settings import Options, Settings, Unit, checked
-from neardex.sketch.sketcher import Sketcher
-from neardex.store import documents
-from neardex.store.store import Store
+from neardex.search.query import query_batches, query_id, query_text
+from neardex.settings import Options, Settings, Unit, check_options
+from neardex.store.open import open_store
+from neardex.store.session import Session
 from neardex.text.encoding import Text, encode
 
 CACHE_BYTES = 256 * 2**20
 
 
 class Index:
-    """A persistent near-duplicate index, which threads and processes may share.
+    """A persistent index that finds near-duplicate texts. Threads and processes may share it.
 
-    `location` is a path, `":memory:"`, a SQLAlchemy URL or an `Engine`. The settings, from
-    `threshold` on, are stored when the index is created. One that is left out means "as stored",
-    and one that conflicts raises `SettingsError`. docs/python-api.md describes each argument.
+    The arguments from `threshold` on are the index's settings, which are stored when it is
+    created. When you open an existing index, leave them out to use the stored ones.
+
+    Besides the errors that each method lists, any method raises `InvalidTypeError` or
+    `InvalidValueError` for a bad argument, and a `StorageError` if the database fails. Any write
+    raises `ReadOnlyError` on an index that cannot be written, and `LockTimeoutError` if another
+    writer keeps it waiting for longer than `timeout`.
+
+    Args:
+        location: A path, `":memory:"`, a SQLAlchemy URL or a SQLAlchemy `Engine`.
+        read_only: Refuse all writes, and do not create the index if it is missing.
+        create: Create the index if it is missing.
+        name: Tells apart several indexes in one database. In a URL, write `?index=NAME`.
+        timeout: How many seconds to wait for another writer.
+        cache_bytes: The most memory to use for caching band keys.
+        threads: The number of threads for bulk calls. Defaults to the number of cores, up to 4.
+        journal: SQLite's journal mode. A new index uses `"wal"`. Use `"delete"` on a network drive.
+        threshold: The lowest similarity, from 0 to 1, that counts as a match. Defaults to 0.7.
+        num_hashes: The length of a signature. Defaults to 128.
+        k: The number of consecutive tokens in a shingle. Defaults to 3.
+        seed: Chooses the hash functions. Defaults to 0.
+        bands: The number of bands. By default it is chosen to suit the threshold.
+        rows: The number of hashes in each band. Give it together with `bands`.
+        unit: Whether a token is a `"word"`, which is the default, or a `"char"`.
+        stop_symbols: Characters to delete before a text is split into tokens.
+        stop_words: Words or phrases to leave out.
+        ignore: Boilerplate to ignore, such as a footer or a system prompt.
+        bag: Count a repeated shingle each time that it appears.
+        store_text: Keep the texts. Exact scores need them, and so do most rebuilds.
+        passages: Index passages too, for `find_passages`.
+        passage_words: The fewest words in a shared passage that is sure to be found. Defaults to 9.
+
+    Raises:
+        IndexNotFoundError: If there is no index, and it may not be created.
+        NotAnIndexError: If the location holds something else, or an index from a newer release.
+        SettingsError: If a setting that is given differs from the stored one.
     """
 
     def __init__(
@@ -78,19 +114,29 @@ class Index:
         passages: bool | None = None,
         passage_words: int | None = None,
     ) -> None:
-        given = Options(
+        options = Options(
             threshold=threshold, num_hashes=num_hashes, k=k, seed=seed, bands=bands, rows=rows,
             unit=unit, stop_symbols=stop_symbols, stop_words=stop_words, ignore=ignore, bag=bag,
             store_text=store_text, passages=passages, passage_words=passage_words,
         )  # fmt: skip
-        self._threads = pipeline.thread_count(threads)
-        self._timeout = validation.number("timeout", timeout, 2_000_000)
-        read_only = validation.boolean("read_only", read_only)
-        database, prefix = resolve(location, name, self._timeout, read_only, journal)
-        self._store = Store(database, prefix, validation.integer("cache_bytes", cache_bytes, 0))
-        self._store.open(checked(given), validation.boolean("create", create) and not read_only)
+        self._threads = thread_count(threads)
+        database = database_at(
+            location,
+            name=name,
+            timeout=validation.number("timeout", timeout, 2_000_000),
+            read_only=validation.boolean("read_only", read_only),
+            journal=journal,
+        )
+        self._store = open_store(
+            database,
+            check_options(options),
+            create=validation.boolean("create", create) and not read_only,
+            cache_bytes=validation.integer("cache_bytes", cache_bytes, 0),
+        )
+        self._session = Session(self._store)
 
     def close(self) -> None:
+        """Close the index's connections. Leaving a `with` block does this too."""
         self._store.close()
 
     def __enter__(self) -> Self:
@@ -109,15 +155,16 @@ class Index:
 
     @property
     def settings(self) -> Settings:
-        with self._store.reading() as snapshot:
-            return snapshot.sketcher.settings
+        """The stored settings."""
+        with self._session.read() as transaction:
+            return transaction.settings
 
     @property
     def path(self) -> str | None:
-        """The SQLite file, or None for an index in memory or on a server."""
+        """The SQLite file, or None for an index that is in memory or on a server."""
         return self._store.database.file
 
-    # Writing
+    # Adding and removing
 
     def add(
         self,
@@ -127,23 +174,50 @@ class Index:
         *,
         replace: bool = False,
     ) -> Outcome:
-        """Store one document, durably. Raises `DuplicateIdError` if `id` holds another."""
-        signed = self._sign_one(Batch.of(id, text, metadata))
-        refusals = adding.Refusals(signed.batch, None)
-        outcomes = adding.add(self._store, signed, validation.boolean("replace", replace), refusals)
-        refusals.report()
-        return next(iter(outcomes))
+        """Store one document. It is safely on disk when this returns.
+
+        Args:
+            id: A non-empty string that identifies the document.
+            text: A string, or a list of tokens to use as given.
+            metadata: A dict that can be written as JSON. It is returned with each match.
+            replace: Overwrite the document that has this id, if there is one.
+
+        Returns:
+            `"added"`, `"replaced"`, or `"unchanged"` if the same document is already stored.
+
+        Raises:
+            DuplicateIdError: If the id is stored with another text or other metadata, and
+                `replace` is not set.
+            LimitError: If the id, the text or the metadata is too large.
+        """
+        batch = Batch.from_columns([id], [text], [metadata])
+        replace = validation.boolean("replace", replace)
+        writer = functools.partial(add_batch, replace=replace, stop_at_error=True)
+        (outcome,) = filter(None, write_one(self._session, batch, writer).outcomes)
+        return outcome
 
     def add_many(
         self, documents: Documents, *, replace: bool = False, on_error: OnError | None = None
     ) -> Counts:
-        """Store a stream of `(id, text)` or `(id, text, metadata)`, committing in batches.
+        """Store a stream of documents, many times faster than `add`, committing in batches.
 
-        A bad document raises, with all before it committed, unless `on_error` takes the error.
+        Args:
+            documents: An iterable of `(id, text)` or `(id, text, metadata)`. It may be endless.
+            replace: Overwrite the documents that have the same ids.
+            on_error: A function to call with the error of each bad document, which is skipped.
+
+        Returns:
+            How many documents were added, unchanged and replaced.
+
+        Raises:
+            NeardexError: What `add` would raise for the first bad document, unless `on_error` is
+                given. All before it are committed, as the error's `position` and `committed` say.
         """
         replace = validation.boolean("replace", replace)
-        with contextlib.closing(self._sign_documents(documents, on_error)) as groups:
-            return adding.add_stream(self._store, groups, replace, on_error)
+        writer = functools.partial(add_batch, replace=replace, stop_at_error=on_error is None)
+        bulk_write = BulkWrite(self._session, writer, on_error, self._threads)
+        deque(bulk_write.run(collect_documents(documents, on_error)), maxlen=0)
+        return bulk_write.counts
 
     def add_if_new(
         self,
@@ -154,14 +228,38 @@ class Index:
         threshold: float | None = None,
         where: Where | None = None,
         exact: bool = False,
+        replace: bool = False,
     ) -> Match | None:
-        """Atomically: return the best match and store nothing, or store it and return None."""
-        signed = self._sign_one(Batch.of(id, text, metadata))
-        refusals = adding.Refusals(signed.batch, None)
-        criteria = Criteria.of(threshold, None, where, exact)
-        verdicts = sifting.Sifter(self._store, criteria, rerunnable=False).sift(signed, refusals)
-        refusals.report()
-        return verdicts[0].match
+        """Store a document unless a near-duplicate of it is stored already.
+
+        Looking and storing are one atomic step, so of two processes that race with near-duplicates,
+        exactly one stores its document.
+
+        Args:
+            id: A non-empty string that identifies the document.
+            text: A string, or a list of tokens to use as given.
+            metadata: A dict that can be written as JSON.
+            threshold: The lowest similarity that makes a duplicate. Defaults to the index's.
+            where: A filter on metadata. Only the documents that it accepts count as duplicates.
+            exact: Decide by the true Jaccard similarity instead of the estimate.
+            replace: Overwrite the document that has this id, unless the new text is a duplicate of
+                some other document.
+
+        Returns:
+            The best match, in which case nothing was stored, or None if the document is new. A
+            document that is already stored with this id, text and metadata matches itself.
+
+        Raises:
+            DuplicateIdError: If the id is stored with another text or other metadata, and
+                `replace` is not set.
+            SettingsError: If `exact` is set and the index stores no texts.
+        """
+        batch = Batch.from_columns([id], [text], [metadata])
+        criteria = Criteria.from_arguments(threshold, None, where, exact)
+        replace = validation.boolean("replace", replace)
+        deduplicator = Deduplicator(criteria, repeatable=False, replace=replace)
+        (verdict,) = write_one(self._session, batch, deduplicator.write_batch).verdicts
+        return verdict.match
 
     def add_many_if_new(
         self,
@@ -170,10 +268,27 @@ class Index:
         threshold: float | None = None,
         where: Where | None = None,
         exact: bool = False,
+        replace: bool = False,
     ) -> list[Match | None]:
-        """What `add_if_new` returns for each document in turn, at the speed of `add_many`."""
-        sifter = sifting.Sifter(self._store, self._criteria(threshold, None, where, exact), False)
-        return [each.match for each in sifter.stream(self._sign_documents(documents, None), None)]
+        """Do `add_if_new` for each document in turn, at the speed of `add_many`.
+
+        Args:
+            documents: An iterable of `(id, text)` or `(id, text, metadata)`.
+            threshold: The lowest similarity that makes a duplicate. Defaults to the index's.
+            where: A filter on metadata. Only the documents that it accepts count as duplicates.
+            exact: Decide by the true Jaccard similarity instead of the estimate.
+            replace: Let a document that is no duplicate overwrite the one that has its id.
+
+        Returns:
+            For each document, its best match, or None if it is new.
+
+        Raises:
+            NeardexError: What `add_if_new` would raise for the first bad document. All before it
+                are committed.
+        """
+        criteria = self._stream_criteria(threshold, None, where, exact)
+        verdicts = self._deduplicate(documents, criteria, replace, on_error=None, repeatable=False)
+        return [verdict.match for verdict in verdicts]
 
     def dedup(
         self,
@@ -182,22 +297,53 @@ class Index:
         threshold: float | None = None,
         where: Where | None = None,
         exact: bool = False,
+        replace: bool = False,
         on_error: OnError | None = None,
     ) -> Iterator[Verdict]:
-        """Keep, and store, the first of each set of near-copies. A rerun keeps the same ones.
+        """Keep and store the first of each set of near-duplicates, and say what became of each.
 
-        Documents are read and stored as the verdicts are, so iterate to the end.
+        The work is done as you iterate, so iterate to the end. Running the same documents again,
+        even after a crash, keeps the same ones.
+
+        Args:
+            documents: An iterable of `(id, text)` or `(id, text, metadata)`. It may be endless.
+            threshold: The lowest similarity that makes a duplicate. Defaults to the index's.
+            where: A filter on metadata. Only the documents that it accepts count as duplicates.
+            exact: Decide by the true Jaccard similarity instead of the estimate.
+            replace: Let a document that is no duplicate overwrite the one that has its id.
+            on_error: A function to call with the error of each bad document, which gets no verdict.
+
+        Returns:
+            An iterator of verdicts, in order. A dropped document names its earliest match.
+
+        Raises:
+            NeardexError: What `add_if_new` would raise for the first bad document, unless
+                `on_error` is given. All before it are committed.
         """
-        sifter = sifting.Sifter(self._store, self._criteria(threshold, None, where, exact), True)
-        return sifter.stream(self._sign_documents(documents, on_error), on_error)
+        criteria = self._stream_criteria(threshold, None, where, exact)
+        return self._deduplicate(documents, criteria, replace, on_error, repeatable=True)
 
     def remove(self, id: str) -> bool:
-        """Remove a document. Returns whether there was one."""
-        return removing.remove(self._store, [id]) == 1
+        """Remove one document.
+
+        Args:
+            id: The document's id.
+
+        Returns:
+            Whether there was such a document.
+        """
+        return remove.remove_ids(self._session, [id]) == 1
 
     def remove_many(self, ids: Iterable[str]) -> int:
-        """Remove documents, committing in batches. Returns how many there were."""
-        return removing.remove(self._store, ids)
+        """Remove documents, committing in batches.
+
+        Args:
+            ids: Their ids. One that is not stored is passed over.
+
+        Returns:
+            How many documents were removed.
+        """
+        return remove.remove_ids(self._session, ids)
 
     def prune(
         self,
@@ -207,12 +353,31 @@ class Index:
         where: Where | None = None,
         dry_run: bool = False,
     ) -> int:
-        """Remove the documents that meet every condition given. Returns how many."""
-        return removing.prune(self._store, older_than, before, where, dry_run)
+        """Remove the documents that meet every condition that is given.
+
+        Args:
+            older_than: They were added longer ago than this.
+            before: They were added before this time, which is local if it has no time zone.
+            where: This filter accepts their metadata.
+            dry_run: Only count them.
+
+        Returns:
+            How many documents were removed, or would be.
+
+        Raises:
+            InvalidValueError: If no condition is given.
+        """
+        return remove.prune(self._session, older_than, before, where, dry_run)
 
     def transaction(self) -> contextlib.AbstractContextManager[Self]:
-        """Make this thread's writes in the block all or nothing. It holds the write lock."""
-        return self._store.writing(open_ended=True).yielding(self)
+        """Make this thread's writes inside a `with` block all or nothing.
+
+        Other writers wait until the block ends. Blocks may be nested.
+
+        Returns:
+            A context manager, which gives this index to its block.
+        """
+        return self._session.block(self)
 
     # Searching
 
@@ -225,23 +390,51 @@ class Index:
         where: Where | None = None,
         exact: bool = False,
     ) -> list[Match]:
-        """The documents like `text`, best first, and ties by id."""
-        encoded, criteria = encode(text), Criteria.of(threshold, limit, where, exact)
-        return self._store.search(lambda snapshot: querying.by_text(snapshot, encoded, criteria))
+        """Find the stored documents that are similar to a text.
+
+        Args:
+            text: A string, or a list of tokens to use as given.
+            threshold: The lowest similarity to return, from 0 to 1. Defaults to the index's. A
+                lower one than that works too, but more slowly.
+            limit: Return only this many of the best matches.
+            where: A filter on metadata, such as `{"site": "wire", "year": {"gte": 2020}}`.
+            exact: Score by the true Jaccard similarity instead of the estimate.
+
+        Returns:
+            The matches, most similar first. Equally similar ones are in order of id.
+
+        Raises:
+            SettingsError: If `exact` is set and the index stores no texts.
+        """
+        encoded, criteria = encode(text), Criteria.from_arguments(threshold, limit, where, exact)
+        return self._session.search(lambda transaction: query_text(transaction, encoded, criteria))
 
     def query_many(
         self,
-        texts: Iterable[Text | Marker],
+        texts: Iterable[Text | Batch | Marker],
         *,
         threshold: float | None = None,
         limit: int | None = None,
         where: Where | None = None,
         exact: bool = False,
     ) -> Iterator[list[Match]]:
-        """What `query` returns for each text, in order. It reads ahead, up to a `FLUSH`."""
-        criteria = self._criteria(threshold, limit, where, exact)
-        batches = intake.batches(validation.iterable("texts", texts, "texts"), None, queries=True)
-        return querying.by_texts(self._store, self._sign(batches, Sketcher.sign), criteria)
+        """Do `query` for each of a stream of texts, many times faster.
+
+        Args:
+            texts: The texts. They are read ahead of the answers, though never past a `FLUSH`.
+            threshold: The lowest similarity to return, from 0 to 1. Defaults to the index's.
+            limit: Return only this many of the best matches for each text.
+            where: A filter on metadata.
+            exact: Score by the true Jaccard similarity instead of the estimate.
+
+        Returns:
+            An iterator with a list of matches for each text, in order.
+
+        Raises:
+            SettingsError: If `exact` is set and the index stores no texts.
+        """
+        criteria = self._stream_criteria(threshold, limit, where, exact)
+        return query_batches(self._session, collect_queries(texts), criteria, self._threads)
 
     def similar_to(
         self,
@@ -252,10 +445,26 @@ class Index:
         where: Where | None = None,
         exact: bool = False,
     ) -> list[Match]:
-        """The other documents like a stored one. Raises `UnknownIdError` if there is none."""
-        id, criteria = validation.document_id(id), Criteria.of(threshold, limit, where, exact)
-        with self._store.reading() as snapshot:
-            return querying.by_id(snapshot, id, criteria)
+        """Find the other documents that are similar to a stored one.
+
+        Args:
+            id: The stored document's id.
+            threshold: The lowest similarity to return, from 0 to 1. Defaults to the index's.
+            limit: Return only this many of the best matches.
+            where: A filter on metadata.
+            exact: Score by the true Jaccard similarity instead of the estimate.
+
+        Returns:
+            The matches, most similar first, without the document itself.
+
+        Raises:
+            UnknownIdError: If no document has this id.
+            SettingsError: If `exact` is set and the index stores no texts.
+        """
+        id = validation.document_id(id)
+        criteria = Criteria.from_arguments(threshold, limit, where, exact)
+        with self._session.read() as transaction:
+            return query_id(transaction, id, criteria)
 
     def pairs(
         self,
@@ -265,11 +474,24 @@ class Index:
         where: Where | None = None,
         exact: bool = False,
     ) -> Iterator[Pair]:
-        """Each similar pair once, in the order added; or with `limit`, the most similar."""
-        criteria = Criteria.of(threshold, limit, where, exact)
-        with self._store.reading() as snapshot:
-            candidates = pairs.load(snapshot, criteria)
-        return pairs.pairs(candidates, criteria.limit)
+        """List the pairs of stored documents that are similar to each other.
+
+        Args:
+            threshold: The lowest similarity to return, from 0 to 1. Defaults to the index's.
+            limit: Return only this many pairs, the most similar first.
+            where: A filter on metadata, which must accept both documents.
+            exact: Score by the true Jaccard similarity instead of the estimate.
+
+        Returns:
+            An iterator with each pair once. Without `limit`, they come in the order of adding.
+
+        Raises:
+            SettingsError: If `exact` is set and the index stores no texts.
+        """
+        criteria = Criteria.from_arguments(threshold, limit, where, exact)
+        with self._session.read() as transaction:
+            documents = pairs.load_documents(transaction, criteria)
+        return pairs.list_pairs(documents, criteria.limit)
 
     def clusters(
         self,
@@ -279,11 +501,24 @@ class Index:
         where: Where | None = None,
         exact: bool = False,
     ) -> Iterator[list[str]]:
-        """The groups that pairs connect. Groups, and the ids in each, come first added first."""
-        criteria = Criteria.of(threshold, limit, where, exact)
-        with self._store.reading() as snapshot:
-            candidates = pairs.load(snapshot, criteria)
-        return pairs.clusters(candidates, criteria.limit)
+        """List the groups of documents that are connected by similar pairs.
+
+        Args:
+            threshold: The lowest similarity that connects two documents. Defaults to the index's.
+            limit: Return only the first groups, up to this many.
+            where: A filter on metadata. Other documents are left out, and connect nothing.
+            exact: Score by the true Jaccard similarity instead of the estimate.
+
+        Returns:
+            An iterator of lists of ids. The groups, and the ids in each, are in order of adding.
+
+        Raises:
+            SettingsError: If `exact` is set and the index stores no texts.
+        """
+        criteria = Criteria.from_arguments(threshold, limit, where, exact)
+        with self._session.read() as transaction:
+            documents = pairs.load_documents(transaction, criteria)
+        return pairs.list_clusters(documents, criteria.limit)
 
     def find_passages(
         self,
@@ -294,11 +529,26 @@ class Index:
         where: Where | None = None,
         max_per_passage: int | None = MAX_PER_PASSAGE,
     ) -> PassageMatches:
-        """The documents that share runs of words with `text`, most coverage first."""
-        criteria = PassageCriteria.of(min_coverage, limit, where, max_per_passage)
+        """Find the stored documents that share a run of `passage_words` words with a text.
+
+        Args:
+            text: A string, or a list of tokens to use as given.
+            min_coverage: The least share of the text, from 0 to 1, that a document must cover.
+            limit: Return only this many documents.
+            where: A filter on metadata.
+            max_per_passage: Follow any one passage to only about this many documents. None means
+                all of them.
+
+        Returns:
+            The documents, highest coverage first, each with the positions of the shared passages.
+
+        Raises:
+            SettingsError: If the index was not created with `passages=True`.
+        """
+        criteria = PassageCriteria.from_arguments(min_coverage, limit, where, max_per_passage)
         encoded = encode(text)
-        with self._store.reading() as snapshot:
-            return passages.find(snapshot, encoded, criteria)
+        with self._session.read() as transaction:
+            return passages.find_passages(transaction, encoded, criteria)
 
     def find_passages_many(
         self,
@@ -309,19 +559,44 @@ class Index:
         where: Where | None = None,
         max_per_passage: int | None = MAX_PER_PASSAGE,
     ) -> Iterator[PassageMatches]:
-        """What `find_passages` returns for each text, in order."""
-        criteria = PassageCriteria.of(min_coverage, limit, where, max_per_passage)
-        with self._store.reading() as snapshot:
-            passages.require_passages(snapshot)
-        batches = intake.batches(validation.iterable("texts", texts, "texts"), None, queries=True)
-        return passages.find_in_batches(self._store, batches, criteria)
+        """Do `find_passages` for each of a stream of texts.
+
+        Args:
+            texts: The texts. They are read ahead of the answers, though never past a `FLUSH`.
+            min_coverage: The least share of a text, from 0 to 1, that a document must cover.
+            limit: Return only this many documents for each text.
+            where: A filter on metadata.
+            max_per_passage: Follow any one passage to only about this many documents. None means
+                all of them.
+
+        Returns:
+            An iterator with a list of documents for each text, in order.
+
+        Raises:
+            SettingsError: If the index was not created with `passages=True`.
+        """
+        criteria = PassageCriteria.from_arguments(min_coverage, limit, where, max_per_passage)
+        with self._session.read() as transaction:
+            passages.require_passages(transaction)
+        return passages.find_passages_in_batches(self._session, collect_queries(texts), criteria)
 
     # Reading
 
     def get(self, id: str) -> Document | None:
+        """Read one document.
+
+        Args:
+            id: The document's id.
+
+        Returns:
+            The document, or None if there is none with this id.
+
+        Raises:
+            DamagedIndexError: If the document fails its checksum.
+        """
         id = validation.document_id(id)
-        with self._store.reading() as snapshot:
-            return next(iter(lookup.as_documents(snapshot, documents.by_id(snapshot, [id]))), None)
+        with self._session.read() as transaction:
+            return read.get_document(transaction, id)
 
     def __contains__(self, id: object) -> bool:
         if not isinstance(id, str):
@@ -330,69 +605,129 @@ class Index:
             validation.document_id(id)
         except InvalidValueError:
             return False
-        with self._store.reading() as snapshot:
-            return bool(documents.by_id(snapshot, [id]).numbers)
+        with self._session.read() as transaction:
+            return read.has_document(transaction, id)
 
     def __len__(self) -> int:
-        with self._store.reading() as snapshot:
-            return snapshot.state.documents
+        with self._session.read() as transaction:
+            return transaction.state.documents
 
     def __bool__(self) -> bool:
-        return True  # Or `if index:` would be false for an empty one.
+        return True  # Otherwise `if index:` would be false for an empty index.
 
     def __iter__(self) -> Iterator[str]:
-        """The ids, first added first."""
-        return lookup.ids(self._store)
+        """Iterate over the ids, in the order in which they were added."""
+        return read.list_ids(self._session)
 
     def documents(self, *, where: Where | None = None) -> Iterator[Document]:
-        """The stored documents, first added first."""
-        return lookup.all_documents(self._store, filters.parse(where))
+        """Read the stored documents.
+
+        Args:
+            where: A filter on metadata.
+
+        Returns:
+            An iterator of documents, in the order in which they were added.
+        """
+        return read.list_documents(self._session, parse_filter(where))
 
     def info(self) -> Info:
-        with self._store.reading() as snapshot:
-            return lookup.info(snapshot)
+        """Return the index's size, settings and storage format."""
+        with self._session.read() as transaction:
+            return describe(transaction)
 
-    # Upkeep
+    # Maintenance
 
     def check(self, *, repair: bool = False) -> CheckReport:
-        """Verify everything. With `repair`, make the bands again from the signatures if need be."""
-        return checking.check(self._store, repair)
+        """Verify the database, every checksum, and that the bands agree with the signatures.
+
+        Args:
+            repair: If anything is wrong, make the bands again from the signatures. A damaged
+                document cannot be repaired: it is named, for you to remove and add again.
+
+        Returns:
+            What is wrong, and what was repaired.
+        """
+        return check(self._session, validation.boolean("repair", repair))
 
     def compact(self) -> None:
-        """Give space back. Afterwards, what was removed is in neither the file nor its log."""
-        copying.compact(self._store)
+        """Give unused space back, and erase removed documents from the file and its log.
+
+        This needs free disk space of about twice the index's size.
+
+        Raises:
+            InvalidValueError: If it is called inside `transaction()`.
+        """
+        compact(self._session)
 
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write a consistent copy, as one file, while others go on writing."""
-        copying.backup(self._store, path, validation.boolean("overwrite", overwrite))
+        """Write a consistent copy of a SQLite index as one file, while others go on writing.
+
+        Args:
+            path: The file to write. It appears only when it is complete.
+            overwrite: Replace the file if it exists.
+
+        Raises:
+            InvalidValueError: If the path cannot be used, or the index is on PostgreSQL.
+        """
+        overwrite = validation.boolean("overwrite", overwrite)
+        backup(self._session, validation.path("path", path), overwrite)
 
     def merge(self, other: "Index | Location") -> Counts:
-        """Add every document of another index, all or nothing."""
-        if isinstance(other, Index):
-            return copying.merge(self._store, other._store)
-        with Index(other, read_only=True, timeout=self._timeout) as source:
-            return self.merge(source)
+        """Add every document of another index, all or nothing, keeping the times they were added.
+
+        Args:
+            other: An open index, or the location of one.
+
+        Returns:
+            How many documents were added, and how many were here already.
+
+        Raises:
+            SettingsError: If the indexes differ in more than the threshold and the bands.
+            DuplicateIdError: If an id is in both, with another text or other metadata.
+        """
+        if not isinstance(other, Index):
+            with Index(other, read_only=True, timeout=self._store.database.timeout) as opened:
+                return self.merge(opened)
+        with self._session.write() as target:
+            if other is self:
+                return merge_into(target, target)
+            with other._session.read() as source:
+                return merge_into(target, source)
 
     def rebuild(self, **settings: Unpack[Options]) -> None:
-        """Change settings, all or nothing. Any but the threshold and bands needs stored texts."""
-        rebuilding.rebuild(self._store, settings)
+        """Change the index's settings, all or nothing. Other processes notice the change.
 
-    def _criteria(
+        Args:
+            **settings: The settings to change, as for `Index`. The threshold and the bands can
+                always be changed. The others need an index created with `store_text=True`.
+
+        Raises:
+            SettingsError: If the change needs the texts, and the index stores none.
+        """
+        with self._session.write() as transaction:
+            rebuild(transaction, settings)
+
+    def _stream_criteria(
         self, threshold: float | None, limit: int | None, where: Where | None, exact: bool
     ) -> Criteria:
-        """For a stream, whose wrong arguments must fail at the call and not at its first item."""
-        criteria = Criteria.of(threshold, limit, where, exact)
-        criteria.bar(self.settings)
+        """Check a stream's arguments now, since its iterator would do so only when first used."""
+        criteria = Criteria.from_arguments(threshold, limit, where, exact)
+        criteria.cutoff(self.settings)
         return criteria
 
-    def _sign_one(self, batch: Batch) -> Signed:
-        sketcher = self._store.last_sketcher
-        return Signed(batch, sketcher.sketch(batch.texts), sketcher)
-
-    def _sign_documents(self, documents: Documents, on_error: OnError | None) -> pipeline.Groups:
-        self._store.require_writable()
-        items = validation.iterable("documents", documents, "(id, text) pairs")
-        return self._sign(intake.batches(items, on_error, queries=False), Sketcher.sketch)
-
-    def _sign(self, batches: Iterator[Batch], sign: Sign) -> pipeline.Groups:
-        return pipeline.signed(batches, self._store.last_sketcher, sign, self._threads)
+    def _deduplicate(
+        self,
+        documents: Documents,
+        criteria: Criteria,
+        replace: bool,
+        on_error: OnError | None,
+        repeatable: bool,
+    ) -> Iterator[Verdict]:
+        deduplicator = Deduplicator(
+            criteria,
+            repeatable=repeatable,
+            replace=validation.boolean("replace", replace),
+            stop_at_error=on_error is None,
+        )
+        bulk_write = BulkWrite(self._session, deduplicator.write_batch, on_error, self._threads)
+        return bulk_write.run(collect_documents(documents, on_error))

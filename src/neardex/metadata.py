@@ -1,4 +1,4 @@
-"""Metadata to JSON and back, refusing whatever would not come back as it went in."""
+"""Encoding metadata as JSON. A value that would not come back as it went in is refused."""
 
 import math
 from collections.abc import Mapping
@@ -14,9 +14,9 @@ from neardex.results import Metadata
 
 EMPTY = "{}"
 _to_json = msgspec.json.Encoder().encode
-_in_order = msgspec.json.Encoder(order="sorted").encode
+_to_sorted_json = msgspec.json.Encoder(order="sorted").encode
 _from_json = msgspec.json.Decoder(dict).decode
-_MOST_BITS = 2000  # Python may refuse to read back a number of 640 digits or more.
+_MAX_INT_BITS = 2000  # Python may refuse to read back a number of 640 digits or more.
 _MAPPINGS, _SEQUENCES = (dict, Mapping), (list, tuple)
 _CONTAINERS = (dict, list, tuple, Mapping)
 
@@ -27,7 +27,7 @@ def encode(metadata: object) -> str:
     if not isinstance(metadata, _MAPPINGS):
         raise validation.wrong_type("Metadata", "a dict", metadata)
     try:
-        encoded = _to_json(plain(metadata, "Metadata"))
+        encoded = _to_json(to_json_types(metadata, "Metadata"))
     except ValueError as error:
         if isinstance(error, InvalidValueError):
             raise
@@ -46,34 +46,37 @@ def decode(encoded: str) -> Metadata:
         raise DamagedIndexError("Stored metadata is damaged.") from None
 
 
-def interchangeable(a: str, b: str) -> bool:
-    """Whether two stored forms differ at most in the order of their keys."""
-    return a == b or _in_order(decode(a)) == _in_order(decode(b))
+def equal_json(a: str, b: str) -> bool:
+    """Say whether two encoded objects are the same, apart from the order of their keys."""
+    return a == b or _to_sorted_json(decode(a)) == _to_sorted_json(decode(b))
 
 
-def same(a: object, b: object) -> bool:
-    """Equality of JSON values: `1` and `1.0` are one number, but `true` is no number."""
+def equal_values(a: object, b: object) -> bool:
+    """Compare decoded JSON values. `1` equals `1.0`, but unlike in Python, not `True`."""
     if isinstance(a, dict) and isinstance(b, dict):
-        return a.keys() == b.keys() and all(same(value, b[key]) for key, value in a.items())
+        return a.keys() == b.keys() and all(equal_values(value, b[key]) for key, value in a.items())
     if isinstance(a, list) and isinstance(b, list):
-        return len(a) == len(b) and all(map(same, a, b))
+        return len(a) == len(b) and all(map(equal_values, a, b))
     return a == b and isinstance(a, bool) == isinstance(b, bool)
 
 
-def plain(value: object, name: str) -> object:
-    """`value` in JSON's own types, or an error that says what is in the way."""
-    return _plain(value, name, 1, [MAX_METADATA_BYTES])
+def to_json_types(value: object, name: str) -> object:
+    """Copy `value` using only JSON's types, or raise an error that calls it `name`."""
+    return _convert(value, name, 1, [MAX_METADATA_BYTES])
 
 
-def _plain(value: object, name: str, depth: int, room: list[int]) -> object:
-    """`room` is counted down as we go: a list may hold one list, or string, a million times."""
+def _convert(value: object, name: str, depth: int, bytes_left: list[int]) -> object:
+    """`bytes_left[0]` is counted down on the way, so that a huge value is refused early.
+
+    A value can be far larger than the memory it takes, by holding one list a million times.
+    """
     if isinstance(value, _CONTAINERS):
         if depth > MAX_METADATA_DEPTH:
             raise LimitError(f"{name} is nested past the limit of {MAX_METADATA_DEPTH} levels.")
         result: Any
         if isinstance(value, _SEQUENCES):
-            room[0] -= len(value) + 1
-            result = room[0] >= 0 and [_plain(item, name, depth + 1, room) for item in value]
+            bytes_left[0] -= len(value) + 1
+            result = bytes_left[0] >= 0 and [_convert(item, name, depth + 1, bytes_left) for item in value]
         else:
             result, size = {}, 1
             for key, item in value.items():
@@ -83,12 +86,12 @@ def _plain(value: object, name: str, depth: int, room: list[int]) -> object:
                     key = str.__str__(key)
                 if type(item) is str:
                     size += len(item)
-                elif type(item) is not int or item.bit_length() > _MOST_BITS:
-                    item = _plain(item, name, depth + 1, room)
+                elif type(item) is not int or item.bit_length() > _MAX_INT_BITS:
+                    item = _convert(item, name, depth + 1, bytes_left)
                 result[key] = item
                 size += len(key) + 1
-            room[0] -= size
-        if room[0] < 0:
+            bytes_left[0] -= size
+        if bytes_left[0] < 0:
             raise _too_large(name)
         return result
     if isinstance(value, np.number | np.bool_):
@@ -96,11 +99,11 @@ def _plain(value: object, name: str, depth: int, room: list[int]) -> object:
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, str):
-        room[0] -= len(value)
+        bytes_left[0] -= len(value)
         return str.__str__(value)
     if isinstance(value, int):
-        if value.bit_length() > _MOST_BITS:
-            raise LimitError(f"{name} holds an int of over {_MOST_BITS:,} bits. Make it a str.")
+        if value.bit_length() > _MAX_INT_BITS:
+            raise LimitError(f"{name} holds an int of over {_MAX_INT_BITS:,} bits. Make it a str.")
         return int(value)
     if not isinstance(value, float):
         raise InvalidTypeError(

@@ -11,6 +11,15 @@ Span = tuple[int, int]
 
 
 class Outcome(enum.StrEnum):
+    """What became of one document. Each member equals its name in lower case, such as `"added"`.
+
+    Attributes:
+        ADDED: It was stored.
+        UNCHANGED: It was already stored, with the same id, text and metadata.
+        REPLACED: It took the place of the document that had its id.
+        DROPPED: It was not stored, because it is a near-duplicate of a document that is.
+    """
+
     ADDED = "added"
     UNCHANGED = "unchanged"
     REPLACED = "replaced"
@@ -21,42 +30,82 @@ class Outcome(enum.StrEnum):
 
 
 class Counts(NamedTuple):
+    """How many documents of a bulk call had each `Outcome`.
+
+    Attributes:
+        added: Those that were new.
+        unchanged: Those that were already stored just as they were given.
+        replaced: Those that took the place of a document with the same id.
+    """
+
     added: int = 0
     unchanged: int = 0
     replaced: int = 0
 
 
 class Match(NamedTuple):
+    """A stored document that is similar to a query.
+
+    Attributes:
+        id: The document's id.
+        similarity: The Jaccard similarity, from 0 to 1. It is an estimate unless `exact` was set.
+        metadata: The document's metadata.
+        identical: Whether the two texts are the same, byte for byte.
+    """
+
     id: str
     similarity: float
     metadata: Metadata
     identical: bool
-    """The very same text, byte for byte."""
 
 
 class Pair(NamedTuple):
+    """Two stored documents that are similar.
+
+    Attributes:
+        a: The id of the one that was added first.
+        b: The id of the other.
+        similarity: The Jaccard similarity, from 0 to 1. It is an estimate unless `exact` was set.
+    """
+
     a: str
-    """The one that was added first."""
     b: str
     similarity: float
 
 
 class Verdict(NamedTuple):
-    """What `dedup` made of one document."""
+    """What `dedup` decided about one document.
+
+    Attributes:
+        position: Where the document stands in the input, counting from 0.
+        id: The document's id.
+        outcome: `"added"`, `"dropped"`, `"replaced"`, or `"unchanged"` if an earlier run stored it.
+        match: For a dropped document, the kept one that it is similar to. An unchanged document
+            matches itself, if the filter accepts it. Otherwise None.
+    """
 
     position: int
     id: str
     outcome: Outcome
-    """`"added"`, `"unchanged"` (an earlier run stored it) or `"dropped"`."""
     match: Match | None
-    """The kept document that a dropped one is like."""
 
     @property
     def kept(self) -> bool:
+        """Whether the document belongs in the deduplicated output."""
         return self.outcome is not Outcome.DROPPED
 
 
 class Document(NamedTuple):
+    """A stored document.
+
+    Attributes:
+        id: Its id.
+        signature: Its MinHash signature.
+        metadata: Its metadata.
+        added_at: When it was added, in UTC.
+        text: Its text or tokens, or None if the index does not store texts.
+    """
+
     id: str
     signature: list[int]
     metadata: Metadata
@@ -65,36 +114,68 @@ class Document(NamedTuple):
 
 
 class Passage(NamedTuple):
-    """One run of words, and where it lies in each of two texts."""
+    """A run of words that two texts share.
+
+    Attributes:
+        a: Its start and end in the first text.
+        b: Its start and end in the second text.
+    """
 
     a: Span
     b: Span
 
 
 class PassageMatch(NamedTuple):
+    """A stored document that shares passages with a query.
+
+    Attributes:
+        id: The document's id.
+        coverage: The share of the query's words that are inside `spans`, from 0 to 1.
+        spans: The start and end of each shared passage in the query.
+        source_spans: The same for the stored document, or None if the index does not store texts.
+        metadata: The document's metadata.
+    """
+
     id: str
     coverage: float
-    """The share of the query's words that lie in `spans`."""
     spans: list[Span]
     source_spans: list[Span] | None
-    """The shared passages in the stored document, if its text is stored."""
     metadata: Metadata
 
 
 class PassageMatches(list[PassageMatch]):
-    """The documents that share passages with one text, most coverage first."""
+    """A list of the documents that share passages with one text, highest coverage first.
+
+    Attributes:
+        capped: Whether some documents are missing, because more than `max_per_passage` of them
+            share one passage.
+    """
 
     capped: bool = False
-    """Some passage is in more than `max_per_passage` documents, and not all of them are listed."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
+    """How two texts, `a` and `b`, compare.
+
+    Attributes:
+        jaccard: The shingles that they share, divided by the shingles that either has.
+        distance: One minus `jaccard`.
+        dice: The shingles that they share, divided by the average number that each has.
+        containment: The share of a's shingles that are also in b.
+        estimate: The estimate of `jaccard` that an index would give.
+        shingles_a: The number of distinct shingles in a.
+        shingles_b: The number of distinct shingles in b.
+        shingles_shared: The number of shingles in both.
+        passages: The runs of words that they share, with their position in each text.
+        spans_a: The parts of a that are inside a shared passage.
+        spans_b: The parts of b that are inside a shared passage.
+    """
+
     jaccard: float
     distance: float
     dice: float
     containment: float
-    """The share of a's shingles that are in b."""
     estimate: float
     shingles_a: int
     shingles_b: int
@@ -106,7 +187,13 @@ class Comparison:
 
 @dataclasses.dataclass(frozen=True)
 class CheckReport:
-    """True when the index is sound."""
+    """What `Index.check` found. It is true, as a condition, when nothing is wrong.
+
+    Attributes:
+        documents: How many documents the index holds.
+        problems: A sentence for each thing that is still wrong.
+        repaired: A sentence for each thing that was wrong, and has been repaired.
+    """
 
     documents: int
     problems: list[str]
@@ -114,6 +201,7 @@ class CheckReport:
 
     @property
     def ok(self) -> bool:
+        """Whether nothing is wrong."""
         return not self.problems
 
     def __bool__(self) -> bool:

@@ -9,8 +9,9 @@ from typing import Any, Literal, TypedDict
 from neardex import validation
 from neardex.errors import InvalidTypeError, InvalidValueError, SettingsError
 from neardex.limits import MAX_K, MAX_NUM_HASHES, SEEDS
-from neardex.sketch.lsh import Banding
-from neardex.text import encoding as texts
+from neardex.banding import Banding
+from neardex.text import encoding
+from neardex.validation import short_repr
 from neardex.text.encoding import Text
 
 Unit = Literal["word", "char"]
@@ -40,13 +41,33 @@ class Options(TextOptions, total=False):
     passages: bool | None
 
 
-SIGNING = ("num_hashes", "k", "seed", "unit", "stop_symbols", "stop_words", "ignore", "bag")
-FINGERPRINTING = ("passage_words", "stop_symbols", "ignore")
-BANDING = ("threshold", "bands", "rows")
+SIGNATURE_SETTINGS = ("num_hashes", "k", "seed", "unit", "stop_symbols", "stop_words", "ignore", "bag")
+FINGERPRINT_SETTINGS = ("passage_words", "stop_symbols", "ignore")
+SKETCH_SETTINGS = (*SIGNATURE_SETTINGS, *FINGERPRINT_SETTINGS, "passages")
+BAND_SETTINGS = ("threshold", "bands", "rows")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The settings that an index stores. Each is also a keyword of `Index`.
+
+    Attributes:
+        threshold: The lowest similarity, from 0 to 1, that counts as a match by default.
+        num_hashes: The length of a signature. More hashes give more precise estimates.
+        k: The number of consecutive tokens in a shingle.
+        seed: Chooses the hash functions.
+        bands: The number of bands that a signature is cut into. See `Banding`.
+        rows: The number of hashes in each band.
+        unit: Whether a token is a `"word"` or a `"char"`.
+        stop_symbols: Characters that are deleted before a text is split into tokens.
+        stop_words: Words or phrases that are left out.
+        ignore: Boilerplate to ignore, such as a footer or a system prompt.
+        bag: Whether a shingle that is repeated counts each time.
+        store_text: Whether the texts are kept, which exact scores and most rebuilds need.
+        passages: Whether passages are indexed too, for `Index.find_passages`.
+        passage_words: The fewest words in a shared passage that is sure to be found.
+    """
+
     threshold: float = 0.7
     num_hashes: int = 128
     k: int = 3
@@ -63,9 +84,20 @@ class Settings:
     passage_words: int = 9
 
     @classmethod
-    def of(cls, options: Mapping[str, Any]) -> "Settings":
-        """Check `options`, and fill in the rest."""
-        given = checked(options)
+    def from_options(cls, options: Mapping[str, Any]) -> "Settings":
+        """Make the settings of a new index.
+
+        Args:
+            options: Settings by name. One that is missing, or None, gets its default.
+
+        Returns:
+            All the settings, with bands chosen for the threshold unless they were given.
+
+        Raises:
+            InvalidTypeError: If a name is unknown, or a value has the wrong type.
+            InvalidValueError: If a value is out of range, or the bands do not fit the signature.
+        """
+        given = check_options(options)
         if ("bands" in given) != ("rows" in given):
             raise InvalidValueError("Give both bands and rows, or neither.")
         if "bands" in given:
@@ -86,40 +118,54 @@ class Settings:
 
     @property
     def banding(self) -> Banding:
+        """The bands and rows, as a `Banding`."""
         return Banding(self.bands, self.rows)
 
     def as_dict(self) -> dict[str, Any]:
-        """Keywords for an index like this one: `Index(path, **settings.as_dict())`."""
+        """Return the keywords for an index like this one: `Index(path, **settings.as_dict())`."""
         return dataclasses.asdict(self)
 
     def to_json(self) -> str:
+        """Return the settings in the form in which an index stores them."""
         return json.dumps(self.as_dict())
 
-    def changed(self, options: Mapping[str, Any]) -> "Settings":
-        """These settings with `options` applied, and the bands chosen again if they must be."""
-        given, kept = checked(options), self.as_dict()
+    def with_changes(self, options: Mapping[str, Any]) -> "Settings":
+        """Work out what `Index.rebuild` would make of these settings.
+
+        Args:
+            options: The settings to change, by name.
+
+        Returns:
+            New settings. The bands are chosen again if the threshold or `num_hashes` is given.
+
+        Raises:
+            InvalidTypeError, InvalidValueError: As `from_options` does.
+        """
+        given, kept = check_options(options), self.as_dict()
         if given.keys() & {"bands", "rows"}:
             del kept["threshold"]
-        if given.keys() & {*BANDING, "num_hashes"}:
+        if given.keys() & {*BAND_SETTINGS, "num_hashes"}:
             del kept["bands"], kept["rows"]
-        return Settings.of(kept | given)
-
-    def differ(self, other: "Settings", names: Iterable[str]) -> bool:
-        return any(getattr(self, name) != getattr(other, name) for name in names)
-
-    def require(self, given: Mapping[str, Any], mine: str, theirs: str, advice: str) -> None:
-        """Raise, naming both values, if a checked setting in `given` is not the one here."""
-        clashes = [name for name, value in given.items() if getattr(self, name) != value]
-        if clashes:
-            stored = ", ".join(
-                f"{name}={validation.short_repr(getattr(self, name))}" for name in clashes
-            )
-            asked = ", ".join(f"{name}={validation.short_repr(given[name])}" for name in clashes)
-            raise SettingsError(f"{mine} has {stored}, but {theirs} {asked}. {advice}")
+        return Settings.from_options(kept | given)
 
 
-def checked(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that were given, each checked and in its one stored form."""
+def settings_differ(a: Settings, b: Settings, names: Iterable[str]) -> bool:
+    return any(getattr(a, name) != getattr(b, name) for name in names)
+
+
+def require_settings(
+    stored: Settings, expected: Mapping[str, Any], index_name: str, expected_by: str, advice: str
+) -> None:
+    """Raise, showing both values, if any of the checked options in `expected` is not as stored."""
+    clashes = [name for name, value in expected.items() if getattr(stored, name) != value]
+    if clashes:
+        actual = ", ".join(f"{name}={short_repr(getattr(stored, name))}" for name in clashes)
+        wanted = ", ".join(f"{name}={short_repr(expected[name])}" for name in clashes)
+        raise SettingsError(f"{index_name} has {actual}, but {expected_by} {wanted}. {advice}")
+
+
+def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Check the options that are not None, and return them in the form in which they are stored."""
     for name in options.keys() - _CHECKS.keys():
         close = difflib.get_close_matches(name, _CHECKS, 1)
         hint = f"Did you mean {close[0]}?" if close else f"The settings are {', '.join(_CHECKS)}."
@@ -132,7 +178,7 @@ def checked(options: Mapping[str, Any]) -> dict[str, Any]:
 def _unit(name: str, value: object) -> object:
     if value not in ("word", "char"):
         raise InvalidValueError(
-            f'{name} must be "word" or "char", not {validation.short_repr(value)}.'
+            f'{name} must be "word" or "char", not {short_repr(value)}.'
         )
     return value
 
@@ -150,35 +196,35 @@ def _symbols(name: str, values: object) -> str:
     for symbol in symbols:
         if len(symbol) > 1:
             raise InvalidValueError(
-                f"A stop symbol is one character, not {validation.short_repr(symbol)}."
+                f"A stop symbol is one character, not {short_repr(symbol)}."
                 " Whole words go in stop_words."
             )
     return "".join(symbols)
 
 
-def _templates(name: str, values: object) -> tuple[Text, ...]:
+def _ignored_texts(name: str, values: object) -> tuple[Text, ...]:
     listed = [values] if isinstance(values, str) else validation.iterable(name, values, "texts")
-    decoded = map(texts.decode, sorted(set(map(texts.encode, listed))))
+    decoded = map(encoding.decode, sorted(set(map(encoding.encode, listed))))
     return tuple(text if isinstance(text, str) else tuple(text) for text in decoded)
 
 
-def _count(least: int, most: int) -> Callable[[str, object], int]:
-    return lambda name, value: validation.integer(name, value, least, most)
+def _integer(minimum: int, maximum: int) -> Callable[[str, object], int]:
+    return lambda name, value: validation.integer(name, value, minimum, maximum)
 
 
 _CHECKS: dict[str, Callable[[str, object], object]] = {
     "threshold": lambda name, value: validation.number(name, value, 1),
-    "num_hashes": _count(1, MAX_NUM_HASHES),
-    "k": _count(1, MAX_K),
-    "seed": _count(*SEEDS),
-    "bands": _count(1, MAX_NUM_HASHES),
-    "rows": _count(1, MAX_NUM_HASHES),
+    "num_hashes": _integer(1, MAX_NUM_HASHES),
+    "k": _integer(1, MAX_K),
+    "seed": _integer(*SEEDS),
+    "bands": _integer(1, MAX_NUM_HASHES),
+    "rows": _integer(1, MAX_NUM_HASHES),
     "unit": _unit,
     "stop_symbols": _symbols,
     "stop_words": _strings,
-    "ignore": _templates,
+    "ignore": _ignored_texts,
     "bag": validation.boolean,
     "store_text": validation.boolean,
     "passages": validation.boolean,
-    "passage_words": _count(1, MAX_K),
+    "passage_words": _integer(1, MAX_K),
 }

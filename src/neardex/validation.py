@@ -1,4 +1,4 @@
-"""Checks of plain arguments, each with the message that its failure deserves."""
+"""Checks of plain arguments. Each returns the value in its plain type, or raises a clear error."""
 
 import numbers
 import os
@@ -11,34 +11,36 @@ import numpy as np
 from neardex.errors import InvalidTypeError, InvalidValueError, LimitError
 from neardex.limits import MAX_ID_BYTES
 
-# The plain type comes first, since asking an abstract one takes ten times as long.
+# The built-in type comes first, since testing for an abstract class takes ten times as long.
 _INTEGRAL, _REAL = (int, numbers.Integral), (float, numbers.Real)
-_brief = reprlib.Repr()
-_brief.maxstring = _brief.maxother = 120
-short_repr = _brief.repr
-"""A value for a message: escaped, and cut short."""
+_SHORT_ID = MAX_ID_BYTES // 4  # An id of this many characters is within the limit in any script.
+_repr = reprlib.Repr()
+_repr.maxstring = _repr.maxother = 120
+short_repr = _repr.repr
+"""Show a value in a message: quoted, escaped, and shortened if it is long."""
 
 
-def wrong_type(name: str, wanted: str, value: object) -> InvalidTypeError:
-    return InvalidTypeError(f"{name} must be {wanted}, not {type(value).__name__}.")
+def wrong_type(name: str, expected: str, value: object) -> InvalidTypeError:
+    return InvalidTypeError(f"{name} must be {expected}, not {type(value).__name__}.")
 
 
-def integer(name: str, value: object, least: int, most: int | None = None) -> int:
+def integer(name: str, value: object, minimum: int, maximum: int | None = None) -> int:
     if isinstance(value, bool) or not isinstance(value, _INTEGRAL):
         raise wrong_type(name, "an int", value)
     number = int(value)
-    if number < least:
-        raise InvalidValueError(f"{name} must be at least {least}, not {number}.")
-    if most is not None and number > most:
-        raise LimitError(f"{name} is {number:,}, over the limit of {most:,}.")
+    if number < minimum:
+        raise InvalidValueError(f"{name} must be at least {minimum}, not {number}.")
+    if maximum is not None and number > maximum:
+        raise LimitError(f"{name} is {number:,}, over the limit of {maximum:,}.")
     return number
 
 
-def number(name: str, value: object, most: float) -> float:
+def number(name: str, value: object, maximum: float) -> float:
+    """Check for a number from 0 to `maximum`."""
     if isinstance(value, bool) or not isinstance(value, _REAL):
-        raise wrong_type(name, f"a number from 0 to {most:,}", value)
-    if value < 0 or not value <= most:
-        raise InvalidValueError(f"{name} must be from 0 to {most:,}, not {value}.")
+        raise wrong_type(name, f"a number from 0 to {maximum:,}", value)
+    if value < 0 or not value <= maximum:
+        raise InvalidValueError(f"{name} must be from 0 to {maximum:,}, not {value}.")
     return float(value)
 
 
@@ -48,30 +50,32 @@ def boolean(name: str, value: object) -> bool:
     return bool(value)
 
 
-def iterable(name: str, values: Any, wanted: str) -> Iterator[Any]:
-    """Iterate over `values`, unless it is one string, whose letters are never what was meant."""
+def iterable(name: str, values: Any, expected_items: str) -> Iterator[Any]:
+    """Return an iterator over `values`. A string is refused, since its letters are never meant."""
     try:
         if not isinstance(values, (str, bytes)):
-            stream: Iterator[Any] = iter(values)
-            return stream
+            iterator: Iterator[Any] = iter(values)
+            return iterator
     except TypeError:
         pass
-    raise wrong_type(name, f"a list or other iterable of {wanted}", values)
+    raise wrong_type(name, f"a list or other iterable of {expected_items}", values)
 
 
 def path(name: str, value: object) -> str:
     if not isinstance(value, str | os.PathLike):
         raise wrong_type(name, "a path", value)
     try:
-        usable = b"\0" not in os.fsencode(value) and os.fspath(value)
+        is_usable = b"\0" not in os.fsencode(value) and os.fspath(value)
     except UnicodeEncodeError:
-        usable = False
-    if not usable:
+        is_usable = False
+    if not is_usable:
         raise InvalidValueError(f"{short_repr(os.fspath(value))} is not a path.")
     return os.path.expanduser(os.fsdecode(value))
 
 
 def document_id(value: object) -> str:
+    if type(value) is str and 0 < len(value) < _SHORT_ID and value.isprintable():
+        return value
     if not isinstance(value, str):
         raise InvalidTypeError(
             f"An id must be a str, not {type(value).__name__} ({short_repr(value)})."

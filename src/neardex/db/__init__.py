@@ -1,1 +1,1 @@
-"""Connections, locks and transactions on SQLite and PostgreSQL. Nothing here knows of documents."""
+"""Connections, locks and transactions on SQLite and PostgreSQL, with no knowledge of documents."""

@@ -1,140 +1,175 @@
-"""What the store needs from a database. SQLite and PostgreSQL differ only behind this."""
+"""The interface that SQLite and PostgreSQL both implement: a `Database` and its `Connection`s."""
 
 import abc
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import sqlalchemy as sa
-from numpy.typing import NDArray
 
-from neardex.errors import InvalidValueError, LockTimeoutError, NeardexError
-
-Column = Sequence[Any] | NDArray[Any]
-"""Values of one type. An array holds 64-bit integers, or, with two dimensions, a blob a row."""
-
-
-def blobs_of(matrix: NDArray[Any]) -> list[bytes]:
-    blobs: list[bytes] = matrix.view(f"V{matrix.itemsize * matrix.shape[1]}").ravel().tolist()
-    return blobs
-
-
-def as_rows(columns: Sequence[Column]) -> Iterator[tuple[Any, ...]]:
-    listed = [
-        (each.tolist() if each.ndim == 1 else blobs_of(each)) if type(each) is np.ndarray else each
-        for each in columns
-    ]
-    return zip(*listed, strict=True)
-
-
-class Link:
-    """One connection: SQLAlchemy's, for migrations, and the driver's under it, for speed."""
-
-    def __init__(self, connection: sa.Connection, **cursor_options: Any) -> None:
-        self.connection = connection
-        driver: Any = connection.connection.driver_connection
-        self.driver = driver
-        self.cursor: Any = self.driver.cursor(**cursor_options)
-        self.reusable = True
-        self.owner: int | None = None
-        """The thread that is using it."""
-
-    def close(self) -> None:
-        self.connection.close()
+from neardex.db.columns import Column
+from neardex.errors import LockTimeoutError, NeardexError
 
 
 class Database(abc.ABC):
+    """Where one index is kept: how to connect to it, and how to write SQL for it."""
+
     name: str
-    """For messages. It holds no password."""
+    """What messages call it. It never includes a password."""
     dialect: sa.Dialect
-    driver_errors: tuple[type[Exception], ...]
-    """What the driver raises."""
     engine: sa.Engine
-    borrowed = False
-    """The engine is the application's, so its connections go back after each use, as they were."""
-    single = False
-    """The data lives in one connection, which threads must take turns with."""
+    driver_errors: tuple[type[Exception], ...]
+    """The exceptions that the driver raises."""
+    uses_application_engine = False
+    """If so, each connection goes back to the application after use, with its settings restored."""
+    has_one_connection = False
+    """If so, the data lives inside a single connection, and threads take turns with it."""
     in_memory = False
+    is_temporary = False
     file: str | None = None
 
-    def __init__(self, timeout: float, read_only: bool) -> None:
+    def __init__(self, table_prefix: str, timeout: float, read_only: bool) -> None:
+        self.table_prefix = table_prefix
         self.timeout = timeout
         self.read_only = read_only
 
-    def lock_timeout(self) -> LockTimeoutError:
+    def lock_timeout_error(self) -> LockTimeoutError:
         return LockTimeoutError(
             f"{self.name} is locked: another writer held it for over {self.timeout:g} s."
             " Try again, or wait longer with a larger timeout."
         )
 
     def may_exist(self) -> bool:
-        """False if connecting would create something."""
+        """Return False if connecting would create the database."""
         return True
 
-    def refuse_if_foreign(self, link: Link, tables: Sequence[str]) -> None:  # noqa: B027
-        """Raise if a database that holds `tables`, but not this index, is no place for one."""
-
-    def prepare(self, link: Link, tables: Sequence[str], signature_bytes: int) -> None:  # noqa: B027
-        """Called outside a transaction, before the index is created."""
-
-    def after_creating(self, link: Link, tables: Sequence[str]) -> None:  # noqa: B027
-        """Called in the transaction that creates the index, with the tables found before it."""
-
-    def after_opening(self, link: Link) -> None:  # noqa: B027
-        """Called once, outside a transaction, when the database is known to hold an index."""
-
-    def before_writing(self, link: Any, open_ended: bool) -> None:  # noqa: B027
-        """Called before a write begins. An `open_ended` one may have other writes inside it."""
+    @abc.abstractmethod
+    def connect(self) -> "Connection":
+        """Open a new connection, or take one from the application's engine."""
 
     @abc.abstractmethod
-    def connect(self) -> Link: ...
+    def translate_error(
+        self, error: BaseException, connection: "Connection | None"
+    ) -> NeardexError:
+        """Turn a driver's error into one of ours. `connection` is None if connecting failed."""
 
     @abc.abstractmethod
-    def begin(self, link: Any, write: bool, prefix: str) -> None:
-        """Start a snapshot. For a write, wait to be the index's only writer."""
+    def list_as_table(self, parameter: str, item_type: Any) -> sa.TableValuedAlias:
+        """Build SQL that reads a list, bound as one parameter, as a table with a `value` column."""
 
     @abc.abstractmethod
-    def end(self, link: Any, commit: bool) -> None: ...
+    def encode_list(self, values: Sequence[Any]) -> Any:
+        """Return what to bind to the parameter of `list_as_table`."""
 
     @abc.abstractmethod
-    def in_transaction(self, link: Link) -> bool: ...
+    def concatenate_blobs(self, column: Any) -> sa.ColumnElement[Any]:
+        """Build the aggregate that joins all the blobs of a column into one."""
 
     @abc.abstractmethod
-    def explain(self, error: BaseException, link: Link | None) -> NeardexError:
-        """One of our errors for one of the driver's."""
+    def json_array(self, column: Any) -> sa.ColumnElement[Any]:
+        """Build the aggregate that gives all the values of a column as one JSON array."""
+
+
+class Connection(abc.ABC):
+    """One open connection. Its methods raise neardex's errors, never the driver's.
+
+    Statements run on the driver's own cursor, because a query takes twice as long through
+    SQLAlchemy. SQLAlchemy's wrapper is kept for migrations.
+    """
+
+    def __init__(self, database: Database, wrapper: sa.Connection, **cursor_options: Any) -> None:
+        self.database = database
+        self.wrapper = wrapper
+        self.driver: Any = wrapper.connection.driver_connection
+        self.cursor: Any = self.driver.cursor(**cursor_options)
+        self.savepoint_depth = 0
+        self.reusable = True
+        """Whether the pool may keep it for another use."""
+
+    def close(self) -> None:
+        self.wrapper.close()
+
+    def fetch(self, sql: str, parameters: Any = ()) -> list[Any]:
+        """Run a statement, and return all of its rows."""
+        try:
+            rows: list[Any] = self.cursor.execute(sql, parameters).fetchall()
+        except self.database.driver_errors as error:
+            raise self.translate_error(error) from None
+        return rows
+
+    def execute(self, sql: str, parameters: Any = ()) -> None:
+        """Run a statement that returns no rows."""
+        try:
+            self.cursor.execute(sql, parameters)
+        except self.database.driver_errors as error:
+            raise self.translate_error(error) from None
+
+    def translate_error(self, error: BaseException) -> NeardexError:
+        return self.database.translate_error(error, self)
 
     @abc.abstractmethod
-    def listed(self, parameter: str, kind: Any) -> sa.TableValuedAlias: ...
+    def insert(self, table: str, columns: Sequence[Column]) -> None:
+        """Insert many rows in the fastest way that the database has."""
+
+    # Transactions
 
     @abc.abstractmethod
-    def gathered(self, column: Any, binary: bool) -> sa.ColumnElement[Any]:
-        """A whole column as one value: its bytes end to end if `binary`, or else a JSON array."""
+    def begin_read(self) -> None:
+        """Begin a transaction that sees one unchanging state of the database."""
 
     @abc.abstractmethod
-    def as_list(self, values: Sequence[Any]) -> Any:
-        """The value to bind to the parameter of `listed`."""
+    def begin_write(self, may_nest: bool) -> None:
+        """Wait to be the index's only writer, and begin a transaction.
+
+        `may_nest` says that the transaction may hold savepoints, and be of any size.
+        """
 
     @abc.abstractmethod
-    def insert(self, link: Link, table: sa.TableClause, columns: Sequence[Column]) -> None:
-        """Insert many rows, given as columns, the fastest way there is."""
+    def commit(self) -> None: ...
 
     @abc.abstractmethod
-    def table_names(self, link: Link) -> list[str]: ...
+    def rollback(self) -> None:
+        """Undo the open transaction, if there is one, and release the write lock."""
+
+    @property
+    @abc.abstractmethod
+    def in_transaction(self) -> bool:
+        """Whether a transaction is open and can still be committed."""
+
+    # Steps in opening an index, for which only SQLite has work to do
+
+    def check_can_hold_index(self, tables: Sequence[str]) -> None:  # noqa: B027
+        """Raise if this database, which has `tables` but not the index, is no place to add one."""
+
+    def before_creating(self, tables: Sequence[str], row_bytes: int) -> None:  # noqa: B027
+        """Configure the database for a new index. No transaction is open."""
+
+    def after_creating(self, earlier_tables: Sequence[str]) -> None:  # noqa: B027
+        """Finish the transaction that creates the index."""
+
+    def after_opening(self) -> None:  # noqa: B027
+        """Check and configure a database that holds the index. No transaction is open."""
+
+    # Maintenance
 
     @abc.abstractmethod
-    def describe(self, link: Link, tables: Sequence[str]) -> tuple[str, int]:
-        """The database's name and version, and the bytes that the index takes."""
+    def table_names(self) -> list[str]: ...
 
     @abc.abstractmethod
-    def integrity_problems(self, link: Link) -> list[str]: ...
+    def version(self) -> str:
+        """Return the database's product name and version."""
 
     @abc.abstractmethod
-    def vacuum(self, link: Any, tables: Sequence[str]) -> None: ...
+    def size_bytes(self, tables: Sequence[str]) -> int:
+        """Return how much disk the index with these tables takes."""
 
-    def copier(self) -> Callable[[Link, Path], None]:
-        """What writes a consistent copy of the database to a new file."""
-        raise InvalidValueError(
-            "backup copies a SQLite file. For an index on a server use pg_dump, or copy it into a"
-            " file with `neardex merge FILE URL`."
-        )
+    @abc.abstractmethod
+    def integrity_problems(self) -> list[str]:
+        """Return what the database's own check of its files finds wrong."""
+
+    @abc.abstractmethod
+    def vacuum(self, tables: Sequence[str]) -> None:
+        """Give back the space of deleted rows. No transaction is open."""
+
+    @abc.abstractmethod
+    def copy_to(self, path: str) -> None:
+        """Write a consistent copy of the database into the empty file at `path`."""

@@ -1,4 +1,4 @@
-"""From what the caller named to a database."""
+"""From the path, URL or engine that a caller gives to a `Database`."""
 
 import os
 import re
@@ -9,6 +9,7 @@ from neardex import validation
 from neardex.db.database import Database
 from neardex.db.sqlite import MEMORY, SQLite
 from neardex.errors import InvalidValueError
+from neardex.validation import short_repr
 
 Location = str | os.PathLike[str] | sa.URL | sa.Engine
 
@@ -17,56 +18,69 @@ def is_url(location: object) -> bool:
     return isinstance(location, str) and re.match(r"[\w+]{2,}://", location) is not None
 
 
-def resolve(
-    location: Location, name: str | None, timeout: float, read_only: bool, journal: str | None
-) -> tuple[Database, str]:
-    """The database at `location`, and the prefix of the index's tables in it."""
+def database_at(
+    location: Location,
+    *,
+    name: str | None = None,
+    timeout: float = 0,
+    read_only: bool = False,
+    journal: str | None = None,
+) -> Database:
+    """Describe the database at `location`, without connecting to it. See `Index` for the rest."""
     if journal not in (None, "wal", "delete"):
-        raise InvalidValueError(
-            f'journal must be "wal" or "delete", not {validation.short_repr(journal)}.'
-        )
-    place = _parse(str(location)) if is_url(location) else location
-    if isinstance(place, sa.URL):
-        name = name or next(iter(place.normalized_query.get("index", ())), None)
-        place = place.difference_update_query(["index"])
-    if name is not None and not (isinstance(name, str) and re.fullmatch(r"[a-z0-9_]{1,30}", name)):
-        raise InvalidValueError(
-            f"An index's name is 1 to 30 of a-z, 0-9 and _, which {validation.short_repr(name)} is not."
-        )
-    prefix = f"neardex_{name}_" if name else "neardex_"
+        raise InvalidValueError(f'journal must be "wal" or "delete", not {short_repr(journal)}.')
+    if is_url(location):
+        location = _parse_url(str(location))
+    if isinstance(location, sa.URL):
+        name = name or next(iter(location.normalized_query.get("index", ())), None)
+        location = location.difference_update_query(["index"])
+    prefix = table_prefix(name)
 
-    if isinstance(place, sa.URL | sa.Engine):
-        driver = place.drivername if isinstance(place, sa.URL) else f"{place.name}+{place.driver}"
+    if isinstance(location, sa.URL | sa.Engine):
+        is_engine = isinstance(location, sa.Engine)
+        url = location.url if isinstance(location, sa.Engine) else location
+        driver = f"{url.get_backend_name()}+{url.get_driver_name()}" if is_engine else url.drivername
         if driver in ("postgres", "postgresql", "postgresql+psycopg"):
             from neardex.db.postgres import Postgres
 
-            return Postgres(place, timeout, read_only), prefix
+            return Postgres(location, prefix, timeout, read_only)
         if driver not in ("sqlite", "sqlite+pysqlite"):
             raise InvalidValueError(
                 f"neardex runs on sqlite and on postgresql (with psycopg 3), not on {driver}."
             )
-        if isinstance(place, sa.Engine):
-            return SQLite(place, timeout, read_only), prefix
-        if place.query or place.host:
+        if isinstance(location, sa.Engine):
+            return SQLite(location, prefix, timeout, read_only)
+        if url.query or url.host:
             raise InvalidValueError(
-                "A SQLite URL is sqlite:///PATH, with ?index=NAME if need be. For other options,"
+                "A SQLite URL is sqlite:///PATH, optionally with ?index=NAME. For other options,"
                 " pass an Engine."
             )
-        place = place.database or MEMORY
-    if not isinstance(place, str | os.PathLike):
-        raise validation.wrong_type("The location", "a path, a URL or an Engine", place)
-    path = validation.path("The location", place)
+        location = url.database or MEMORY
+    if not isinstance(location, str | os.PathLike):
+        raise validation.wrong_type("The location", "a path, a URL or an Engine", location)
+    path = validation.path("The location", location)
     if re.match(r"postgres(ql)?(\+\w+)?:", path):
-        raise _unreadable_url()  # As a path, its password would be repeated in every message.
-    return SQLite(path, timeout, read_only, journal), prefix
+        raise _unreadable_url()  # Taken as a path, its password would appear in every message.
+    return SQLite(path, prefix, timeout, read_only, journal)
 
 
-def _parse(text: str) -> sa.URL:
+def table_prefix(index_name: str | None) -> str:
+    """Return what the names of an index's tables begin with."""
+    if index_name is None:
+        return "neardex_"
+    if not (isinstance(index_name, str) and re.fullmatch(r"[a-z0-9_]{1,30}", index_name)):
+        raise InvalidValueError(
+            f"An index's name must be 1 to 30 of a-z, 0-9 and _, not {short_repr(index_name)}."
+        )
+    return f"neardex_{index_name}_"
+
+
+def _parse_url(text: str) -> sa.URL:
     try:
         url = sa.make_url(text)
     except (sa.exc.ArgumentError, ValueError):
         url = None
-    # A stray @ means that part of a password was read as the host, so the URL is not repeated.
+    # A stray @ means that part of a password was read as the host, so the URL must not be shown.
     if url is None or (url.host and "@" in f"{url.host}{url.database}"):
         raise _unreadable_url()
     return url

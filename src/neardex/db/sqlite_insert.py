@@ -1,7 +1,8 @@
 """Inserting many rows into SQLite with one statement.
 
-Each column is bound as one value, which the statement cuts up. That is a third faster than binding
-each row, and SQLite does all of it without the GIL, so another thread can read documents meanwhile.
+Each column is bound as a single value, which the statement cuts into rows. That is a third faster
+than `executemany`, and SQLite does all of it without the GIL, so another thread can read documents
+meanwhile.
 """
 
 import sqlite3
@@ -11,71 +12,73 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from neardex.db.database import Column, as_rows
+from neardex.db.columns import Column, as_rows
 from neardex.jit import I64, U8
 
-_FEW = 48  # Fewer rows than this are bound sooner than their columns are packed.
-_MOST = 4096  # SQLite keeps a copy of each page that a statement changes, perhaps one for each row.
+_MIN_ROWS = 48  # For fewer rows, `executemany` is faster.
+_MAX_ROWS = 4096  # SQLite copies each page that a statement changes, perhaps one for each row.
 _FOUR_DIGITS = (np.arange(10_000)[:, None] // (1000, 100, 10, 1) % 10 + ord("0")).astype(np.uint8)
 to_json = msgspec.json.Encoder().encode
 
 
 def insert(cursor: sqlite3.Cursor, table: str, columns: Sequence[Column]) -> None:
+    """Insert the rows that `columns` hold, which are all of the table's columns, in order."""
     count = len(columns[0])
-    if count < _FEW:
-        marks = ", ".join("?" * len(columns))
-        cursor.executemany(f"INSERT INTO {table} VALUES ({marks})", as_rows(columns))
+    if count < _MIN_ROWS:
+        placeholders = ", ".join("?" * len(columns))
+        cursor.executemany(f"INSERT INTO {table} VALUES ({placeholders})", as_rows(columns))
         return
-    for start in range(0, count, _MOST):
-        packed = _Packed()
-        selected = ", ".join(packed.expression(each[start : start + _MOST]) for each in columns)
-        listed = to_json(packed.listed or [0] * min(count - start, _MOST)).decode()
-        statement = f"INSERT INTO {table} SELECT {selected} FROM json_each(?)"
-        cursor.execute(statement, [*packed.parameters, listed])
+    for start in range(0, count, _MAX_ROWS):
+        select = _SelectList()
+        values = ", ".join(select.expression(each[start : start + _MAX_ROWS]) for each in columns)
+        # `json_each` makes one row for each item of this array, and numbers the rows as `key`.
+        array = to_json(select.json_column or [0] * min(count - start, _MAX_ROWS)).decode()
+        statement = f"INSERT INTO {table} SELECT {values} FROM json_each(?)"
+        cursor.execute(statement, [*select.parameters, array])
 
 
-class _Packed:
-    """SQL that gives each column's value in the row whose place is `key`."""
+class _SelectList:
+    """Builds the SQL expression for each column's value in row number `key`."""
 
     def __init__(self) -> None:
         self.parameters: list[Any] = []
-        self.listed: Column | None = None
-        """One column of text can travel in the JSON array that numbers the rows."""
+        self.json_column: Column | None = None
+        """The first column of text, which travels as the JSON array that makes the rows."""
 
     def expression(self, column: Column) -> str:
         if isinstance(column, range):
-            return f"{self._bound(column.start)} + key * {column.step}"
+            return f"{self._bind(column.start)} + key * {column.step}"
         if isinstance(column, np.ndarray):
             if column.ndim == 1:
-                return f"CAST({self.expression(_in_decimal(column))} AS INTEGER)"
+                return f"CAST({self.expression(_decimal_digits(column))} AS INTEGER)"
             width = column[0].nbytes
-            return f"substr({self._bound(column.data)}, key * {width} + 1, {width})"
+            return f"substr({self._bind(column.data)}, key * {width} + 1, {width})"
         first = column[0]
         if first == column[-1] and column.count(first) == len(column):
-            return self._bound(first)
+            return self._bind(first)
         if isinstance(first, int):
             return self.expression(np.array(column, np.int64))
         if isinstance(first, str):
-            if self.listed is None:
-                self.listed = column
+            if self.json_column is None:
+                self.json_column = column
                 return "value"
             return f"CAST({self.expression(list(map(str.encode, column)))} AS TEXT)"
         sizes = np.fromiter(map(len, column), np.int64, len(column))
-        data, starts = self._bound(b"".join(column)), self.expression(sizes.cumsum() - sizes + 1)
+        data, starts = self._bind(b"".join(column)), self.expression(sizes.cumsum() - sizes + 1)
         return f"substr({data}, {starts}, {self.expression(sizes)})"
 
-    def _bound(self, value: object) -> str:
+    def _bind(self, value: object) -> str:
         self.parameters.append(value)
         return "?"
 
 
-def _in_decimal(integers: I64) -> U8:
-    """A row of 20 characters for each. SQLite has no other way to read an integer from bytes."""
+def _decimal_digits(integers: I64) -> U8:
+    """Write each integer as 20 characters, since SQL can read an integer from no other bytes."""
     rest = np.abs(integers).view(np.uint64)
     groups = np.empty((len(integers), 5), np.intp)
-    for place in range(4, -1, -1):
-        above = rest // np.uint64(10_000)
-        groups[:, place], rest = rest - above * np.uint64(10_000), above
+    for group in range(4, -1, -1):
+        quotient = rest // np.uint64(10_000)
+        groups[:, group], rest = rest - quotient * np.uint64(10_000), quotient
     digits: U8 = _FOUR_DIGITS.view(np.uint32).take(groups).view(np.uint8)
     digits[integers < 0, 0] = ord("-")
     return digits

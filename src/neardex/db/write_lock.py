@@ -1,8 +1,11 @@
 """A lock around a SQLite write and the checkpoint that follows it.
 
-SQLite's own wait backs off, so a busy writer starves the others, and before 3.51.3 a checkpoint
-that meets another connection's write can corrupt the file. The lock is taken on the write-ahead
-log, which exists while any connection does and carries none of SQLite's own locks.
+SQLite's own lock is not enough, for two reasons. A connection that waits for it sleeps for longer
+and longer, so a busy writer starves the others. And before SQLite 3.51.3, a checkpoint that runs
+during another connection's write can corrupt the file.
+
+The lock is an `flock` on the write-ahead log, which exists as long as any connection is open, and
+on which SQLite takes no locks of its own.
 """
 
 import os
@@ -23,21 +26,23 @@ class WriteLock:
         self._turn_began = self._released = 0.0
 
     @classmethod
-    def on(cls, path: str) -> "WriteLock | None":
-        """The lock, or None where there is no `flock` or no log, and SQLite's must do."""
+    def open(cls, path: str) -> "WriteLock | None":
+        """Return the lock for this log, or None if there is no log or the system has no `flock`."""
         if sys.platform == "win32" or not os.path.exists(path):
             return None
         return cls(os.open(path, os.O_RDONLY))
 
     def acquire(self, timeout: float) -> bool:
+        """Wait up to `timeout` seconds for the lock, and return whether it was taken."""
         now = time.monotonic()
         pause = 3 * _POLL_SECONDS
         if now - self._released > pause:
             self._turn_began = now
         elif now - self._turn_began > _LONGEST_TURN_SECONDS:
-            time.sleep(pause)  # Long enough for anyone who is waiting to get in.
+            # This writer has been taking the lock again at once. Let any waiting writer have it.
+            time.sleep(pause)
             self._turn_began = now
-        self._held = True  # Set first, so that an interrupt cannot leave it held unknown.
+        self._held = True  # Set first, so that `release` works after an interrupt at any point.
         while True:
             try:
                 fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,159 +1,156 @@
-"""Checking the caller's documents and gathering them into batches."""
+"""Collecting the documents or queries of a caller's stream into checked batches."""
 
-import dataclasses
+import abc
 import enum
 import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-from xxhash import xxh3_64_intdigest
-
 from neardex import metadata, validation
 from neardex.errors import InvalidTypeError, NeardexError
-from neardex.limits import MAX_ID_BYTES
-from neardex.text import encoding as texts
+from neardex.ingest.batch import Batch, naming_document
+from neardex.text import encoding
 from neardex.text.encoding import Text
 
 BATCH_ITEMS = 1024
 BATCH_BYTES = 2**20
-_PATIENCE_SECONDS = 0.25  # A source that takes longer to fill a batch is not waited for.
+_MAX_WAIT_SECONDS = 0.25  # A batch that takes longer than this to fill is sent on as it is.
 
 
 class Marker(enum.Enum):
+    """The type of `FLUSH`."""
+
     FLUSH = "FLUSH"
 
 
 FLUSH = Marker.FLUSH
-"""Put this in a stream to say that nothing more is ready: commit, or answer, what came before."""
+"""Put this in a stream before it pauses, to have everything so far committed or answered."""
 
 NewDocument = tuple[str, Text] | tuple[str, Text, Mapping[str, Any] | None]
-Documents = Iterable[NewDocument | Marker]
+Documents = Iterable[NewDocument | Batch | Marker]
 OnError = Callable[[NeardexError], object]
 
 
-@dataclasses.dataclass(slots=True)
-class Batch:
-    """Documents, or queries, as they will be stored: a list to a column."""
+class BatchSource(abc.ABC):
+    """A source of documents that can hand them over in whole batches, as a file reader does."""
 
-    texts: list[bytes] = dataclasses.field(default_factory=list)
-    ids: list[str] = dataclasses.field(default_factory=list)
-    metadata: list[str] = dataclasses.field(default_factory=list)
-    positions: list[int] = dataclasses.field(default_factory=list)
-    urgent: bool = False
-    """The source is slow or has paused, so this must not wait for later batches."""
-
-    @classmethod
-    def of(cls, id: object, text: Text, fields: object) -> "Batch":
-        id = validation.document_id(id)
-        try:
-            return cls([texts.encode(text)], [id], [metadata.encode(fields)])
-        except NeardexError as error:
-            raise _about(id, error) from None
-
-    @classmethod
-    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
-        whole = cls()
-        for batch in batches:
-            whole.texts += batch.texts
-            whole.ids += batch.ids
-            whole.metadata += batch.metadata
-            whole.positions += batch.positions
-        return whole
+    @abc.abstractmethod
+    def batches(self) -> Iterator[NewDocument | Batch | Marker]:
+        """Yield the same documents as iterating does, but as a `Batch` wherever that is faster."""
 
 
-def digest(text: bytes) -> int:
-    return xxh3_64_intdigest(text) >> 1
+def collect_documents(documents: Documents, on_error: OnError | None) -> Iterator[Batch]:
+    """Check documents and gather them into batches.
+
+    A bad document goes to `on_error`. Without one, its error is raised, but only after the
+    documents before it have been yielded. The same goes for an error from the stream itself.
+    """
+    if on_error is not None and not callable(on_error):
+        raise validation.wrong_type("on_error", "a function", on_error)
+    if isinstance(documents, BatchSource):
+        documents = documents.batches()
+    items = validation.iterable("documents", documents, "(id, text) pairs")
+    return _collect(items, _BatchBuilder.append_document, on_error)
 
 
-def digests(encoded: Sequence[bytes]) -> list[int]:
-    """`digest` of each."""
-    hashed = np.fromiter(map(xxh3_64_intdigest, encoded), np.uint64, len(encoded))
-    shifted: list[int] = (hashed >> np.uint64(1)).tolist()
-    return shifted
+def collect_queries(texts: Iterable[Text | Batch | Marker]) -> Iterator[Batch]:
+    """Check texts to search for, and gather them into batches."""
+    return _collect(validation.iterable("texts", texts, "texts"), _BatchBuilder.append_query, None)
 
 
-def refuse(error: NeardexError, position: int | None, on_error: OnError | None) -> None:
-    """Hand an item's fault to `on_error`, or raise it."""
-    error.position = position
+def report_error(error: NeardexError, on_error: OnError | None) -> None:
+    """Hand the error of one document to `on_error`, or raise it if there is no such function."""
     if on_error is None:
         raise error
     on_error(error)
 
 
-def _about(id: str, error: NeardexError) -> NeardexError:
-    return type(error)(f"Document {validation.short_repr(id)}: {error}")
+class _BatchBuilder:
+    """The columns of the batch that is being filled. Each `append_` method returns a size."""
+
+    def __init__(self) -> None:
+        self.ids: list[str] = []
+        self.texts: list[bytes] = []
+        self.metadata: list[str] = []
+        self.positions: list[int] = []
+
+    def append_document(self, document: Any) -> int:
+        # Everything is encoded at once, since the caller may go on to change a list or a dict.
+        if type(document) is tuple and len(document) == 2:
+            (id, text), fields = document, None
+        else:
+            id, text, fields = _unpack(document)
+        id = validation.document_id(id)
+        try:
+            encoded_text = encoding.encode(text)
+            encoded_fields = metadata.EMPTY if fields is None else metadata.encode(fields)
+        except NeardexError as error:
+            raise naming_document(error, id) from None
+        self.ids.append(id)
+        self.texts.append(encoded_text)
+        self.metadata.append(encoded_fields)
+        return len(encoded_text) + len(encoded_fields)
+
+    def append_query(self, text: Any) -> int:
+        self.texts.append(encoded := encoding.encode(text))
+        return len(encoded)
+
+    def build(self, flush: bool = False) -> Batch:
+        # An interrupt may have come between two appends. The position is always the last of them.
+        for column in (self.ids, self.texts, self.metadata):
+            del column[len(self.positions) :]
+        return Batch(**vars(self), flush=flush)
 
 
-def _unpack(document: Any) -> tuple[Any, Any, Any]:
-    if isinstance(document, Sequence) and not isinstance(document, str | bytes):
-        if len(document) == 2:
-            return document[0], document[1], None
+def _unpack(document: Any) -> Any:
+    if type(document) is tuple or (
+        isinstance(document, Sequence) and not isinstance(document, str | bytes)
+    ):
         if len(document) == 3:
-            return document[0], document[1], document[2]
+            return document
+        if len(document) == 2:
+            return *document, None
     raise InvalidTypeError(
-        f"A document must be (id, text) or (id, text, metadata), not {validation.short_repr(document)}."
+        "A document must be (id, text) or (id, text, metadata), not"
+        f" {validation.short_repr(document)}."
     )
 
 
-def batches(items: Iterator[Any], on_error: OnError | None, queries: bool) -> Iterator[Batch]:
-    """Batches of documents, or of bare texts. On any error, what came before is yielded first."""
-    if on_error is not None and not callable(on_error):
-        raise validation.wrong_type("on_error", "a function", on_error)
-    clock, encode, empty = time.monotonic, texts.encode, metadata.EMPTY
-    short_id = MAX_ID_BYTES // 4
-    position = -1
-    # The first batches are smaller, so that every thread soon has work.
-    for share in itertools.chain((8, 8, 4, 4, 2, 2), itertools.repeat(1)):
-        batch, room, deadline = Batch(), BATCH_BYTES // share, clock() + _PATIENCE_SECONDS
-        last = position + BATCH_ITEMS // share
+def _collect(
+    items: Iterator[Any], append: Callable[[_BatchBuilder, Any], int], on_error: OnError | None
+) -> Iterator[Batch]:
+    clock, position = time.monotonic, -1
+    # The first batches are a fraction of the usual size, so that every thread soon has work.
+    for divisor in itertools.chain((8, 8, 4, 4, 2, 2), itertools.repeat(1)):
+        builder, bytes_left = _BatchBuilder(), BATCH_BYTES // divisor
+        last_position, deadline = position + BATCH_ITEMS // divisor, clock() + _MAX_WAIT_SECONDS
         try:
             for item in items:
-                if item is FLUSH:
-                    batch.urgent = True
+                if item is FLUSH or type(item) is Batch:
                     break
                 position += 1
                 try:
-                    if queries:
-                        encoded = encode(item)
-                    else:
-                        if type(item) is tuple and len(item) == 2:
-                            (id, text), fields = item, None
-                        elif type(item) is tuple and len(item) == 3:
-                            id, text, fields = item
-                        else:
-                            id, text, fields = _unpack(item)
-                        if not (type(id) is str and 0 < len(id) < short_id and id.isprintable()):
-                            id = validation.document_id(id)
-                        try:
-                            encoded = encode(text)
-                            stored = empty if fields is None else metadata.encode(fields)
-                        except NeardexError as error:
-                            raise _about(id, error) from None
-                        batch.ids.append(id)
-                        batch.metadata.append(stored)
-                        room -= len(stored)
+                    bytes_left -= append(builder, item)
                 except NeardexError as error:
-                    refuse(error, position, on_error)
+                    error.position = position
+                    report_error(error, on_error)
                     continue
-                batch.positions.append(position)
-                batch.texts.append(encoded)
-                room -= len(encoded)
-                if room <= 0 or position >= last:
-                    break
-                if clock() > deadline:
-                    batch.urgent = True
+                builder.positions.append(position)
+                if bytes_left <= 0 or position >= last_position or clock() > deadline:
                     break
             else:
-                if batch.texts:
-                    yield batch
-                return
-        except GeneratorExit:
-            raise
+                break
         except BaseException:
-            whole = len(batch.texts)  # An interrupt may have come between two appends.
-            del batch.ids[whole:], batch.metadata[whole:], batch.positions[whole:]
-            yield batch
+            yield builder.build()
             raise
-        yield batch
+        if type(item) is not Batch:
+            yield builder.build(flush=item is FLUSH or clock() > deadline)
+            continue
+        if builder.positions:
+            yield builder.build()
+        for start in range(0, len(item), BATCH_ITEMS):
+            yield item.take(range(start, min(start + BATCH_ITEMS, len(item))))
+        position = item.positions[-1] if item else position
+    if builder.positions:
+        yield builder.build()

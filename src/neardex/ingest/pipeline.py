@@ -1,184 +1,106 @@
-"""Overlapping the three stages of a stream: reading, signing, and storing or searching.
+"""The two stages that follow `collect` in a bulk call: signing, and then writing.
 
-The caller's thread reads, since its iterator may be tied to that thread. Whichever thread is free
-signs. Kernels and SQLite release the GIL, so plain threads use every core.
+    collect_documents -> sign_batches -> write_batches
+
+Each stage is a generator that runs on the caller's thread, because the caller's iterator may be
+tied to that thread. The stages overlap by handing their heavy work to a `WorkerPool`.
 """
 
-import functools
 import itertools
-import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, wait
 from typing import NamedTuple, TypeVar
 
-from neardex import validation
-from neardex.ingest import collect as intake
-from neardex.ingest.collect import Batch
-from neardex.sketch.sketcher import Sketcher, Sketches
-from neardex.store.store import Store
+from neardex.ingest.batch import Batch
+from neardex.ingest.workers import WorkerPool
+from neardex.text import encoding
 
-LEAST_GROUP, LARGEST_GROUP = 4, 32
-"""Batches to a commit. Groups grow with the stream, since each commit makes a segment."""
-_LARGEST_BYTES = 48 * 2**20  # Of texts and signatures, waiting or being signed.
+# How many small batches are joined into one. The number grows with the stream, because each
+# commit makes a segment, and few large segments are cheaper than many small ones.
+_MIN_JOINED, _MAX_JOINED = 4, 32
+_MAX_QUEUED_BYTES = 48 * 2**20
 
 _T = TypeVar("_T")
-Sign = Callable[[Sketcher, Sequence[bytes]], Sketches]
 
 
-def thread_count(given: int | None) -> int:
-    if given is not None:
-        return validation.integer("threads", given, 1, 256)
-    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(available or 1, 4)  # One writer cannot keep up with more.
+class _QueuedBatch(NamedTuple):
+    signed: Future[Batch]
+    size_bytes: int
+    flush: bool
 
 
-class _Job(NamedTuple):
-    batch: Batch
-    size: int
-    sketches: Future[Sketches]
+def sign_batches(batches: Iterator[Batch], workers: WorkerPool, num_hashes: int) -> Iterator[Batch]:
+    """Sign small batches in parallel, and yield them in order, joined into larger ones.
+
+    If `batches` raises, everything before the error is yielded first.
+    """
+    queue: deque[_QueuedBatch] = deque()
+    source_error: BaseException | None = None
+    source_ended, batches_read = False, 0
+    while queue or not source_ended:
+        wanted = min(max(batches_read // 3, _MIN_JOINED), _MAX_JOINED)
+        source_paused = source_ended or bool(queue and queue[-1].flush)
+        queued_bytes = sum(each.size_bytes for each in queue)
+        stop_reading = source_paused or len(queue) >= 2 * wanted or queued_bytes >= _MAX_QUEUED_BYTES
+        if stop_reading:  # Yield half, so that the other half is signed while that is being used.
+            wanted = min(wanted, (len(queue) + 1) // 2)
+        ready = sum(1 for _ in itertools.takewhile(lambda each: each.signed.done(), queue))
+
+        if ready >= wanted and not workers.is_writing:
+            yield _pop_joined(queue, ready if source_paused else wanted, source_paused)
+        elif not stop_reading and workers.wants_more:
+            try:
+                batch = next(batches)
+                size_bytes = encoding.total_bytes(batch.texts) + 4 * num_hashes * len(batch)
+                # A lone batch is signed sooner by this thread than by waking another.
+                signed = workers.submit_signing(batch, wake_worker=bool(queue))
+                queue.append(_QueuedBatch(signed, size_bytes, batch.flush))
+                batches_read += 1
+            except StopIteration:
+                source_ended = True
+            except BaseException as error:
+                source_ended, source_error = True, error
+        elif not workers.sign_next():
+            if ready < wanted:
+                wait([queue[ready].signed])
+            else:
+                workers.wait_for_write()
+    if source_error:
+        raise source_error
 
 
-class Crew:
-    """Threads that sign batches whenever they have no write to do."""
-
-    def __init__(self, sketcher: Sketcher, sign: Sign, helpers: int) -> None:
-        self._sketcher, self._sign = sketcher, sign
-        self._pool = ThreadPoolExecutor(helpers, "neardex") if helpers else None
-        self._backlog = 2 + 2 * helpers
-        self._unsigned: deque[_Job] = deque()
-        self._write: Future[object] | None = None
-
-    @property
-    def writing(self) -> bool:
-        return self._write is not None and not self._write.done()
-
-    @property
-    def hungry(self) -> bool:
-        """Whether to read another batch. Reading on and on would keep the GIL from the others."""
-        return len(self._unsigned) <= self._backlog
-
-    def wait_for(self, job: _Job | None) -> None:
-        """Wait until `job` is signed, or with none, until the write is done."""
-        if job:
-            wait([job.sketches])
-        elif self._write:
-            wait([self._write])
-
-    def take(self, batch: Batch, alone: bool) -> _Job:
-        """Queue a batch. One that is `alone` is not worth waking a thread for."""
-        size = sum(map(len, batch.texts)) + self._sketcher.blank.nbytes * len(batch.texts)
-        self._unsigned.append(job := _Job(batch, size, Future()))
-        if self._pool and not alone:
-            self._pool.submit(self._sign_while_free)
-        return job
-
-    def sign_one(self) -> bool:
-        try:
-            job = self._unsigned.popleft()
-        except IndexError:
-            return False
-        try:
-            job.sketches.set_result(self._sign(self._sketcher, job.batch.texts))
-        except Exception as error:
-            job.sketches.set_exception(error)
-        return True
-
-    def _sign_while_free(self) -> None:
-        while not (self.writing and self._write and not self._write.running()) and self.sign_one():
-            pass
-
-    def start(self, write: Callable[[], _T]) -> Future[_T] | None:
-        """Begin a write ahead of any signing, if there is a thread for it."""
-        if not self._pool:
-            return None
-        self._write = started = self._pool.submit(write)  # type: ignore[assignment]
-        self._pool.submit(self._sign_while_free)
-        return started
-
-    def close(self) -> None:
-        self._unsigned.clear()
-        if self._pool:
-            self._pool.shutdown()
+def _pop_joined(queue: deque[_QueuedBatch], count: int, source_paused: bool) -> Batch:
+    parts = [queue.popleft().signed.result() for _ in range(count)]
+    joined = Batch.concatenate(parts)
+    joined.flush = source_paused and not queue
+    return joined
 
 
-class Signed(NamedTuple):
-    batch: Batch
-    sketches: Sketches
-    sketcher: Sketcher
-    crew: Crew | None = None
-
-    def digests(self) -> list[int]:
-        return intake.digests(self.batch.texts)
-
-    def under(self, current: Sketcher, sign: Sign) -> Sketches:
-        """The sketches, made again if the index was rebuilt since they were."""
-        if current is self.sketcher or current.settings == self.sketcher.settings:
-            return self.sketches
-        return sign(current, self.batch.texts)
-
-
-Groups = Generator[Signed, None, None]
-
-
-def signed(source: Iterator[Batch], sketcher: Sketcher, sign: Sign, threads: int) -> Groups:
-    """The batches of `source`, joined into groups and signed. Its error, if any, comes last."""
-    crew = Crew(sketcher, sign, threads - 1)
-    queue: deque[_Job] = deque()
-    failure: BaseException | None = None
-    ended, pulled, waiting = False, 0, 0
-    try:
-        while not ended or queue:
-            size = min(max(pulled // 3, LEAST_GROUP), LARGEST_GROUP)
-            paused = ended or bool(queue and queue[-1].batch.urgent)
-            full = paused or len(queue) >= 2 * size or waiting >= _LARGEST_BYTES
-            if full:  # The other half is signed while this one is stored or searched for.
-                size = min(size, (len(queue) + 1) // 2)
-            ready = list(itertools.takewhile(lambda job: job.sketches.done(), queue))
-            if len(ready) >= size and not crew.writing:
-                group = [queue.popleft() for _ in (ready if paused else ready[:size])]
-                waiting -= sum(job.size for job in group)
-                batch = Batch.joined([job.batch for job in group])
-                batch.urgent = paused and not queue
-                sketches = Sketches.joined([job.sketches.result() for job in group])
-                del ready, group
-                yield Signed(batch, sketches, sketcher, crew)
-            elif not full and crew.hungry:
-                try:
-                    queue.append(crew.take(next(source), alone=not queue))
-                except StopIteration:
-                    ended = True
-                except BaseException as error:
-                    ended, failure = True, error
-                else:
-                    pulled, waiting = pulled + 1, waiting + queue[-1].size
-            elif not crew.sign_one():
-                crew.wait_for(queue[len(ready)] if len(ready) < size else None)
-    finally:
-        crew.close()
-    if failure:
-        raise failure
-
-
-def stored(
-    groups: Iterator[Signed], write: Callable[[Signed], _T], store: Store
+def write_batches(
+    batches: Iterator[Batch],
+    write: Callable[[Batch], _T],
+    workers: WorkerPool,
+    can_write_in_background: Callable[[], bool],
 ) -> Generator[_T, None, None]:
-    """`write` of each group, in order. Where it can, it runs while the next group is read.
+    """Write each batch, and yield the results in order.
 
-    A group is begun only once the result before it has been taken. Whatever goes wrong here, the
-    result of the one that is under way comes out before the error does.
+    Where it can, a write runs on a worker while the next batch is read and signed. It never starts
+    until the result before it has been taken, so a caller who stops at that result commits nothing
+    more. If anything fails meanwhile, the result of the running write is yielded before the error
+    is raised, so that the caller knows what was committed.
     """
     running: Future[_T] | None = None
     try:
-        for group in groups:
+        for batch in batches:
             if running:
                 wait([running])
-                done, running = running, None
-                yield done.result()
-            if group.crew and store.may_write_aside and not group.batch.urgent:
-                running = group.crew.start(functools.partial(write, group))
-            if not running and group.batch.texts:
-                yield write(group)
+                finished, running = running, None
+                yield finished.result()
+            if not batch.flush and can_write_in_background():
+                running = workers.submit_write(write, batch)
+            if not running and batch:
+                yield write(batch)
     except GeneratorExit:
         raise
     except BaseException:

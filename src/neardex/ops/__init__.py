@@ -1,1 +1,1 @@
-"""The operations that change an index, each as a function over the store."""
+"""The operations behind the methods of `Index`, other than searching."""

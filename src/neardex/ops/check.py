@@ -1,4 +1,4 @@
-"""Verifying an index, and repairing what can be worked out again."""
+"""Verifying an index, and repairing whatever can be worked out again from its documents."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -8,54 +8,58 @@ import numpy as np
 from neardex import validation
 from neardex.errors import DamagedIndexError
 from neardex.jit import I64, U64
-from neardex.ops import rebuild as rebuilding
+from neardex.ops import rebuild
 from neardex.results import CheckReport
 from neardex.sketch import lsh
-from neardex.store import blobs, documents, segments, state
-from neardex.store.documents import Rows
-from neardex.store.segments import Kind
-from neardex.store.snapshot import Snapshot
-from neardex.store.store import Store
+from neardex.store import blobs, documents, postings, segments, state
+from neardex.store.rows import DocumentRows
+from neardex.store.segments import PostingKind
+from neardex.store.session import Session
+from neardex.store.transaction import Transaction
 
-_MOST_PROBLEMS = 100
+_MAX_PROBLEMS = 100
 
 
-def check(store: Store, repair: bool) -> CheckReport:
-    if validation.boolean("repair", repair):
-        store.require_writable()
-    report = _inspect(store)
+def check(session: Session, repair: bool) -> CheckReport:
+    if repair:
+        session.store.require_writable()
+    report = _inspect(session)
     if report.ok or not repair:
         return report
     try:
-        with store.writing(bare=True) as snapshot:
-            next_number = 0
-            with contextlib.suppress(DamagedIndexError):
-                snapshot.refresh()
-                next_number = snapshot.state.next_number
-            settings = state.load_settings(snapshot)[1]
-            rebuilding.reindex(snapshot, settings, next_number, lenient=True)
+        with session.write(load_state=False) as transaction:
+            _repair(transaction)
     except DamagedIndexError as error:
         problems = [*report.problems, f"The repair failed, and changed nothing: {error.fault}"]
         return CheckReport(report.documents, problems, [])
-    after = _inspect(store)
+    after = _inspect(session)
     repaired = [problem for problem in report.problems if problem not in after.problems]
     return CheckReport(after.documents, after.problems, repaired)
 
 
-def _inspect(store: Store) -> CheckReport:
+def _repair(transaction: Transaction) -> None:
+    next_number = 0
+    with contextlib.suppress(DamagedIndexError):
+        transaction.load_state()
+        next_number = transaction.state.next_number
+    _, settings = state.load_settings(transaction)
+    rebuild.rebuild_segments(transaction, settings, next_number, allow_damage=True)
+
+
+def _inspect(session: Session) -> CheckReport:
     inspection = _Inspection()
-    with inspection.noting(), store.reading(bare=True) as snapshot:
-        inspection.problems += snapshot.call(snapshot.database.integrity_problems)
-        snapshot.refresh()
-        state.load_settings(snapshot)
-        inspection.run(snapshot)
-    return CheckReport(inspection.count, inspection.problems[:_MOST_PROBLEMS], [])
+    with inspection.recording_damage(), session.read(load_state=False) as transaction:
+        inspection.problems += transaction.connection.integrity_problems()
+        transaction.load_state()
+        state.load_settings(transaction)  # The cached settings would hide damage to the stored ones.
+        inspection.run(transaction)
+    return CheckReport(inspection.document_count, inspection.problems[:_MAX_PROBLEMS], [])
 
 
-def _sum(postings: U64, first: int) -> int:
-    """A digest of postings that does not depend on their order, or on how they are split up."""
-    numbers = (postings & lsh.OFFSET_MASK) + np.uint64(first)
-    mixed = (postings & lsh.KEY_MASK) ^ (numbers * np.uint64(0x9E3779B97F4A7C15))
+def _hash_postings(run: U64, first: int) -> int:
+    """Hash postings in a way that depends neither on their order nor on how they are split up."""
+    numbers = (run & lsh.OFFSET_MASK) + np.uint64(first)
+    mixed = (run & lsh.KEY_MASK) ^ (numbers * np.uint64(0x9E3779B97F4A7C15))
     for _ in range(2):
         mixed ^= mixed >> np.uint64(31)
         mixed *= np.uint64(0xBF58476D1CE4E5B9)
@@ -63,80 +67,80 @@ def _sum(postings: U64, first: int) -> int:
 
 
 class _Inspection:
+    """Verifies each document, and compares the postings it should have with those in segments."""
+
     def __init__(self) -> None:
         self.problems: list[str] = []
-        self.count = 0
-        self._expected = dict.fromkeys(Kind, 0)
+        self.document_count = 0
+        self._expected_hashes = dict.fromkeys(PostingKind, 0)
 
     @contextlib.contextmanager
-    def noting(self) -> Iterator[None]:
+    def recording_damage(self) -> Iterator[None]:
         try:
             yield
         except DamagedIndexError as error:
             if error.fault not in self.problems:
                 self.problems.append(error.fault)
 
-    def run(self, snapshot: Snapshot) -> None:
-        alive = self._documents(snapshot)
-        current = snapshot.state
-        if self.count != current.documents or (len(alive) and alive[-1] >= current.next_number):
+    def run(self, transaction: Transaction) -> None:
+        intact = self._check_documents(transaction)
+        counted, next_number = transaction.state.documents, transaction.state.next_number
+        if self.document_count != counted or (len(intact) and intact[-1] >= next_number):
             self.problems.append(
-                f"It counts {current.documents:,} documents, but holds {self.count:,}."
+                f"It counts {counted:,} documents, but holds {self.document_count:,}."
             )
-        for kind in snapshot.kinds:
-            with self.noting():
-                if (self._stored(snapshot, kind, alive) - self._expected[kind]) % 2**64:
-                    source = "signatures" if kind == Kind.BANDS else "fingerprints"
+        for kind in transaction.posting_kinds:
+            with self.recording_damage():
+                stored_hash = self._hash_segments(transaction, kind, intact)
+                if (stored_hash - self._expected_hashes[kind]) % 2**64:
+                    source = "signatures" if kind == PostingKind.BANDS else "fingerprints"
                     self.problems.append(f"The {kind.name.lower()} disagree with the {source}.")
 
-    def _documents(self, snapshot: Snapshot) -> I64:
-        """Verify each document, and add up the postings it should have. Returns the sound ones."""
-        settings, flushed = snapshot.sketcher.settings, snapshot.state.flushed
-        alive = [np.empty(0, np.int64)]
-        for page in documents.scan(snapshot, settings.num_hashes, lenient=True):
-            self.count += len(page.numbers)
-            damaged = documents.unsound(page)
-            self._name(page, damaged, "fails its checksum")
+    def _check_documents(self, transaction: Transaction) -> I64:
+        """Return the numbers of the documents that are intact."""
+        settings = transaction.settings
+        blob_tables = ["texts"] * settings.store_text + ["fingerprints"] * settings.passages
+        intact = [np.empty(0, np.int64)]
+        for page in documents.scan(transaction, settings.num_hashes, allow_damage=True):
+            self.document_count += len(page.numbers)
+            damaged = page.damaged_rows()
+            self._report_documents(page, damaged, "fails its checksum")
             page = page.without(damaged)
-            alive.append(np.array(page.numbers, np.int64))
-            for table, kept in (
-                ("texts", settings.store_text),
-                ("fingerprints", settings.passages),
-            ):
-                if kept:
-                    damaged = blobs.unsound(snapshot, table, page.numbers)
-                    self._name(page, damaged, f"is damaged in the {table}")
-            for rows in rebuilding.within_spans(page):
-                first = rows.numbers[0]
-                for kind in snapshot.kinds:
-                    with self.noting():
-                        sketches = snapshot.sketches(rows, kind)
-                        postings = snapshot.postings(kind, rows.numbers, sketches, first)
-                        in_segments = (postings & lsh.OFFSET_MASK) < max(flushed - first, 0)
-                        self._expected[kind] += _sum(postings[in_segments], first)
-        return np.concatenate(alive)
+            intact.append(np.array(page.numbers, np.int64))
+            for table in blob_tables:
+                damaged = blobs.damaged_rows(transaction, table, page.numbers)
+                self._report_documents(page, damaged, f"is damaged in the {table}")
+            for rows in rebuild.split_by_offset_range(page):
+                self._expect_postings(transaction, rows)
+        return np.concatenate(intact)
 
-    def _name(self, page: Rows, damaged: Sequence[int], fault: str) -> None:
+    def _expect_postings(self, transaction: Transaction, rows: DocumentRows) -> None:
+        first = rows.numbers[0]
+        for kind in transaction.posting_kinds:
+            with self.recording_damage():
+                run = postings.from_rows(transaction, kind, rows, first)
+                is_flushed = (run & lsh.OFFSET_MASK) < max(transaction.state.flushed - first, 0)
+                self._expected_hashes[kind] += _hash_postings(run[is_flushed], first)
+
+    def _report_documents(self, page: DocumentRows, damaged: Sequence[int], problem: str) -> None:
         self.problems += [
-            f"The document {validation.short_repr(page.ids[i])} {fault}."
+            f"The document {validation.short_repr(page.ids[row])} {problem}."
             " Remove it and add it again, or restore a backup."
-            for i in damaged[: max(_MOST_PROBLEMS - len(self.problems), 0)]
+            for row in damaged[: max(_MAX_PROBLEMS - len(self.problems), 0)]
         ]
 
-    def _stored(self, snapshot: Snapshot, kind: Kind, alive: I64) -> int:
-        """Add up the stored postings of the documents that are `alive`."""
+    def _hash_segments(self, transaction: Transaction, kind: PostingKind, intact: I64) -> int:
+        """Hash the stored postings of the documents whose numbers are in `intact`."""
         total = 0
-        for segment in segments.load(snapshot):
+        for segment in segments.load(transaction):
             if segment.kind != kind:
                 continue
-            here = np.zeros(2**lsh.OFFSET_BITS, np.bool_)
-            mine = alive[
-                alive.searchsorted(segment.first) : alive.searchsorted(segment.last, "right")
-            ]
-            here[mine - segment.first] = True
-            removed = segments.removed(snapshot, segment)
-            if len(removed) != segment.dead or here[removed].any():
+            start, stop = intact.searchsorted((segment.first, segment.last + 1))
+            is_present = np.zeros(2**lsh.OFFSET_BITS, np.bool_)
+            is_present[intact[start:stop] - segment.first] = True
+            removed = segments.removed_offsets(transaction, segment)
+            if len(removed) != segment.dead or is_present[removed].any():
                 self.problems.append("A segment's record of removed documents is wrong.")
-            for postings in segments.read(snapshot, segment):
-                total += _sum(postings[here[postings & lsh.OFFSET_MASK]], segment.first)
+            for run in segments.read(transaction, segment):
+                total += _hash_postings(run[is_present[run & lsh.OFFSET_MASK]], segment.first)
         return total

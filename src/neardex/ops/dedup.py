@@ -1,154 +1,169 @@
-"""Storing only the documents that are like none before them."""
+"""Storing only the documents that are similar to no document before them."""
 
 import bisect
-import contextlib
 import dataclasses
 import functools
 import itertools
 import operator
-from collections.abc import Generator, Iterator
+from collections.abc import Sequence
 
 import numpy as np
 
-from neardex.ingest import pipeline
-from neardex.ingest.collect import Batch, OnError
-from neardex.ingest.pipeline import Signed
-from neardex.ops import add as adding
-from neardex.ops.add import Held, Refusals, Tally
+from neardex.ingest.batch import Batch
+from neardex.ops.plan import WritePlan, WriteResult
 from neardex.results import Outcome, Verdict
-from neardex.search import ranking
+from neardex.search import query
 from neardex.search.criteria import Criteria
-from neardex.search.pool import Pool
-from neardex.search.ranking import Found, Queries
-from neardex.sketch.sketcher import Sketcher
-from neardex.store.snapshot import Snapshot
-from neardex.store.store import Store
+from neardex.search.memory import MemoryMatcher, Neighbours
+from neardex.search.rank import ScoredDocument
+from neardex.store.transaction import Transaction
 
-_NUMBER = operator.itemgetter(2)
-_POSITION_WIDTH = 10
-_verdict = functools.partial(tuple.__new__, Verdict)  # Runs no Python code for each document.
-
-Decision = tuple[Outcome | None, Found | None]
-"""An outcome, or None for a refusal, and the match behind it."""
+_POSITION_DIGITS = 10
+_new_verdict = functools.partial(tuple.__new__, Verdict)  # It runs no Python code for a document.
 
 
-class Sifter:
-    """One run over a stream. A batch gives the same result as its documents one by one.
+class Deduplicator:
+    """Deduplicates the batches of one stream, with the same result as going one by one.
 
-    A `rerunnable` run names the earliest match rather than the best, since a rerun finds later
-    documents stored that the first run had not seen; and it drops a record that it meets twice.
-    If ids are only `labels`, which may repeat, each is stored with its position in front.
+    Args:
+        criteria: What counts as a duplicate.
+        repeatable: Make a second run over the same stream keep and drop the same documents. That
+            run finds documents stored that come later in the stream, so a duplicate is reported
+            with its earliest match, not its best. And a document that the first run stored counts
+            as kept only the first time that it is met.
+        replace: Let a document that is no duplicate take the place of the one that has its id.
+        stop_at_error: End a batch at the first document that is refused for its id.
+        ids_may_repeat: Treat ids as mere labels, by storing each with its position in front.
     """
 
     def __init__(
-        self, store: Store, criteria: Criteria, rerunnable: bool, labels: bool = False
+        self,
+        criteria: Criteria,
+        *,
+        repeatable: bool,
+        replace: bool = False,
+        stop_at_error: bool = True,
+        ids_may_repeat: bool = False,
     ) -> None:
-        self._prefix = _POSITION_WIDTH if labels else 0
-        self._store = store
-        self._criteria = criteria if rerunnable else criteria._replace(limit=1)
-        self._rerunnable = rerunnable
-        self._stored: list[range] = []
-        self._met: set[int] = set()
+        self._criteria, self._repeatable = criteria, repeatable
+        self._replace, self._stop_at_error = replace, stop_at_error
+        self._id_prefix_length = _POSITION_DIGITS if ids_may_repeat else 0
+        self._stored_by_this_run: list[range] = []
+        self._met_by_this_run: set[int] = set()
 
-    def stream(self, groups: Iterator[Signed], on_error: OnError | None) -> Iterator[Verdict]:
-        tally = Tally(self._store)
-        with tally.reporting(), contextlib.closing(self.results(groups, on_error)) as results:
-            for verdicts, refusals in results:
-                tally.outcomes.update(map(operator.attrgetter("outcome"), verdicts))
-                yield from verdicts
-                refusals.report()
-
-    def results(
-        self, groups: Iterator[Signed], on_error: OnError | None
-    ) -> Generator[tuple[list[Verdict], Refusals], None, None]:
-        def sift_group(signed: Signed) -> tuple[list[Verdict], Refusals]:
-            refusals = Refusals(signed.batch, on_error)
-            return self.sift(signed, refusals), refusals
-
-        return pipeline.stored(groups, sift_group, self._store)
-
-    def sift(self, signed: Signed, refusals: Refusals) -> list[Verdict]:
-        batch, given = signed.batch, signed.batch.ids
-        if self._prefix:
-            unique = map(f"%0{self._prefix}x%s".__mod__, zip(batch.positions, given, strict=True))
-            batch = dataclasses.replace(batch, ids=list(unique))
-        digests = signed.digests()
-        with self._store.writing() as snapshot:
-            sketches = signed.under(snapshot.sketcher, Sketcher.sketch)
-            queries = Queries(sketches.signatures, batch.texts)
-            decisions, end = self._decide(snapshot, batch, digests, queries, refusals)
-            chosen = [place for place in range(end) if place not in decisions]
-            self._stored.append(adding.store_chosen(snapshot, batch, digests, sketches, chosen))
-
-        positions = batch.positions or [0]
-        added, nothing = itertools.repeat(Outcome.ADDED), itertools.repeat(None)
-        verdicts = list(map(_verdict, zip(positions, given[:end], added, nothing, strict=False)))
-        for place, (outcome, found) in reversed(decisions.items()):
-            if outcome and found:
-                named = (found[0], found[1][self._prefix :], *found[2:])
-                match = ranking.as_match(named, digests[place])
-                verdicts[place] = Verdict(positions[place], given[place], outcome, match)
-            else:
-                del verdicts[place]
-        return verdicts
+    def write_batch(self, transaction: Transaction, batch: Batch) -> WriteResult:
+        """Store the documents of a signed batch that are new, and give a verdict on each."""
+        labels = batch.ids
+        if self._id_prefix_length:
+            ids = map(f"%0{_POSITION_DIGITS}x%s".__mod__, zip(batch.positions, labels, strict=True))
+            batch = dataclasses.replace(batch, ids=list(ids))
+        plan = WritePlan(transaction, batch, replace=self._replace, stop_at_error=self._stop_at_error)
+        matches = self._decide(transaction, batch, plan)
+        result = plan.write()
+        self._stored_by_this_run.append(result.numbers)
+        return result._replace(verdicts=self._verdicts(batch, labels, result.outcomes, matches))
 
     def _decide(
-        self,
-        snapshot: Snapshot,
-        batch: Batch,
-        digests: list[int],
-        queries: Queries,
-        refusals: Refusals,
-    ) -> tuple[dict[int, Decision], int]:
-        """A decision for each document that is not to be stored, and where the batch ends."""
-        sketcher, criteria, ids = snapshot.sketcher, self._criteria, batch.ids
-        stored = ranking.find(snapshot, queries, criteria)
-        held = adding.held_under(snapshot, ids)
-        base = snapshot.state.next_number  # Plus its place, this ranks a document of the batch.
+        self, transaction: Transaction, batch: Batch, plan: WritePlan
+    ) -> dict[int, ScoredDocument]:
+        """Fill in the plan, and return the match of each row that is not to be stored."""
+        shared_ids = plan.rows_with_shared_ids()
+        stored_matches = self._search_index(transaction, batch, self._replace and bool(shared_ids))
+        # Most documents match nothing and have an id of their own. The matcher keeps those without
+        # returning to Python, and yields only the ones that need a decision.
+        needs_decision = np.fromiter(map(bool, stored_matches), np.uint8, len(batch))
+        needs_decision[shared_ids] = 1
+        matcher = self._matcher_for(transaction, batch)
 
-        stops = np.fromiter(map(bool, stored), np.uint8, len(ids))
-        if held or len(set(ids)) < len(ids):
-            seen: dict[str, int] = {}
-            for place, id in enumerate(ids):
-                if seen.setdefault(id, place) != place or id in held:
-                    stops[[place, seen[id]]] = 1
-        shingles = sketcher.shingle_sets(batch.texts) if criteria.exact else None
-        bar = criteria.bar(sketcher.settings)
-        sieve = Pool(sketcher, queries.signatures, bar, shingles, as_query=True).sieve(stops)
-
-        decisions: dict[int, Decision] = {}
-        keep = None
-        while True:
-            try:
-                place, others, scores = sieve.send(keep)
-            except StopIteration:
-                return decisions, len(ids)
-            id, digest, before = ids[place], digests[place], held.get(ids[place])
-            found = [*stored[place]] + [
-                (-score, ids[other], base + other, digests[other], batch.metadata[other])
-                for other, score in zip(others, scores, strict=True)
-                if not criteria.passes or criteria.passes(batch.metadata[other])
-            ]
-            keep = False
-            if before and before.digest == digest:
-                itself = (-1.0, id, 0, digest, before.metadata)
-                again = self._rerunnable and self._meets_again(before.number)
-                decisions[place] = Outcome.DROPPED if again else Outcome.UNCHANGED, itself
-            elif found:
-                choice = min(found, key=_NUMBER) if self._rerunnable else min(found)
-                decisions[place] = Outcome.DROPPED, choice
-            elif before:
-                advice = "Give this one another id, or remove that one first."
-                if not refusals.add(place, adding.duplicate_id(id, "another text", advice)):
-                    return decisions, place
-                decisions[place] = None, None
+        chosen: dict[int, ScoredDocument] = {}
+        for neighbours in matcher.earlier_kept_neighbours(needs_decision):
+            row, id = neighbours.row, batch.ids[neighbours.row]
+            outcome = plan.check_id(row)
+            if plan.stopped:
+                break
+            if outcome is None:
+                continue
+            if outcome is Outcome.UNCHANGED:
+                digest, fields, number = plan.existing[id]
+                if self._repeatable and self._was_already_kept(number, plan):
+                    outcome = Outcome.DROPPED
+                if outcome is Outcome.DROPPED or self._accepts(fields):
+                    chosen[row] = ScoredDocument(1.0, id, number, digest, fields)
             else:
-                held[id], keep = Held(digest, batch.metadata[place]), True
+                # A document is no duplicate of its own old version, nor of another's.
+                matches = [
+                    match
+                    for match in (*stored_matches[row], *self._in_batch(batch, neighbours, plan))
+                    if match.id != id and match.number not in plan.replaced_numbers
+                ]
+                if matches:
+                    order = operator.attrgetter("number") if self._repeatable else ScoredDocument.rank
+                    outcome, chosen[row] = Outcome.DROPPED, min(matches, key=order)
+                else:
+                    matcher.keep(row)
+            plan.decide(row, outcome)
+        return chosen
 
-    def _meets_again(self, number: int | None) -> bool:
-        """Whether this run has already kept that document. From now on, it has."""
-        if number is None or number in self._met:
+    def _search_index(
+        self, transaction: Transaction, batch: Batch, may_replace: bool
+    ) -> list[Sequence[ScoredDocument]]:
+        """Return each row's matches among the documents that were stored before this batch."""
+        # The best match is enough, unless it may be replaced before its turn comes.
+        criteria = self._criteria._replace(limit=None if self._repeatable or may_replace else 1)
+        queries = query.queries_in(batch, criteria)
+        matches: list[Sequence[ScoredDocument]] = []
+        step = len(batch)
+        while len(matches) < len(batch):
+            part = queries.take_slice(len(matches), len(matches) + step)
+            found = query.find_some_matches(transaction, part, criteria)
+            matches, step = matches + found, len(found)
+        return matches
+
+    def _matcher_for(self, transaction: Transaction, batch: Batch) -> MemoryMatcher:
+        sketcher, signatures = transaction.sketcher, batch.require_sketches().signatures
+        cutoff = self._criteria.cutoff(sketcher.settings)
+        shingles = sketcher.shingle_sets(batch.require_texts()) if cutoff.exact else None
+        banding = cutoff.banding_for_queries(sketcher.settings)
+        return MemoryMatcher(sketcher, signatures, shingles, cutoff, banding)
+
+    def _in_batch(self, batch: Batch, neighbours: Neighbours, plan: WritePlan) -> list[ScoredDocument]:
+        """Describe a row's matches among the earlier rows as if those were already stored."""
+        return [
+            ScoredDocument(
+                similarity,
+                batch.ids[other],
+                plan.provisional_number(other),
+                batch.digests[other],
+                batch.metadata[other],
+            )
+            for other, similarity in zip(neighbours.others, neighbours.similarities, strict=True)
+            if self._accepts(batch.metadata[other])
+        ]
+
+    def _accepts(self, fields: str) -> bool:
+        return self._criteria.filter is None or self._criteria.filter(fields)
+
+    def _was_already_kept(self, number: int, plan: WritePlan) -> bool:
+        """Say whether this run has kept that document before. From now on, it has."""
+        if number >= plan.provisional_number(0) or number in self._met_by_this_run:
             return True
-        self._met.add(number)
-        after = bisect.bisect_right(self._stored, number, key=lambda numbers: numbers.start)
-        return after > 0 and number in self._stored[after - 1]
+        self._met_by_this_run.add(number)
+        ranges = self._stored_by_this_run
+        after = bisect.bisect_right(ranges, number, key=lambda numbers: numbers.start)
+        return after > 0 and number in ranges[after - 1]
+
+    def _verdicts(
+        self,
+        batch: Batch,
+        labels: Sequence[str],
+        outcomes: Sequence[Outcome | None],
+        chosen: dict[int, ScoredDocument],
+    ) -> list[Verdict]:
+        """Give a verdict for each row that was not refused."""
+        matches: list[object] = [None] * len(outcomes)
+        for row, match in chosen.items():
+            if self._id_prefix_length:
+                match = match._replace(id=match.id[self._id_prefix_length :])
+            matches[row] = match.as_match(batch.digests[row])
+        rows = zip(batch.positions or [0], labels, outcomes, matches, strict=False)
+        return list(map(_new_verdict, itertools.compress(rows, outcomes)))

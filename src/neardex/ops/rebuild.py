@@ -1,102 +1,110 @@
-"""Making an index's derived data again, under the same settings or new ones."""
+"""Making an index's signatures and segments again, under the same settings or new ones."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from neardex.errors import SettingsError
-from neardex.settings import FINGERPRINTING, SIGNING, Settings
+from neardex.settings import FINGERPRINT_SETTINGS, SIGNATURE_SETTINGS, Settings, settings_differ
 from neardex.sketch.lsh import OFFSET_BITS
 from neardex.sketch.sketcher import Sketcher, Sketches
 from neardex.store import documents, schema, segments, state, writer
-from neardex.store.documents import Rows
-from neardex.store.snapshot import Snapshot
-from neardex.store.store import Store
+from neardex.store.rows import DocumentRows
+from neardex.store.transaction import Transaction
 
-_POSTINGS_AT_ONCE = 2**21
-
-
-def rebuild(store: Store, options: Mapping[str, Any]) -> None:
-    with store.writing() as snapshot:
-        old = snapshot.sketcher.settings
-        new = old.changed(options)
-        fresh_passages = new.passages and (not old.passages or old.differ(new, FINGERPRINTING))
-        needs_texts = old.differ(new, SIGNING) or fresh_passages
-        if (needs_texts or new.store_text) and not old.store_text:
-            changed = [name for name in options if old.differ(new, [name])]
-            raise SettingsError(
-                f"Changing {', '.join(changed)} needs the texts, and {snapshot.database.name}"
-                " stores none. Only threshold, bands and rows can change here: for the rest, add"
-                " the documents to a new index."
-            )
-        if needs_texts or not new.passages:
-            snapshot.run(schema.delete_all("fingerprints"))
-        if needs_texts:
-            _sign_again(snapshot, Sketcher(new))
-        if not new.store_text:
-            snapshot.run(schema.delete_all("texts"))
-        reindex(snapshot, new, snapshot.state.next_number)
+_POSTINGS_PER_SEGMENT = 2**21
 
 
-def _sign_again(snapshot: Snapshot, sketcher: Sketcher) -> None:
-    for page in snapshot.scan():
-        for part, texts in snapshot.text_pages(documents.verified(snapshot, page).numbers):
-            rows, sketches = page.part(part), sketcher.sketch(texts)
-            snapshot.delete("documents", rows.numbers)
-            writer.insert(snapshot, rows, sketches)
-
-
-def reindex(
-    snapshot: Snapshot, settings: Settings, next_number: int, lenient: bool = False
-) -> None:
-    """Replace the settings, the counters and every segment, going by the documents alone.
-
-    If `lenient`, damaged documents are counted but get no postings.
-    """
-    segments.drop_all(snapshot)
-    snapshot.adopt(state.reset(snapshot, settings))
-    numbers: list[int] = []
-    parts: list[Sketches] = []
-    count = weight = 0
-
-    def write() -> None:
-        if numbers:
-            writer.write_segments(snapshot, numbers, Sketches.joined(parts))
-            writer.merge(snapshot, weight)
-        numbers.clear()
-        parts.clear()
-
-    for page in documents.scan(snapshot, settings.num_hashes, lenient=lenient):
-        count, next_number = count + len(page.numbers), max(next_number, page.numbers[-1] + 1)
-        sound = (
-            page.without(documents.unsound(page)) if lenient else documents.verified(snapshot, page)
+def rebuild(transaction: Transaction, options: Mapping[str, Any]) -> None:
+    old = transaction.settings
+    new = old.with_changes(options)
+    new_fingerprints = new.passages and (not old.passages or settings_differ(old, new, FINGERPRINT_SETTINGS))
+    needs_texts = settings_differ(old, new, SIGNATURE_SETTINGS) or new_fingerprints
+    if (needs_texts or new.store_text) and not old.store_text:
+        changed = [name for name in options if settings_differ(old, new, [name])]
+        raise SettingsError(
+            f"Changing {', '.join(changed)} needs the texts, and {transaction.database.name}"
+            " stores none. Only threshold, bands and rows can change here: for the rest, add"
+            " the documents to a new index."
         )
-        for rows in within_spans(sound):
-            if weight > _POSTINGS_AT_ONCE or (
-                numbers and _span(numbers[0]) != _span(rows.numbers[0])
-            ):
-                write()
-                weight = 0
-            numbers += rows.numbers
-            parts.append(snapshot.sketches(rows))
-            weight += writer.weight(snapshot, parts[-1])
-    write()
-    snapshot.state = snapshot.state._replace(
+    if needs_texts or not new.passages:
+        transaction.execute(schema.delete_all("fingerprints"))
+    if needs_texts:
+        _sign_again(transaction, Sketcher(new))
+    if not new.store_text:
+        transaction.execute(schema.delete_all("texts"))
+    rebuild_segments(transaction, new, transaction.state.next_number)
+
+
+def _sign_again(transaction: Transaction, sketcher: Sketcher) -> None:
+    for page in transaction.scan():
+        for part, texts in transaction.text_pages(documents.verified(transaction, page).numbers):
+            rows = page.take_slice(part)
+            sketches = sketcher.sketches(texts, with_fingerprints=sketcher.settings.passages)
+            transaction.delete("documents", rows.numbers)
+            writer.insert_rows(transaction, rows, sketches)
+
+
+def rebuild_segments(
+    transaction: Transaction, settings: Settings, next_number: int, allow_damage: bool = False
+) -> None:
+    """Replace the settings, the state row and every segment, going by the documents alone.
+
+    With `allow_damage`, a damaged document is counted but gets no postings.
+    """
+    segments.drop_all(transaction)
+    transaction.use_state(state.reset(transaction, settings))
+    builder, count = _SegmentBuilder(transaction), 0
+    for page in documents.scan(transaction, settings.num_hashes, allow_damage=allow_damage):
+        count, next_number = count + len(page.numbers), max(next_number, page.numbers[-1] + 1)
+        if allow_damage:
+            intact = page.without(page.damaged_rows())
+        else:
+            intact = documents.verified(transaction, page)
+        for rows in split_by_offset_range(intact):
+            builder.add(rows)
+    builder.write()
+    transaction.state = transaction.state._replace(
         next_number=next_number, flushed=next_number, documents=count, layout=state.new_token()
     )
-    state.save(snapshot, snapshot.state)
+    transaction.save_state()
 
 
-def _span(number: int) -> int:
+class _SegmentBuilder:
+    """Gathers documents until there are enough for a large segment."""
+
+    def __init__(self, transaction: Transaction) -> None:
+        self._transaction = transaction
+        self._numbers: list[int] = []
+        self._sketches: list[Sketches] = []
+        self._postings = 0
+
+    def add(self, rows: DocumentRows) -> None:
+        too_far = self._numbers and _offset_range(self._numbers[0]) != _offset_range(rows.numbers[0])
+        if too_far or self._postings > _POSTINGS_PER_SEGMENT:
+            self.write()
+        self._numbers += rows.numbers
+        self._sketches.append(self._transaction.sketches(rows))
+        self._postings += writer.estimate_postings(self._transaction, self._sketches[-1])
+
+    def write(self) -> None:
+        if self._numbers:
+            sketches = Sketches.concatenate(self._sketches)
+            writer.write_segments(self._transaction, self._numbers, sketches)
+            writer.merge_segments(self._transaction, self._postings)
+        self._numbers, self._sketches, self._postings = [], [], 0
+
+
+def _offset_range(number: int) -> int:
     return number >> OFFSET_BITS
 
 
-def within_spans(rows: Rows) -> Iterator[Rows]:
-    """`rows` in parts whose numbers are close enough together for a posting's offset."""
-    start = 0
-    if rows.numbers and _span(rows.numbers[0]) != _span(rows.numbers[-1]):
-        for i, number in enumerate(rows.numbers):
-            if _span(number) != _span(rows.numbers[start]):
-                yield rows.part(slice(start, i))
-                start = i
-    if rows.numbers:
-        yield rows.part(slice(start, None))
+def split_by_offset_range(rows: DocumentRows) -> Iterator[DocumentRows]:
+    """Split `rows` into parts whose numbers are close enough together for a posting's offset."""
+    start, numbers = 0, rows.numbers
+    if numbers and _offset_range(numbers[0]) != _offset_range(numbers[-1]):
+        for row, number in enumerate(numbers):
+            if _offset_range(number) != _offset_range(numbers[start]):
+                yield rows.take_slice(slice(start, row))
+                start = row
+    if numbers:
+        yield rows.take_slice(slice(start, None))

@@ -1,1 +1,1 @@
-"""From candidates to ranked matches, pairs, clusters and passages."""
+"""Finding matching documents: for a query, among the stored ones, or by shared passage."""

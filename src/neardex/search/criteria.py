@@ -1,60 +1,87 @@
-"""What counts as a match, for one call."""
+"""What counts as a match in one call."""
 
+import functools
+import math
 from typing import NamedTuple
 
 from neardex import validation
+from neardex.banding import Banding
 from neardex.errors import SettingsError
-from neardex.search import filters
-from neardex.search.filters import Filter, Where
+from neardex.search.filters import Filter, Where, parse_filter
 from neardex.settings import Settings
-from neardex.sketch import lsh
+
+_ALL_PAIRS = Banding(1, 0)  # Every document has the same key in a band of no rows.
 
 
 class Criteria(NamedTuple):
+    """The arguments that the search methods of `Index` have in common, checked."""
+
     threshold: float | None = None
     limit: int | None = None
-    passes: Filter | None = None
+    filter: Filter | None = None
     exact: bool = False
 
     @classmethod
-    def of(
+    def from_arguments(
         cls, threshold: float | None, limit: int | None, where: Where | None, exact: bool
     ) -> "Criteria":
         return cls(
             None if threshold is None else validation.number("threshold", threshold, 1),
             None if limit is None else validation.integer("limit", limit, 0),
-            filters.parse(where),
+            parse_filter(where),
             exact is not False and validation.boolean("exact", exact),
         )
 
-    def bar(self, settings: Settings) -> "Bar":
+    def cutoff(self, settings: Settings) -> "Cutoff":
+        """Apply these criteria to an index, or raise if its settings do not allow them."""
         if self.exact and not settings.store_text:
             raise SettingsError(
                 "exact needs the texts, and this index stores none. Create one with"
                 " store_text=True (--store-text), and add the documents to that."
             )
         threshold = settings.threshold if self.threshold is None else self.threshold
-        return Bar(threshold, lsh.agreements_needed(threshold, settings.num_hashes, self.exact))
+        return _cutoff(threshold, settings.num_hashes, self.exact)
 
 
-class Bar(NamedTuple):
-    """What a pair must reach."""
+class Cutoff(NamedTuple):
+    """What a pair of documents must reach to be a match."""
 
     threshold: float
-    agreements: int
-    """Positions of the signatures. For exact scores this is only the first hurdle."""
+    min_agreements: int
+    """The fewest positions at which their signatures must be equal."""
+    exact: bool
+    """If set, the signatures only screen a pair, and its true similarity decides."""
 
-    def banding(self, settings: Settings, exact: bool, as_query: bool = False) -> lsh.Banding:
-        """Bands that find 99% of such pairs: the index's, if they do. No rows means all pairs.
-
-        `as_query` asks for just what a query finds, which under the index's bands is everything.
-        """
+    def banding_for_pairs(self, settings: Settings) -> Banding:
+        """Return bands that find 99% of such pairs: the index's own, if they do."""
         if settings.banding.covers(self.threshold):
             return settings.banding
-        if as_query:
-            return lsh.Banding(settings.num_hashes, 1) if self.agreements else lsh.Banding(1, 0)
-        fresh = lsh.Banding.for_threshold(self.threshold, settings.num_hashes)
-        # Bands of one row miss no pair that agrees anywhere, which is all that an estimate needs.
-        if fresh.covers(self.threshold) or (self.agreements and not exact):
-            return fresh
-        return lsh.Banding(1, 0)
+        banding = Banding.for_threshold(self.threshold, settings.num_hashes)
+        # If even bands of one row do not cover the threshold, they still find every pair whose
+        # signatures agree anywhere, and no other pair has an estimate above zero.
+        if banding.covers(self.threshold) or (self.min_agreements and not self.exact):
+            return banding
+        return _ALL_PAIRS
+
+    def banding_for_queries(self, settings: Settings) -> Banding:
+        """Return bands that find just what a query does, even one that scans every signature."""
+        if settings.banding.covers(self.threshold):
+            return settings.banding
+        return Banding(settings.num_hashes, 1) if self.min_agreements else _ALL_PAIRS
+
+
+@functools.lru_cache(maxsize=256)
+def _cutoff(threshold: float, num_hashes: int, exact: bool) -> Cutoff:
+    if not exact or threshold in (0, 1):
+        needed = next(count for count in range(num_hashes + 1) if count / num_hashes >= threshold)
+        return Cutoff(threshold, needed, exact)
+    # The texts will decide, so allow for the noise in the estimate. Going by the binomial
+    # distribution, screen out only one in a thousand of the pairs that lie right at the threshold.
+    screened_out = 0.0
+    for count in range(num_hashes):
+        rest = num_hashes - count
+        ways = math.lgamma(num_hashes + 1) - math.lgamma(count + 1) - math.lgamma(rest + 1)
+        screened_out += math.exp(ways + count * math.log(threshold) + rest * math.log1p(-threshold))
+        if screened_out > 0.001:
+            return Cutoff(threshold, count, exact)
+    return Cutoff(threshold, num_hashes, exact)

@@ -1,113 +1,128 @@
-"""All pairs, and clusters, of the stored documents."""
+"""Listing the similar pairs, and the clusters, among the stored documents."""
 
 import heapq
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from neardex.jit import I64
+from neardex.jit import I64, U64
 from neardex.results import Pair
 from neardex.search.criteria import Criteria
-from neardex.search.pool import Pool
+from neardex.search.memory import MemoryMatcher
 from neardex.sketch import lsh, sorting
-from neardex.store import documents, segments
-from neardex.store.segments import KEYS, Kind
-from neardex.store.snapshot import Snapshot
+from neardex.store import paging, segments, signatures
+from neardex.store.postings import pending_runs
+from neardex.store.segments import KEY_COUNT, PostingKind
+from neardex.store.transaction import Transaction
 from neardex.text.tokenizer import Ragged
 
 _POSTINGS_AT_ONCE = 2**18
 
 
-class Candidates(NamedTuple):
-    """The documents that may be in a pair. They are in memory, so using them pins nothing."""
+class LoadedDocuments(NamedTuple):
+    """The documents that may be in a pair. They are in memory, so using them needs no database."""
 
     ids: list[str]
-    pool: Pool
+    matcher: MemoryMatcher
 
 
-def load(snapshot: Snapshot, criteria: Criteria) -> Candidates:
-    sketcher = snapshot.sketcher
-    bar = criteria.bar(sketcher.settings)
-    size, passes = sketcher.settings.num_hashes, criteria.passes
-    numbers = _possible(snapshot, sketcher.banding.covers(bar.threshold))
+def load_documents(transaction: Transaction, criteria: Criteria) -> LoadedDocuments:
+    """Read the documents that may be in a pair, and that the filter accepts."""
+    sketcher, num_hashes = transaction.sketcher, transaction.settings.num_hashes
+    cutoff, accepts = criteria.cutoff(sketcher.settings), criteria.filter
+    bands_suffice = sketcher.banding.covers(cutoff.threshold)
+    numbers = _numbers_sharing_a_band(transaction) if bands_suffice else _all_numbers(transaction)
 
     ids: list[str] = []
     shingles: list[Ragged] = []
-    signatures = np.empty((min(len(numbers), snapshot.state.documents), size), np.uint32)
-    start, pace = 0, documents.Pace(documents.page_size(size))
+    matrix = np.empty((min(len(numbers), transaction.state.documents), num_hashes), np.uint32)
+    start, sizer = 0, paging.PageSizer(paging.max_page_rows(num_hashes))
     while start < len(numbers):
-        wanted = numbers[start : start + pace.rows].tolist()
-        rows, page = documents.gathered(snapshot, wanted, size, bool(passes))
-        pace.saw(len(rows.ids) or len(wanted), rows.metadata_size)
+        wanted = numbers[start : start + sizer.rows].tolist()
+        rows, page = signatures.by_number(transaction, wanted, num_hashes, bool(accepts))
+        sizer.update(len(rows.ids) or len(wanted), rows.metadata_size)
         start += len(wanted)
-        if passes:
-            chosen = [i for i, fields in enumerate(rows.metadata) if passes(fields)]
-            rows, page = rows.take(chosen), page[chosen]
-        if len(ids) + len(page) > len(signatures):
-            raise snapshot.damaged("it holds more documents than it has counted")
-        signatures[len(ids) : len(ids) + len(page)] = page
+        if accepts:
+            accepted = [row for row, fields in enumerate(rows.metadata) if accepts(fields)]
+            rows, page = rows.take(accepted), page[accepted]
+        if len(ids) + len(page) > len(matrix):
+            raise transaction.damage_error("it holds more documents than it has counted")
+        matrix[len(ids) : len(ids) + len(page)] = page
         ids += rows.ids
         if criteria.exact:
-            shingles += [sketcher.shingle_sets(t) for _, t in snapshot.text_pages(rows.numbers)]
-    exact = Ragged.joined(shingles) if criteria.exact else None
-    return Candidates(ids, Pool(sketcher, signatures[: len(ids)], bar, exact))
+            pages = transaction.text_pages(rows.numbers)
+            shingles += [sketcher.shingle_sets(texts) for _, texts in pages]
+    all_shingles = Ragged.concatenate(shingles) if criteria.exact else None
+    banding = cutoff.banding_for_pairs(sketcher.settings)
+    matcher = MemoryMatcher(sketcher, matrix[: len(ids)], all_shingles, cutoff, banding)
+    return LoadedDocuments(ids, matcher)
 
 
-def _possible(snapshot: Snapshot, covered: bool) -> I64:
-    """The numbers that may be in a pair: if the stored bands serve, those that share one."""
-    stored, pending = snapshot.layout(Kind.BANDS).segments, snapshot.pending_runs(Kind.BANDS)
-    first = min([snapshot.state.flushed, *(segment.first for segment in stored)])
-    spans = [np.arange(each.first, each.last + 1) for each in stored if not each.target]
-    everyone = np.concatenate(
-        [*spans, np.arange(snapshot.state.flushed, snapshot.state.next_number)]
-    )
-    if not covered:
-        return everyone
-    shared = np.zeros(snapshot.state.next_number - first, np.bool_)
-    slices = sum(segment.postings for segment in stored) // _POSTINGS_AT_ONCE + 1
-    for part in range(slices):
-        low, high = KEYS * part // slices, KEYS * (part + 1) // slices
-        # Oldest first, so that the documents under one key are in order already.
-        runs = [(run, s.first) for s in stored for run in segments.read(snapshot, s, low, high)]
-        runs += [(segments.within(run, low, high), snapshot.state.flushed) for run in pending]
-        # Within a slice the keys' leading bits say little, so they make way for the whole number.
-        # Two keys that then look alike only bring in a candidate that ranking turns away.
-        width = np.uint64(max(len(shared).bit_length(), lsh.OFFSET_BITS))
-        entries = np.concatenate(
-            [np.empty(0, np.uint64)]
-            + [
-                (run >> np.uint64(lsh.OFFSET_BITS) << width)
-                | ((run & lsh.OFFSET_MASK) + np.uint64(base - first))
-                for run, base in runs
-            ]
-        )
-        entries = sorting.in_order(entries)
-        twins = np.flatnonzero((entries[1:] ^ entries[:-1]) >> width == 0)
-        mask = (np.uint64(1) << width) - np.uint64(1)
-        shared[entries[twins] & mask] = shared[entries[twins + 1] & mask] = True
-        crowded = len(twins) > len(entries) // 2
-        if crowded and np.count_nonzero(shared) > 0.9 * snapshot.state.documents:
-            return everyone  # The other slices could save next to nothing.
-    return np.flatnonzero(shared) + first
-
-
-def pairs(candidates: Candidates, limit: int | None) -> Iterator[Pair]:
-    ids = candidates.ids
-    everything = (
-        Pair(ids[a], ids[b], score)
-        for a, others, scores in candidates.pool.pairs()
-        for b, score in sorted(zip(others, scores, strict=True))
+def list_pairs(documents: LoadedDocuments, limit: int | None) -> Iterator[Pair]:
+    ids = documents.ids
+    all_pairs = (
+        Pair(ids[row], ids[other], similarity)
+        for row, others, similarities in documents.matcher.later_neighbours()
+        for other, similarity in sorted(zip(others, similarities, strict=True))
     )
     if limit is None:
-        return everything
-    return iter(heapq.nsmallest(limit, everything, lambda pair: (-pair.similarity, pair[:2])))
+        return all_pairs
+    return iter(heapq.nsmallest(limit, all_pairs, lambda pair: (-pair.similarity, pair.a, pair.b)))
 
 
-def clusters(candidates: Candidates, limit: int | None) -> Iterator[list[str]]:
-    groups = candidates.pool.groups()
-    members = np.flatnonzero(np.bincount(groups)[groups] > 1)
-    members = members[np.argsort(groups[members], kind="stable")]
-    ids = list(map(candidates.ids.__getitem__, members.tolist()))
-    starts = [*np.flatnonzero(groups[members] == members).tolist(), len(ids)]
+def list_clusters(documents: LoadedDocuments, limit: int | None) -> Iterator[list[str]]:
+    roots = documents.matcher.cluster_roots()
+    members = np.flatnonzero(np.bincount(roots)[roots] > 1)
+    members = members[np.argsort(roots[members], kind="stable")]
+    ids = list(map(documents.ids.__getitem__, members.tolist()))
+    starts = [*np.flatnonzero(roots[members] == members).tolist(), len(ids)]
     return (ids[starts[i] : starts[i + 1]] for i in range(len(starts) - 1)[:limit])
+
+
+def _all_numbers(transaction: Transaction) -> I64:
+    """Return every number that a document with a text may have, including some removed ones."""
+    state, stored = transaction.state, transaction.segment_list(PostingKind.BANDS).segments
+    ranges = [np.arange(each.first, each.last + 1) for each in stored if not each.target]
+    return np.concatenate([*ranges, np.arange(state.flushed, state.next_number)])
+
+
+def _numbers_sharing_a_band(transaction: Transaction) -> I64:
+    """Read all the postings, a slice of the keys at a time, and note where two share a key."""
+    state, stored = transaction.state, transaction.segment_list(PostingKind.BANDS).segments
+    first = min([state.flushed, *(segment.first for segment in stored)])
+    shares_a_key = np.zeros(state.next_number - first, np.bool_)
+    number_bits = np.uint64(max(len(shares_a_key).bit_length(), lsh.OFFSET_BITS))
+    number_mask = (np.uint64(1) << number_bits) - np.uint64(1)
+    slices = sum(segment.postings for segment in stored) // _POSTINGS_AT_ONCE + 1
+    for i in range(slices):
+        low, high = KEY_COUNT * i // slices, KEY_COUNT * (i + 1) // slices
+        entries = sorting.sort(_entries(transaction, low, high, first, number_bits))
+        repeats = np.flatnonzero((entries[1:] ^ entries[:-1]) >> number_bits == 0)
+        shares_a_key[entries[repeats] & number_mask] = True
+        shares_a_key[entries[repeats + 1] & number_mask] = True
+        mostly_repeats = len(repeats) > len(entries) // 2
+        if mostly_repeats and np.count_nonzero(shares_a_key) > 0.9 * state.documents:
+            return _all_numbers(transaction)  # Reading the other slices could rule out very few.
+    return np.flatnonzero(shares_a_key) + first
+
+
+def _entries(transaction: Transaction, low: int, high: int, first: int, number_bits: Any) -> U64:
+    """Return the postings for a range of keys, with offsets that all count from `first`.
+
+    Those offsets need `number_bits` bits, which may push out the top bits of the key. Within one
+    range those hardly vary, and two keys that then look alike only cost one needless comparison.
+    """
+    runs = [
+        (run, segment.first)
+        for segment in transaction.segment_list(PostingKind.BANDS).segments
+        for run in segments.read(transaction, segment, low, high)
+    ]
+    for run in pending_runs(transaction, PostingKind.BANDS):
+        runs.append((segments.in_key_range(run, low, high), transaction.state.flushed))
+    parts = [
+        (run >> np.uint64(lsh.OFFSET_BITS) << number_bits)
+        | ((run & lsh.OFFSET_MASK) + np.uint64(run_first - first))
+        for run, run_first in runs
+    ]
+    return np.concatenate([np.empty(0, np.uint64), *parts])

@@ -1,51 +1,125 @@
-"""One query, and streams of them, each answered from a fresh snapshot."""
+"""Answering a query: find the candidates, score them, filter them, and put them in order."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from neardex import validation
 from neardex.errors import UnknownIdError
-from neardex.ingest import collect as intake
-from neardex.ingest.pipeline import Signed
+from neardex.ingest.batch import Batch
+from neardex.ingest.pipeline import sign_batches
+from neardex.ingest.workers import WorkerPool
+from neardex.jit import U32
 from neardex.results import Match
-from neardex.search import ranking
+from neardex.search import scores
+from neardex.search.candidates import find_candidates
 from neardex.search.criteria import Criteria
-from neardex.search.ranking import Queries, as_match
-from neardex.sketch.sketcher import Sketcher
+from neardex.search.rank import Ranking, ScoredDocument
 from neardex.store import documents
-from neardex.store.snapshot import Snapshot
-from neardex.store.store import Store
+from neardex.store.probe import TooManyHitsError
+from neardex.store.session import Session
+from neardex.store.transaction import Transaction
+from neardex.text import encoding
 
 
-def by_text(snapshot: Snapshot, encoded: bytes, criteria: Criteria) -> list[Match]:
-    """The documents like one text, best first."""
-    queries = Queries(snapshot.sketcher.sign([encoded]).signatures, [encoded])
-    (found,) = ranking.find(snapshot, queries, criteria)
-    digest = intake.digest(encoded) if found else 0
-    return [as_match(each, digest) for each in found]
+class Queries(NamedTuple):
+    """One or more things to search for. A query is known by its row in these columns."""
+
+    signatures: U32
+    texts: Sequence[bytes]
+    """These are needed only for exact scores."""
+
+    def take_slice(self, start: int, stop: int | None = None) -> "Queries":
+        return Queries(self.signatures[start:stop], self.texts[start:stop])
 
 
-def by_id(snapshot: Snapshot, id: str, criteria: Criteria) -> list[Match]:
-    rows = documents.by_id(snapshot, [id])
+def find_matches(
+    transaction: Transaction, queries: Queries, criteria: Criteria
+) -> list[Sequence[ScoredDocument]]:
+    """Return, for each query, the stored documents that meet `criteria`, most similar first.
+
+    Raises:
+        TooManyHitsError: If there are several queries, and they match too much to hold at once.
+    """
+    sketcher, signatures = transaction.sketcher, queries.signatures
+    cutoff = criteria.cutoff(sketcher.settings)
+    ranking = Ranking(len(signatures), criteria.limit, cutoff, sketcher.settings.num_hashes)
+    shingles = sketcher.shingle_sets(queries.texts) if criteria.exact else None
+
+    for candidates in find_candidates(transaction, signatures, cutoff, ranking.min_agreements):
+        pairs = scores.count_agreements(transaction, candidates, signatures, ranking.min_agreements)
+        pairs = scores.filter_by_metadata(pairs, candidates.rows, criteria.filter)
+        if shingles is None:
+            scored = scores.estimated(pairs, sketcher.settings.num_hashes)
+        else:
+            scored = scores.exact(transaction, pairs, candidates.rows, shingles, cutoff.threshold)
+        ranking.add(scored, candidates.rows)
+    return ranking.best_first()
+
+
+def query_text(transaction: Transaction, text: bytes, criteria: Criteria) -> list[Match]:
+    """Answer `Index.query`."""
+    queries = Queries(transaction.sketcher.signatures([text]), [text])
+    (found,) = find_matches(transaction, queries, criteria)
+    if not found:
+        return []
+    digest = encoding.digest(text)
+    return [document.as_match(digest) for document in found]
+
+
+def query_id(transaction: Transaction, id: str, criteria: Criteria) -> list[Match]:
+    """Answer `Index.similar_to`."""
+    rows = documents.by_id(transaction, [id])
     if not rows.numbers:
-        raise UnknownIdError(
-            f"{snapshot.database.name} has no document {validation.short_repr(id)}."
-        )
-    criteria.bar(snapshot.sketcher.settings)
-    texts = snapshot.texts(rows.numbers) if criteria.exact else []
-    queries = Queries(snapshot.signatures(rows), texts, left_out=rows.numbers[0])
-    (found,) = ranking.find(snapshot, queries, criteria)
-    return [as_match(each, rows.digests[0]) for each in found]
+        name = transaction.database.name
+        raise UnknownIdError(f"{name} has no document {validation.short_repr(id)}.")
+    needs_text = criteria.cutoff(transaction.settings).exact
+    queries = Queries(
+        transaction.signatures(rows), transaction.texts(rows.numbers) if needs_text else []
+    )
+    # The document will find itself, so ask for one more.
+    limit = criteria.limit
+    with_itself = criteria if limit is None else criteria._replace(limit=limit + 1)
+    (found,) = find_matches(transaction, queries, with_itself)
+    return [document.as_match(rows.digests[0]) for document in found if document.id != id][:limit]
 
 
-def by_texts(store: Store, groups: Iterator[Signed], criteria: Criteria) -> Iterator[list[Match]]:
-    for signed in groups:
-        texts = signed.batch.texts
-        digests, done, step = signed.digests(), 0, len(texts)
-        while done < len(texts):
-            with store.reading() as snapshot:
-                signatures = signed.under(snapshot.sketcher, Sketcher.sign).signatures
-                queries = Queries(signatures, texts).part(done, done + step)
-                results = ranking.find(snapshot, queries, criteria, whole=False)
-            for found, digest in zip(results, digests[done:], strict=False):
-                yield [as_match(each, digest) for each in found] if found else []
-            done, step = done + len(results), len(results)
+def query_batches(
+    session: Session, batches: Iterator[Batch], criteria: Criteria, threads: int
+) -> Iterator[list[Match]]:
+    """Answer `Index.query_many`. Later batches are signed while earlier ones are looked up."""
+    sketcher = session.store.last_sketcher
+    sign = functools.partial(Batch.sign, sketcher=sketcher, for_storage=False)
+    with WorkerPool(threads, sign) as workers:
+        for batch in sign_batches(batches, workers, sketcher.settings.num_hashes):
+            yield from _query_batch(session, batch, criteria)
+
+
+def _query_batch(session: Session, batch: Batch, criteria: Criteria) -> Iterator[list[Match]]:
+    start, step = 0, len(batch)
+    while start < len(batch):
+        with session.read() as transaction:
+            # This signs the batch again only if another process has changed the settings.
+            batch = batch.sign(transaction.sketcher, for_storage=False)
+            queries = queries_in(batch, criteria).take_slice(start, start + step)
+            results = find_some_matches(transaction, queries, criteria)
+        for found, digest in zip(results, batch.digests[start:], strict=False):
+            yield [document.as_match(digest) for document in found] if found else []
+        start, step = start + len(results), len(results)
+
+
+def queries_in(batch: Batch, criteria: Criteria) -> Queries:
+    """Use the documents of a signed batch as queries."""
+    texts = batch.require_texts() if criteria.exact else ()
+    return Queries(batch.require_sketches().signatures, texts)
+
+
+def find_some_matches(
+    transaction: Transaction, queries: Queries, criteria: Criteria
+) -> list[Sequence[ScoredDocument]]:
+    """Like `find_matches`, but for only as many of the first queries as fit in memory together."""
+    while True:
+        try:
+            return find_matches(transaction, queries, criteria)
+        except TooManyHitsError:
+            queries = queries.take_slice(0, len(queries.signatures) // 2)

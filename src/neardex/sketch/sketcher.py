@@ -1,4 +1,7 @@
-"""Everything that one choice of settings makes of a text."""
+"""Turning texts into *sketches*, the small summaries that an index stores and compares.
+
+A text's sketch is its MinHash signature and, in an index of passages, its fingerprints.
+"""
 
 import functools
 from collections.abc import Sequence
@@ -7,26 +10,27 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from neardex.banding import Banding
 from neardex.jit import U32, U64
 from neardex.settings import Settings
 from neardex.sketch import lsh, minhash, sorting
 from neardex.sketch.winnowing import Winnower
-from neardex.text import encoding as texts
+from neardex.text import encoding
 from neardex.text.tokenizer import Ragged, Tokenizer
 
 
 class Sketches(NamedTuple):
-    """What an index keeps of some texts."""
+    """The sketches of several texts, in order."""
 
     signatures: U32
     fingerprints: list[bytes] | None = None
 
-    def take(self, chosen: Sequence[int]) -> "Sketches":
-        fingerprints = self.fingerprints and [self.fingerprints[i] for i in chosen]
-        return Sketches(self.signatures[np.array(chosen, np.intp)], fingerprints)
+    def take(self, rows: Sequence[int]) -> "Sketches":
+        fingerprints = self.fingerprints and [self.fingerprints[row] for row in rows]
+        return Sketches(self.signatures[np.array(rows, np.intp)], fingerprints)
 
     @classmethod
-    def joined(cls, parts: Sequence["Sketches"]) -> "Sketches":
+    def concatenate(cls, parts: Sequence["Sketches"]) -> "Sketches":
         if len(parts) == 1:
             return parts[0]
         signatures = np.concatenate([part.signatures for part in parts])
@@ -36,14 +40,17 @@ class Sketches(NamedTuple):
 
 
 class Sketcher:
-    """The one signing path. Its parts are built on first use, since they may run kernels."""
+    """Applies one choice of settings to encoded texts.
+
+    Its parts are built on first use, so that merely opening an index runs no kernel.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.banding = settings.banding
-        self._family = minhash.hash_family(settings.num_hashes, settings.seed)
-        self._templates = list(map(texts.encode, settings.ignore))
-        self.blank: U32 = self._family.coefficients[1]
+        self._hash_family = minhash.hash_family(settings.num_hashes, settings.seed)
+        self._boilerplate = list(map(encoding.encode, settings.ignore))
+        self.blank_signature: U32 = self._hash_family.coefficients[1]
         """The signature of a text with no shingles. It matches nothing, not even itself."""
 
     @functools.cached_property
@@ -53,36 +60,34 @@ class Sketcher:
 
     @functools.cached_property
     def winnower(self) -> Winnower:
-        return Winnower(self.tokenizer, self.settings.passage_words, self._templates)
+        return Winnower(self.tokenizer, self.settings.passage_words, self._boilerplate)
 
     @functools.cached_property
-    def _ignored(self) -> U64:
+    def _ignored_shingles(self) -> U64:
         nothing = np.empty(0, np.uint64)
-        if not self._templates:
+        if not self._boilerplate:
             return nothing
-        tokens = self.tokenizer.hashes(texts.pack(self._templates))
-        shingles = minhash.shingle_sets(tokens, self.settings.k, False, nothing)
-        return sorting.distinct(shingles.values)
+        tokens = self.tokenizer.hashes(encoding.pack(self._boilerplate))
+        return sorting.unique(minhash.shingle_sets(tokens, self.settings.k, False, nothing).values)
 
-    def sign(self, encoded: Sequence[bytes]) -> Sketches:
-        """Signatures alone, which is all that a query needs."""
-        tokens, settings = self.tokenizer.hashes(texts.pack(encoded)), self.settings
-        return Sketches(minhash.sign(tokens, settings.k, settings.bag, self._ignored, self._family))
+    def signatures(self, texts: Sequence[bytes]) -> U32:
+        """Return the MinHash signature of each text, one to a row."""
+        tokens, settings = self.tokenizer.hashes(encoding.pack(texts)), self.settings
+        ignored = self._ignored_shingles
+        return minhash.sign(tokens, settings.k, settings.bag, ignored, self._hash_family)
 
-    def sketch(self, encoded: Sequence[bytes]) -> Sketches:
-        """All that is stored for these texts."""
-        sketches = self.sign(encoded)
-        if not self.settings.passages:
-            return sketches
-        found = self.winnower.fingerprints(texts.pack(encoded))
-        return Sketches(sketches.signatures, found.to_blobs())
+    def sketches(self, texts: Sequence[bytes], with_fingerprints: bool) -> Sketches:
+        packed = encoding.pack(texts)
+        fingerprints = self.winnower.fingerprints(packed).to_blobs() if with_fingerprints else None
+        return Sketches(self.signatures(packed), fingerprints)
 
-    def shingle_sets(self, encoded: Sequence[bytes]) -> Ragged:
-        tokens, settings = self.tokenizer.hashes(texts.pack(encoded)), self.settings
-        return minhash.shingle_sets(tokens, settings.k, settings.bag, self._ignored)
+    def shingle_sets(self, texts: Sequence[bytes]) -> Ragged:
+        """Return the sorted hashes of each text's shingles, from which exact scores are made."""
+        tokens, settings = self.tokenizer.hashes(encoding.pack(texts)), self.settings
+        return minhash.shingle_sets(tokens, settings.k, settings.bag, self._ignored_shingles)
 
-    def band_postings(self, signatures: U32, banding: lsh.Banding | None = None) -> U64:
-        return lsh.band_postings(signatures, banding or self.banding, self.blank)
+    def band_postings(self, signatures: U32, banding: Banding | None = None) -> U64:
+        return lsh.band_postings(signatures, banding or self.banding, self.blank_signature)
 
     def is_blank(self, signatures: U32) -> NDArray[np.bool_]:
-        return np.asarray((signatures == self.blank).all(axis=1))
+        return np.asarray((signatures == self.blank_signature).all(axis=1))

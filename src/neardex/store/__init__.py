@@ -1,1 +1,1 @@
-"""The tables, and the only code that knows SQL."""
+"""The tables of an index: reading them, writing them, and caching what they hold."""

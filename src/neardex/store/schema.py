@@ -1,4 +1,7 @@
-"""The tables as the code sees them. `migrations/` creates them; docs/storage-format.md explains."""
+"""The index's tables as the code sees them, and the statements that suit any of them.
+
+`migrations/` creates the tables, and docs/storage-format.md explains their columns.
+"""
 
 import functools
 from collections.abc import Callable
@@ -9,20 +12,20 @@ import sqlalchemy as sa
 from neardex.db.database import Database
 
 REVISIONS = ("0001",)
-"""Every schema revision that this release can open, oldest first."""
+"""Every revision of the schema that this release can open, oldest first."""
 
 SCHEME = 1
-"""The version of the tokenizer and the hashing."""
+"""The version of the tokenizer and the hash functions."""
 
 
 class Tables:
-    """One index's tables. Each is keyed by `number`."""
+    """One index's tables. The primary key of each, except `version`, is an integer `number`."""
 
-    def __init__(self, prefix: str, database: Database) -> None:
+    def __init__(self, database: Database) -> None:
         def table(name: str, columns: str) -> sa.TableClause:
-            return sa.table(prefix + name, *map(sa.column, columns.split()))
+            return sa.table(database.table_prefix + name, *map(sa.column, columns.split()))
 
-        self.prefix = prefix
+        self.database = database
         self.version = table("version", "version_num")
         self.settings = table("settings", "number scheme checksum settings")
         self.state = table(
@@ -37,35 +40,35 @@ class Tables:
         self.fingerprints = table("fingerprints", "number checksum data")
         self.blocks = table("blocks", "number checksum data")
         self.removals = table("removals", "number checksum data")
-        self.database = database
 
     @property
     def names(self) -> list[str]:
+        """The tables' full names in the database."""
         return [each.name for each in vars(self).values() if isinstance(each, sa.TableClause)]
 
-    def named(self, name: str) -> sa.TableClause:
+    def __getitem__(self, name: str) -> sa.TableClause:
         table: sa.TableClause = getattr(self, name)
         return table
 
-    def listed(self, kind: Any = sa.BigInteger) -> sa.TableValuedAlias:
-        """The parameter `values`, a list of any length, as a table with the one column `value`."""
-        return self.database.listed("values", kind)
+    def value_list(self, item_type: Any = sa.BigInteger) -> sa.TableValuedAlias:
+        """Return the list that is bound as the parameter `values`, as a table of one column."""
+        return self.database.list_as_table("values", item_type)
 
 
 Statement = Callable[[Tables], sa.ClauseElement]
-"""Builds one statement. A session compiles it once, and runs it on the driver's cursor."""
+"""A function that builds one SQL statement. It is called, and its result compiled, only once."""
 
 
 @functools.cache
 def select_all(name: str) -> Statement:
-    return lambda t: sa.select(t.named(name)).order_by(t.named(name).c.number)
+    return lambda tables: sa.select(tables[name]).order_by(tables[name].c.number)
 
 
 @functools.cache
-def select_listed(name: str) -> Statement:
-    def statement(t: Tables) -> sa.ClauseElement:
-        table, listed = t.named(name), t.listed()
-        return sa.select(table).select_from(listed.join(table, table.c.number == listed.c.value))
+def select_by_number(name: str) -> Statement:
+    def statement(tables: Tables) -> sa.ClauseElement:
+        table, values = tables[name], tables.value_list()
+        return sa.select(table).select_from(values.join(table, table.c.number == values.c.value))
 
     return statement
 
@@ -75,40 +78,42 @@ def _in_range(table: sa.TableClause) -> sa.ColumnElement[bool]:
 
 
 def page_of(table: sa.TableClause, *columns: str) -> sa.Select[Any]:
-    """The first `limit` rows with `start <= number < stop`."""
-    chosen = sa.select(*(table.c[name] for name in columns or table.c.keys()))
-    rows = chosen.where(_in_range(table)).order_by(table.c.number)
+    """Select the first `limit` rows with `start <= number < stop`. All three are parameters."""
+    selected = sa.select(*(table.c[name] for name in columns or table.c.keys()))
+    rows = selected.where(_in_range(table)).order_by(table.c.number)
     return rows.limit(sa.bindparam("limit")).offset(sa.literal_column("0"))
 
 
 @functools.cache
-def select_range(name: str) -> Statement:
-    return lambda t: page_of(t.named(name))
+def select_page(name: str) -> Statement:
+    return lambda tables: page_of(tables[name])
 
 
 @functools.cache
 def delete_range(name: str) -> Statement:
-    return lambda t: sa.delete(t.named(name)).where(_in_range(t.named(name)))
+    return lambda tables: sa.delete(tables[name]).where(_in_range(tables[name]))
 
 
 @functools.cache
-def delete_listed(name: str) -> Statement:
-    def statement(t: Tables) -> sa.ClauseElement:
-        table = t.named(name)
-        return sa.delete(table).where(table.c.number.in_(sa.select(t.listed().c.value)))
+def delete_by_number(name: str) -> Statement:
+    def statement(tables: Tables) -> sa.ClauseElement:
+        table = tables[name]
+        return sa.delete(table).where(table.c.number.in_(sa.select(tables.value_list().c.value)))
 
     return statement
 
 
 @functools.cache
 def delete_all(name: str) -> Statement:
-    return lambda t: sa.delete(t.named(name))
+    return lambda tables: sa.delete(tables[name])
 
 
 @functools.cache
 def update_row(name: str) -> Statement:
-    def statement(t: Tables) -> sa.ClauseElement:
-        table = t.named(name)
+    """Set every column of the row whose number is the parameter `key`."""
+
+    def statement(tables: Tables) -> sa.ClauseElement:
+        table = tables[name]
         changes: Any = {c.name: sa.bindparam(c.name) for c in table.c if c.name != "number"}
         return sa.update(table).where(table.c.number == sa.bindparam("key")).values(changes)
 

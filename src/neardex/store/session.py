@@ -1,79 +1,183 @@
-"""One transaction, and the statements run in it."""
+"""`Session`: where operations get their transactions.
 
-from collections.abc import Callable, Sequence
-from typing import Any, Concatenate, ParamSpec, TypeVar
+An operation that fits in one transaction is given a `Transaction`. One that commits as it goes,
+such as a bulk add, is given the `Session`, and asks it for a transaction for each step.
+"""
 
-from neardex.db.database import Column, Database, Link
-from neardex.errors import DamagedIndexError, NeardexError
-from neardex.store import schema
-from neardex.store.schema import Statement, Tables
+import contextlib
+import threading
+from collections.abc import Callable
+from typing import TypeVar
 
-_P = ParamSpec("_P")
-_R = TypeVar("_R")
+from neardex import errors
+from neardex.db.cleanup import Scope
+from neardex.db.database import Connection
+from neardex.db.pool import Borrower
+from neardex.db.transactions import (
+    ConnectionScope,
+    SavepointScope,
+    TransactionScope,
+    require_can_commit,
+)
+from neardex.store.optimistic import CacheMissError, OptimisticRead
+from neardex.store.store import Store
+from neardex.store.transaction import Transaction
 
-
-class Statements(dict[Statement, str]):
-    """Each statement's SQL, compiled on first use. Through Core, a query takes twice as long."""
-
-    def __init__(self, database: Database, prefix: str) -> None:
-        self.database = database
-        self.tables = Tables(prefix, database)
-
-    def __missing__(self, statement: Statement) -> str:
-        sql = self[statement] = str(statement(self.tables).compile(dialect=self.database.dialect))
-        return sql
+_T = TypeVar("_T")
 
 
 class Session:
-    reads = 0
+    """Begins transactions on a store.
 
-    def __init__(self, statements: Statements, link: Link) -> None:
-        self._statements = statements
-        self.database = statements.database
-        self.tables = statements.tables
-        self.link = link
+    Each one is new, and commits by itself, unless the calling thread is inside the block of
+    `Index.transaction()`. Then a read uses the block's transaction, and a write is a savepoint.
+    """
 
-    def rows(self, statement: Statement, **parameters: Any) -> list[Any]:
-        self.reads += 1
-        try:
-            rows: list[Any] = self.link.cursor.execute(
-                self._statements[statement], parameters
-            ).fetchall()
-        except self.database.driver_errors as error:
-            raise self.explain(error) from None
-        return rows
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._this_thread = _PerThread()
 
-    def rows_for(self, statement: Statement, values: Sequence[Any]) -> list[Any]:
-        """The rows of a statement that is built on `Tables.listed`."""
-        return self.rows(statement, values=self.database.as_list(values))
+    @property
+    def in_block(self) -> bool:
+        return self._this_thread.block.transaction is not None
 
-    def run(self, statement: Statement, **parameters: Any) -> None:
-        self.call(_execute, self._statements[statement], parameters)
+    @property
+    def commits_are_lasting(self) -> bool:
+        """Whether what a write commits is there for good, as far as the caller is concerned."""
+        return not self.in_block and not self.store.database.is_temporary
 
-    def control(self, sql: str) -> None:
-        self.call(_execute, sql, ())
+    def can_write_in_background(self) -> bool:
+        """Say whether another thread may write on this one's behalf.
 
-    def delete(self, table: str, numbers: Sequence[int]) -> None:
-        self.run(schema.delete_listed(table), values=self.database.as_list(numbers))
+        It could not join this thread's block, and an application's engine may be tied to a thread.
+        """
+        return not self.in_block and not self.store.database.uses_application_engine
 
-    def insert(self, table: str, *columns: Column) -> None:
-        self.call(self.database.insert, self.tables.named(table), columns)
+    def read(self, load_state: bool = True) -> contextlib.AbstractContextManager[Transaction]:
+        """Give a consistent view of the index. Only `check` has reason not to load the state."""
+        if outer := self._this_thread.block.transaction:
+            require_can_commit(self.store.pool, outer.connection)
+            return contextlib.nullcontext(outer)
+        scope = TransactionScope(self.store.pool, write=False)
+        return _NewTransaction(self.store, scope, load_state)
 
-    def call(
-        self, function: Callable[Concatenate[Any, _P], _R], *args: _P.args, **kwargs: _P.kwargs
-    ) -> _R:
-        """Call `function` on the connection, with the driver's errors turned into ours."""
-        try:
-            return function(self.link, *args, **kwargs)
-        except self.database.driver_errors as error:
-            raise self.explain(error) from None
+    def write(self, load_state: bool = True, may_nest: bool = False) -> Scope[Transaction]:
+        """Give a transaction that holds the write lock, and whose changes are all or nothing."""
+        self.store.require_writable()
+        if outer := self._this_thread.block.transaction:
+            return _NestedTransaction(self.store, outer)
+        scope = TransactionScope(self.store.pool, write=True, may_nest=may_nest)
+        return _NewTransaction(self.store, scope, load_state)
 
-    def explain(self, error: BaseException) -> NeardexError:
-        return self.database.explain(error, self.link)
+    def block(self, value: _T) -> Scope[_T]:
+        """Make this thread's calls share one transaction. `with` gives `value` to its block."""
+        self.store.require_writable()
+        return _BlockScope(self, self._this_thread, value)
 
-    def damaged(self, what: str) -> DamagedIndexError:
-        return DamagedIndexError(f"{self.database.name} is damaged: {what}.")
+    def connect(self) -> Scope[Connection]:
+        """Give a connection with no transaction, for commands that cannot run inside one."""
+        self.require_no_block()
+        return ConnectionScope(self.store.pool)
+
+    def require_no_block(self) -> None:
+        if self.in_block:
+            raise errors.InvalidValueError("This cannot be done inside a transaction.")
+
+    def search(self, search: Callable[[Transaction], _T]) -> _T:
+        """Run a search, as an `OptimisticRead` if the cache is likely to be enough for it."""
+        store, cache = self.store, self.store.cache
+        if cache.state_was_unchanged and cache.served_last_search and not self.in_block:
+            borrower = Borrower()
+            try:
+                read = OptimisticRead(store.statements, store.pool.acquire(borrower), cache)
+                result = search(read)
+                read.confirm()
+                store.pool.release(borrower)
+                return result
+            except BaseException as error:
+                store.pool.release(borrower)  # Not `finally`, which an interrupt could cut short.
+                # An error of ours may be due to outdated settings. If it is not, it will recur.
+                can_retry = isinstance(error, CacheMissError | errors.NeardexError)
+                if not can_retry or isinstance(error, errors.LockTimeoutError):
+                    raise
+        with self.read() as transaction:
+            result = search(transaction)
+            other_reads = transaction.fetch_count - transaction.candidate_fetch_count
+            cache.served_last_search = other_reads <= 1  # That one is of the state row.
+            return result
 
 
-def _execute(link: Link, sql: str, parameters: Any) -> None:
-    link.cursor.execute(sql, parameters)
+class _Block:
+    """The transaction of one thread's `Index.transaction()` block, while it is inside one."""
+
+    transaction: Transaction | None = None
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.block = _Block()
+
+
+class _NewTransaction(Scope[Transaction]):
+    def __init__(self, store: Store, scope: TransactionScope, load_state: bool) -> None:
+        self._store, self._scope, self._load_state = store, scope, load_state
+
+    def begin(self) -> Transaction:
+        self._transaction = self._store.transaction_on(self._scope.begin())
+        if self._load_state:
+            self._transaction.load_state()
+        return self._transaction
+
+    def complete(self) -> None:
+        self._scope.complete()
+        self._store.cache.pending = self._transaction.pending
+
+    def close(self) -> None:
+        self._scope.close()
+
+
+class _NestedTransaction(Scope[Transaction]):
+    """A savepoint. If it is rolled back, so is what the transaction holds in memory."""
+
+    def __init__(self, store: Store, transaction: Transaction) -> None:
+        self._transaction = transaction
+        self._savepoint = SavepointScope(store.pool, transaction.connection)
+
+    def begin(self) -> Transaction:
+        transaction = self._transaction
+        self._before = transaction.state, transaction.sketcher, transaction.pending
+        self._savepoint.begin()
+        return transaction
+
+    def complete(self) -> None:
+        self._savepoint.complete()
+
+    def close(self) -> None:
+        if self._savepoint.is_open:
+            transaction = self._transaction
+            transaction.state, transaction.sketcher, transaction.pending = self._before
+        self._savepoint.close()
+
+
+class _BlockScope(Scope[_T]):
+    def __init__(self, session: Session, this_thread: _PerThread, value: _T) -> None:
+        self._session, self._this_thread, self._value = session, this_thread, value
+        self._write: Scope[Transaction] | None = None
+
+    def begin(self) -> _T:
+        # The starting thread's block is remembered, because the `with` may end on another thread.
+        self._block = self._this_thread.block
+        self._outer = self._block.transaction
+        self._write = self._session.write(may_nest=True)
+        self._block.transaction = self._write.begin()
+        return self._value
+
+    def complete(self) -> None:
+        assert self._write is not None
+        self._write.complete()
+
+    def close(self) -> None:
+        if self._write:
+            self._block.transaction = self._outer
+            self._write.close()
+            self._write = None

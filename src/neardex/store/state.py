@@ -1,4 +1,4 @@
-"""The two single-row tables: the settings, and the counters that every write updates."""
+"""The two tables that have a single row: the settings, and the state that every write updates."""
 
 import json
 import os
@@ -9,20 +9,25 @@ import xxhash
 from neardex.errors import NotAnIndexError
 from neardex.settings import Settings
 from neardex.store import schema
-from neardex.store.session import Session
+from neardex.store.executor import Executor
+
+SELECT_STATE = schema.select_all("state")
 
 
 class State(NamedTuple):
+    """The state row. Reading it tells a process whether its caches are still current."""
+
     settings: int
-    """The settings' checksum, by which an open handle notices a rebuild."""
+    """The checksum of the settings, which changes when the index is rebuilt."""
     layout: int
-    """Drawn afresh whenever segments change. A counter would repeat itself after a rollback."""
+    """A random token that is replaced whenever the segments change."""
     next_number: int = 0
+    """The number that the next document will get."""
     documents: int = 0
     flushed: int = 0
-    """Documents from this number on are pending: their postings are in no segment yet."""
+    """The documents from this number on are *pending*: their postings are in no segment yet."""
     pending: int = 0
-    """About how many postings those have."""
+    """Roughly how many postings the pending documents have."""
 
 
 def checksum(*values: object) -> int:
@@ -30,42 +35,41 @@ def checksum(*values: object) -> int:
 
 
 def new_token() -> int:
+    """Return a key for a cache. It is random, as a counter would repeat itself after a rollback."""
     return int.from_bytes(os.urandom(8)) >> 1
 
 
-SELECT = schema.select_all("state")
-
-
-def parse(session: Session, rows: list[tuple[int, ...]]) -> State:
+def parse(executor: Executor, rows: list[tuple[int, ...]]) -> State:
+    """Verify the result of `SELECT_STATE`."""
     if len(rows) != 1 or rows[0][0] != 0 or checksum(*rows[0][1:-1]) != rows[0][-1]:
-        raise session.damaged("its counters fail their checksum")
+        raise executor.damage_error("its counters fail their checksum")
     return State(*rows[0][1:-1])
 
 
-def save(session: Session, state: State) -> None:
-    session.run(schema.update_row("state"), key=0, checksum=checksum(*state), **state._asdict())
+def save(executor: Executor, state: State) -> None:
+    executor.execute(schema.update_row("state"), key=0, checksum=checksum(*state), **state._asdict())
 
 
-def reset(session: Session, settings: Settings) -> State:
-    """Write both rows anew, for an index that has no segments."""
-    text = settings.to_json()
-    state = State(checksum(schema.SCHEME, text), new_token())
+def reset(executor: Executor, settings: Settings) -> State:
+    """Write these settings, and the state of an empty index."""
+    as_json = settings.to_json()
+    state = State(checksum(schema.SCHEME, as_json), new_token())
     for table in ("settings", "state"):
-        session.run(schema.delete_all(table))
-    session.insert("settings", [0], [schema.SCHEME], [state.settings], [text])
-    session.insert("state", *([value] for value in (0, *state, checksum(*state))))
+        executor.execute(schema.delete_all(table))
+    executor.insert_row("settings", 0, schema.SCHEME, state.settings, as_json)
+    executor.insert_row("state", 0, *state, checksum(*state))
     return state
 
 
-def load_settings(session: Session) -> tuple[int, Settings]:
-    """The settings' checksum, and the settings."""
-    rows = session.rows(schema.select_all("settings"))
+def load_settings(executor: Executor) -> tuple[int, Settings]:
+    """Return the checksum of the stored settings, and the settings."""
+    rows = executor.fetch(schema.select_all("settings"))
     if len(rows) != 1 or checksum(rows[0][1], rows[0][3]) != rows[0][2]:
-        raise session.damaged("its settings fail their checksum")
-    _, scheme, stored, text = rows[0]
+        raise executor.damage_error("its settings fail their checksum")
+    _, scheme, stored_checksum, as_json = rows[0]
     if scheme != schema.SCHEME:
         raise NotAnIndexError(
-            f"{session.database.name} was made by a newer release of neardex (hashing scheme"
+            f"{executor.database.name} was made by a newer release of neardex (hashing scheme"
             f" {scheme}). Upgrade neardex to open it."
         )
-    return stored, Settings.of(json.loads(text))
+    return stored_checksum, Settings.from_options(json.loads(as_json))

@@ -1,79 +1,94 @@
-"""Adding and removing documents, and keeping the postings in step."""
+"""Inserting and deleting documents, and keeping the segments in step with them."""
 
+import time
 from collections.abc import Sequence
 
 import numpy as np
 
+from neardex.ingest.batch import Batch
 from neardex.sketch.sketcher import Sketches
-from neardex.store import blobs, documents, merging, segments, state
-from neardex.store.documents import Rows
-from neardex.store.segments import KEYS, Segment
-from neardex.store.snapshot import Snapshot
+from neardex.store import blobs, documents, merge, postings, segments, state
+from neardex.store.rows import DocumentRows
+from neardex.store.segments import KEY_COUNT, Segment
+from neardex.store.transaction import Transaction
 
 PENDING_POSTINGS = 2**15
-"""When the pending documents have this many postings, they become a segment."""
+"""When the pending documents have this many postings, they are written as a segment."""
 
 MERGE_EFFORT = 1.5
-"""Postings that each merge moves for each one written, so it ends before its successor starts."""
+"""How many postings each merge moves for each one written, so that merging keeps up."""
 
-_LEAST_WEIGHT = 16  # With few bands, the pending documents must still be quick to read.
+_MIN_POSTINGS_PER_DOCUMENT = 16  # This limits the pending documents of an index with few bands.
 
 
-def append(snapshot: Snapshot, rows: Rows, sketches: Sketches, texts: Sequence[bytes]) -> range:
-    """Store new documents. Of `rows`, the ids, digests, times and metadata are used."""
-    current = snapshot.state
-    numbers = range(current.next_number, current.next_number + len(rows.ids))
+def append(transaction: Transaction, batch: Batch) -> range:
+    """Store a signed batch of documents whose ids are free. Returns the numbers they were given."""
+    before, sketches = transaction.state, batch.require_sketches()
+    numbers = range(before.next_number, before.next_number + len(batch))
     if not numbers:
         return numbers
-    insert(snapshot, rows._replace(numbers=numbers), sketches)
-    if snapshot.sketcher.settings.store_text:
-        blobs.write(snapshot, "texts", numbers, texts)
-    snapshot.state = current._replace(
-        next_number=numbers.stop,
-        documents=current.documents + len(numbers),
-        pending=current.pending + weight(snapshot, sketches),
+    rows = DocumentRows(
+        numbers=numbers,
+        ids=batch.ids,
+        digests=batch.digests,
+        added_at=batch.added_at or [time.time_ns() // 1000] * len(numbers),
+        metadata=batch.metadata,
     )
-    if snapshot.state.pending >= PENDING_POSTINGS:
-        flush(snapshot, numbers, sketches)
-    state.save(snapshot, snapshot.state)
+    insert_rows(transaction, rows, sketches)
+    if transaction.settings.store_text:
+        blobs.write(transaction, "texts", numbers, list(batch.require_texts()))
+    transaction.state = before._replace(
+        next_number=numbers.stop,
+        documents=before.documents + len(numbers),
+        pending=before.pending + estimate_postings(transaction, sketches),
+    )
+    if transaction.state.pending >= PENDING_POSTINGS:
+        flush_pending(transaction, newest=sketches)
+    transaction.save_state()
     return numbers
 
 
-def insert(snapshot: Snapshot, rows: Rows, sketches: Sketches) -> None:
-    documents.insert(snapshot, rows, sketches.signatures)
+def insert_rows(transaction: Transaction, rows: DocumentRows, sketches: Sketches) -> None:
+    """Insert documents and their fingerprints, and nothing else."""
+    documents.insert(transaction, rows, sketches.signatures)
     if sketches.fingerprints is not None:
-        blobs.write(snapshot, "fingerprints", rows.numbers, sketches.fingerprints)
+        blobs.write(transaction, "fingerprints", rows.numbers, sketches.fingerprints)
 
 
-def weight(snapshot: Snapshot, sketches: Sketches) -> int:
-    """About how many postings these sketches have."""
-    bands = max(snapshot.sketcher.banding.bands, _LEAST_WEIGHT)
+def estimate_postings(transaction: Transaction, sketches: Sketches) -> int:
+    bands = max(transaction.sketcher.banding.bands, _MIN_POSTINGS_PER_DOCUMENT)
     return bands * len(sketches.signatures) + sum(map(len, sketches.fingerprints or ())) // 8
 
 
-def flush(snapshot: Snapshot, numbers: Sequence[int] = (), fresh: Sketches | None = None) -> None:
-    """Make segments of the pending documents. The newest of them may be given, as `fresh`."""
-    current = snapshot.state
-    stop = numbers[0] if numbers else current.next_number
-    parts = [
-        (rows.numbers, snapshot.sketches(rows)) for rows in snapshot.scan(current.flushed, stop)
-    ]
-    if fresh:
-        parts.append((numbers, fresh))
-    if parts:
-        everyone = [number for part, _ in parts for number in part]
-        write_segments(snapshot, everyone, Sketches.joined([sketches for _, sketches in parts]))
-    snapshot.state = current._replace(
-        flushed=current.next_number, pending=0, layout=state.new_token()
+def flush_pending(transaction: Transaction, newest: Sketches | None = None) -> None:
+    """Write the postings of the pending documents as segments.
+
+    If the caller has the sketches of the `newest` documents at hand, they are not read back.
+    """
+    before = transaction.state
+    stop = before.next_number - (len(newest.signatures) if newest else 0)
+    numbers: list[int] = []
+    parts = []
+    for rows in transaction.scan(before.flushed, stop):
+        numbers += rows.numbers
+        parts.append(transaction.sketches(rows))
+    if newest:
+        numbers += range(stop, before.next_number)
+        parts.append(newest)
+    if numbers:
+        write_segments(transaction, numbers, Sketches.concatenate(parts))
+    transaction.state = before._replace(
+        flushed=before.next_number, pending=0, layout=state.new_token()
     )
-    merge(snapshot, current.pending)
+    merge_segments(transaction, postings_changed=before.pending)
 
 
-def write_segments(snapshot: Snapshot, numbers: Sequence[int], sketches: Sketches) -> None:
-    number = max((segment.number for segment in segments.load(snapshot)), default=0)
-    for kind in snapshot.kinds:
-        postings = snapshot.postings(kind, numbers, sketches, numbers[0])
-        if len(postings):
+def write_segments(transaction: Transaction, numbers: Sequence[int], sketches: Sketches) -> None:
+    """Write one new segment of each kind for these documents."""
+    number = max((segment.number for segment in segments.load(transaction)), default=0)
+    for kind in transaction.posting_kinds:
+        run = postings.from_sketches(transaction.sketcher, kind, numbers, sketches, numbers[0])
+        if len(run):
             number += 1
             segment = Segment(
                 number=number,
@@ -81,49 +96,44 @@ def write_segments(snapshot: Snapshot, numbers: Sequence[int], sketches: Sketche
                 first=numbers[0],
                 last=numbers[-1],
                 documents=len(numbers),
-                blocks=segments.blocks_needed(len(postings)),
+                blocks=segments.blocks_needed(len(run)),
             )
-            segments.append(snapshot, segment, postings, KEYS)
+            segments.append(transaction, segment, run, KEY_COUNT)
 
 
-def merge(snapshot: Snapshot, postings_changed: int, everything: bool = False) -> bool:
-    """Do the share of merging that a write of this size owes."""
+def merge_segments(
+    transaction: Transaction, postings_changed: int = 0, merge_all: bool = False
+) -> bool:
+    """Do an amount of merging in proportion to a write. Returns whether there was any to do."""
     budget = max(int(MERGE_EFFORT * postings_changed), 2 * PENDING_POSTINGS)
-    if everything:
-        budget = merging.STEP_POSTINGS
-    worked = merging.work(snapshot, budget, everything)
-    if worked:
-        snapshot.state = snapshot.state._replace(layout=state.new_token())
-    return worked
+    if not merge.advance_merges(transaction, merge.STEP_POSTINGS if merge_all else budget, merge_all):
+        return False
+    transaction.state = transaction.state._replace(layout=state.new_token())
+    return True
 
 
-def steps_to_merge_all(snapshot: Snapshot) -> int:
-    """More than enough calls of `merge` to finish the merges under way and then join the rest."""
-    current = segments.load(snapshot)
-    return 4 * sum(each.postings for each in current) // merging.STEP_POSTINGS + 2 * len(current)
-
-
-def remove(snapshot: Snapshot, numbers: Sequence[int]) -> None:
-    """Delete stored documents. Their postings go stale, and are left out by a later merge."""
+def delete(transaction: Transaction, numbers: Sequence[int]) -> None:
+    """Delete stored documents. Their postings stay until a merge, and lead to nothing."""
     if not numbers:
         return
-    settings = snapshot.sketcher.settings
-    snapshot.delete("documents", numbers)
-    if settings.store_text:
-        snapshot.delete("texts", numbers)
-    if settings.passages:
-        snapshot.delete("fingerprints", numbers)
-    snapshot.state = snapshot.state._replace(documents=snapshot.state.documents - len(numbers))
+    transaction.delete("documents", numbers)
+    if transaction.settings.store_text:
+        transaction.delete("texts", numbers)
+    if transaction.settings.passages:
+        transaction.delete("fingerprints", numbers)
+    before = transaction.state
+    transaction.state = before._replace(documents=before.documents - len(numbers))
 
-    gone = np.sort(np.array(numbers, np.int64))
-    stale, half_dead = 0, False
-    for segment in segments.load(snapshot) if gone[0] < snapshot.state.flushed else ():
-        # In mid-merge the new segment takes the note, since the old ones are about to go.
-        mine = gone[gone.searchsorted(segment.first) : gone.searchsorted(segment.last, "right")]
-        if len(mine) and not segment.target:
-            segments.note_removed(snapshot, segment, (mine - segment.first).view(np.uint64))
-            stale += len(mine) * segment.postings // max(segment.documents, 1)
-            half_dead |= 2 * segment.dead >= segment.documents
-    if half_dead:
-        merge(snapshot, stale)
-    state.save(snapshot, snapshot.state)
+    deleted = np.sort(np.array(numbers, np.int64))
+    stale_postings, merge_is_due = 0, False
+    for segment in segments.load(transaction) if deleted[0] < before.flushed else ():
+        start, stop = deleted.searchsorted((segment.first, segment.last + 1))
+        # During a merge only its output records the removal, since its inputs are about to go.
+        if start < stop and not segment.target:
+            offsets = (deleted[start:stop] - segment.first).view(np.uint64)
+            segments.record_removals(transaction, segment, offsets)
+            stale_postings += len(offsets) * segment.postings // max(segment.documents, 1)
+            merge_is_due |= 2 * segment.dead >= segment.documents
+    if merge_is_due:
+        merge_segments(transaction, stale_postings)
+    transaction.save_state()

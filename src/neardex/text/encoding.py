@@ -1,10 +1,11 @@
-"""Texts as bytes: what is digested, stored and handed to the kernels."""
+"""Texts as bytes, the form in which they are hashed, stored and handed to the kernels."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, pairwise
+from typing import overload
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from neardex import validation
 from neardex.errors import InvalidTypeError, LimitError
@@ -14,20 +15,24 @@ from neardex.limits import MAX_TEXT_BYTES
 Text = str | Sequence[str]
 """A text, or a list of tokens to be used as given."""
 
-_TOKEN_LIST = b"\xff"
-_FROM_NULS = bytes.maketrans(b"\0", _TOKEN_LIST)
-_NO_TOKENS = (bytes, bytearray, memoryview, Mapping)
+_TOKEN_MARK = b"\xff"
+_NUL_TO_MARK = bytes.maketrans(b"\0", _TOKEN_MARK)
+_NOT_TOKEN_LISTS = (bytes, bytearray, memoryview, Mapping)
 
 
 def encode(text: Text) -> bytes:
-    """UTF-8 for a text. A list of tokens starts with, and ends each token with, the byte 0xFF."""
+    """Check a text, and return it as UTF-8.
+
+    A list of tokens is marked with the byte 0xFF, which UTF-8 never uses: one at the start, and
+    one after each token.
+    """
     if isinstance(text, str):
         if len(text) > MAX_TEXT_BYTES:
             raise _too_long()
-        # Lone surrogates come out of real JSON, and are no reason to lose a document.
+        # Real JSON contains lone surrogates, and they are no reason to refuse a document.
         encoded = text.encode("utf-8", "surrogatepass")
     elif type(text) is not list and (
-        isinstance(text, _NO_TOKENS) or not isinstance(text, Iterable)
+        isinstance(text, _NOT_TOKEN_LISTS) or not isinstance(text, Iterable)
     ):
         raise InvalidTypeError(
             f"A text must be a str or a list of str tokens, not {type(text).__name__}."
@@ -50,9 +55,9 @@ def _encode_tokens(given: Iterable[str]) -> bytes:
     except TypeError:
         wrong = next(token for token in tokens if not isinstance(token, str))
         raise InvalidTypeError(f"A token must be a str, not {type(wrong).__name__}.") from None
-    if joined.count("\0") == len(tokens) - 1:  # Each NUL is one of ours, so one call encodes all.
-        return joined.encode("utf-8", "surrogatepass").translate(_FROM_NULS)
-    return _TOKEN_LIST.join(each.encode("utf-8", "surrogatepass") for each in tokens)
+    if joined.count("\0") == len(tokens) - 1:  # No token holds a NUL, so one call encodes all.
+        return joined.encode("utf-8", "surrogatepass").translate(_NUL_TO_MARK)
+    return _TOKEN_MARK.join(each.encode("utf-8", "surrogatepass") for each in tokens)
 
 
 def _too_long() -> LimitError:
@@ -60,24 +65,62 @@ def _too_long() -> LimitError:
 
 
 def is_token_list(encoded: bytes) -> bool:
-    return encoded.startswith(_TOKEN_LIST)
+    return encoded.startswith(_TOKEN_MARK)
 
 
 def decode(encoded: bytes) -> str | list[str]:
     if is_token_list(encoded):
-        return [part.decode("utf-8", "surrogatepass") for part in encoded.split(_TOKEN_LIST)[1:-1]]
+        return [part.decode("utf-8", "surrogatepass") for part in encoded.split(_TOKEN_MARK)[1:-1]]
     return encoded.decode("utf-8", "surrogatepass")
 
 
-class Packed(NamedTuple):
-    """Encoded texts end to end, so that one kernel call serves them all."""
+class PackedTexts(Sequence[bytes]):
+    """Encoded texts in one buffer, so that a single kernel call can read them all.
 
-    data: U8
-    offsets: I64
-    longest: int
+    Text `i` is `data[offsets[i]:offsets[i + 1]]`, which is also how Arrow lays out strings.
+    """
+
+    __slots__ = ("data", "longest", "offsets")
+
+    def __init__(self, data: U8, offsets: I64, longest: int) -> None:
+        self.data, self.offsets = data, offsets
+        self.longest = longest
+        """No text has more bytes than this."""
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @overload
+    def __getitem__(self, index: int) -> bytes: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[bytes]: ...
+    def __getitem__(self, index: int | slice) -> bytes | Sequence[bytes]:
+        chosen = range(len(self))[index]
+        if isinstance(chosen, int):
+            return self.data[self.offsets[chosen] : self.offsets[chosen + 1]].tobytes()
+        if chosen.step != 1 or not chosen:
+            return [self[i] for i in chosen]
+        offsets = self.offsets[chosen.start : chosen.stop + 1]
+        return PackedTexts(self.data[offsets[0] : offsets[-1]], offsets - offsets[0], self.longest)
+
+    def __iter__(self) -> Iterator[bytes]:
+        data = self.data.tobytes()
+        return (data[start:end] for start, end in pairwise(self.offsets.tolist()))
 
 
-def pack(encoded: Sequence[bytes]) -> Packed:
+def pack(encoded: Sequence[bytes]) -> PackedTexts:
+    """Put encoded texts into one buffer, unless they are in one already."""
+    if type(encoded) is PackedTexts:
+        return encoded
     lengths = [0, *map(len, encoded)]
     offsets = np.fromiter(accumulate(lengths), np.int64, len(lengths))
-    return Packed(np.frombuffer(b"".join(encoded), np.uint8), offsets, max(lengths))
+    return PackedTexts(np.frombuffer(b"".join(encoded), np.uint8), offsets, max(lengths))
+
+
+def total_bytes(encoded: Sequence[bytes]) -> int:
+    return len(encoded.data) if type(encoded) is PackedTexts else sum(map(len, encoded))
+
+
+def digest(encoded: bytes) -> int:
+    """Return a 63-bit hash of a text, by which the very same text is recognised later."""
+    return xxh3_64_intdigest(encoded) >> 1

@@ -1,0 +1,228 @@
+"""One connection to SQLite: its settings, its transactions and its maintenance commands."""
+
+import contextlib
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from neardex import errors
+from neardex.db import sqlite_insert
+from neardex.db.columns import Column
+from neardex.db.database import Connection, Database
+from neardex.db.sqlite_files import file_size, has_log, must_open_as_immutable, size_and_time
+from neardex.db.write_lock import WriteLock
+
+APPLICATION_ID = int.from_bytes(b"NDX1")
+_OWN_PRAGMAS = (
+    "synchronous = FULL",
+    "fullfsync = ON",
+    "cache_size = -32000",
+    "secure_delete = FAST",
+    "journal_size_limit = 67108864",
+    "cell_size_check = ON",
+)
+# Wrappers of an application's only connection, which was in a transaction when we were done with
+# it. Closing such a wrapper, or letting it be collected, would roll that transaction back.
+_wrappers_left_open: list[sa.Connection] = []
+
+
+class SQLiteConnection(Connection):
+    def __init__(self, database: Database, wrapper: sa.Connection, journal: str | None) -> None:
+        super().__init__(database, wrapper)
+        self._journal = journal
+        self._is_own = not database.uses_application_engine
+        self._write_lock: WriteLock | None = None
+        self._restore_settings = contextlib.ExitStack()
+        self._temp_store: str | None = None
+        self._immutable_as_of: tuple[int, int] | None = None
+
+    def configure(self) -> None:
+        """Apply neardex's settings. On an application's connection, `close` undoes them."""
+        database = self.database
+        if not self._is_own:
+            # An engine's only connection is kept, since handing it back would roll it back.
+            self.reusable = database.has_one_connection
+            if getattr(self.driver, "autocommit", None) is False:
+                self.driver.autocommit = True
+                self._restore_settings.callback(setattr, self.driver, "autocommit", False)
+            wait = self._temporary_pragma("busy_timeout", round(database.timeout * 1000))
+            self._restore_settings.enter_context(wait)
+            return
+        if database.file and must_open_as_immutable(database.file):
+            # A user with more rights may write the file after all. So it is opened afresh for each
+            # transaction, and at the end of each we check that it did not change.
+            self._immutable_as_of, self.reusable = size_and_time(database.file), False
+        for pragma in (*_OWN_PRAGMAS, f"query_only = {int(database.read_only)}"):
+            self._pragma(pragma)
+
+    def close(self) -> None:
+        try:
+            self._restore_settings.close()
+            if self._write_lock:
+                self._write_lock.close()
+        finally:
+            if not self._is_own and self.database.has_one_connection and self.in_transaction:
+                _wrappers_left_open.append(self.wrapper)
+            else:
+                super().close()
+
+    def _pragma(self, pragma: str) -> Any:
+        rows = self.fetch(f"PRAGMA {pragma}")
+        return rows[0][0] if rows else None
+
+    @contextlib.contextmanager
+    def _temporary_pragma(self, name: str, value: int) -> Iterator[None]:
+        original = self._pragma(name)
+        try:
+            self._pragma(f"{name} = {value}")
+            yield
+        finally:
+            self._pragma(f"{name} = {original}")
+
+    def insert(self, table: str, columns: Sequence[Column]) -> None:
+        try:
+            sqlite_insert.insert(self.cursor, table, columns)
+        except self.database.driver_errors as error:
+            raise self.translate_error(error) from None
+
+    # Transactions
+
+    def begin_read(self) -> None:
+        self.execute("BEGIN")
+
+    def begin_write(self, may_nest: bool) -> None:
+        self._prepare_to_write(may_nest)
+        self.execute("BEGIN IMMEDIATE")
+
+    def _prepare_to_write(self, may_be_large: bool) -> None:
+        file = self.database.file
+        # The data that undoes one statement is small, and keeping it in memory means that no
+        # temporary folder is needed. The data that undoes a savepoint can be as large as the index.
+        temp_store = "FILE" if may_be_large else "MEMORY"
+        if file and self._is_own and self._temp_store != temp_store:
+            self._temp_store = None  # It stays unknown if the next line is interrupted.
+            self._pragma(f"temp_store = {temp_store}")
+            self._temp_store = temp_store
+        if file and self._write_lock is None and self._pragma("journal_mode") == "wal":
+            self._pragma("schema_version")  # Any read makes SQLite create the log.
+            self._write_lock = WriteLock.open(f"{file}-wal")
+        if self._write_lock and not self._write_lock.acquire(self.database.timeout):
+            raise self.database.lock_timeout_error()
+
+    def commit(self) -> None:
+        try:
+            self.execute("COMMIT")
+        finally:
+            self.rollback()
+
+    def rollback(self) -> None:
+        try:
+            if self.driver.in_transaction:
+                self.execute("ROLLBACK")
+        finally:
+            if self._write_lock:
+                self._write_lock.release()
+        file = self.database.file
+        if file and self._immutable_as_of and self._immutable_as_of != size_and_time(file):
+            raise errors.StorageError(
+                f"{self.database.name} changed while it was being read, and this user cannot lock"
+                " it. Try again, or get write access to its folder."
+            )
+
+    @property
+    def in_transaction(self) -> bool:
+        return bool(self.driver.in_transaction)
+
+    # Opening an index
+
+    def check_can_hold_index(self, tables: Sequence[str]) -> None:
+        name = self.database.name
+        if self._pragma("encoding") != "UTF-8":  # `concatenate_blobs` would garble signatures.
+            raise errors.NotAnIndexError(f"{name} is in UTF-16. An index needs UTF-8.")
+        if not self._is_own:
+            return
+        has_index = any(each.startswith("neardex_") and each.endswith("_version") for each in tables)
+        if not has_index and (tables or self._pragma("application_id") not in (0, APPLICATION_ID)):
+            raise errors.NotAnIndexError(
+                f"{name} is another program's SQLite database, not a neardex index. To keep"
+                " an index inside it, pass its SQLAlchemy Engine to Index."
+            )
+        # SQLite takes a file of one byte for an empty database, and would write over it.
+        self._check_not_truncated()
+
+    def before_creating(self, tables: Sequence[str], row_bytes: int) -> None:
+        if self._is_own and not tables:
+            # A page holds only whole rows, so it must fit about a dozen to waste little space.
+            # Beyond that, smaller pages commit faster.
+            page_size = min(max(1 << (12 * row_bytes).bit_length(), 8192), 65536)
+            self._pragma(f"page_size = {page_size}")
+            self._set_journal_mode(self._journal or "wal")
+
+    def after_creating(self, earlier_tables: Sequence[str]) -> None:
+        if self._is_own and not earlier_tables:
+            self._pragma(f"application_id = {APPLICATION_ID}")
+
+    def after_opening(self) -> None:
+        self._check_not_truncated()
+        if self._is_own and self._journal and not self.database.read_only:
+            self._set_journal_mode(self._journal)
+
+    def _check_not_truncated(self) -> None:
+        """SQLite notices missing pages, but it reads a missing part of the last one as zeros."""
+        if file := self.database.file:
+            size = file_size(file)
+            # The size is read again in case another process is writing the file right now.
+            if size % self._pragma("page_size") and not has_log(file) and size == file_size(file):
+                raise errors.DamagedIndexError(
+                    f"{self.database.name} is truncated, or is not a neardex index: it ends in the"
+                    " middle of a page."
+                )
+
+    def _set_journal_mode(self, mode: str) -> None:
+        # Switching to WAL ignores busy_timeout, so retry here.
+        deadline = time.monotonic() + self.database.timeout
+        while True:
+            try:
+                self._pragma(f"journal_mode = {mode}")
+                return
+            except errors.LockTimeoutError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.002)
+
+    # Maintenance
+
+    def table_names(self) -> list[str]:
+        rows = self.fetch("SELECT name FROM sqlite_master WHERE type = 'table'")
+        return [str(name) for (name,) in rows]
+
+    def version(self) -> str:
+        return f"SQLite {sqlite3.sqlite_version}"
+
+    def size_bytes(self, tables: Sequence[str]) -> int:
+        return int(self._pragma("page_count") * self._pragma("page_size"))
+
+    def integrity_problems(self) -> list[str]:
+        rows = self.fetch("PRAGMA integrity_check(20)")
+        return [f"SQLite: {message}" for (message,) in rows if message != "ok"]
+
+    def vacuum(self, tables: Sequence[str]) -> None:
+        try:
+            self._prepare_to_write(may_be_large=True)
+            self.execute("VACUUM")
+            # Removed text stays in the log until the log is emptied.
+            if self._pragma("wal_checkpoint(TRUNCATE)"):
+                raise errors.LockTimeoutError(
+                    f"{self.database.name} is compacted, but a reader kept its log in use for over"
+                    f" {self.database.timeout:g} s, so removed text may remain there."
+                    " Compact again."
+                )
+        finally:
+            self.rollback()
+
+    def copy_to(self, path: str) -> None:
+        with self._temporary_pragma("query_only", 0):
+            self.execute("VACUUM INTO ?", (path,))

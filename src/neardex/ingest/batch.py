@@ -1,0 +1,144 @@
+"""`Batch`: the form in which documents travel from a reader, through signing, to storage."""
+
+import dataclasses
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any, TypeVar
+
+from neardex import metadata as metadata_json
+from neardex import validation
+from neardex.errors import NeardexError, SettingsError
+from neardex.settings import SKETCH_SETTINGS, Settings, settings_differ
+from neardex.sketch.sketcher import Sketcher, Sketches
+from neardex.text import encoding
+
+_T = TypeVar("_T")
+
+
+@dataclasses.dataclass(slots=True, kw_only=True)
+class Batch:
+    """Documents that have been checked and encoded, held column by column.
+
+    The index of a document within these columns is called its *row*. A column that does not apply
+    is empty: a batch of queries, for example, needs no ids.
+    """
+
+    ids: Sequence[str] = ()
+    texts: Sequence[bytes] = ()
+    """A list of encoded texts, or `PackedTexts`. A signed batch may leave them out."""
+    metadata: Sequence[str] = ()
+    """Each document's metadata, as JSON."""
+    positions: Sequence[int] = ()
+    """Where each document stands in the caller's stream, counting from 0."""
+    added_at: Sequence[int] = ()
+    """The original times of documents that are being copied from another index."""
+
+    # `sign` fills in these three.
+    digests: Sequence[int] = ()
+    sketches: Sketches | None = None
+    signed_with: Settings | None = None
+
+    flush: bool = False
+    """The source has paused, so this batch must be dealt with before the next one is awaited."""
+
+    @classmethod
+    def from_columns(
+        cls,
+        ids: Sequence[Any],
+        texts: Sequence[Any],
+        metadata: Sequence[Any],
+        positions: Sequence[int] = (),
+    ) -> "Batch":
+        """Check and encode documents. The error for a bad text or bad metadata names its id."""
+        ids = list(map(validation.document_id, ids))
+        encoded_texts: list[bytes] = []
+        encoded_metadata: list[str] = []
+        try:
+            encoded_texts.extend(map(encoding.encode, texts))
+            encoded_metadata.extend(map(metadata_json.encode, metadata))
+        except NeardexError as error:
+            row = len(encoded_texts if len(encoded_texts) < len(ids) else encoded_metadata)
+            raise naming_document(error, ids[row]) from None
+        return cls(ids=ids, texts=encoded_texts, metadata=encoded_metadata, positions=positions)
+
+    def __len__(self) -> int:
+        return len(self.ids or self.texts)
+
+    def sign(self, sketcher: Sketcher, *, for_storage: bool) -> "Batch":
+        """Return this batch with its sketches and digests.
+
+        A batch that is already signed comes back as it is, unless the index has been rebuilt with
+        other settings since. A batch `for_storage` also gets any fingerprints that the index keeps.
+        """
+        settings = sketcher.settings
+        with_fingerprints = for_storage and settings.passages
+        if self._is_signed_for(settings, with_fingerprints):
+            return self
+        sketches = sketcher.sketches(self.require_texts(), with_fingerprints)
+        return Batch(
+            ids=self.ids,
+            texts=self.texts,
+            metadata=self.metadata,
+            positions=self.positions,
+            added_at=self.added_at,
+            digests=list(map(encoding.digest, self.texts)),
+            sketches=sketches,
+            signed_with=settings,
+            flush=self.flush,
+        )
+
+    def _is_signed_for(self, settings: Settings, with_fingerprints: bool) -> bool:
+        if self.sketches is None or self.signed_with is None:
+            return False
+        if with_fingerprints != (self.sketches.fingerprints is not None):
+            return False
+        signed_with = self.signed_with
+        return signed_with is settings or not settings_differ(signed_with, settings, SKETCH_SETTINGS)
+
+    def require_sketches(self) -> Sketches:
+        assert self.sketches is not None, "The batch has not been signed."
+        return self.sketches
+
+    def require_texts(self) -> Sequence[bytes]:
+        if len(self.texts) < len(self.ids):
+            raise SettingsError(
+                "These documents were signed elsewhere and came without their texts, but the index"
+                " needs them. If it was rebuilt with other settings meanwhile, run this again."
+            )
+        return self.texts
+
+    def take(self, rows: Sequence[int]) -> "Batch":
+        """Return a batch of the documents in these rows, which are in ascending order."""
+        if len(rows) == len(self):
+            return self
+        columns = {name: _take(getattr(self, name), rows) for name in _COLUMNS}
+        sketches = self.sketches and self.sketches.take(rows)
+        return dataclasses.replace(self, **columns, sketches=sketches, flush=False)
+
+    @classmethod
+    def concatenate(cls, batches: Sequence["Batch"]) -> "Batch":
+        """Join batches that have the same columns, and are all signed alike or all unsigned."""
+        if len(batches) == 1:
+            return batches[0]
+        columns: dict[str, Any] = {
+            name: list(chain.from_iterable(getattr(batch, name) for batch in batches))
+            for name in _COLUMNS
+        }
+        joined = cls(**columns, signed_with=batches[0].signed_with, flush=batches[-1].flush)
+        if joined.signed_with:
+            joined.sketches = Sketches.concatenate([each.require_sketches() for each in batches])
+        return joined
+
+
+_COLUMNS = ("ids", "texts", "metadata", "positions", "added_at", "digests")
+
+
+def _take(column: Sequence[_T], rows: Sequence[int]) -> Any:
+    if isinstance(rows, range):
+        return column[rows.start : rows.stop]
+    return [column[row] for row in rows] if column else ()
+
+
+def naming_document(error: NeardexError, id: str) -> NeardexError:
+    """Return the same kind of error, with a message that says which document it is about."""
+    return type(error)(f"Document {validation.short_repr(id)}: {error}")

@@ -1,0 +1,62 @@
+"""Copying all the documents of one index into another."""
+
+from collections.abc import Iterable
+
+from neardex import validation
+from neardex.errors import DuplicateIdError
+from neardex.ingest.batch import Batch
+from neardex.ops.plan import existing_documents
+from neardex.results import Counts
+from neardex.settings import BAND_SETTINGS, require_settings
+from neardex.store import documents, writer
+from neardex.store.rows import DocumentRows
+from neardex.store.transaction import Transaction
+
+
+def merge_into(target: Transaction, source: Transaction) -> Counts:
+    require_settings(
+        target.settings,
+        {name: each for name, each in source.settings.as_dict().items() if name not in BAND_SETTINGS},
+        target.database.name,
+        f"{source.database.name} has",
+        "Indexes can be merged only if they differ in no more than the threshold and the bands."
+        " Nothing was written.",
+    )
+    # A first pass finds any clash of ids before a long copy has been made in vain.
+    for rows in source.scan() if target.state.documents else ():
+        _missing_from(target, source, rows)
+    added = 0
+    for page in source.scan():
+        rows = _missing_from(target, source, page)
+        parts: Iterable[tuple[slice, list[bytes]]] = [(slice(None), [])]
+        if source.settings.store_text:
+            parts = source.text_pages(rows.numbers)
+        for part, texts in parts:
+            added += len(writer.append(target, _as_batch(source, rows.take_slice(part), texts)))
+    return Counts(added, source.state.documents - added)
+
+
+def _missing_from(target: Transaction, source: Transaction, rows: DocumentRows) -> DocumentRows:
+    """Return those of the source's `rows` that the target lacks, or raise if an id clashes."""
+    existing = existing_documents(target, documents.verified(source, rows).ids)
+    if not existing:
+        return rows
+    for id, digest, fields in zip(rows.ids, rows.digests, rows.metadata, strict=True):
+        if id in existing and (difference := existing[id].difference(digest, fields)):
+            raise DuplicateIdError(
+                f"The id {validation.short_repr(id)} of {source.database.name} is already in"
+                f" {target.database.name} with {difference}. Nothing was written."
+            )
+    return rows.take([row for row, id in enumerate(rows.ids) if id not in existing])
+
+
+def _as_batch(source: Transaction, rows: DocumentRows, texts: list[bytes]) -> Batch:
+    return Batch(
+        ids=rows.ids,
+        texts=texts,
+        metadata=rows.metadata,
+        added_at=rows.added_at,
+        digests=rows.digests,
+        sketches=source.sketches(rows),
+        signed_with=source.settings,
+    )

@@ -1,0 +1,136 @@
+"""Deciding what each document of a batch does to the index, and then writing the batch.
+
+This is the one place that says what happens when an id is already stored:
+
+- With the same text and the same metadata, nothing changes.
+- With anything else, the new document is refused, or with `replace` it takes the old one's place.
+
+An id that came earlier in the same batch counts as stored, so a batch gives the same result as its
+documents would one by one.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from neardex import metadata, validation
+from neardex.errors import DuplicateIdError, NeardexError
+from neardex.ingest.batch import Batch
+from neardex.results import Counts, Outcome, Verdict
+from neardex.store import documents, writer
+from neardex.store.transaction import Transaction
+
+
+class ExistingDocument(NamedTuple):
+    """The document that an id belongs to."""
+
+    digest: int
+    metadata: str
+    number: int
+    """For a document of the batch itself, this is its `WritePlan.provisional_number`."""
+
+    def difference(self, digest: int, fields: str) -> str | None:
+        """Say, for a message, how another document differs from this one. None if it does not."""
+        same_metadata = metadata.equal_json(self.metadata, fields)
+        if self.digest == digest:
+            return None if same_metadata else "other metadata"
+        return "another text" if same_metadata else "another text and other metadata"
+
+
+def existing_documents(transaction: Transaction, ids: Sequence[str]) -> dict[str, ExistingDocument]:
+    rows = documents.by_id(transaction, ids)
+    existing = map(ExistingDocument, rows.digests, rows.metadata, rows.numbers)
+    return dict(zip(rows.ids, existing, strict=True))
+
+
+class WriteResult(NamedTuple):
+    """What writing one batch did."""
+
+    outcomes: list[Outcome | None]
+    """One for each row that was dealt with, and None for a document that was refused."""
+    errors: list[NeardexError]
+    """The refusals. They are reported after the commit, when no lock is held."""
+    numbers: range
+    """The numbers of the documents that were stored."""
+    verdicts: Sequence[Verdict] = ()
+    """Only deduplication gives these."""
+
+    @property
+    def counts(self) -> Counts:
+        return Counts(*(self.outcomes.count(Outcome(name)) for name in Counts._fields))
+
+
+class WritePlan:
+    """The outcome of each row of a signed batch. A row is added unless it is decided otherwise.
+
+    Rows must be decided in ascending order. With `stop_at_error`, a refusal ends the batch there.
+    """
+
+    def __init__(
+        self, transaction: Transaction, batch: Batch, *, replace: bool, stop_at_error: bool
+    ) -> None:
+        self._transaction, self._batch = transaction, batch
+        self._replace, self._stop_at_error = replace, stop_at_error
+        self._first_number = transaction.state.next_number
+        self._outcomes: list[Outcome | None] = [Outcome.ADDED] * len(batch)
+        self._errors: list[NeardexError] = []
+        self.existing = existing_documents(transaction, batch.ids)
+        self.replaced_numbers: set[int] = set()
+        self.stopped = False
+
+    def provisional_number(self, row: int) -> int:
+        """Return a number that puts this row after every stored document and every earlier row."""
+        return self._first_number + row
+
+    def rows_with_shared_ids(self) -> list[int]:
+        """Return the rows whose id is already stored, or appears more than once in the batch."""
+        ids = self._batch.ids
+        if not self.existing and len(set(ids)) == len(ids):
+            return []
+        counts = Counter(ids)
+        return [row for row, id in enumerate(ids) if id in self.existing or counts[id] > 1]
+
+    def check_id(self, row: int) -> Outcome | None:
+        """Return what storing this row would do. If it is refused, record that and return None."""
+        batch = self._batch
+        existing = self.existing.get(batch.ids[row])
+        if existing is None:
+            return Outcome.ADDED
+        difference = existing.difference(batch.digests[row], batch.metadata[row])
+        if difference is None:
+            return Outcome.UNCHANGED
+        if self._replace:
+            return Outcome.REPLACED
+        error = DuplicateIdError(
+            f"The id {validation.short_repr(batch.ids[row])} is already stored with {difference}."
+            " To overwrite it, add it with replace=True (--replace)."
+        )
+        error.position = batch.positions[row] if batch.positions else None
+        self._errors.append(error)
+        self._outcomes[row] = None
+        if self._stop_at_error:
+            del self._outcomes[row + 1 :]
+            self.stopped = True
+        return None
+
+    def decide(self, row: int, outcome: Outcome) -> None:
+        self._outcomes[row] = outcome
+        if outcome in _STORED:
+            batch, id = self._batch, self._batch.ids[row]
+            if outcome is Outcome.REPLACED:
+                self.replaced_numbers.add(self.existing[id].number)
+            number = self.provisional_number(row)
+            self.existing[id] = ExistingDocument(batch.digests[row], batch.metadata[row], number)
+
+    def write(self) -> WriteResult:
+        """Delete the documents that are replaced, and store the new ones."""
+        first, replaced, outcomes = self._first_number, self.replaced_numbers, self._outcomes
+        rows: Sequence[int] = range(len(outcomes))
+        if outcomes.count(Outcome.ADDED) < len(outcomes):
+            rows = [row for row in rows if outcomes[row] in _STORED and first + row not in replaced]
+        writer.delete(self._transaction, [number for number in replaced if number < first])
+        numbers = writer.append(self._transaction, self._batch.take(rows))
+        return WriteResult(outcomes, self._errors, numbers)
+
+
+_STORED = (Outcome.ADDED, Outcome.REPLACED)

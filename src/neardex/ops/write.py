@@ -1,0 +1,77 @@
+"""The path that every new document takes: collect, sign, and write in a transaction.
+
+What is done with a batch inside the transaction is up to a `Writer` function. `add` stores every
+document, and `dedup` stores only those that are like no other.
+"""
+
+import contextlib
+import functools
+import operator
+from collections.abc import Callable, Iterator
+
+from neardex.errors import NeardexError, committed_sentence
+from neardex.ingest.batch import Batch
+from neardex.ingest.collect import OnError, report_error
+from neardex.ingest.pipeline import sign_batches, write_batches
+from neardex.ingest.workers import WorkerPool
+from neardex.ops.plan import WriteResult
+from neardex.results import Counts, Verdict
+from neardex.store.session import Session
+from neardex.store.transaction import Transaction
+
+Writer = Callable[[Transaction, Batch], WriteResult]
+
+
+def write_one(session: Session, batch: Batch, writer: Writer) -> WriteResult:
+    """Sign and write a batch of one document, and raise if the document is refused."""
+    signed = batch.sign(session.store.last_sketcher, for_storage=True)
+    result = _commit(session, writer, signed)
+    if result.errors:
+        raise result.errors[0]
+    return result
+
+
+def _commit(session: Session, writer: Writer, batch: Batch) -> WriteResult:
+    with session.write() as transaction:
+        # The batch was signed before the lock was taken. This signs it again only if another
+        # process has changed the settings since.
+        return writer(transaction, batch.sign(transaction.sketcher, for_storage=True))
+
+
+class BulkWrite:
+    """Signs and writes a stream of batches, with one commit for several of them."""
+
+    def __init__(self, session: Session, writer: Writer, on_error: OnError | None, threads: int):
+        session.store.require_writable()
+        self._session, self._writer = session, writer
+        self._on_error, self._threads = on_error, threads
+        self._sketcher = session.store.last_sketcher
+        self.counts = Counts()
+        """What has been committed so far."""
+
+    def run(self, batches: Iterator[Batch]) -> Iterator[Verdict]:
+        """Do the work as this is iterated, and yield any verdicts that the writer gives."""
+        session = self._session
+        sign = functools.partial(Batch.sign, sketcher=self._sketcher, for_storage=True)
+        commit = functools.partial(_commit, session, self._writer)
+        with self._saying_what_was_committed(), WorkerPool(self._threads, sign) as workers:
+            signed = sign_batches(batches, workers, self._sketcher.settings.num_hashes)
+            for result in write_batches(signed, commit, workers, session.can_write_in_background):
+                self.counts = Counts(*map(operator.add, self.counts, result.counts))
+                yield from result.verdicts
+                for error in result.errors:
+                    report_error(error, self._on_error)
+
+    @contextlib.contextmanager
+    def _saying_what_was_committed(self) -> Iterator[None]:
+        try:
+            yield
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            if self._session.commits_are_lasting:
+                with contextlib.suppress(AttributeError):
+                    error.committed = sum(self.counts)  # type: ignore[attr-defined]
+                if not isinstance(error, NeardexError):  # Ours put it in their own message.
+                    error.add_note(committed_sentence(sum(self.counts)))
+            raise

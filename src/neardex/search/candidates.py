@@ -1,0 +1,86 @@
+"""The first step of a query: finding the stored documents that are worth scoring."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from neardex.jit import I64, U32, U64
+from neardex.search import kernels
+from neardex.search.criteria import Cutoff
+from neardex.sketch import lsh
+from neardex.store import paging, probe, signatures
+from neardex.store.rows import DocumentRows
+from neardex.store.segments import PostingKind
+from neardex.store.transaction import Transaction
+
+_OFFSET_BITS = np.uint64(lsh.OFFSET_BITS)
+_SCANNED_PAIRS_AT_ONCE = 2**19
+
+
+class Candidates(NamedTuple):
+    """Some stored documents, and which queries to compare each of them with."""
+
+    rows: DocumentRows
+    hits: U64
+    """Sorted pairs of a document's number and a query, packed as `store/probe.py` describes."""
+
+
+def find_candidates(
+    transaction: Transaction, queries: U32, cutoff: Cutoff, min_agreements: I64
+) -> Iterator[Candidates]:
+    """Yield the candidates for some signatures, a few megabytes at a time.
+
+    They are the documents that share a band with a query. If the threshold is too low for the
+    index's bands to find 99% of the matches, every stored signature is scanned instead.
+    """
+    sketcher = transaction.sketcher
+    if not sketcher.banding.covers(cutoff.threshold):
+        return _scan(transaction, queries, min_agreements)
+    keys = lsh.sort_postings(sketcher.band_postings(queries))
+    return _fetch(transaction, probe.find_hits(transaction, PostingKind.BANDS, keys, len(queries)))
+
+
+def _fetch(transaction: Transaction, hits: U64) -> Iterator[Candidates]:
+    """Read the documents that sorted hits point to."""
+    page_rows, sizer = paging.FIRST_PAGE_ROWS, None
+    while len(hits):
+        page = hits
+        if len(hits) > page_rows:  # A page ends with all the hits on its last document.
+            page = hits[: hits.searchsorted(hits[page_rows - 1] | lsh.OFFSET_MASK, "right")]
+        numbers = list(dict.fromkeys((page >> _OFFSET_BITS).tolist()))
+        rows = transaction.fetch_candidates(numbers)
+        yield Candidates(rows, page)
+        if page is hits:
+            return
+        sizer = sizer or paging.PageSizer(paging.max_page_rows(transaction.settings.num_hashes))
+        sizer.update(len(rows.numbers) or len(numbers), rows.metadata_size)
+        page_rows, hits = sizer.rows, hits[len(page) :]
+
+
+def _scan(transaction: Transaction, queries: U32, min_agreements: I64) -> Iterator[Candidates]:
+    """Compare every stored signature with every query, and fetch only those that agree enough."""
+    is_blank = transaction.sketcher.is_blank
+    query_rows = np.flatnonzero(~is_blank(queries)).view(np.uint64)
+    if not len(query_rows):
+        return
+    step = 16  # It starts small, so that a limit can raise `min_agreements` before much is fetched.
+    for page_numbers, stored in signatures.scan(transaction, queries.shape[1]):
+        numbers = np.array(page_numbers, np.int64)
+        remaining = numbers[~is_blank(stored)].view(np.uint64) << _OFFSET_BITS
+        while len(remaining):
+            all_pairs, remaining = (remaining[:step, None] | query_rows).ravel(), remaining[step:]
+            step = min(2 * step, max(_SCANNED_PAIRS_AT_ONCE // len(query_rows), 16))
+            query, row, _ = agreeing_pairs(all_pairs, numbers, stored, queries, min_agreements).T
+            hits = numbers[row] << lsh.OFFSET_BITS | query
+            yield from _fetch(transaction, hits.view(np.uint64))
+
+
+def agreeing_pairs(hits: U64, numbers: I64, stored: U32, queries: U32, min_agreements: I64) -> I64:
+    """Compare the two signatures of each hit, and keep the hits where enough positions agree.
+
+    `numbers` and `stored` are the documents' numbers and signatures. Each row of the result holds
+    a query, the document's row in `numbers`, and their number of agreements.
+    """
+    pairs = np.empty((len(hits), 3), np.int64)
+    return pairs[: kernels.score_hits(hits, numbers, stored, queries, min_agreements, pairs)]

@@ -1,0 +1,92 @@
+"""Comparing documents with one another in memory, as pairs, clusters and deduplication do."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from neardex.banding import Banding
+from neardex.jit import I64, U8, U32
+from neardex.search import kernels
+from neardex.search.criteria import Cutoff
+from neardex.sketch.sketcher import Sketcher
+from neardex.text.tokenizer import Ragged
+
+_NO_SHINGLES = Ragged(np.empty(0, np.uint64), np.empty(0, np.int64))
+_NO_FLAGS = np.empty(0, np.uint8)
+
+
+class Neighbours(NamedTuple):
+    """One document, and the others that are similar to it. All are given by their rows."""
+
+    row: int
+    others: list[int]
+    similarities: list[float]
+
+
+class MemoryMatcher:
+    """Finds the similar documents among some signatures. It can be used for one search only.
+
+    For exact scores, `shingles` holds the shingles of each document.
+    """
+
+    def __init__(
+        self,
+        sketcher: Sketcher,
+        signatures: U32,
+        shingles: Ragged | None,
+        cutoff: Cutoff,
+        banding: Banding,
+    ) -> None:
+        size = self._size = len(signatures)
+        self._comparison = (
+            signatures, cutoff.min_agreements, *(shingles or _NO_SHINGLES), cutoff.threshold
+        )  # fmt: skip
+        # A hash table for each band, laid out as `kernels.py` describes.
+        self._buckets = (
+            sketcher.band_postings(signatures, banding),
+            np.zeros((banding.bands, size + 1), np.uint32),
+            np.zeros((size, banding.bands), np.uint32),
+        )
+        self._last_compared_with = np.zeros(size, np.int64)
+        self._kept_row = -1
+
+    def later_neighbours(self) -> Iterator[Neighbours]:
+        """Yield each document that is similar to later ones, so that every pair appears once."""
+        kernels.fill_buckets(*self._buckets)
+        return self._walk(_NO_FLAGS)
+
+    def earlier_kept_neighbours(self, always_yield: U8) -> Iterator[Neighbours]:
+        """Yield each document that is similar to earlier, kept ones, or is flagged to be yielded.
+
+        A document that is not yielded is kept. One that is yielded is dropped, unless the caller
+        calls `keep` before asking for the next.
+        """
+        return self._walk(always_yield)
+
+    def keep(self, row: int) -> None:
+        """Keep the document that was just yielded, so that later ones are compared with it."""
+        self._kept_row = row
+
+    def _walk(self, always_yield: U8) -> Iterator[Neighbours]:
+        others, scores = np.empty(self._size, np.int64), np.empty(self._size, np.float64)
+        start = 0
+        while True:
+            row, count = kernels.find_next_similar(
+                *self._comparison, *self._buckets,
+                start, always_yield, self._last_compared_with, others, scores,
+            )  # fmt: skip
+            if row == self._size:
+                return
+            yield Neighbours(row, others[:count].tolist(), scores[:count].tolist())
+            # Given `~row`, the kernel first puts that document into the buckets.
+            start = ~row if self._kept_row == row else row + 1
+
+    def cluster_roots(self) -> I64:
+        """Return, for each document, the row of the first document in its cluster."""
+        parents = np.arange(self._size, dtype=np.uint32)
+        skips = np.zeros(self._buckets[-1].shape, np.uint32)
+        kernels.find_clusters(
+            *self._comparison, *self._buckets, skips, self._last_compared_with, parents
+        )
+        return parents.astype(np.int64)

@@ -1,0 +1,75 @@
+"""The last step of a query: collecting the scored documents, and putting the best first."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from neardex import metadata
+from neardex.results import Match
+from neardex.search.criteria import Cutoff
+from neardex.search.scores import Scores
+from neardex.store import probe
+from neardex.store.rows import DocumentRows
+
+_new_tuple = tuple.__new__  # This builds a named tuple twice as fast as calling its class does.
+
+
+class ScoredDocument(NamedTuple):
+    """A document that matched a query, with its metadata still encoded."""
+
+    similarity: float
+    id: str
+    number: int
+    digest: int
+    metadata: str
+
+    def rank(self) -> tuple[float, str]:
+        """The sort key that puts the most similar first, and breaks ties by id."""
+        return -self.similarity, self.id
+
+    def as_match(self, query_digest: int) -> Match:
+        similarity, id, _, digest, fields = self
+        return _new_tuple(Match, (id, similarity, metadata.decode(fields), digest == query_digest))
+
+
+class Ranking:
+    """Collects the matches of several queries, keeping no more of them than the limit needs."""
+
+    def __init__(self, query_count: int, limit: int | None, cutoff: Cutoff, num_hashes: int) -> None:
+        self._query_count, self._limit = query_count, limit
+        self._exact, self._num_hashes = cutoff.exact, num_hashes
+        self._matches: defaultdict[int, list[ScoredDocument]] = defaultdict(list)
+        self._size = 0
+        self.min_agreements = np.array([cutoff.min_agreements] * query_count, np.int64)
+        """What a candidate needs, for each query. It rises once the query has `limit` matches."""
+
+    def add(self, scores: Scores, rows: DocumentRows) -> None:
+        numbers, ids, digests, _, _, fields, _ = rows
+        matches, size = self._matches, self._size
+        for query, row, similarity in scores:
+            document = similarity, ids[row], numbers[row], digests[row], fields[row]
+            matches[query].append(_new_tuple(ScoredDocument, document))
+            size += 1
+        self._size = size
+        if self._limit is not None and size > 2 * self._limit * self._query_count + 1024:
+            self._sort_and_cut()
+            self._size = sum(map(len, matches.values()))
+        if self._query_count > 1 and self._size > probe.MAX_HITS // 4:
+            raise probe.TooManyHitsError
+
+    def best_first(self) -> list[Sequence[ScoredDocument]]:
+        """Return each query's matches."""
+        self._sort_and_cut()
+        return [self._matches.get(query, ()) for query in range(self._query_count)]
+
+    def _sort_and_cut(self) -> None:
+        limit = self._limit
+        for query, matches in self._matches.items():
+            if len(matches) > 1:
+                matches.sort(key=ScoredDocument.rank)
+            if limit is not None and len(matches) >= limit:
+                del matches[limit:]
+                if matches and not self._exact:
+                    self.min_agreements[query] = round(matches[-1].similarity * self._num_hashes)

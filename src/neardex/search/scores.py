@@ -1,0 +1,65 @@
+"""The middle steps of a query: scoring the candidates, and filtering them by their metadata.
+
+These steps pass along an array of *pairs*. Each of its rows holds a query, the row of a candidate
+document, and the number of positions at which their signatures agree.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from neardex.jit import I64, U32
+from neardex.search import kernels
+from neardex.search.candidates import Candidates, agreeing_pairs
+from neardex.search.filters import Filter
+from neardex.store.rows import DocumentRows
+from neardex.store.transaction import Transaction
+from neardex.text.tokenizer import Ragged
+
+_QUERY, _ROW = 0, 1
+
+Scores = Iterable[tuple[int, int, float]]
+"""Triples of a query, the row of a candidate document, and their similarity."""
+
+
+def count_agreements(
+    transaction: Transaction, candidates: Candidates, queries: U32, min_agreements: I64
+) -> I64:
+    """Return the pairs whose signatures agree at enough positions, in the order of their rows."""
+    rows, hits = candidates
+    numbers, stored = np.array(rows.numbers, np.int64), transaction.signatures(rows)
+    return agreeing_pairs(hits, numbers, stored, queries, min_agreements)
+
+
+def filter_by_metadata(pairs: I64, rows: DocumentRows, accepts: Filter | None) -> I64:
+    if accepts is None:
+        return pairs
+    rejected = [row for row in set(pairs[:, _ROW].tolist()) if not accepts(rows.metadata[row])]
+    return pairs[~np.isin(pairs[:, _ROW], rejected)] if rejected else pairs
+
+
+def estimated(pairs: I64, num_hashes: int) -> Scores:
+    """Score each pair as `estimate_jaccard` does: by the share of positions that agree."""
+    queries, rows, agreements = pairs.T.tolist()
+    return zip(queries, rows, [count / num_hashes for count in agreements], strict=True)
+
+
+def exact(
+    transaction: Transaction, pairs: I64, rows: DocumentRows, queries: Ragged, threshold: float
+) -> Iterator[tuple[int, int, float]]:
+    """Score each pair by the true Jaccard similarity, and keep those that reach the threshold.
+
+    `queries` holds the shingles of each query. The documents' texts are read a page at a time.
+    """
+    needed_rows, first_pairs = np.unique(pairs[:, _ROW], return_index=True)
+    first_pairs = np.append(first_pairs, len(pairs))
+    for page, texts in transaction.text_pages([rows.numbers[row] for row in needed_rows]):
+        stored = transaction.sketcher.shingle_sets(texts)
+        page_pairs = pairs[first_pairs[page.start] : first_pairs[page.stop]]
+        rows_in_page = needed_rows[page].searchsorted(page_pairs[:, _ROW])
+        to_compare = np.stack([page_pairs[:, _QUERY], rows_in_page], axis=1)
+        similarities = np.empty(len(to_compare), np.float64)
+        kernels.score_exactly(*queries, *stored, to_compare, similarities)
+        for (query, row, _), score in zip(page_pairs.tolist(), similarities.tolist(), strict=True):
+            if score >= threshold:
+                yield query, row, score

@@ -1,0 +1,64 @@
+"""Answering a query with a single statement, and no BEGIN or COMMIT.
+
+When the postings are cached, a query needs only two things from the database: the rows of its
+candidates, and proof that the cache is current. One statement can fetch both.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from neardex.db.database import Connection
+from neardex.store import documents, schema
+from neardex.store.cache import IndexCache
+from neardex.store.executor import CompiledStatements
+from neardex.store.rows import DocumentRows
+from neardex.store.transaction import Transaction
+
+
+class CacheMissError(Exception):
+    """The cache is incomplete or out of date, so the query must run in a real transaction."""
+
+
+def _select_candidates_and_state(tables: schema.Tables) -> sa.ClauseElement:
+    """For each number, select its document, or nulls, followed by the state row's checksum."""
+    table, values = tables.documents, tables.value_list()
+    state_checksum = sa.select(tables.state.c.checksum).scalar_subquery()
+    joined = values.outerjoin(table, table.c.number == values.c.value)
+    return sa.select(table, state_checksum).select_from(joined)
+
+
+class OptimisticRead(Transaction):
+    """Stands in for a transaction by assuming that nothing has been written since the last one.
+
+    `fetch_candidates` confirms that assumption. Any other read raises `CacheMissError`.
+    """
+
+    def __init__(
+        self, statements: CompiledStatements, connection: Connection, cache: IndexCache
+    ) -> None:
+        super().__init__(statements, connection, cache)
+        state, sketcher = cache.state, cache.sketcher
+        if not (connection.reusable and state and sketcher):
+            raise CacheMissError
+        if sketcher.settings_checksum != state.state.settings:
+            raise CacheMissError
+        self.state, self.sketcher = state.state, sketcher.sketcher
+        self._state_checksum = state.fetched[0][-1]
+
+    def fetch(self, statement: schema.Statement, **parameters: Any) -> list[Any]:
+        raise CacheMissError
+
+    def fetch_candidates(self, numbers: Sequence[int]) -> DocumentRows:
+        # No document has the number -1, but asking for it still brings back the checksum.
+        values = self.database.encode_list(numbers or [-1])
+        fetched = super().fetch(_select_candidates_and_state, values=values)
+        if not fetched or fetched[0][-1] != self._state_checksum:
+            raise CacheMissError
+        return documents.from_fetched(self, [row[:-1] for row in fetched if row[0] is not None])
+
+    def confirm(self) -> None:
+        """Check that the cache was current, if no fetch of candidates has done so."""
+        if not self.fetch_count:
+            self.fetch_candidates(())

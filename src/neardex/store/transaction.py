@@ -1,0 +1,106 @@
+"""`Transaction`: the index as one database transaction sees it. Every operation is given one."""
+
+from collections.abc import Iterator, Sequence
+
+from neardex.db.database import Connection
+from neardex.jit import U32
+from neardex.settings import Settings
+from neardex.sketch.sketcher import Sketcher, Sketches
+from neardex.store import blobs, documents, migrate, segments, state
+from neardex.store.cache import CachedSegmentLists, CachedSketcher, CachedState, IndexCache
+from neardex.store.executor import CompiledStatements, Executor
+from neardex.store.rows import DocumentRows
+from neardex.store.segment_cache import SegmentList
+from neardex.store.segments import PostingKind
+from neardex.store.state import State
+
+
+class Transaction(Executor):
+    """An executor that also knows the index's state and settings, and can use its cache."""
+
+    state: State
+    """The state row, including this transaction's own changes."""
+    sketcher: Sketcher
+    candidate_fetch_count = 0
+
+    def __init__(
+        self, statements: CompiledStatements, connection: Connection, cache: IndexCache
+    ) -> None:
+        super().__init__(statements, connection)
+        self.cache = cache
+        # This copy is taken before the first read, so it is never ahead of what the transaction
+        # sees. It goes back into the cache only after a commit, because the number of a document
+        # that was rolled back is given out again.
+        self.pending = cache.pending
+
+    def load_state(self) -> None:
+        """Read the state row, and the settings too if they have changed."""
+        fetched, cached = self.fetch(state.SELECT_STATE), self.cache.state
+        unchanged = self.cache.state_was_unchanged = bool(cached and cached.fetched == fetched)
+        if not (cached and unchanged):
+            cached = self.cache.state = CachedState(fetched, state.parse(self, fetched))
+        self.use_state(cached.state)
+
+    def use_state(self, current: State) -> None:
+        """Go on from this state, with the settings that belong to it."""
+        cached = self.cache.sketcher
+        if cached is None or cached.settings_checksum != current.settings:
+            migrate.stored_revision(self)  # This raises if a newer release has upgraded the index.
+            checksum, settings = state.load_settings(self)
+            if checksum != current.settings:
+                raise self.damage_error("its settings are not the ones it was written with")
+            cached = self.cache.sketcher = CachedSketcher(checksum, Sketcher(settings))
+        self.state, self.sketcher = current, cached.sketcher
+
+    def save_state(self) -> None:
+        state.save(self, self.state)
+
+    @property
+    def settings(self) -> Settings:
+        return self.sketcher.settings
+
+    @property
+    def posting_kinds(self) -> tuple[PostingKind, ...]:
+        return tuple(PostingKind) if self.settings.passages else (PostingKind.BANDS,)
+
+    def segment_list(self, kind: PostingKind) -> SegmentList:
+        cached = self.cache.segment_lists
+        if cached is None or cached.layout != self.state.layout:
+            current = segments.load(self)
+            self.cache.segments.choose_among(current)
+            by_kind = [
+                SegmentList(
+                    [segment for segment in current if segment.kind == each],
+                    previous=cached.by_kind[each] if cached else None,
+                )
+                for each in PostingKind
+            ]
+            cached = self.cache.segment_lists = CachedSegmentLists(self.state.layout, by_kind)
+        return cached.by_kind[kind]
+
+    def fetch_candidates(self, numbers: Sequence[int]) -> DocumentRows:
+        """Read the documents that postings point to. Those that were removed are left out."""
+        self.candidate_fetch_count += 1
+        return documents.by_number(self, numbers)
+
+    def scan(self, start: int = 0, stop: int = documents.END) -> Iterator[DocumentRows]:
+        return documents.scan(self, self.settings.num_hashes, start, stop)
+
+    def signatures(self, rows: DocumentRows) -> U32:
+        return documents.signature_matrix(self, rows, self.sketcher.settings.num_hashes)
+
+    def sketches(self, rows: DocumentRows, with_fingerprints: bool = True) -> Sketches:
+        """Return the documents' signatures, and their fingerprints if the index has any."""
+        if with_fingerprints and self.settings.passages:
+            return Sketches(self.signatures(rows), self.fingerprints(rows.numbers))
+        return Sketches(self.signatures(rows))
+
+    def fingerprints(self, numbers: Sequence[int]) -> list[bytes]:
+        return blobs.read(self, "fingerprints", numbers)
+
+    def texts(self, numbers: Sequence[int]) -> list[bytes]:
+        return blobs.read(self, "texts", numbers)
+
+    def text_pages(self, numbers: Sequence[int]) -> Iterator[tuple[slice, list[bytes]]]:
+        """Read the texts a few megabytes at a time. Each page comes with its slice of `numbers`."""
+        return blobs.read_pages(self, "texts", numbers)
