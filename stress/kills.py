@@ -1,4 +1,4 @@
-"""`kill -9` at random moments of adding, flushing, merging, compacting and rebuilding."""
+"""`kill -9` at random moments of adding, flushing, merge, compacting and rebuilding."""
 
 import contextlib
 import random
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from neardex import Index
-from neardex.store import merging, writer
+from neardex.store import merge, writer
 from stress.processes import finish, forking, start, warm_up
 from tests.writing import shrink_segments, text
 
@@ -36,9 +36,9 @@ def job(path: Path, donor: Path, progress: Any) -> None:
         return watched
 
     shrink_segments()
-    merging.STEP_POSTINGS = 400
+    merge.STEP_POSTINGS = 400
     writer.flush = during("flushing", writer.flush)
-    merging._step = during("merging segments", merging._step)
+    merge._merge_step = during("merging segments", merge._merge_step)
     with Index(path, **SETTINGS) as index:
         progress[1] = PHASES.index("adding")
         while (done := progress[0]) < TOTAL - DONATED:

@@ -198,7 +198,7 @@ def test_a_batch_of_queries_with_too_many_hits_is_split(index, monkeypatch):
     documents = families(3, 60, most_changes=2)
     index.add_many(documents)
     expected = [index.query(body) for _, body in documents]
-    monkeypatch.setattr("neardex.store.probing.MOST_HITS", 400)
+    monkeypatch.setattr("neardex.store.probe.MAX_HITS", 400)
     assert list(index.query_many(body for _, body in documents)) == expected
 
 

@@ -18,5 +18,5 @@ SHAPES = {
 
 @pytest.mark.parametrize("values", SHAPES.values(), ids=SHAPES)
 def test_any_spread_of_values_is_sorted(values):
-    assert sorting.in_order(values.copy()).tolist() == sorted(values.tolist())
-    assert sorting.distinct(values.copy()).tolist() == sorted(set(values.tolist()))
+    assert sorting.sort(values.copy()).tolist() == sorted(values.tolist())
+    assert sorting.unique(values.copy()).tolist() == sorted(set(values.tolist()))

@@ -57,9 +57,9 @@ def estimated_pairs(ids, signatures, threshold):
 
 
 def shrink_segments(set_attribute=setattr):
-    from neardex.store import merging, segments, writer
+    from neardex.store import merge, segments, writer
 
     set_attribute(writer, "PENDING_POSTINGS", 60)
-    set_attribute(merging, "FAN_OUT", 3)
-    set_attribute(merging, "STEP_POSTINGS", 100)
+    set_attribute(merge, "FAN_OUT", 3)
+    set_attribute(merge, "STEP_POSTINGS", 100)
     set_attribute(segments, "BLOCK_POSTINGS", 16)

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from neardex import Index
-from neardex.store import merging, schema, segments, writer
+from neardex.store import merge, schema, segments, writer
 from tests.formats.questions import answers
 from tests.writing import edited, text
 
@@ -25,9 +25,9 @@ TEXTS = [
 
 def fill(index: Index) -> None:
     """Leaves whole segments, a merge under way, removed documents and pending ones."""
-    writer.PENDING_POSTINGS, merging.FAN_OUT, segments.BLOCK_POSTINGS = 150, 4, 16
-    work = merging.work
-    merging.work = lambda session, _, everything: work(session, 60, everything)
+    writer.PENDING_POSTINGS, merge.FAN_OUT, segments.BLOCK_POSTINGS = 150, 4, 16
+    work = merge.work
+    merge.work = lambda session, _, everything: work(session, 60, everything)
     for number, body in enumerate(TEXTS):
         index.add(f"doc {number}", body, {"number": number, "even": number % 2 == 0})
     index.remove("doc 9")

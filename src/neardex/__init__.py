@@ -73,7 +73,7 @@ __all__ = [
 if TYPE_CHECKING:
     from neardex.functions import (
         compare,
-        dedup,
+
         estimate_jaccard,
         jaccard,
         jaccard_distance,
@@ -81,6 +81,7 @@ if TYPE_CHECKING:
         shingles,
         tokenize,
     )
+    from neardex.deduplicate import dedup
     from neardex.index import Index
     from neardex.ingest.collect import FLUSH
     from neardex.results import (
@@ -101,7 +102,7 @@ if TYPE_CHECKING:
     from neardex.banding import Banding
 else:
     # Loaded on first use, so that `neardex --help` imports neither numpy nor SQLAlchemy.
-    _MODULES = ("results", "banding", "settings", "ingest.collect", "functions", "index")
+    _MODULES = ("results", "banding", "settings", "ingest.collect", "functions", "index", "deduplicate")
         "results",
         "sketch.lsh",
         "settings",

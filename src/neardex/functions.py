@@ -9,10 +9,10 @@ from neardex import validation
 from neardex.errors import InvalidTypeError, InvalidValueError
 from neardex.limits import MAX_K, SEEDS
 from neardex.results import Comparison, Passage
-from neardex.settings import Settings, TextOptions, Unit, checked
+from neardex.settings import Settings, TextOptions, Unit, check_options
 from neardex.sketch import minhash, spans, winnowing
 from neardex.sketch.sketcher import Sketcher
-from neardex.text import encoding as texts
+from neardex.text import encoding
 from neardex.text.encoding import Text
 from neardex.text.tokenizer import Tokenizer
 
@@ -52,8 +52,8 @@ def tokenize(
     >>> tokenize("Don’t PANIC, 世界!")
     ['don', 't', 'panic', '世', '界']
     """
-    options = checked({"unit": unit, "stop_symbols": stop_symbols, "stop_words": stop_words})
-    return Tokenizer(**options).tokens(texts.encode(text))
+    options = check_options({"unit": unit, "stop_symbols": stop_symbols, "stop_words": stop_words})
+    return Tokenizer(**options).tokens(encoding.encode(text))
 
 
 def shingles(tokens: Iterable[str], k: int = 3) -> list[tuple[str, ...]]:
@@ -75,7 +75,7 @@ def shingles(tokens: Iterable[str], k: int = 3) -> list[tuple[str, ...]]:
     >>> shingles(["a", "b", "c"], k=2)
     [('a', 'b'), ('b', 'c')]
     """
-    token_list = texts.decode(_encode_tokens(tokens))
+    token_list = encoding.decode(_encode_tokens(tokens))
     k = validation.integer("k", k, 1, MAX_K)
     return [tuple(token_list[i : i + k]) for i in range(max(len(token_list) - k + 1, 1))]
 
@@ -103,7 +103,7 @@ def minhash_signature(
             argument is not an int.
         InvalidValueError: If a number is out of range, or the tokens are over 64 MiB.
     """
-    hashes = _DEFAULT_TOKENIZER.hashes(texts.pack([_encode_tokens(tokens)]))
+    hashes = _DEFAULT_TOKENIZER.hashes(encoding.pack([_encode_tokens(tokens)]))
     family = minhash.hash_family(
         validation.integer("num_hashes", num_hashes, 1, _MAX_SIGNATURE_LENGTH),
         validation.integer("seed", seed, *SEEDS),
@@ -121,7 +121,7 @@ def _encode_tokens(tokens: Any) -> bytes:
             "tokens must be a list of tokens, not a str. Use tokenize(text) for words,"
             " or list(text) for characters."
         )
-    return texts.encode(tokens)
+    return encoding.encode(tokens)
 
 
 def estimate_jaccard(sig_a: Sequence[int] | Any, sig_b: Sequence[int] | Any) -> float:
@@ -219,8 +219,8 @@ def compare(text_a: Text, text_b: Text, **settings: Unpack[TextOptions]) -> Comp
     >>> compare("the quick brown fox jumps", "the quick brown cat sleeps").jaccard
     0.2
     """
-    sketcher = Sketcher(Settings.of(settings))
-    encoded = [texts.encode(text_a), texts.encode(text_b)]
+    sketcher = Sketcher(Settings.from_options(settings))
+    encoded = [encoding.encode(text_a), encoding.encode(text_b)]
 
     # The exact measures come from the two sets of shingles.
     shingle_sets = sketcher.shingle_sets(encoded)
@@ -232,14 +232,14 @@ def compare(text_a: Text, text_b: Text, **settings: Unpack[TextOptions]) -> Comp
     # The estimate comes from the signatures. Two blank texts have equal ones, but do not match.
     estimate = 0.0
     if size_a and size_b:
-        signature_a, signature_b = sketcher.sign(encoded).signatures
+        signature_a, signature_b = sketcher.signatures(encoded)
         estimate = estimate_jaccard(signature_a, signature_b)
 
     # The passages come from the words themselves, with their offsets in each text.
     located_a, located_b = map(sketcher.winnower.locate, encoded)
-    min_run = sketcher.winnower.run
-    _, spans_a = spans.shared(located_a, located_b, min_run)
-    _, spans_b = spans.shared(located_b, located_a, min_run)
+    min_run = sketcher.winnower.run_weight
+    _, spans_a = spans.shared_spans(located_a, located_b, min_run)
+    _, spans_b = spans.shared_spans(located_b, located_a, min_run)
 
     return Comparison(
         jaccard=similarity,
@@ -256,9 +256,11 @@ def compare(text_a: Text, text_b: Text, **settings: Unpack[TextOptions]) -> Comp
     )
 
 
-def _shared_passages(a: winnowing.Located, b: winnowing.Located, min_run: int) -> list[Passage]:
+def _shared_passages(
+    a: winnowing.LocatedUnits, b: winnowing.LocatedUnits, min_run: int
+) -> list[Passage]:
     """List the runs of words that two texts share, each with its span in both texts."""
     starts_a, starts_b, lengths = winnowing.shared_runs(a.units, b.units, min_run).T
-    spans_a = spans.in_text(a, starts_a, starts_a + lengths)
-    spans_b = spans.in_text(b, starts_b, starts_b + lengths)
+    spans_a = spans.to_text_spans(a, starts_a, starts_a + lengths)
+    spans_b = spans.to_text_spans(b, starts_b, starts_b + lengths)
     return [Passage(span_a, span_b) for span_a, span_b in zip(spans_a, spans_b, strict=True)]

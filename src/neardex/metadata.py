@@ -76,7 +76,9 @@ def _convert(value: object, name: str, depth: int, bytes_left: list[int]) -> obj
         result: Any
         if isinstance(value, _SEQUENCES):
             bytes_left[0] -= len(value) + 1
-            result = bytes_left[0] >= 0 and [_convert(item, name, depth + 1, bytes_left) for item in value]
+            result = bytes_left[0] >= 0 and [
+                _convert(item, name, depth + 1, bytes_left) for item in value
+            ]
         else:
             result, size = {}, 1
             for key, item in value.items():

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypedDict
 
 from neardex import validation
+from neardex.banding import Banding
 from neardex.errors import InvalidTypeError, InvalidValueError, SettingsError
 from neardex.limits import MAX_K, MAX_NUM_HASHES, SEEDS
-from neardex.banding import Banding
 from neardex.text import encoding
-from neardex.validation import short_repr
 from neardex.text.encoding import Text
+from neardex.validation import short_repr
 
 Unit = Literal["word", "char"]
 
@@ -41,7 +41,16 @@ class Options(TextOptions, total=False):
     passages: bool | None
 
 
-SIGNATURE_SETTINGS = ("num_hashes", "k", "seed", "unit", "stop_symbols", "stop_words", "ignore", "bag")
+SIGNATURE_SETTINGS = (
+    "num_hashes",
+    "k",
+    "seed",
+    "unit",
+    "stop_symbols",
+    "stop_words",
+    "ignore",
+    "bag",
+)
 FINGERPRINT_SETTINGS = ("passage_words", "stop_symbols", "ignore")
 SKETCH_SETTINGS = (*SIGNATURE_SETTINGS, *FINGERPRINT_SETTINGS, "passages")
 BAND_SETTINGS = ("threshold", "bands", "rows")
@@ -177,9 +186,7 @@ def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _unit(name: str, value: object) -> object:
     if value not in ("word", "char"):
-        raise InvalidValueError(
-            f'{name} must be "word" or "char", not {short_repr(value)}.'
-        )
+        raise InvalidValueError(f'{name} must be "word" or "char", not {short_repr(value)}.')
     return value
 
 

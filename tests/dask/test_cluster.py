@@ -66,6 +66,6 @@ def test_losing_the_scheduler_is_our_error_and_says_what_was_committed(client):
 
 
 def test_worker_with_another_version_signs_nothing(client):
-    recipe = sheets.Recipe(Settings.of({}), version="0.0.0")
+    recipe = sheets.Recipe(Settings.from_options({}), version="0.0.0")
     with pytest.raises(ClusterError, match=r"the client has 0\.0\.0"):
         client.submit(sheets.sign_batches, [], recipe).result()

@@ -9,7 +9,7 @@ from writing import text
 
 from neardex import Index
 from neardex.store import segments
-from neardex.store.segments import KEYS
+from neardex.store.segments import KEY_COUNT
 
 
 def test_cached_segments_stay_right_through_merges_that_are_rolled_back(tmp_path, tiny_segments):
@@ -21,29 +21,36 @@ def test_cached_segments_stay_right_through_merges_that_are_rolled_back(tmp_path
 
     def load_and_compare():
         nonlocal compared
-        with index._store.reading() as snapshot:
-            current = snapshot.layout(segments.Kind.BANDS).segments
+        with index._session.read() as transaction:
+            current = transaction.segment_list(segments.PostingKind.BANDS).segments
             for each in current:
-                cached = snapshot.cache.postings(each)
+                cached = transaction.cache.segments.get(each)
                 if cached is None:
-                    cached = snapshot.cache.load_if_worthwhile(snapshot, each, each.blocks)
-                stored = [posting for part in segments.read(snapshot, each) for posting in part]
-                assert segments.within(cached, each.low, each.high).tolist() == stored
-                compared += not each.whole
+                    cached = transaction.cache.segments.load_if_worthwhile(
+                        transaction, each, each.blocks
+                    )
+                stored = [posting for part in segments.read(transaction, each) for posting in part]
+                assert segments.in_key_range(cached, each.low, each.high).tolist() == stored
+                compared += each.is_merging
             return current
 
     with Index(tmp_path / "a.db") as index:
         for _ in range(90):
             add()
-            filling = {each.token: each.high for each in load_and_compare() if each.high < KEYS}
+            filling = {
+                each.token: each.high for each in load_and_compare() if each.high < KEY_COUNT
+            }
             if not filling:
                 continue
             # Go on, unseen by the cache, until one of those is itself merged past what is cached.
             with contextlib.suppress(ZeroDivisionError), index.transaction():
                 for _ in range(60):
                     add()
-                    with index._store.reading() as snapshot:
-                        if any(s.low > filling.get(s.token, KEYS) for s in segments.load(snapshot)):
+                    with index._session.read() as transaction:
+                        if any(
+                            s.low > filling.get(s.token, KEY_COUNT)
+                            for s in segments.load(transaction)
+                        ):
                             break
                 load_and_compare()
                 raise ZeroDivisionError

@@ -1,6 +1,7 @@
 import itertools
 import os
 import random
+import re
 import resource
 import signal
 import sys
@@ -14,6 +15,8 @@ from writing import text
 from neardex import DiskFullError, Index, StorageError
 from stress import contention, damage, kills
 from stress.processes import finish, start, warm_up
+
+STORAGE_CODE = re.compile("neardex/(db|store)/")
 
 
 def test_no_acknowledged_document_is_lost_to_a_kill(tmp_path):
@@ -80,8 +83,8 @@ def test_a_full_disk_in_mid_batch(tmp_path):
 
 def test_a_transaction_that_the_database_gave_up_takes_no_more_writes(tmp_path):
     with Index(tmp_path / "a.db") as index:
-        with index._store.connection() as session:
-            session.control("PRAGMA max_page_count = 60")
+        with index._session.connect() as connection:
+            connection.execute("PRAGMA max_page_count = 60")
         with pytest.raises(StorageError, match="rolled this whole"), index.transaction():
             index.add("first", text(1))
             with pytest.raises(DiskFullError):
@@ -140,7 +143,7 @@ def test_ctrl_c_at_any_call_leaves_no_transaction_open(tmp_path, work, in_memory
     def interrupt(frame, event, _):
         """Python looks for signals as a function begins, and as a built-in one returns."""
         nonlocal calls
-        if event in ("call", "c_return") and "neardex/store" in frame.f_code.co_filename:
+        if event in ("call", "c_return") and STORAGE_CODE.search(frame.f_code.co_filename):
             calls += 1
             if calls == n:
                 raise KeyboardInterrupt

@@ -23,9 +23,9 @@ from stress.processes import finish, forking, start, warm_up
 
 
 def test_a_commit_is_synced_and_the_file_is_marked_as_ours(tmp_path):
-    with Index(tmp_path / "a.db") as index, index._store.connection() as session:
+    with Index(tmp_path / "a.db") as index, index._session.connect() as connection:
         pragmas = ("journal_mode", "synchronous", "application_id")
-        values = [session.link.cursor.execute(f"PRAGMA {name}").fetchone()[0] for name in pragmas]
+        values = [connection.cursor.execute(f"PRAGMA {name}").fetchone()[0] for name in pragmas]
     assert values == ["wal", 2, int.from_bytes(b"NDX1")]
 
 
@@ -53,10 +53,10 @@ def test_three_processes_in_turn_need_only_the_path_and_scan_no_table(tmp_path):
         assert finish(start(lambda batch=batch: Index(path).add_many(batch))) == 0
     with Index(path) as index:
         statements = []
-        with index._store.connection() as session:
-            session.link.driver.set_trace_callback(statements.append)
+        with index._session.connect() as connection:
+            connection.driver.set_trace_callback(statements.append)
         assert [match.id for match in index.query(text(1))] == ["A", "B"]
-        assert index._store._memory.cache.loaded == {}
+        assert index._store.cache.segments.loaded == {}
     with contextlib.closing(sqlite3.connect(path)) as connection:
         selects = [sql for sql in statements if sql.startswith("SELECT")]
         steps = [
@@ -214,12 +214,12 @@ def test_the_migrations_make_the_tables_that_the_code_expects(engine):
 
     revisions = ScriptDirectory(str(migrate.scripts_folder())).walk_revisions()
     assert tuple(each.revision for each in revisions)[::-1] == schema.REVISIONS
-    with Index(engine) as index, index._store.connection() as session:
-        tables = session.tables
+    with Index(engine) as index:
+        tables = index._store.statements.tables
     inspector = sa.inspect(engine)
     assert sorted(inspector.get_table_names()) == sorted(tables.names)
     for name in tables.names:
-        expected = tables.named(name.removeprefix("neardex_")).c.keys()
+        expected = tables[name.removeprefix("neardex_")].c.keys()
         assert [column["name"] for column in inspector.get_columns(name)] == expected
 
 
@@ -314,7 +314,7 @@ def test_kernels_run_where_compiled_code_cannot_be_saved(tmp_path):
     home = str(tmp_path / "home")
     code = (
         "import numpy, neardex.sketch.sorting as s;"
-        " print(s.__file__, s.in_order(numpy.arange(9999, dtype='u8'))[-1])"
+        " print(s.__file__, s.sort(numpy.arange(9999, dtype='u8'))[-1])"
     )
     environment = {"PATH": os.environ["PATH"], "HOME": home, "XDG_CACHE_HOME": home}
     output = subprocess.check_output(

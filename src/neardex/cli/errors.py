@@ -4,7 +4,7 @@ import enum
 import traceback
 
 from neardex import InvalidTypeError, InvalidValueError, NeardexError
-from neardex.errors import say_committed
+from neardex.errors import committed_sentence
 
 
 class ExitStatus(enum.IntEnum):
@@ -30,7 +30,7 @@ class UsageError(InvalidValueError):
 def describe_error(error: BaseException) -> tuple[ExitStatus, list[str]]:
     """Return the exit status for `error`, and the lines of the message to show."""
     committed = getattr(error, "committed", None)
-    committed_note = "" if committed is None else f" {say_committed(committed)}"
+    committed_note = "" if committed is None else f" {committed_sentence(committed)}"
     if isinstance(error, KeyboardInterrupt):
         status = ExitStatus.TERMINATED if isinstance(error, Terminated) else ExitStatus.INTERRUPTED
         last_note = getattr(error, "__notes__", [])[-1:]

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
-import neardex
 from neardex import NeardexError, SourceError
 from neardex.cli.formatting import format_count
 from neardex.cli.options.input import InputOptions
@@ -73,14 +72,13 @@ class InputReader:
     def documents(self, *, allow_empty: bool = False) -> Iterator[Any]:
         """Return the documents, with a `FLUSH` wherever a pipe pauses.
 
-        Unless there is a pipe, the first document is read straight away. A wrong input option then
+        Unless there is a pipe, the first documents are read straight away. A wrong input option then
         fails before the command has created an index.
 
         Raises:
             SourceError: If there were files but none could be read, unless `allow_empty` is set.
         """
-        flush = [neardex.FLUSH]
-        stream = chain.from_iterable(chain(burst, flush) for burst in self.reading.bursts())
+        stream = self.reading.batches()
         if self.has_pipe:
             return stream
         first = list(islice(stream, 1))

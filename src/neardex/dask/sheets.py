@@ -15,7 +15,7 @@ from neardex.ingest.collect import Batch, OnError
 from neardex.jit import I64
 from neardex.settings import Settings
 from neardex.sketch.sketcher import Sketcher, Sketches
-from neardex.text.tokenizer import Ragged
+from neardex.text.ragged import Ragged
 
 _sketcher = functools.lru_cache(maxsize=8)(Sketcher)
 
@@ -89,9 +89,9 @@ def sign_batches(batches: Iterable[Batch], recipe: Recipe) -> Sheet:
         whole.ids,
         whole.metadata,
         np.array(digests, np.int64),
-        Sketches.joined(sketches),
+        Sketches.concatenate(sketches),
         whole.texts if recipe.texts else None,
-        Ragged.joined(shingles) if recipe.shingles else None,
+        Ragged.concatenate(shingles) if recipe.shingles else None,
     )
 
 

@@ -27,7 +27,7 @@ from neardex.search.criteria import Bar, Criteria
 from neardex.search.pool import Pool
 from neardex.settings import Options, Settings
 from neardex.sketch import lsh, sorting
-from neardex.text.tokenizer import Ragged
+from neardex.text.ragged import Ragged
 
 SHARD_POSTINGS = 2**22
 _OFFSET_BITS = np.uint64(lsh.OFFSET_BITS)
@@ -42,7 +42,7 @@ class Plan(NamedTuple):
     @classmethod
     def of(cls, options: Options, exact: bool) -> "Plan":
         exact = validation.boolean("exact", exact)
-        settings = Settings.of({**options, "store_text": exact, "passages": False})
+        settings = Settings.from_options({**options, "store_text": exact, "passages": False})
         return cls(Recipe(settings, shingles=exact), Criteria(exact=exact).bar(settings))
 
     @property
@@ -132,7 +132,9 @@ def _split_keys(sheet: Sheet, twins: I64 | None, plan: Plan, count: int) -> list
     postings = plan.recipe.sketcher.band_postings(sheet.sketches.signatures, plan.banding)
     if twins is not None:
         postings = postings[twins == np.arange(len(twins))]
-    return _cut(lsh.in_order(postings), [2**lsh.KEY_BITS * i // count for i in range(1, count)])
+    return _cut(
+        lsh.sort_postings(postings), [2**lsh.KEY_BITS * i // count for i in range(1, count)]
+    )
 
 
 def _route(pieces: Sequence[U64], starts: Sequence[int], count: int) -> list[U64]:
@@ -141,7 +143,7 @@ def _route(pieces: Sequence[U64], starts: Sequence[int], count: int) -> list[U64
     keys >>= _OFFSET_BITS
     keys.sort()
     # No key is as high as the one at the end, so every search lands on an entry.
-    shared = np.append(sorting.distinct(keys[1:][keys[1:] == keys[:-1]]), lsh.NO_POSTING)
+    shared = np.append(sorting.unique(keys[1:][keys[1:] == keys[:-1]]), lsh.NO_POSTING)
     firsts = np.full(len(shared), starts[-1], np.uint64)
     routes = []
     for piece, start in zip(pieces, starts, strict=False):
@@ -152,14 +154,14 @@ def _route(pieces: Sequence[U64], starts: Sequence[int], count: int) -> list[U64
         # Sheets come in order, so no later one can hold the first document of these buckets.
         np.minimum.at(firsts, buckets, places + np.uint64(start))
         destinations = firsts[buckets] % np.uint64(count)
-        routes.append(sorting.distinct(destinations << _OFFSET_BITS | places))
+        routes.append(sorting.unique(destinations << _OFFSET_BITS | places))
     return routes
 
 
 def _pack(sheet: Sheet, routes: Sequence[U64], start: int, count: int) -> list[Shard]:
     """This sheet's part of each shard."""
     parcels = []
-    for route in _cut(sorting.distinct(np.concatenate(routes)), range(1, count)):
+    for route in _cut(sorting.unique(np.concatenate(routes)), range(1, count)):
         places = (route & lsh.OFFSET_MASK).astype(np.int64)
         listed, sets = places.tolist(), sheet.shingles
         ids = [sheet.ids[place] for place in listed]
@@ -174,5 +176,5 @@ def _join(parcels: Sequence[Shard]) -> Shard:
         np.concatenate(numbers),
         list(itertools.chain.from_iterable(ids)),
         np.concatenate(signatures),
-        shingles[0] and Ragged.joined(shingles),
+        shingles[0] and Ragged.concatenate(shingles),
     )

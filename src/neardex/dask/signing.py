@@ -15,7 +15,7 @@ from neardex.ingest import collect as intake
 from neardex.ingest import pipeline
 from neardex.ingest.collect import Batch, Documents, OnError
 from neardex.ingest.pipeline import Groups, Sign, Signed
-from neardex.settings import FINGERPRINTING, SIGNING
+from neardex.settings import FINGERPRINT_SETTINGS, SIGNATURE_SETTINGS
 from neardex.sketch.sketcher import Sketcher, Sketches
 
 _CHUNK_BYTES = 2**22  # Dask warns of a task that carries 10 MB.
@@ -36,7 +36,9 @@ class _Textless(Signed):
         return self._digests
 
     def under(self, current: Sketcher, sign: Sign) -> Sketches:
-        if current.settings.differ(self.sketcher.settings, (*SIGNING, *FINGERPRINTING, "passages")):
+        if current.settings.differ(
+            self.sketcher.settings, (*SIGNATURE_SETTINGS, *FINGERPRINT_SETTINGS, "passages")
+        ):
             raise SettingsError(
                 "The index was rebuilt with other settings while the workers were signing."
                 " Run this again."
@@ -101,7 +103,7 @@ def _from_chunks(client: Client, chunks: Chunks, recipe: Recipe) -> Groups:
     with cluster.reporting(client):
         window = min(cluster.threads(client) + 1, _MOST_CHUNKS)
         for chunk in chunks:
-            batch = Batch.joined(chunk)
+            batch = Batch.concatenate(chunk)
             if batch.texts:
                 # The texts are part of the task, so the scheduler can run it again by itself.
                 ahead.append((batch, cluster.submit(client, _sketch, recipe, texts=batch.texts)))

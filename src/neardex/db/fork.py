@@ -61,7 +61,9 @@ def _close_connections(pool: ConnectionPool) -> bool:
 
 def _after_fork_in_child() -> None:
     _unsafe_files.update(
-        pool.database.file for pool, is_open in _still_open.items() if is_open and pool.database.file
+        pool.database.file
+        for pool, is_open in _still_open.items()
+        if is_open and pool.database.file
     )
     for pool, is_open in _still_open.items():
         pool.forget_borrowers()

@@ -39,7 +39,9 @@ def database_at(
     if isinstance(location, sa.URL | sa.Engine):
         is_engine = isinstance(location, sa.Engine)
         url = location.url if isinstance(location, sa.Engine) else location
-        driver = f"{url.get_backend_name()}+{url.get_driver_name()}" if is_engine else url.drivername
+        driver = (
+            f"{url.get_backend_name()}+{url.get_driver_name()}" if is_engine else url.drivername
+        )
         if driver in ("postgres", "postgresql", "postgresql+psycopg"):
             from neardex.db.postgres import Postgres
 

@@ -144,7 +144,9 @@ class SQLiteConnection(Connection):
             raise errors.NotAnIndexError(f"{name} is in UTF-16. An index needs UTF-8.")
         if not self._is_own:
             return
-        has_index = any(each.startswith("neardex_") and each.endswith("_version") for each in tables)
+        has_index = any(
+            each.startswith("neardex_") and each.endswith("_version") for each in tables
+        )
         if not has_index and (tables or self._pragma("application_id") not in (0, APPLICATION_ID)):
             raise errors.NotAnIndexError(
                 f"{name} is another program's SQLite database, not a neardex index. To keep"

@@ -93,7 +93,9 @@ class Batch:
         if with_fingerprints != (self.sketches.fingerprints is not None):
             return False
         signed_with = self.signed_with
-        return signed_with is settings or not settings_differ(signed_with, settings, SKETCH_SETTINGS)
+        return signed_with is settings or not settings_differ(
+            signed_with, settings, SKETCH_SETTINGS
+        )
 
     def require_sketches(self) -> Sketches:
         assert self.sketches is not None, "The batch has not been signed."

@@ -42,7 +42,9 @@ def sign_batches(batches: Iterator[Batch], workers: WorkerPool, num_hashes: int)
         wanted = min(max(batches_read // 3, _MIN_JOINED), _MAX_JOINED)
         source_paused = source_ended or bool(queue and queue[-1].flush)
         queued_bytes = sum(each.size_bytes for each in queue)
-        stop_reading = source_paused or len(queue) >= 2 * wanted or queued_bytes >= _MAX_QUEUED_BYTES
+        stop_reading = (
+            source_paused or len(queue) >= 2 * wanted or queued_bytes >= _MAX_QUEUED_BYTES
+        )
         if stop_reading:  # Yield half, so that the other half is signed while that is being used.
             wanted = min(wanted, (len(queue) + 1) // 2)
         ready = sum(1 for _ in itertools.takewhile(lambda each: each.signed.done(), queue))

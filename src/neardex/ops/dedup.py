@@ -57,7 +57,9 @@ class Deduplicator:
         if self._id_prefix_length:
             ids = map(f"%0{_POSITION_DIGITS}x%s".__mod__, zip(batch.positions, labels, strict=True))
             batch = dataclasses.replace(batch, ids=list(ids))
-        plan = WritePlan(transaction, batch, replace=self._replace, stop_at_error=self._stop_at_error)
+        plan = WritePlan(
+            transaction, batch, replace=self._replace, stop_at_error=self._stop_at_error
+        )
         matches = self._decide(transaction, batch, plan)
         result = plan.write()
         self._stored_by_this_run.append(result.numbers)
@@ -97,7 +99,9 @@ class Deduplicator:
                     if match.id != id and match.number not in plan.replaced_numbers
                 ]
                 if matches:
-                    order = operator.attrgetter("number") if self._repeatable else ScoredDocument.rank
+                    order = (
+                        operator.attrgetter("number") if self._repeatable else ScoredDocument.rank
+                    )
                     outcome, chosen[row] = Outcome.DROPPED, min(matches, key=order)
                 else:
                     matcher.keep(row)
@@ -126,7 +130,9 @@ class Deduplicator:
         banding = cutoff.banding_for_queries(sketcher.settings)
         return MemoryMatcher(sketcher, signatures, shingles, cutoff, banding)
 
-    def _in_batch(self, batch: Batch, neighbours: Neighbours, plan: WritePlan) -> list[ScoredDocument]:
+    def _in_batch(
+        self, batch: Batch, neighbours: Neighbours, plan: WritePlan
+    ) -> list[ScoredDocument]:
         """Describe a row's matches among the earlier rows as if those were already stored."""
         return [
             ScoredDocument(

@@ -16,7 +16,11 @@ from neardex.store.transaction import Transaction
 def merge_into(target: Transaction, source: Transaction) -> Counts:
     require_settings(
         target.settings,
-        {name: each for name, each in source.settings.as_dict().items() if name not in BAND_SETTINGS},
+        {
+            name: each
+            for name, each in source.settings.as_dict().items()
+            if name not in BAND_SETTINGS
+        },
         target.database.name,
         f"{source.database.name} has",
         "Indexes can be merged only if they differ in no more than the threshold and the bands."

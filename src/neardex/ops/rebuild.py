@@ -17,7 +17,9 @@ _POSTINGS_PER_SEGMENT = 2**21
 def rebuild(transaction: Transaction, options: Mapping[str, Any]) -> None:
     old = transaction.settings
     new = old.with_changes(options)
-    new_fingerprints = new.passages and (not old.passages or settings_differ(old, new, FINGERPRINT_SETTINGS))
+    new_fingerprints = new.passages and (
+        not old.passages or settings_differ(old, new, FINGERPRINT_SETTINGS)
+    )
     needs_texts = settings_differ(old, new, SIGNATURE_SETTINGS) or new_fingerprints
     if (needs_texts or new.store_text) and not old.store_text:
         changed = [name for name in options if settings_differ(old, new, [name])]
@@ -79,7 +81,9 @@ class _SegmentBuilder:
         self._postings = 0
 
     def add(self, rows: DocumentRows) -> None:
-        too_far = self._numbers and _offset_range(self._numbers[0]) != _offset_range(rows.numbers[0])
+        too_far = self._numbers and _offset_range(self._numbers[0]) != _offset_range(
+            rows.numbers[0]
+        )
         if too_far or self._postings > _POSTINGS_PER_SEGMENT:
             self.write()
         self._numbers += rows.numbers

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
 from neardex import Index, SettingsError, validation
-from neardex.ingest.collect import Documents, OnError, batches
+from neardex.ingest.collect import Documents, OnError, collect_documents
 from neardex.report.findings import Findings, SavedQuery, ScoredPair, summarize_clusters
 from neardex.results import Span
 from neardex.search.filters import Where
@@ -88,11 +88,11 @@ def _collect_matches(
     """Run each query. With `skip_own_id`, ignore its match with the document of the same id."""
     findings = Findings()
     findings.queries = 0
-    items = validation.iterable("queries", queries, "(id, text) pairs")
+    documents = validation.iterable("queries", queries, "(id, text) pairs")
     # This raises if the index has no passages to search, even when there are no queries.
     _run_queries(index, [], search)
     # The queries have ids and metadata, so they are checked in the same way as new documents.
-    for batch in batches(items, on_error, queries=False):
+    for batch in collect_documents(documents, on_error):
         answers = _run_queries(index, map(encoding.decode, batch.texts), search)
         for id, text, metadata, answer in zip(
             batch.ids, batch.texts, batch.metadata, answers, strict=True

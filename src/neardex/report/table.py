@@ -7,7 +7,7 @@ from neardex import Index, Settings, compare
 from neardex.report.excerpts import ExcerptPart, make_excerpt
 from neardex.report.findings import SavedQuery, ScoredPair
 from neardex.results import Metadata
-from neardex.settings import SIGNING
+from neardex.settings import SIGNATURE_SETTINGS
 from neardex.text import encoding
 from neardex.text.encoding import Text
 
@@ -87,7 +87,7 @@ def build_rows(index: Index, pairs: list[ScoredPair], query_file: IO[bytes]) -> 
 
 
 def _mark_shared_passages(a: Text, b: Text, settings: Settings) -> MarkedTexts:
-    options = {name: getattr(settings, name) for name in SIGNING}
+    options = {name: getattr(settings, name) for name in SIGNATURE_SETTINGS}
     words = settings.passage_words
     comparison = compare(a, b, **options, passage_words=words)
     if not comparison.passages:

@@ -52,11 +52,15 @@ def _condition(key: str, name: str, operand: Any) -> Callable[[Metadata], bool]:
 
     if name in ("eq", "ne"):
         equal = name == "eq"
-        return lambda fields: (key in fields and metadata.equal_values(fields[key], operand)) == equal
+        return lambda fields: (
+            (key in fields and metadata.equal_values(fields[key], operand)) == equal
+        )
     if name == "in":
         if not isinstance(operand, list):
             raise wrong_operand("a list")
-        return lambda fields: key in fields and any(metadata.equal_values(fields[key], x) for x in operand)
+        return lambda fields: (
+            key in fields and any(metadata.equal_values(fields[key], x) for x in operand)
+        )
     if name == "text":
         if not isinstance(operand, str):
             raise wrong_operand("a str")

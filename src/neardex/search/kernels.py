@@ -7,7 +7,7 @@ sets of arguments.
 The *comparison arguments* decide whether two documents are similar:
 
 - `signatures` has a row for each document.
-- `needed` is the number of positions at which two signatures must agree.
+- `min_agreements` is the number of positions at which two signatures must agree.
 - `shingles[bounds[i] : bounds[i + 1]]` are the sorted shingles of document `i`, for exact scores.
   If both arrays are empty, scores are estimated from the signatures.
 - `threshold` is the lowest exact score that counts as similar.
@@ -63,11 +63,17 @@ def _jaccard(a: U64, i: Any, a_end: Any, b: U64, j: Any, b_end: Any) -> Any:
 
 @helper
 def _score(
-    signatures: U32, needed: int, shingles: U64, bounds: I64, threshold: float, i: int, j: Any
+    signatures: U32,
+    min_agreements: int,
+    shingles: U64,
+    bounds: I64,
+    threshold: float,
+    i: int,
+    j: Any,
 ) -> Any:
     """Return the similarity of documents `i` and `j`, or `NOT_SIMILAR` if it is too low."""
     agreements = _count_agreements(signatures, i, signatures, j)
-    if agreements < needed:
+    if agreements < min_agreements:
         return NOT_SIMILAR
     if len(bounds) == 0:
         return agreements / signatures.shape[1]
@@ -93,7 +99,9 @@ def _add_to_buckets(keys: U64, heads: U32, links: U32, document: int) -> None:
 
 
 @kernel("uint64[]", "int64[]", "uint32[][]", "uint32[][]", "int64[]", "int64[][]!")
-def score_hits(hits: U64, numbers: I64, stored: U32, queries: U32, needed: I64, found: I64) -> int:
+def score_hits(
+    hits: U64, numbers: I64, stored: U32, queries: U32, min_agreements: I64, found: I64
+) -> int:
     """Compare the signatures of queries with those of their candidates, and keep the close ones.
 
     Args:
@@ -101,7 +109,7 @@ def score_hits(hits: U64, numbers: I64, stored: U32, queries: U32, needed: I64, 
         numbers: The sorted numbers of the documents that were loaded. Other hits are skipped.
         stored: The signature of each of those documents.
         queries: The signature of each query.
-        needed: For each query, the number of positions at which a signature must agree with it.
+        min_agreements: For each query, the number of positions at which a signature must agree with it.
         found: Receives a row of (query index, index in `numbers`, agreements) for each hit that is
             kept. It must have as many rows as there are hits.
 
@@ -117,7 +125,7 @@ def score_hits(hits: U64, numbers: I64, stored: U32, queries: U32, needed: I64, 
             agreements = _count_agreements(stored, row, queries, query)
             # To avoid a branch, always write the row. The next hit overwrites it if it is not kept.
             found[count, 0], found[count, 1], found[count, 2] = query, row, agreements
-            count += agreements >= needed[query]
+            count += agreements >= min_agreements[query]
     return count
 
 
@@ -141,7 +149,7 @@ def score_exactly(a: U64, a_bounds: I64, b: U64, b_bounds: I64, pairs: I64, scor
 
 
 @kernel(*BUCKET_ARGUMENTS)
-def enter_all(keys: U64, heads: U32, links: U32) -> None:
+def fill_buckets(keys: U64, heads: U32, links: U32) -> None:
     """Add every document to the buckets, last first, so that its links lead to later documents."""
     for document in range(len(keys) - 1, -1, -1):
         _add_to_buckets(keys, heads, links, document)
@@ -151,18 +159,18 @@ def enter_all(keys: U64, heads: U32, links: U32) -> None:
     *COMPARISON_ARGUMENTS, *BUCKET_ARGUMENTS,
     "int64", "uint8[]", "int64[]!", "int64[]!", "float64[]!",
 )  # fmt: skip
-def next_alike(
-    signatures: U32, needed: int, shingles: U64, bounds: I64, threshold: float,
+def find_next_similar(
+    signatures: U32, min_agreements: int, shingles: U64, bounds: I64, threshold: float,
     keys: U64, heads: U32, links: U32,
-    start: int, stops: U8, compared: I64, others: I64, scores: F64,
+    start: int, always_return: U8, compared: I64, others: I64, scores: F64,
 ) -> tuple[int, int]:  # fmt: skip
     """Find the next document that is similar to others. Call it repeatedly to visit them all.
 
     It has two modes:
 
-    - To list pairs, call `enter_all` first and pass an empty `stops`. Each document is then
+    - To list pairs, call `fill_buckets` first and pass an empty `always_return`. Each document is then
       compared with the later ones.
-    - To deduplicate, begin with empty buckets and pass a flag in `stops` for each document. Each
+    - To deduplicate, begin with empty buckets and pass a flag in `always_return` for each document. Each
       document is then compared with the earlier ones that were kept. If it has no match and is not
       flagged, it is kept, which means that it is added to the buckets. Otherwise it is returned,
       and the caller decides whether to keep it.
@@ -172,7 +180,7 @@ def next_alike(
     Args:
         start: The document to begin with. After document `i` was returned, pass `i + 1` to go on,
             or the negative number `~i` to keep that document and then go on.
-        stops: The flags of the documents to return even if they have no match.
+        always_return: The flags of the documents to return even if they have no match.
         compared: Working space with an item for each document, all zeros before the first call. It
             keeps a pair that shares several bands from being scored more than once.
         others: Receives the indices of the documents that the returned one is similar to.
@@ -190,19 +198,23 @@ def next_alike(
         count = 0
         for band in range(u64(keys.shape[1] if keys[i, 0] != NO_POSTING else 0)):
             key = keys[u64(i), band]
-            entry = u64(heads[band, _bucket_of(key, heads)] if len(stops) else links[u64(i), band])
+            entry = u64(
+                heads[band, _bucket_of(key, heads)] if len(always_return) else links[u64(i), band]
+            )
             while entry:
                 j = entry - ONE
                 if compared[j] != i + 1 and (keys[j, band] ^ key) <= OFFSET_MASK:
                     compared[j] = i + 1
                     others[count] = j
-                    scores[count] = _score(signatures, needed, shingles, bounds, threshold, i, j)
+                    scores[count] = _score(
+                        signatures, min_agreements, shingles, bounds, threshold, i, j
+                    )
                     count += scores[count] != NOT_SIMILAR
                 entry = u64(links[j, band])
         # Return the document to the caller, or else keep it if we are deduplicating.
-        if count or (len(stops) and stops[i]):
+        if count or (len(always_return) and always_return[i]):
             return i, count
-        if len(stops):
+        if len(always_return):
             _add_to_buckets(keys, heads, links, i)
     return len(keys), 0
 
@@ -217,8 +229,8 @@ def _find_root(parents: U32, i: Any) -> Any:
 
 
 @kernel(*COMPARISON_ARGUMENTS, *BUCKET_ARGUMENTS, "uint32[][]!", "int64[]!", "uint32[]!")
-def connect(
-    signatures: U32, needed: int, shingles: U64, bounds: I64, threshold: float,
+def find_clusters(
+    signatures: U32, min_agreements: int, shingles: U64, bounds: I64, threshold: float,
     keys: U64, heads: U32, links: U32,
     skips: U32, compared: I64, parents: U32,
 ) -> None:  # fmt: skip
@@ -250,7 +262,7 @@ def connect(
                 other_root = _find_root(parents, j)
                 if other_root != root and compared[j] <= i and (keys[j, band] ^ key) <= OFFSET_MASK:
                     compared[j] = i + 1
-                    score = _score(signatures, needed, shingles, bounds, threshold, i, j)
+                    score = _score(signatures, min_agreements, shingles, bounds, threshold, i, j)
                     if score != NOT_SIMILAR:
                         redundant = score == 1.0
                         parents[max(root, other_root)] = min(root, other_root)

@@ -10,7 +10,7 @@ from neardex.jit import I64, U8, U32
 from neardex.search import kernels
 from neardex.search.criteria import Cutoff
 from neardex.sketch.sketcher import Sketcher
-from neardex.text.tokenizer import Ragged
+from neardex.text.ragged import Ragged
 
 _NO_SHINGLES = Ragged(np.empty(0, np.uint64), np.empty(0, np.int64))
 _NO_FLAGS = np.empty(0, np.uint8)

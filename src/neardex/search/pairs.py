@@ -15,7 +15,7 @@ from neardex.store import paging, segments, signatures
 from neardex.store.postings import pending_runs
 from neardex.store.segments import KEY_COUNT, PostingKind
 from neardex.store.transaction import Transaction
-from neardex.text.tokenizer import Ragged
+from neardex.text.ragged import Ragged
 
 _POSTINGS_AT_ONCE = 2**18
 

@@ -17,7 +17,7 @@ from neardex.store.rows import DocumentRows
 from neardex.store.segments import PostingKind
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
-from neardex.text.tokenizer import Ragged
+from neardex.text.ragged import Ragged
 
 MAX_PER_PASSAGE = 500
 _UNLIMITED = 2**62
@@ -36,7 +36,11 @@ class PassageCriteria(NamedTuple):
 
     @classmethod
     def from_arguments(
-        cls, min_coverage: float, limit: int | None, where: Where | None, max_per_passage: int | None
+        cls,
+        min_coverage: float,
+        limit: int | None,
+        where: Where | None,
+        max_per_passage: int | None,
     ) -> "PassageCriteria":
         if max_per_passage is None:
             max_per_passage = _UNLIMITED
@@ -59,7 +63,9 @@ def require_passages(transaction: Transaction) -> None:
         raise SettingsError(f"{transaction.database.name} does not index passages. {remedy}")
 
 
-def find_passages(transaction: Transaction, text: bytes, criteria: PassageCriteria) -> PassageMatches:
+def find_passages(
+    transaction: Transaction, text: bytes, criteria: PassageCriteria
+) -> PassageMatches:
     require_passages(transaction)
     winnower, matches = transaction.sketcher.winnower, PassageMatches()
     query = winnower.locate(text)
@@ -69,7 +75,9 @@ def find_passages(transaction: Transaction, text: bytes, criteria: PassageCriter
         # A posting keeps only 40 bits of a fingerprint, too few to accuse anyone of copying. So
         # each candidate is confirmed on its full fingerprints, and on its text if that is stored.
         fingerprints = Ragged.from_blobs(transaction.fingerprints(rows.numbers))
-        for row, (coverage, found) in spans.fingerprint_spans(query, shingles, fingerprints).items():
+        for row, (coverage, found) in spans.fingerprint_spans(
+            query, shingles, fingerprints
+        ).items():
             source_spans = None
             if transaction.settings.store_text:
                 source = winnower.locate(transaction.texts([rows.numbers[row]])[0])

@@ -37,7 +37,9 @@ class ScoredDocument(NamedTuple):
 class Ranking:
     """Collects the matches of several queries, keeping no more of them than the limit needs."""
 
-    def __init__(self, query_count: int, limit: int | None, cutoff: Cutoff, num_hashes: int) -> None:
+    def __init__(
+        self, query_count: int, limit: int | None, cutoff: Cutoff, num_hashes: int
+    ) -> None:
         self._query_count, self._limit = query_count, limit
         self._exact, self._num_hashes = cutoff.exact, num_hashes
         self._matches: defaultdict[int, list[ScoredDocument]] = defaultdict(list)

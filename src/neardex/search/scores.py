@@ -14,7 +14,7 @@ from neardex.search.candidates import Candidates, agreeing_pairs
 from neardex.search.filters import Filter
 from neardex.store.rows import DocumentRows
 from neardex.store.transaction import Transaction
-from neardex.text.tokenizer import Ragged
+from neardex.text.ragged import Ragged
 
 _QUERY, _ROW = 0, 1
 

@@ -12,7 +12,7 @@ import numpy as np
 import xxhash
 
 from neardex.jit import I64, U32, U64, helper, kernel
-from neardex.text.tokenizer import Ragged
+from neardex.text.ragged import Ragged
 
 u64: Any = np.uint64
 u32: Any = np.uint32

@@ -16,7 +16,8 @@ from neardex.settings import Settings
 from neardex.sketch import lsh, minhash, sorting
 from neardex.sketch.winnowing import Winnower
 from neardex.text import encoding
-from neardex.text.tokenizer import Ragged, Tokenizer
+from neardex.text.ragged import Ragged
+from neardex.text.tokenizer import Tokenizer
 
 
 class Sketches(NamedTuple):

@@ -11,8 +11,8 @@ import numpy as np
 from neardex.jit import I64
 from neardex.results import Span
 from neardex.sketch import winnowing
-from neardex.sketch.winnowing import Located, Shingles
-from neardex.text.tokenizer import Ragged
+from neardex.sketch.winnowing import LocatedUnits, Shingles
+from neardex.text.ragged import Ragged
 
 # A run extends less than three words beyond its outermost fingerprint, and a word is at most four
 # units.
@@ -22,14 +22,14 @@ CoveredSpans = tuple[float, list[Span]]
 """The share of a text's words that lie in some spans, from 0 to 1, and those spans."""
 
 
-def in_text(text: Located, starts: I64, ends: I64) -> list[Span]:
+def to_text_spans(text: LocatedUnits, starts: I64, ends: I64) -> list[Span]:
     """Convert each range of units, from `starts[i]` to `ends[i]`, to a span of the text."""
     return list(
-        zip(text.places[starts, 0].tolist(), text.places[ends - 1, 1].tolist(), strict=True)
+        zip(text.offsets[starts, 0].tolist(), text.offsets[ends - 1, 1].tolist(), strict=True)
     )
 
 
-def shared(text: Located, other: Located, run: int) -> CoveredSpans:
+def shared_spans(text: LocatedUnits, other: LocatedUnits, run: int) -> CoveredSpans:
     """Find exactly the parts of `text` that it shares with `other`, in runs of at least `run`.
 
     `run` is a weight, in quarters of a word.
@@ -50,8 +50,8 @@ def shared(text: Located, other: Located, run: int) -> CoveredSpans:
     return _merge_ranges(text, documents, starts, ends).get(0, (0.0, []))
 
 
-def under_fingerprints(
-    text: Located, shingles: Shingles, documents: Ragged
+def fingerprint_spans(
+    text: LocatedUnits, shingles: Shingles, documents: Ragged
 ) -> dict[int, CoveredSpans]:
     """Find the parts of a query that match the fingerprints of each document.
 
@@ -63,27 +63,29 @@ def under_fingerprints(
     Returns:
         The matching parts, by the document's index. Documents with no match are left out.
     """
-    return _merge_ranges(text, *winnowing.meetings(shingles, documents))
+    return _merge_ranges(text, *winnowing.find_fingerprints(shingles, documents))
 
 
-def around(text: Located, spans: list[Span]) -> Located:
-    """Cut a text down to `spans` and a margin around them, which makes `shared` faster.
+def crop_to_spans(text: LocatedUnits, spans: list[Span]) -> LocatedUnits:
+    """Cut a text down to `spans` and a margin around them, which makes `shared_spans` faster.
 
-    If the spans come from `under_fingerprints`, the result holds every run shared with that
+    If the spans come from `fingerprint_spans`, the result holds every run shared with that
     document. It keeps the offsets and the total weight of the whole text.
     """
     offsets = np.array(spans, np.int64)
-    starts = np.maximum(text.places[:, 1].searchsorted(offsets[:, 0]) - _MARGIN_UNITS, 0)
+    starts = np.maximum(text.offsets[:, 1].searchsorted(offsets[:, 0]) - _MARGIN_UNITS, 0)
     ends = np.minimum(
-        text.places[:, 0].searchsorted(offsets[:, 1]) + _MARGIN_UNITS, len(text.units)
+        text.offsets[:, 0].searchsorted(offsets[:, 1]) + _MARGIN_UNITS, len(text.units)
     )
     kept = np.unique(np.concatenate(list(map(np.arange, starts, ends))))
     units = text.units[kept]
     units[1:][np.diff(kept) > 1] = winnowing.IGNORED  # This keeps a run from crossing a cut.
-    return Located(units, text.places[kept], text.length)
+    return LocatedUnits(units, text.offsets[kept], text.total_weight)
 
 
-def _merge_ranges(text: Located, documents: I64, starts: I64, ends: I64) -> dict[int, CoveredSpans]:
+def _merge_ranges(
+    text: LocatedUnits, documents: I64, starts: I64, ends: I64
+) -> dict[int, CoveredSpans]:
     """Merge each document's ranges where they overlap or touch, and measure what they cover.
 
     `text` shares the units from `starts[i]` to `ends[i]` with the document `documents[i]`. The
@@ -102,10 +104,10 @@ def _merge_ranges(text: Located, documents: I64, starts: I64, ends: I64) -> dict
     # Add up the weight of each document's ranges, as a share of the whole text.
     weight_before = np.concatenate(([0], winnowing.weights(text.units).cumsum()))
     covered_weights = np.bincount(documents, weight_before[ends] - weight_before[starts])
-    coverages = (covered_weights / text.length).tolist()
+    coverages = (covered_weights / text.total_weight).tolist()
 
     # Group the spans by document.
-    spans, span_documents = in_text(text, starts, ends), documents.tolist()
+    spans, span_documents = to_text_spans(text, starts, ends), documents.tolist()
     bounds = [0, *(np.flatnonzero(documents[1:] != documents[:-1]) + 1).tolist(), len(documents)]
     return {
         span_documents[first]: (coverages[span_documents[first]], spans[first:stop])

@@ -18,8 +18,9 @@ import numpy as np
 
 from neardex.jit import I64, U32, U64, helper, kernel
 from neardex.sketch import lsh, sorting
-from neardex.text import encoding as texts
-from neardex.text.tokenizer import Ragged, Tokenizer
+from neardex.text import encoding
+from neardex.text.ragged import Ragged
+from neardex.text.tokenizer import Tokenizer
 
 u64: Any = np.uint64
 WORD_WEIGHT = 4
@@ -40,13 +41,13 @@ class Shingles(NamedTuple):
     """The number of units in the shingle, or 0 if there is no shingle."""
 
 
-class Located(NamedTuple):
+class LocatedUnits(NamedTuple):
     """One text's units, and where each of them lies in the original text."""
 
     units: U64
-    places: I64
+    offsets: I64
     """A row of (start, end) for each unit."""
-    length: int
+    total_weight: int
     """The weight of the whole text."""
 
 
@@ -61,41 +62,43 @@ class Winnower:
     Args:
         tokenizer: Splits the texts into units.
         words: The number of words in the shortest run to find.
-        templates: The encoded boilerplate texts whose passages are to be ignored.
+        ignored_texts: The encoded boilerplate texts whose passages are to be ignored.
 
     Attributes:
-        run: The weight of the shortest run to find.
-        span: The weight of a shingle.
+        run_weight: The weight of the shortest run to find.
+        shingle_weight: The weight of a shingle.
     """
 
-    def __init__(self, tokenizer: Tokenizer, words: int, templates: Sequence[bytes]) -> None:
+    def __init__(self, tokenizer: Tokenizer, words: int, ignored_texts: Sequence[bytes]) -> None:
         self._tokenizer = tokenizer
-        self.run = words * WORD_WEIGHT
+        self.run_weight = words * WORD_WEIGHT
         # A shingle is two words shorter than a run, so about half of the shingles are stored. For
         # short runs the difference is smaller, since shingles of very few words are in every text.
-        self.span = (words - min(2, words // 4)) * WORD_WEIGHT
+        self.shingle_weight = (words - min(2, words // 4)) * WORD_WEIGHT
         self._ignored = np.empty(0, np.uint64)
-        if templates:
-            hashes, lengths = shingles(tokenizer.units(texts.pack(templates)), self.span)
-            self._ignored = sorting.distinct(hashes[lengths > 0])
+        if ignored_texts:
+            hashes, lengths = shingles(
+                tokenizer.units(encoding.pack(ignored_texts)), self.shingle_weight
+            )
+            self._ignored = sorting.unique(hashes[lengths > 0])
 
-    def fingerprints(self, packed: texts.Packed) -> Ragged:
+    def fingerprints(self, packed: encoding.PackedTexts) -> Ragged:
         """Return the fingerprints of each text."""
         units = self._mask_boilerplate(self._tokenizer.units(packed))
-        hashes, lengths = shingles(units, self.span)
-        _winnow(*units, lengths, self.run, hashes)
+        hashes, lengths = shingles(units, self.shingle_weight)
+        _winnow(*units, lengths, self.run_weight, hashes)
         return Ragged(hashes[: units.bounds[-1]].copy(), units.bounds)
 
-    def locate(self, encoded: bytes) -> Located:
+    def locate(self, encoded: bytes) -> LocatedUnits:
         """Split one text into units, and record where each of them lies in the text."""
-        units, places = self._tokenizer.located_units(encoded)
-        units = self._mask_boilerplate(alone(units)).values
-        return Located(units, places, int(weights(units).sum()))
+        units, offsets = self._tokenizer.located_units(encoded)
+        units = self._mask_boilerplate(Ragged.single(units)).values
+        return LocatedUnits(units, offsets, int(weights(units).sum()))
 
     def _mask_boilerplate(self, units: Ragged) -> Ragged:
         """Overwrite with `IGNORED` each unit that lies in a shingle of the ignored texts."""
         if len(self._ignored):
-            hashes, lengths = shingles(units, self.span)
+            hashes, lengths = shingles(units, self.shingle_weight)
             nearest = self._ignored.take(self._ignored.searchsorted(hashes), mode="clip")
             positions = np.arange(len(hashes))
             # For each unit, find the furthest end of the ignored shingles that have started so far.
@@ -104,20 +107,15 @@ class Winnower:
         return units
 
 
-def alone(units: U64) -> Ragged:
-    """Wrap one text's units in a `Ragged`, for the functions that take many texts."""
-    return Ragged(units, np.array((0, len(units)), np.int64))
-
-
-def shingles(units: Ragged, span: int) -> Shingles:
-    """Hash the shingle that starts at each unit: the fewest units that weigh at least `span`."""
+def shingles(units: Ragged, shingle_weight: int) -> Shingles:
+    """Hash the shingle that starts at each unit: the fewest units that weigh at least `shingle_weight`."""
     count = units.bounds[-1]
     result = Shingles(np.empty(count, np.uint64), np.empty(count, np.int64))
-    _hash_shingles(*units, span, *result)
+    _hash_shingles(*units, shingle_weight, *result)
     return result
 
 
-def keys_of(hashes: U64) -> U64:
+def posting_keys(hashes: U64) -> U64:
     """Turn shingle hashes or fingerprints into the keys under which they are stored.
 
     Fingerprints are minima, so most of them are small numbers. Multiplying spreads them evenly over
@@ -131,11 +129,11 @@ def postings(fingerprints: Ragged, offsets: U64) -> U64:
 
     `offsets[i]` is the number that identifies text `i` in the low bits of its postings.
     """
-    keys = keys_of(fingerprints.values)
-    return sorting.distinct(keys | np.repeat(offsets, np.diff(fingerprints.bounds)))
+    keys = posting_keys(fingerprints.values)
+    return sorting.unique(keys | np.repeat(offsets, np.diff(fingerprints.bounds)))
 
 
-def meetings(shingles: Shingles, documents: Ragged) -> tuple[I64, I64, I64]:
+def find_fingerprints(shingles: Shingles, documents: Ragged) -> tuple[I64, I64, I64]:
     """Find where the fingerprints of some documents occur in a query.
 
     Args:
@@ -165,7 +163,7 @@ def shared_runs(a: U64, b: U64, run: int) -> I64:
         the shared parts of `a`. Where `b` repeats such a part, only one of the copies is listed.
     """
     # With shingles as long as a run, any shingle that both texts have starts a shared run.
-    shingles_a, shingles_b = shingles(alone(a), run), shingles(alone(b), run)
+    shingles_a, shingles_b = shingles(Ragged.single(a), run), shingles(Ragged.single(b), run)
     order = np.argsort(shingles_b.hashes, kind="stable")
     if not len(order):
         return np.empty((0, 3), np.int64)

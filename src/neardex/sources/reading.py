@@ -14,7 +14,9 @@ from neardex.errors import (
     MissingExtraError,
     NeardexError,
 )
-from neardex.outputs import check_output_path, file_identity
+from neardex.ingest.batch import Batch
+from neardex.ingest.collect import FLUSH, BatchSource, Marker
+from neardex.outputs import check_output_path
 from neardex.sources.files import (
     HIDDEN,
     STDIN,
@@ -41,9 +43,10 @@ from neardex.sources.types import (
 from neardex.sources.writer import RecordWriter
 
 _PLACES_KEPT = 300_000
+_MIN_BATCH_RECORDS = 32
 
 
-class Reading:
+class Reading(BatchSource):
     """The documents of one or more sources, with counts of what has been read and skipped.
 
     Call `read` to get one. It can be iterated only once, either directly or through `bursts`.
@@ -116,6 +119,22 @@ class Reading:
             rest = filter(None, takewhile(bool, chunks))
             yield _documents(chain([first], rest))
 
+    def batches(self) -> Iterator[DocumentTuple | Batch | Marker]:
+        """Yield the documents in the form that bulk calls take fastest, with a `FLUSH` at a pause.
+
+        `Index.add_many` and its like call this themselves when they are given a reading.
+
+        Raises:
+            NeardexError: Whatever iterating the reading directly would raise.
+        """
+        for chunk in self._start():
+            if chunk is None:
+                yield FLUSH
+            elif batch := _as_batch(chunk, range(self.count - len(chunk.ids), self.count)):
+                yield batch
+            else:
+                yield from _documents([chunk])
+
     @property
     def bytes_done(self) -> int:
         """How many bytes of the sources have been read so far, counted before decompression."""
@@ -142,11 +161,6 @@ class Reading:
             elif file.path == STDIN and file.identity is not None:
                 paths.append(f"/dev/fd/{sys.stdin.fileno()}")
         return list(dict.fromkeys(paths))
-
-    def reads(self, path: StrPath) -> bool:
-        """Whether `path` is one of the files to be read, under any name."""
-        identity = file_identity(path)
-        return identity is not None and any(file.identity == identity for file in self._files)
 
     def place(self, position: int) -> Place | None:
         """Find the file, and the line or row, that a document came from.
@@ -309,6 +323,20 @@ class Reading:
         self.unread.append(unread)
         if self._on_unread:
             self._on_unread(unread)
+
+
+def _as_batch(chunk: RecordChunk, positions: range) -> Batch | None:
+    """Return None if the records are better handed over one by one.
+
+    A few records, such as a single whole file, are then batched together with those that follow.
+    And if one record is past a limit, it alone is refused.
+    """
+    if len(positions) < _MIN_BATCH_RECORDS:
+        return None
+    try:
+        return Batch.from_columns(chunk.ids, chunk.texts, chunk.metadata, positions)
+    except NeardexError:
+        return None
 
 
 def _documents(chunks: Iterable[RecordChunk]) -> Iterator[DocumentTuple]:

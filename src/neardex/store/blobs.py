@@ -79,7 +79,9 @@ def _checksums(numbers: Sequence[int], blobs: Sequence[bytes]) -> I64:
     return np.fromiter(map(xxh3_64_intdigest, blobs, numbers), np.uint64, len(blobs)).view(np.int64)
 
 
-def _verified(executor: Executor, table: str, numbers: Sequence[int], rows: list[Any]) -> list[bytes]:
+def _verified(
+    executor: Executor, table: str, numbers: Sequence[int], rows: list[Any]
+) -> list[bytes]:
     _, stored, blobs = zip(*rows, strict=True)
     if set(map(type, blobs)) != {bytes} or _checksums(numbers, blobs).tolist() != list(stored):
         raise executor.damage_error(f"rows of its {table} fail their checksum")

@@ -105,5 +105,13 @@ def insert(executor: Executor, rows: DocumentRows, signatures: U32) -> None:
     checksums = rows._replace(signatures=rows_as_blobs(signatures)).compute_checksums()
     executor.insert(
         "documents",
-        *(rows.numbers, rows.ids, rows.digests, rows.added_at, checksums, rows.metadata, signatures),
+        *(
+            rows.numbers,
+            rows.ids,
+            rows.digests,
+            rows.added_at,
+            checksums,
+            rows.metadata,
+            signatures,
+        ),
     )

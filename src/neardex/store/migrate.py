@@ -44,7 +44,9 @@ def upgrade(executor: Executor) -> None:
 
         config = Config()
         config.set_main_option("script_location", str(scripts_folder()).replace("%", "%%"))
-        config.attributes.update(connection=executor.connection.wrapper, prefix=executor.database.table_prefix)
+        config.attributes.update(
+            connection=executor.connection.wrapper, prefix=executor.database.table_prefix
+        )
         try:
             command.upgrade(config, schema.REVISIONS[-1])
         except sa.exc.DBAPIError as error:

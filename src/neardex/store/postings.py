@@ -11,7 +11,7 @@ from neardex.store.cache import PendingPostings
 from neardex.store.rows import DocumentRows
 from neardex.store.segments import PostingKind
 from neardex.store.transaction import Transaction
-from neardex.text.tokenizer import Ragged
+from neardex.text.ragged import Ragged
 
 
 def from_sketches(

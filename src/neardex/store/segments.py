@@ -15,7 +15,7 @@ from neardex.sketch.lsh import KEY_BITS, OFFSET_BITS
 from neardex.store import blobs, schema
 from neardex.store.executor import Executor
 from neardex.store.state import checksum, new_token
-from neardex.text.tokenizer import Ragged
+from neardex.text.ragged import Ragged
 
 KEY_COUNT = 1 << KEY_BITS
 BLOCK_POSTINGS = 128
@@ -156,7 +156,9 @@ def read_blocks(executor: Executor, rows: Sequence[int]) -> U64:
     return np.frombuffer(b"".join(blobs.read(executor, "blocks", rows)), np.uint64)
 
 
-def read(executor: Executor, segment: Segment, low: int = 0, high: int = KEY_COUNT) -> Iterator[U64]:
+def read(
+    executor: Executor, segment: Segment, low: int = 0, high: int = KEY_COUNT
+) -> Iterator[U64]:
     """Read the postings whose keys are in `range(low, high)`, in order, a part at a time."""
     low, high = max(low, segment.low), min(high, segment.high)
     rows = segment.rows_for_range(low, high)

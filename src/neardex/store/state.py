@@ -47,7 +47,9 @@ def parse(executor: Executor, rows: list[tuple[int, ...]]) -> State:
 
 
 def save(executor: Executor, state: State) -> None:
-    executor.execute(schema.update_row("state"), key=0, checksum=checksum(*state), **state._asdict())
+    executor.execute(
+        schema.update_row("state"), key=0, checksum=checksum(*state), **state._asdict()
+    )
 
 
 def reset(executor: Executor, settings: Settings) -> State:

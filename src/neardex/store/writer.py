@@ -106,7 +106,9 @@ def merge_segments(
 ) -> bool:
     """Do an amount of merging in proportion to a write. Returns whether there was any to do."""
     budget = max(int(MERGE_EFFORT * postings_changed), 2 * PENDING_POSTINGS)
-    if not merge.advance_merges(transaction, merge.STEP_POSTINGS if merge_all else budget, merge_all):
+    if not merge.advance_merges(
+        transaction, merge.STEP_POSTINGS if merge_all else budget, merge_all
+    ):
         return False
     transaction.state = transaction.state._replace(layout=state.new_token())
     return True

@@ -6,48 +6,13 @@ The kernel in `scanner` does the work. This module prepares its arguments and re
 import functools
 from collections.abc import Sequence
 from importlib import resources
-from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from neardex.jit import I64, U8, U32, U64
-from neardex.text import encoding as texts
-from neardex.text import scanner
-from neardex.text.encoding import Packed
-
-
-class Ragged(NamedTuple):
-    """A ragged array: a list of hashes for each of several texts, stored one after another.
-
-    Those of text `i` are `values[bounds[i] : bounds[i + 1]]`. Anything in `values` after
-    `bounds[-1]` is unused space.
-    """
-
-    values: U64
-    bounds: I64
-
-    def at(self, i: int) -> U64:
-        """Return the hashes of text `i`, as a view."""
-        return self.values[self.bounds[i] : self.bounds[i + 1]]
-
-    @classmethod
-    def joined(cls, parts: Sequence["Ragged"]) -> "Ragged":
-        """Concatenate several ragged arrays into one that has all their texts, in order."""
-        values = [np.empty(0, np.uint64), *(part.values[: part.bounds[-1]] for part in parts)]
-        sizes = np.concatenate([np.zeros(1, np.int64), *(np.diff(part.bounds) for part in parts)])
-        return cls(np.concatenate(values), sizes.cumsum())
-
-    def to_blobs(self) -> list[bytes]:
-        """Return each text's hashes as bytes, for storing."""
-        data = self.values[: self.bounds[-1]].tobytes()
-        return [data[start:end] for start, end in pairwise((self.bounds * 8).tolist())]
-
-    @classmethod
-    def from_blobs(cls, blobs: Sequence[bytes]) -> "Ragged":
-        """Rebuild a ragged array from the result of `to_blobs`."""
-        data, offsets, _ = texts.pack(blobs)
-        return cls(data.view(np.uint64), offsets // 8)
+from neardex.text import encoding, scanner
+from neardex.text.encoding import PackedTexts
+from neardex.text.ragged import Ragged
 
 
 @functools.cache
@@ -79,11 +44,11 @@ class Tokenizer:
         if stop_words:
             self._stop_words = self._hash_stop_words(stop_words)
 
-    def hashes(self, packed: Packed) -> Ragged:
+    def hashes(self, packed: PackedTexts) -> Ragged:
         """Return the hash of each token of each text."""
         return self._scan(packed, self._emit)[0]
 
-    def units(self, packed: Packed) -> Ragged:
+    def units(self, packed: PackedTexts) -> Ragged:
         """Return the hash of each unit of each text, for passage search.
 
         A unit is a word, or a single character of a script without spaces. The low bits of its hash
@@ -93,10 +58,10 @@ class Tokenizer:
 
     def tokens(self, encoded: bytes) -> list[str]:
         """Return the tokens of one text, as normalised strings."""
-        if texts.is_token_list(encoded):
-            return list(texts.decode(encoded))
+        if encoding.is_token_list(encoded):
+            return list(encoding.decode(encoded))
         hashes, (chars, _, starts, ends) = self._scan(
-            texts.pack([encoded]), self._emit, locate=True
+            encoding.pack([encoded]), self._emit, locate=True
         )
         count = hashes.bounds[1]
         code_points = chars[: ends[count - 1] if count else 0] & np.uint32(scanner.CODE_POINT)
@@ -109,10 +74,10 @@ class Tokenizer:
 
         The offsets count the characters of the original text, or the tokens of a list of tokens.
         """
-        units, (_, origins, starts, ends) = self._scan(texts.pack([encoded]), scanner.UNITS)
+        units, (_, origins, starts, ends) = self._scan(encoding.pack([encoded]), scanner.UNITS)
         count = units.bounds[1]
         spans = np.empty((count, 2), np.int64, order="F")
-        if texts.is_token_list(encoded):
+        if encoding.is_token_list(encoded):
             spans[:] = np.arange(count)[:, None] + (0, 1)
         else:
             spans[:, 0] = origins[starts[:count]]
@@ -120,9 +85,9 @@ class Tokenizer:
             spans[:, 1] = np.maximum(origins[ends[:count]], origins[ends[:count] - 1] + 1)
         return units.values[:count], spans
 
-    def _scan(self, packed: Packed, emit: int, locate: bool = False) -> tuple[Ragged, U32]:
+    def _scan(self, packed: PackedTexts, emit: int, locate: bool = False) -> tuple[Ragged, U32]:
         """Run `scanner.scan`, and return its hashes and its four rows of working space."""
-        data, offsets, longest = packed
+        data, offsets, longest = packed.data, packed.offsets, packed.longest
         bounds = np.empty(len(offsets), np.int64)
         # Normalisation can lengthen a text. If this much extra space is too little, try with more.
         extra = 64 + longest // 8
@@ -145,7 +110,7 @@ class Tokenizer:
         flags = np.zeros(int(scanner.CODE_POINT) + 1, np.uint8)
         for symbol in stop_symbols:
             # Put a digit first, because the scanner treats a text with no words specially.
-            packed = texts.pack([texts.encode(f"0{symbol}")])
+            packed = encoding.pack([encoding.encode(f"0{symbol}")])
             _, (chars, origins, _, _) = self._scan(packed, scanner.UNITS)
             end = np.argmax(origins == 2)  # The original text ends at offset 2.
             normalised = chars[1:end] & np.uint32(scanner.CODE_POINT)
@@ -161,7 +126,9 @@ class Tokenizer:
         """
         phrases = [self._unit_strings(word) for word in stop_words]
         # Scanning each phrase as a list of tokens gives exactly one hash for each of its units.
-        unit_hashes = self._scan(texts.pack(list(map(texts.encode, phrases))), scanner.WORDS)[0]
+        unit_hashes = self._scan(encoding.pack(list(map(encoding.encode, phrases))), scanner.WORDS)[
+            0
+        ]
         phrase_hashes = []
         for i in range(len(phrases)):
             # This must compute the same hash as `scanner._drop_stop_words`.
@@ -173,7 +140,7 @@ class Tokenizer:
 
     def _unit_strings(self, text: str) -> list[str]:
         """Return the units of a text as normalised strings."""
-        packed = texts.pack([texts.encode(text)])
+        packed = encoding.pack([encoding.encode(text)])
         units, (chars, _, starts, ends) = self._scan(packed, scanner.UNITS)
         count = units.bounds[1]
         code_points = chars & np.uint32(scanner.CODE_POINT)

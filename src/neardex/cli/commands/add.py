@@ -73,7 +73,6 @@ def add(
         neardex add essays.db essays/ --replace --remove-missing
         tail -f feed.jsonl | neardex add news.db - --if-new
     """
-    reject_combination(if_new=if_new, replace=replace)
     reject_combination(if_new=if_new, scheduler=scheduler)
     if exact and not if_new:
         raise UsageError(
@@ -99,7 +98,9 @@ def add(
             if remove_missing:
                 counts["removed"] = index.remove_many(reader.reading.gone(index))
             if if_new:
-                verdicts = index.dedup(documents, exact=exact, on_error=reader.on_error)
+                verdicts = index.dedup(
+                    documents, exact=exact, replace=replace, on_error=reader.on_error
+                )
                 with open_row_writer(format, DROPPED_COLUMNS) as dropped_writer:
                     for _ in record_verdicts(verdicts, reader.reading, dropped_writer, counts):
                         pass  # The documents are added as their verdicts are produced.

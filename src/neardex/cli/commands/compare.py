@@ -51,7 +51,9 @@ def compare(
     print_record(
         format,
         record,
-        lambda: _render(comparison, (file_a, file_b), texts, neardex.Settings.of(keywords)),
+        lambda: _render(
+            comparison, (file_a, file_b), texts, neardex.Settings.from_options(keywords)
+        ),
     )
 
 

@@ -39,7 +39,7 @@ def tune(
         neardex tune --bands 20 --rows 5
     """
     options = {"threshold": threshold, "num_hashes": num_hashes, "bands": bands, "rows": rows}
-    settings = neardex.Settings.of(validate_settings(options))
+    settings = neardex.Settings.from_options(validate_settings(options))
     document_bytes = _estimate_document_bytes(settings)
     record = {name: getattr(settings, name) for name in options}
     record["bytes_per_document"] = document_bytes

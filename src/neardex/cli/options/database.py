@@ -81,9 +81,9 @@ def sqlite_path(location: str) -> str | None:
 
     The result is None for an index in PostgreSQL or in memory.
     """
-    from neardex.db.location import resolve
+    from neardex.db.location import database_at
 
-    return resolve(location, name=None, timeout=0, read_only=True, journal=None)[0].file
+    return database_at(location).file
 
 
 def _reject_empty_source_file(location: str) -> None:

@@ -132,10 +132,10 @@ class IndexSettingsOptions(TextSettingsOptions):
 
 def validate_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """Check the settings that were given, and leave out those that are None."""
-    from neardex.settings import checked
+    from neardex.settings import check_options
 
     try:
-        return checked(settings)
+        return check_options(settings)
     except LimitError as error:
         raise UsageError(str(error)) from None
 

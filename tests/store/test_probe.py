@@ -3,7 +3,7 @@ import pytest
 from test_sorting import SHAPES
 
 from neardex.sketch.lsh import KEY_MASK, OFFSET_BITS, OFFSET_MASK
-from neardex.store import probing
+from neardex.store import probe
 
 
 @pytest.mark.parametrize("values", SHAPES.values(), ids=SHAPES)
@@ -18,5 +18,5 @@ def test_keys_are_found_however_the_postings_are_spread(values):
     ]
     numbered, latest = keys | np.arange(len(keys), dtype=np.uint64), np.zeros_like(keys)
     hits = np.empty(len(postings), np.uint64)
-    count = probing._probe(postings, 5, numbered, latest, probing.NO_LIMIT, hits, 0)
+    count = probe._search_run(postings, 5, numbered, latest, probe.NO_QUOTAS, hits, 0)
     assert hits[:count].tolist() == expected

@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from writing import edited, families, text
 
-import neardex
 from neardex import DuplicateIdError, Index, SettingsError
 
 EVERYTHING = {"store_text": True, "passages": True}
@@ -118,7 +117,7 @@ def test_a_backup_overwrites_nothing_unasked_and_never_the_index(tmp_path):
                 index.backup(tmp_path / name, overwrite=True)
         with pytest.raises(ValueError, match="exists"):
             index.backup(tmp_path / "taken")
-        with pytest.raises(neardex.StorageError, match="No such file"):
+        with pytest.raises(ValueError, match=r"folder of .* does not exist"):
             index.backup(tmp_path / "nowhere" / "b.db")
         assert (tmp_path / "taken").read_text() == "mine"
         index.backup(tmp_path / "taken", overwrite=True)
@@ -187,9 +186,11 @@ def test_documents_far_apart_in_number_never_share_a_segment(tmp_path, tiny_segm
     with Index(tmp_path / "old.db") as index:
         for era in range(4):
             index.add_many((f"{era} {i}", text(i)) for i in range(5))
-            with index._store.writing() as snapshot:
-                later = snapshot.state.next_number + 2**24 - 3
-                state.save(snapshot, snapshot.state._replace(next_number=later, flushed=later))
+            with index._session.write() as transaction:
+                later = transaction.state.next_number + 2**24 - 3
+                state.save(
+                    transaction, transaction.state._replace(next_number=later, flushed=later)
+                )
         for change in (index.compact, index.rebuild, index.compact):
             change()
             assert list(index.clusters()) == [[f"{era} {i}" for era in range(4)] for i in range(5)]
@@ -198,7 +199,7 @@ def test_documents_far_apart_in_number_never_share_a_segment(tmp_path, tiny_segm
 
 def test_no_statement_needs_more_than_the_oldest_limit_of_variables(tmp_path):
     with Index(tmp_path / "a.db", threads=1, **EVERYTHING) as index:
-        with index._store.connection() as session:
-            session.link.driver.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999)
+        with index._session.connect() as connection:
+            connection.driver.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999)
         index.add_many((str(i), text(0, 10)) for i in range(3000))
         assert len(index.query(text(0, 10))) == index.remove_many(list(index)) == 3000
