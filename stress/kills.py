@@ -37,7 +37,7 @@ def job(path: Path, donor: Path, progress: Any) -> None:
 
     shrink_segments()
     merge.STEP_POSTINGS = 400
-    writer.flush = during("flushing", writer.flush)
+    writer.flush_pending = during("flushing", writer.flush_pending)
     merge._merge_step = during("merging segments", merge._merge_step)
     with Index(path, **SETTINGS) as index:
         progress[1] = PHASES.index("adding")

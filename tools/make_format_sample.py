@@ -26,8 +26,8 @@ TEXTS = [
 def fill(index: Index) -> None:
     """Leaves whole segments, a merge under way, removed documents and pending ones."""
     writer.PENDING_POSTINGS, merge.FAN_OUT, segments.BLOCK_POSTINGS = 150, 4, 16
-    work = merge.work
-    merge.work = lambda session, _, everything: work(session, 60, everything)
+    advance = merge.advance_merges
+    merge.advance_merges = lambda executor, _, merge_all: advance(executor, 60, merge_all)
     for number, body in enumerate(TEXTS):
         index.add(f"doc {number}", body, {"number": number, "even": number % 2 == 0})
     index.remove("doc 9")

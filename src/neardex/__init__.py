@@ -71,9 +71,10 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from neardex.banding import Banding
+    from neardex.deduplicate import dedup
     from neardex.functions import (
         compare,
-
         estimate_jaccard,
         jaccard,
         jaccard_distance,
@@ -81,9 +82,9 @@ if TYPE_CHECKING:
         shingles,
         tokenize,
     )
-    from neardex.deduplicate import dedup
     from neardex.index import Index
     from neardex.ingest.collect import FLUSH
+    from neardex.ops.info import Info
     from neardex.results import (
         CheckReport,
         Comparison,
@@ -97,27 +98,18 @@ if TYPE_CHECKING:
         PassageMatches,
         Verdict,
     )
-    from neardex.ops.info import Info
     from neardex.settings import Settings
-    from neardex.banding import Banding
 else:
-    # Loaded on first use, so that `neardex --help` imports neither numpy nor SQLAlchemy.
-    _MODULES = ("results", "banding", "settings", "ingest.collect", "functions", "index", "deduplicate")
-        "results",
-        "sketch.lsh",
-        "settings",
-        "ingest.collect",
-        "functions",
-        "index",
-        "deduplication",
-    )
+    # A public name is imported on first use, from the first of these modules that has it. That way
+    # `neardex --help` loads neither numpy nor SQLAlchemy.
+    _MODULES = "results banding settings ingest.collect functions index deduplicate"
 
     def __getattr__(name: str) -> object:
-        for module in _MODULES if name in __all__ else ():
-            found = vars(importlib.import_module(f"neardex.{module}"))
-            if name in found:
-                globals()[name] = found[name]
-                return found[name]
+        for module in _MODULES.split() if name in __all__ else ():
+            names = vars(importlib.import_module(f"neardex.{module}"))
+            if name in names:
+                globals()[name] = names[name]
+                return names[name]
         raise AttributeError(f"module 'neardex' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -72,7 +72,7 @@ class InputReader:
     def documents(self, *, allow_empty: bool = False) -> Iterator[Any]:
         """Return the documents, with a `FLUSH` wherever a pipe pauses.
 
-        Unless there is a pipe, the first documents are read straight away. A wrong input option then
+        Unless there is a pipe, the first documents are read at once. A wrong input option then
         fails before the command has created an index.
 
         Raises:
