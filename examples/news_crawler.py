@@ -39,7 +39,7 @@ def visit(memory, url, text):
     comparable = {"gt": math.floor(length / LENGTH_RATIO), "lt": math.ceil(length * LENGTH_RATIO)}
     # One atomic step, so that two crawlers on one index never both keep a story.
     match = memory.add_if_new(
-        url, text, {"length": length}, where={"length": comparable}, exact=True
+        url, text, {"length": length}, where={"length": comparable}, exact=True, replace=True
     )
     if match is None:
         return "new"

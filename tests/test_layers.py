@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from pathlib import Path
 
 import neardex
@@ -40,9 +41,19 @@ def test_each_layer_imports_only_from_those_above_it():
     assert upwards == []
 
 
-def test_only_the_store_knows_sql():
+def test_only_the_storage_packages_know_sql():
     databases = {"sqlalchemy", "sqlite3", "psycopg", "alembic"}
     knowing = {
         top for top, path in modules() for name in imports(path) if name.split(".")[0] in databases
     }
-    assert knowing == {"store"}
+    assert knowing == {"db", "store"}
+
+
+def test_each_type_name_has_one_meaning():
+    defined = Counter(
+        node.name
+        for _, path in modules()
+        for node in ast.parse(path.read_text()).body
+        if isinstance(node, ast.ClassDef) and not node.name.startswith("_")
+    )
+    assert [name for name, count in defined.items() if count > 1] == []

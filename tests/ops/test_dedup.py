@@ -10,11 +10,61 @@ from neardex import FLUSH, DuplicateIdError, Index
 def test_add_if_new_stores_only_what_is_new(index):
     assert index.add_if_new("a", text(1), {"n": 1}) is None
     assert index.add_if_new("b", edited(text(1), 1)).id == "a"
-    assert index.add_if_new("a", text(1)) == ("a", 1.0, {"n": 1}, True)
+    assert index.add_if_new("a", text(1), {"n": 1}) == ("a", 1.0, {"n": 1}, True)
     assert (index.add_if_new("blank", ""), index.add_if_new("blank", "").id) == (None, "blank")
     with pytest.raises(DuplicateIdError):
         index.add_if_new("a", text(2))
     assert list(index) == ["a", "blank"]
+
+
+WAYS_TO_ADD = {
+    "add": lambda index, document, **options: index.add(*document, **options),
+    "add_many": lambda index, document, **options: index.add_many([document], **options),
+    "add_if_new": lambda index, document, **options: index.add_if_new(*document, **options),
+    "add_many_if_new": lambda index, document, **options: index.add_many_if_new(
+        [document], **options
+    ),
+    "dedup": lambda index, document, **options: list(index.dedup([document], **options)),
+}
+
+
+@pytest.mark.parametrize("add", WAYS_TO_ADD.values(), ids=WAYS_TO_ADD)
+@pytest.mark.parametrize(
+    ("body", "fields", "difference"),
+    [
+        (text(1), {"n": 2}, "other metadata"),
+        (edited(text(1), 1), {"n": 1}, "another text"),
+        (text(2), {}, "another text and other metadata"),
+    ],
+    ids=["metadata", "edit", "both"],
+)
+def test_every_way_of_adding_treats_a_stored_id_alike(add, body, fields, difference):
+    with Index(":memory:", store_text=True) as index:
+        index.add("a", text(1), {"n": 1})
+        original = index.get("a")
+        add(index, ("a", text(1), {"n": 1}))
+        with pytest.raises(DuplicateIdError, match=f"stored with {difference}\\. .*replace=True"):
+            add(index, ("a", body, fields))
+        assert list(index.documents()) == [original]
+        add(index, ("a", body, fields), replace=True)
+        assert [(each.text, each.metadata) for each in index.documents()] == [(body, fields)]
+
+
+def test_a_stored_document_is_not_its_own_match_if_the_filter_rejects_it(index):
+    index.add("a", text(1), {"tenant": 1})
+    assert index.add_if_new("a", text(1), {"tenant": 1}, where={"tenant": 2}) is None
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_batch_that_replaces_gives_the_same_result_as_one_by_one(seed, monkeypatch):
+    monkeypatch.setattr("neardex.ingest.collect.BATCH_ITEMS", 8)
+    rng = random.Random(seed)
+    documents = [(str(rng.randrange(12)), body) for _, body in families(10, 20, most_changes=3)]
+    with Index(":memory:") as single, Index(":memory:") as bulk:
+        expected = [single.add_if_new(*document, replace=True) for document in documents]
+        assert bulk.add_many_if_new(documents, replace=True) == expected
+        assert [each[:2] for each in bulk.documents()] == [each[:2] for each in single.documents()]
+        assert expected.count(None) > 2 * len(bulk)
 
 
 @pytest.mark.parametrize(

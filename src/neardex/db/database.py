@@ -79,8 +79,9 @@ class Connection(abc.ABC):
     def __init__(self, database: Database, wrapper: sa.Connection, **cursor_options: Any) -> None:
         self.database = database
         self.wrapper = wrapper
-        self.driver: Any = wrapper.connection.driver_connection
-        self.cursor: Any = self.driver.cursor(**cursor_options)
+        driver: Any = wrapper.connection.driver_connection
+        self.driver = driver
+        self.cursor: Any = driver.cursor(**cursor_options)
         self.savepoint_depth = 0
         self.reusable = True
         """Whether the pool may keep it for another use."""

@@ -109,7 +109,7 @@ def score_hits(
         numbers: The sorted numbers of the documents that were loaded. Other hits are skipped.
         stored: The signature of each of those documents.
         queries: The signature of each query.
-        min_agreements: For each query, the number of positions at which a signature must agree with it.
+        min_agreements: For each query, at how many positions a signature must agree with it.
         found: Receives a row of (query index, index in `numbers`, agreements) for each hit that is
             kept. It must have as many rows as there are hits.
 
@@ -168,10 +168,10 @@ def find_next_similar(
 
     It has two modes:
 
-    - To list pairs, call `fill_buckets` first and pass an empty `always_return`. Each document is then
-      compared with the later ones.
-    - To deduplicate, begin with empty buckets and pass a flag in `always_return` for each document. Each
-      document is then compared with the earlier ones that were kept. If it has no match and is not
+    - To list pairs, call `fill_buckets` first and pass an empty `always_return`. Each document is
+      then compared with the later ones.
+    - To deduplicate, begin with empty buckets and pass a flag in `always_return` for each document.
+      Each is then compared with the earlier ones that were kept. If it has no match and is not
       flagged, it is kept, which means that it is added to the buckets. Otherwise it is returned,
       and the caller decides whether to keep it.
 

@@ -108,7 +108,7 @@ class Winnower:
 
 
 def shingles(units: Ragged, shingle_weight: int) -> Shingles:
-    """Hash the shingle that starts at each unit: the fewest units that weigh at least `shingle_weight`."""
+    """Hash the shingle at each unit: the fewest units from there that reach `shingle_weight`."""
     count = units.bounds[-1]
     result = Shingles(np.empty(count, np.uint64), np.empty(count, np.int64))
     _hash_shingles(*units, shingle_weight, *result)

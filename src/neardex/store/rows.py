@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -28,10 +28,12 @@ class DocumentRows(NamedTuple):
     signatures: Sequence[bytes] = ()
 
     def take(self, rows: Sequence[int]) -> "DocumentRows":
-        return self._make([column[row] for row in rows] if column else () for column in self)
+        columns: Any = ([column[row] for row in rows] if column else () for column in self)
+        return DocumentRows(*columns)
 
     def take_slice(self, rows: slice) -> "DocumentRows":
-        return self._make(column[rows] for column in self)
+        columns: Any = (column[rows] for column in self)
+        return DocumentRows(*columns)
 
     def without(self, rows: Sequence[int]) -> "DocumentRows":
         return self.take(sorted(set(range(len(self.numbers))) - set(rows))) if rows else self
