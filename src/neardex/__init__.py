@@ -83,7 +83,7 @@ if TYPE_CHECKING:
         tokenize,
     )
     from neardex.index import Index
-    from neardex.ingest.collect import FLUSH
+    from neardex.ingest.stream import FLUSH
     from neardex.ops.info import Info
     from neardex.results import (
         CheckReport,
@@ -102,7 +102,7 @@ if TYPE_CHECKING:
 else:
     # A public name is imported on first use, from the first of these modules that has it. That way
     # `neardex --help` loads neither numpy nor SQLAlchemy.
-    _MODULES = "results banding settings ingest.collect functions index deduplicate"
+    _MODULES = "results ingest.stream banding settings functions index deduplicate"
 
     def __getattr__(name: str) -> object:
         for module in _MODULES.split() if name in __all__ else ():

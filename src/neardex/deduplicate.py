@@ -6,7 +6,8 @@ from typing import Unpack
 from neardex import validation
 from neardex.db.location import table_prefix
 from neardex.db.sqlite import TEMPORARY, SQLite
-from neardex.ingest.collect import Documents, OnError, collect_documents
+from neardex.ingest.collect import collect_documents
+from neardex.ingest.stream import Documents, OnError
 from neardex.ingest.workers import thread_count
 from neardex.ops.dedup import Deduplicator
 from neardex.ops.write import BulkWrite

@@ -12,7 +12,8 @@ from neardex import validation
 from neardex.db.location import Location, database_at
 from neardex.errors import InvalidValueError
 from neardex.ingest.batch import Batch
-from neardex.ingest.collect import Documents, Marker, OnError, collect_documents, collect_queries
+from neardex.ingest.collect import collect_documents, collect_queries
+from neardex.ingest.stream import Documents, Marker, OnError
 from neardex.ingest.workers import thread_count
 from neardex.ops import read, remove
 from neardex.ops.add import add_batch

@@ -93,7 +93,7 @@ def test_ids_come_back_as_they_were_typed(cli, ids, save):
         ("add n.db news.jsonl --threshold nan", 2),
         ("add n.db news.jsonl --num-hashes 5000", 2),
         ("add n.db news.jsonl --bands 5", 2),
-        ("add n.db news.jsonl --if-new --replace", 2),
+        ("add n.db news.jsonl --if-new --scheduler tcp://127.0.0.1:1", 2),
         ("add n.db news.jsonl --exact", 2),
         ("add n.db news.jsonl --encoding utf-9", 2),
         ("add n.db news.jsonl --stop-words missing.txt", 1),

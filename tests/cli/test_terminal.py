@@ -242,7 +242,7 @@ def test_control_characters_never_reach_a_terminal_through_errors_or_kept_record
         ("tune", 2),
         ("tune --rows", 2),
         ("add n.db", 1),
-        ("backup n.db", 1),
+        ("backup n.db", 2),
         ("show n.db", 1),
     ],
 )

@@ -1,43 +1,20 @@
 """Collecting the documents or queries of a caller's stream into checked batches."""
 
-import abc
-import enum
 import itertools
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from neardex import metadata, validation
 from neardex.errors import InvalidTypeError, NeardexError
 from neardex.ingest.batch import Batch, naming_document
+from neardex.ingest.stream import FLUSH, BatchSource, Documents, Marker, OnError
 from neardex.text import encoding
 from neardex.text.encoding import Text
 
 BATCH_ITEMS = 1024
 BATCH_BYTES = 2**20
 _MAX_WAIT_SECONDS = 0.25  # A batch that takes longer than this to fill is sent on as it is.
-
-
-class Marker(enum.Enum):
-    """The type of `FLUSH`."""
-
-    FLUSH = "FLUSH"
-
-
-FLUSH = Marker.FLUSH
-"""Put this in a stream before it pauses, to have everything so far committed or answered."""
-
-NewDocument = tuple[str, Text] | tuple[str, Text, Mapping[str, Any] | None]
-Documents = Iterable[NewDocument | Batch | Marker]
-OnError = Callable[[NeardexError], object]
-
-
-class BatchSource(abc.ABC):
-    """A source of documents that can hand them over in whole batches, as a file reader does."""
-
-    @abc.abstractmethod
-    def batches(self) -> Iterator[NewDocument | Batch | Marker]:
-        """Yield the same documents as iterating does, but as a `Batch` wherever that is faster."""
 
 
 def collect_documents(documents: Documents, on_error: OnError | None) -> Iterator[Batch]:

@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterator
 
 from neardex.errors import NeardexError, committed_sentence
 from neardex.ingest.batch import Batch
-from neardex.ingest.collect import OnError, report_error
+from neardex.ingest.collect import report_error
 from neardex.ingest.pipeline import sign_batches, write_batches
+from neardex.ingest.stream import OnError
 from neardex.ingest.workers import WorkerPool
 from neardex.ops.plan import WriteResult
 from neardex.results import Counts, Verdict

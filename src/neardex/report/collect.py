@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
 from neardex import Index, SettingsError, validation
-from neardex.ingest.collect import Documents, OnError, collect_documents
+from neardex.ingest.collect import collect_documents
+from neardex.ingest.stream import Documents, OnError
 from neardex.report.findings import Findings, SavedQuery, ScoredPair, summarize_clusters
 from neardex.results import Span
 from neardex.search.filters import Where

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from neardex import Index, InvalidValueError, StorageError, validation
-from neardex.ingest.collect import Documents, OnError
+from neardex.ingest.stream import Documents, OnError
 from neardex.outputs import check_output_path
 from neardex.report.collect import ReportSearch, collect_findings
 from neardex.report.render import render_page

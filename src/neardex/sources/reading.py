@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from itertools import chain, takewhile
 from operator import itemgetter
+from typing import TYPE_CHECKING
 
 from neardex.errors import (
     InvalidValueError,
@@ -14,8 +15,7 @@ from neardex.errors import (
     MissingExtraError,
     NeardexError,
 )
-from neardex.ingest.batch import Batch
-from neardex.ingest.collect import FLUSH, BatchSource, Marker
+from neardex.ingest.stream import FLUSH, BatchSource, StreamItem
 from neardex.outputs import check_output_path
 from neardex.sources.files import (
     HIDDEN,
@@ -41,6 +41,9 @@ from neardex.sources.types import (
     Unread,
 )
 from neardex.sources.writer import RecordWriter
+
+if TYPE_CHECKING:
+    from neardex.ingest.batch import Batch
 
 _PLACES_KEPT = 300_000
 _MIN_BATCH_RECORDS = 32
@@ -119,7 +122,7 @@ class Reading(BatchSource):
             rest = filter(None, takewhile(bool, chunks))
             yield _documents(chain([first], rest))
 
-    def batches(self) -> Iterator[DocumentTuple | Batch | Marker]:
+    def batches(self) -> Iterator[StreamItem]:
         """Yield the documents in the form that bulk calls take fastest, with a `FLUSH` at a pause.
 
         `Index.add_many` and its like call this themselves when they are given a reading.
@@ -325,7 +328,7 @@ class Reading(BatchSource):
             self._on_unread(unread)
 
 
-def _as_batch(chunk: RecordChunk, positions: range) -> Batch | None:
+def _as_batch(chunk: RecordChunk, positions: range) -> "Batch | None":
     """Return None if the records are better handed over one by one.
 
     A few records, such as a single whole file, are then batched together with those that follow.
@@ -333,6 +336,8 @@ def _as_batch(chunk: RecordChunk, positions: range) -> Batch | None:
     """
     if len(positions) < _MIN_BATCH_RECORDS:
         return None
+    from neardex.ingest.batch import Batch  # It loads numpy, which plain reading does not need.
+
     try:
         return Batch.from_columns(chunk.ids, chunk.texts, chunk.metadata, positions)
     except NeardexError:
