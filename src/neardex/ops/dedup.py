@@ -14,11 +14,12 @@ from neardex.ops.plan import WritePlan, WriteResult
 from neardex.results import Outcome, Verdict
 from neardex.search import query
 from neardex.search.criteria import Criteria
-from neardex.search.memory import MemoryMatcher, Neighbours
-from neardex.search.rank import ScoredDocument
+from neardex.search.memory import MemoryMatcher
+from neardex.search.rank import ScoredDocument, sort_best_first
 from neardex.store.transaction import Transaction
 
 _POSITION_DIGITS = 10
+_NUMBER = operator.attrgetter("number")
 _new_verdict = functools.partial(tuple.__new__, Verdict)  # It runs no Python code for a document.
 
 
@@ -78,35 +79,47 @@ class Deduplicator:
         matcher = self._matcher_for(transaction, batch)
 
         chosen: dict[int, ScoredDocument] = {}
-        for neighbours in matcher.earlier_kept_neighbours(needs_decision):
-            row, id = neighbours.row, batch.ids[neighbours.row]
+        for row, earlier_rows, similarities in matcher.earlier_kept_neighbours(needs_decision):
             outcome = plan.check_id(row)
             if plan.stopped:
                 break
             if outcome is None:
                 continue
-            if outcome is Outcome.UNCHANGED:
-                digest, fields, number = plan.existing[id]
-                if self._repeatable and self._was_already_kept(number, plan):
-                    outcome = Outcome.DROPPED
-                if outcome is Outcome.DROPPED or self._accepts(fields):
-                    chosen[row] = ScoredDocument(1.0, id, number, digest, fields)
+            if outcome == "unchanged":
+                outcome, match = self._decide_unchanged(batch.ids[row], plan)
             else:
-                # A document is no duplicate of its own old version, nor of another's.
-                matches = [
-                    match
-                    for match in (*stored_matches[row], *self._in_batch(batch, neighbours, plan))
-                    if match.id != id and match.number not in plan.replaced_numbers
-                ]
-                if matches:
-                    order = (
-                        operator.attrgetter("number") if self._repeatable else ScoredDocument.rank
-                    )
-                    outcome, chosen[row] = Outcome.DROPPED, min(matches, key=order)
+                matches = self._earlier_matches(batch, plan, earlier_rows, similarities)
+                match = self._choose([*stored_matches[row], *matches], batch.ids[row], plan)
+                if match:
+                    outcome = Outcome.DROPPED
                 else:
                     matcher.keep(row)
+            if match:
+                chosen[row] = match
             plan.decide(row, outcome)
         return chosen
+
+    def _decide_unchanged(self, id: str, plan: WritePlan) -> tuple[Outcome, ScoredDocument | None]:
+        """Decide about a document that is already stored just as it is, and so matches itself."""
+        digest, fields, number = plan.existing[id]
+        itself = ScoredDocument(1.0, id, number, digest, fields)
+        if self._repeatable and self._was_already_kept(number, plan):
+            return Outcome.DROPPED, itself
+        accepts = self._criteria.filter
+        return Outcome.UNCHANGED, itself if accepts is None or accepts(fields) else None
+
+    def _choose(
+        self, matches: list[ScoredDocument], id: str, plan: WritePlan
+    ) -> ScoredDocument | None:
+        """Choose the match that a document is dropped for, if it has one."""
+        if self._replace:  # Neither its own old version counts, nor that of another document.
+            replaced = plan.replaced_numbers
+            matches = [each for each in matches if each.id != id and each.number not in replaced]
+        if len(matches) > 1:
+            if self._repeatable:
+                return min(matches, key=_NUMBER)
+            sort_best_first(matches)
+        return matches[0] if matches else None
 
     def _search_index(
         self, transaction: Transaction, batch: Batch, may_replace: bool
@@ -130,24 +143,24 @@ class Deduplicator:
         banding = cutoff.banding_for_queries(sketcher.settings)
         return MemoryMatcher(sketcher, signatures, shingles, cutoff, banding)
 
-    def _in_batch(
-        self, batch: Batch, neighbours: Neighbours, plan: WritePlan
+    def _earlier_matches(
+        self, batch: Batch, plan: WritePlan, rows: list[int], similarities: list[float]
     ) -> list[ScoredDocument]:
-        """Describe a row's matches among the earlier rows as if those were already stored."""
+        """Describe earlier rows of the batch as if they were already stored, and filter them."""
+        if not rows:
+            return []
+        accepts = self._criteria.filter
         return [
             ScoredDocument(
                 similarity,
-                batch.ids[other],
-                plan.provisional_number(other),
-                batch.digests[other],
-                batch.metadata[other],
+                batch.ids[row],
+                plan.provisional_number(row),
+                batch.digests[row],
+                batch.metadata[row],
             )
-            for other, similarity in zip(neighbours.others, neighbours.similarities, strict=True)
-            if self._accepts(batch.metadata[other])
+            for row, similarity in zip(rows, similarities, strict=True)
+            if accepts is None or accepts(batch.metadata[row])
         ]
-
-    def _accepts(self, fields: str) -> bool:
-        return self._criteria.filter is None or self._criteria.filter(fields)
 
     def _was_already_kept(self, number: int, plan: WritePlan) -> bool:
         """Say whether this run has kept that document before. From now on, it has."""
@@ -168,8 +181,7 @@ class Deduplicator:
         """Give a verdict for each row that was not refused."""
         matches: list[object] = [None] * len(outcomes)
         for row, match in chosen.items():
-            if self._id_prefix_length:
-                match = match._replace(id=match.id[self._id_prefix_length :])
+            match.id = match.id[self._id_prefix_length :]
             matches[row] = match.as_match(batch.digests[row])
         rows = zip(batch.positions or [0], labels, outcomes, matches, strict=False)
         return list(map(_new_verdict, itertools.compress(rows, outcomes)))

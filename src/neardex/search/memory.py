@@ -1,7 +1,6 @@
 """Comparing documents with one another in memory, as pairs, clusters and deduplication do."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,12 +15,8 @@ _NO_SHINGLES = Ragged(np.empty(0, np.uint64), np.empty(0, np.int64))
 _NO_FLAGS = np.empty(0, np.uint8)
 
 
-class Neighbours(NamedTuple):
-    """One document, and the others that are similar to it. All are given by their rows."""
-
-    row: int
-    others: list[int]
-    similarities: list[float]
+Neighbours = tuple[int, list[int], list[float]]
+"""A document's row, the rows of others that are similar to it, and their similarities."""
 
 
 class MemoryMatcher:
@@ -78,7 +73,7 @@ class MemoryMatcher:
             )  # fmt: skip
             if row == self._size:
                 return
-            yield Neighbours(row, others[:count].tolist(), scores[:count].tolist())
+            yield row, others[:count].tolist(), scores[:count].tolist()
             # Given `~row`, the kernel first puts that document into the buckets.
             start = ~row if self._kept_row == row else row + 1
 

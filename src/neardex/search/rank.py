@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from operator import attrgetter
 
+import msgspec
 import numpy as np
 
 from neardex import metadata
@@ -13,11 +14,16 @@ from neardex.search.scores import Scores
 from neardex.store import probe
 from neardex.store.rows import DocumentRows
 
+_ID, _SIMILARITY = attrgetter("id"), attrgetter("similarity")
 _new_tuple = tuple.__new__  # This builds a named tuple twice as fast as calling its class does.
 
 
-class ScoredDocument(NamedTuple):
-    """A document that matched a query, with its metadata still encoded."""
+class ScoredDocument(msgspec.Struct, gc=False):
+    """A document that matched a query, with its metadata still encoded.
+
+    Unlike a named tuple, a struct can be hidden from the garbage collector, which would otherwise
+    take a tenth of the time of a batch of queries.
+    """
 
     similarity: float
     id: str
@@ -25,13 +31,15 @@ class ScoredDocument(NamedTuple):
     digest: int
     metadata: str
 
-    def rank(self) -> tuple[float, str]:
-        """The sort key that puts the most similar first, and breaks ties by id."""
-        return -self.similarity, self.id
-
     def as_match(self, query_digest: int) -> Match:
-        similarity, id, _, digest, fields = self
-        return _new_tuple(Match, (id, similarity, metadata.decode(fields), digest == query_digest))
+        fields, identical = metadata.decode(self.metadata), self.digest == query_digest
+        return _new_tuple(Match, (self.id, self.similarity, fields, identical))
+
+
+def sort_best_first(matches: list[ScoredDocument]) -> None:
+    """Put the most similar first, and equally similar ones in order of id."""
+    matches.sort(key=_ID)
+    matches.sort(key=_SIMILARITY, reverse=True)
 
 
 class Ranking:
@@ -51,8 +59,8 @@ class Ranking:
         numbers, ids, digests, _, _, fields, _ = rows
         matches, size = self._matches, self._size
         for query, row, similarity in scores:
-            document = similarity, ids[row], numbers[row], digests[row], fields[row]
-            matches[query].append(_new_tuple(ScoredDocument, document))
+            document = ScoredDocument(similarity, ids[row], numbers[row], digests[row], fields[row])
+            matches[query].append(document)
             size += 1
         self._size = size
         if self._limit is not None and size > 2 * self._limit * self._query_count + 1024:
@@ -70,7 +78,7 @@ class Ranking:
         limit = self._limit
         for query, matches in self._matches.items():
             if len(matches) > 1:
-                matches.sort(key=ScoredDocument.rank)
+                sort_best_first(matches)
             if limit is not None and len(matches) >= limit:
                 del matches[limit:]
                 if matches and not self._exact:

@@ -1,6 +1,5 @@
 """Extracting the text of an HTML page, a Word document or a PDF."""
 
-import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -72,9 +71,6 @@ def _word_text(element: Any) -> Iterator[str]:
 def pdf_text(content: Any) -> tuple[str, str | None]:
     """The text layer, and what to tell the user if some pages are only pictures."""
     pypdf = import_extra("pypdf", "A PDF file", "documents")
-    logger = logging.getLogger("pypdf")
-    if not logger.handlers:  # Else each flaw that it repairs is printed on standard error.
-        logger.addHandler(logging.NullHandler())
     texts, scanned, size = [], [], 0
     with translate_errors("PDF"):
         reader = pypdf.PdfReader(content)
