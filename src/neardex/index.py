@@ -248,11 +248,11 @@ class Index:
 
         Returns:
             The best match, in which case nothing was stored, or None if the document is new. A
-            document that is already stored with this id, text and metadata matches itself.
+            text that is already stored under this id matches itself.
 
         Raises:
-            DuplicateIdError: If the id is stored with another text or other metadata, and
-                `replace` is not set.
+            DuplicateIdError: If the id belongs to another text, or to a document that `where`
+                rejects, and `replace` is not set.
             SettingsError: If `exact` is set and the index stores no texts.
         """
         batch = Batch.from_columns([id], [text], [metadata])

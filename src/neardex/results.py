@@ -15,7 +15,7 @@ class Outcome(enum.StrEnum):
 
     Attributes:
         ADDED: It was stored.
-        UNCHANGED: It was already stored, with the same id, text and metadata.
+        UNCHANGED: It was already stored under its id, and was left as it is.
         REPLACED: It took the place of the document that had its id.
         DROPPED: It was not stored, because it is a near-duplicate of a document that is.
     """

@@ -10,7 +10,7 @@ from neardex import FLUSH, DuplicateIdError, Index
 def test_add_if_new_stores_only_what_is_new(index):
     assert index.add_if_new("a", text(1), {"n": 1}) is None
     assert index.add_if_new("b", edited(text(1), 1)).id == "a"
-    assert index.add_if_new("a", text(1), {"n": 1}) == ("a", 1.0, {"n": 1}, True)
+    assert index.add_if_new("a", text(1)) == ("a", 1.0, {"n": 1}, True)
     assert (index.add_if_new("blank", ""), index.add_if_new("blank", "").id) == (None, "blank")
     with pytest.raises(DuplicateIdError):
         index.add_if_new("a", text(2))
@@ -32,11 +32,10 @@ WAYS_TO_ADD = {
 @pytest.mark.parametrize(
     ("body", "fields", "difference"),
     [
-        (text(1), {"n": 2}, "other metadata"),
         (edited(text(1), 1), {"n": 1}, "another text"),
         (text(2), {}, "another text and other metadata"),
     ],
-    ids=["metadata", "edit", "both"],
+    ids=["edit", "both"],
 )
 def test_every_way_of_adding_treats_a_stored_id_alike(add, body, fields, difference):
     with Index(":memory:", store_text=True) as index:
@@ -53,6 +52,10 @@ def test_every_way_of_adding_treats_a_stored_id_alike(add, body, fields, differe
 def test_a_stored_document_is_not_its_own_match_if_the_filter_rejects_it(index):
     index.add("a", text(1), {"tenant": 1})
     assert index.add_if_new("a", text(1), {"tenant": 1}, where={"tenant": 2}) is None
+    with pytest.raises(DuplicateIdError, match="other metadata"):
+        index.add_if_new("a", text(1), {"tenant": 2}, where={"tenant": 2})
+    assert index.add_if_new("a", text(1), {"tenant": 2}, where={"tenant": 2}, replace=True) is None
+    assert index.get("a").metadata == {"tenant": 2}
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -80,7 +80,9 @@ class Deduplicator:
 
         chosen: dict[int, ScoredDocument] = {}
         for row, earlier_rows, similarities in matcher.earlier_kept_neighbours(needs_decision):
-            outcome = plan.check_id(row)
+            outcome = (
+                Outcome.UNCHANGED if self._is_own_copy(batch, row, plan) else plan.check_id(row)
+            )
             if plan.stopped:
                 break
             if outcome is None:
@@ -99,8 +101,18 @@ class Deduplicator:
             plan.decide(row, outcome)
         return chosen
 
+    def _is_own_copy(self, batch: Batch, row: int, plan: WritePlan) -> bool:
+        """Say whether this very text is stored under this id, in a document that counts as a match.
+
+        Like any other duplicate it will not be stored, so its metadata conflicts with nothing.
+        """
+        existing = plan.existing.get(batch.ids[row])
+        if existing is None or existing.digest != batch.digests[row] or self._replace:
+            return False
+        return self._criteria.filter is None or self._criteria.filter(existing.metadata)
+
     def _decide_unchanged(self, id: str, plan: WritePlan) -> tuple[Outcome, ScoredDocument | None]:
-        """Decide about a document that is already stored just as it is, and so matches itself."""
+        """Decide about a document whose text is stored under its id, so that it matches itself."""
         digest, fields, number = plan.existing[id]
         itself = ScoredDocument(1.0, id, number, digest, fields)
         if self._repeatable and self._was_already_kept(number, plan):

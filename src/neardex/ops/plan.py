@@ -1,6 +1,6 @@
 """Deciding what each document of a batch does to the index, and then writing the batch.
 
-This is the one place that says what happens when an id is already stored:
+This is the one place that says what happens to a document that is to be stored under a used id:
 
 - With the same text and the same metadata, nothing changes.
 - With anything else, the new document is refused, or with `replace` it takes the old one's place.
