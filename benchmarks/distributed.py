@@ -1,4 +1,4 @@
-"""Dask against one process: the same results, and the price in bytes moved and in memory.
+"""Check that Dask gives the results of one process, and measure its traffic and memory.
 
     python -m benchmarks.distributed [--sizes 250000 1000000] [--workers 2]
 
@@ -26,13 +26,13 @@ import neardex
 import neardex.dask
 from benchmarks import generator, processes
 from benchmarks.results import machine
-from neardex.dask.cluster import PIECE
+from neardex.dask.cluster import SPLIT_TASK_NAME
 
 PARTITION = 50_000
 
 
 class Summary(NamedTuple):
-    """Stands for a long list of results, their order included."""
+    """The length and hash of a long list of results. The hash depends on their order."""
 
     count: int
     digest: str
@@ -83,8 +83,8 @@ def partition(start: int, size: int) -> list[tuple[str, str]]:
     return list(generator.documents(start, min(start + PARTITION, size)))
 
 
-def watch(cluster: Any, kill: bool) -> Any:
-    """Add up the shuffles' pieces. With `kill`, end the first worker that packs signatures."""
+def watch_scheduler(cluster: Any, kill: bool) -> Any:
+    """Count the bytes shuffled. With `kill`, kill the first worker that splits its signatures."""
     from distributed import SchedulerPlugin
 
     class Watcher(SchedulerPlugin):
@@ -94,9 +94,9 @@ def watch(cluster: Any, kill: bool) -> Any:
             if (start, finish) != ("processing", "memory"):
                 return
             task = cluster.scheduler.tasks[key]
-            if task.prefix.name == PIECE:
+            if task.prefix.name == SPLIT_TASK_NAME:
                 self.shuffled += task.nbytes
-            elif task.prefix.name == "neardex-pack" and kill and not self.killed:
+            elif task.prefix.name == "neardex-split-documents" and kill and not self.killed:
                 pids = {nanny.worker_address: nanny.pid for nanny in cluster.workers.values()}
                 os.kill(pids[next(iter(task.who_has)).address], signal.SIGKILL)
                 self.killed = True
@@ -111,7 +111,7 @@ def on_dask(job: str, size: int, workers: int, kill: bool) -> Run:
     from distributed import Client, LocalCluster
 
     def fetched(bag: Any) -> Iterator[str]:
-        # As one text a partition, since Dask would send a list item by item.
+        # Each partition is joined into one string, because Dask would send a list item by item.
         texts = bag.map_partitions(lambda results: ["\n".join(map(str, results))])
         for future in client.compute(texts.to_delayed()):
             yield from future.result()[0].splitlines()
@@ -127,7 +127,7 @@ def on_dask(job: str, size: int, workers: int, kill: bool) -> Run:
         ) as cluster,
         Client(cluster) as client,
     ):
-        watcher, start = watch(cluster, kill), time.perf_counter()
+        watcher, start = watch_scheduler(cluster, kill), time.perf_counter()
         read = dask.delayed(functools.partial(partition, size=size))
         corpus = dask.bag.from_delayed([read(first) for first in range(0, size, PARTITION)])
         if job == "pairs":
@@ -148,7 +148,7 @@ def on_dask(job: str, size: int, workers: int, kill: bool) -> Run:
     )
 
 
-def apart(run: Callable[..., Run], *arguments: object) -> Run:
+def in_new_process(run: Callable[..., Run], *arguments: object) -> Run:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(run, *arguments).result()
 
@@ -176,10 +176,12 @@ def main() -> int:
     agreed = True
     for size in arguments.sizes:
         for job in ("pairs", "dedup"):
-            expected = apart(in_one_process, job, size)
+            expected = in_new_process(in_one_process, job, size)
             for name, kill in (("one process", None), ("Dask", False), ("worker killed", True)):
                 run = (
-                    expected if kill is None else apart(on_dask, job, size, arguments.workers, kill)
+                    expected
+                    if kill is None
+                    else in_new_process(on_dask, job, size, arguments.workers, kill)
                 )
                 same = run.results == expected.results
                 agreed &= same

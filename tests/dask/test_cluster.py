@@ -6,7 +6,7 @@ import pytest
 
 import neardex.dask
 from neardex import Index, InvalidTypeError, InvalidValueError, Settings
-from neardex.dask import ClusterError, sheets
+from neardex.dask import ClusterError, partition
 
 pytest.importorskip("distributed")
 
@@ -66,6 +66,17 @@ def test_losing_the_scheduler_is_our_error_and_says_what_was_committed(client):
 
 
 def test_worker_with_another_version_signs_nothing(client):
-    recipe = sheets.Recipe(Settings.from_options({}), version="0.0.0")
+    config = partition.SignConfig(Settings.from_options({}), client_version="0.0.0")
     with pytest.raises(ClusterError, match=r"the client has 0\.0\.0"):
-        client.submit(sheets.sign_batches, [], recipe).result()
+        client.submit(partition.sign_partition, [], config).result()
+
+
+@pytest.mark.parametrize("keep_texts", [False, True])
+def test_dask_can_measure_a_signed_partition(keep_texts):
+    from dask.sizeof import sizeof
+
+    config = partition.SignConfig(Settings.from_options({}), keep_texts=keep_texts)
+    records = [(str(n), "word " * 400) for n in range(1000)]
+    signed = partition.check_and_sign(records, config, stop_at_error=True)
+    payload = 512 + 2000 * keep_texts
+    assert payload < sizeof(signed) / len(records) < payload + 250

@@ -7,7 +7,7 @@ from writing import edited, text
 import neardex
 import neardex.dask
 from neardex import Index, InvalidTypeError, InvalidValueError
-from neardex.dask import keeping, linking, shuffle, streaming
+from neardex.dask import edges, keep_first, shuffle, stream
 
 SETTINGS = [{}, {"exact": True}, {"threshold": 0.5, "k": 2, "bag": True}, {"threshold": 0}]
 
@@ -16,7 +16,7 @@ SETTINGS = [{}, {"exact": True}, {"threshold": 0.5, "k": 2, "bag": True}, {"thre
 def small_pieces(monkeypatch):
     """Several shards and chunks, even for a few hundred documents."""
     monkeypatch.setattr(shuffle, "SHARD_POSTINGS", 4000)
-    monkeypatch.setattr(streaming, "CHUNK_BYTES", 50_000)
+    monkeypatch.setattr(stream, "CHUNK_BYTES", 50_000)
     monkeypatch.setattr("neardex.ingest.collect.BATCH_ITEMS", 32)
 
 
@@ -53,42 +53,42 @@ def test_stream_gets_the_verdicts_of_one_process(client, documents, exact):
     assert list(neardex.dask.dedup_stream(iter(items), exact=exact)) == expected
 
 
-@pytest.mark.parametrize("crowd", [1, 4])
-def test_verdicts_hold_where_a_shard_guesses_wrong(bag, monkeypatch, crowd):
-    """Each text is an edit of a recent one, so who is kept depends on links in other shards."""
-    monkeypatch.setattr(linking, "FIRST_GUESS", linking.FIRST_GUESS._replace(crowd=crowd))
+@pytest.mark.parametrize("edge_limit", [1, 4])
+def test_verdicts_hold_where_a_shard_guesses_wrong(bag, monkeypatch, edge_limit):
+    """Each text is an edit of a recent one, so who is kept depends on edges in other shards."""
+    monkeypatch.setattr(edges, "FIRST_GUESS", edges.FIRST_GUESS._replace(edge_limit=edge_limit))
     monkeypatch.setattr(shuffle, "SHARD_POSTINGS", 1000)
     rng, bodies = random.Random(1), [text("drift", 100)]
     for n in range(600):
         bodies.append(edited(rng.choice(bodies[-40:]), 1, n))
     rng.shuffle(bodies)
     records = [(str(n), body) for n, body in enumerate(bodies)]
-    guessed_again, next_guess = [], linking.Report.next_guess
+    guessed_again, next_guess = [], edges.ShardEdges.next_guess
     monkeypatch.setattr(
-        linking.Report, "next_guess", lambda *given: guessed_again.append(1) or next_guess(*given)
+        edges.ShardEdges, "next_guess", lambda *given: guessed_again.append(1) or next_guess(*given)
     )
     assert_agrees(neardex.dask.dedup(bag(records)), records, list(neardex.dedup(records)))
     assert guessed_again
 
 
-@pytest.mark.parametrize(("changes", "count", "most_links"), [(0, 50_000, 20), (1, 4000, 60_000)])
+@pytest.mark.parametrize(("changes", "count", "max_edges"), [(0, 50_000, 20), (1, 4000, 60_000)])
 def test_copies_and_near_copies_are_not_all_compared_with_each_other(
-    bag, monkeypatch, changes, count, most_links
+    bag, monkeypatch, changes, count, max_edges
 ):
     monkeypatch.setattr(shuffle, "SHARD_POSTINGS", 2**22)
-    walked, keep_first = [], keeping._keep_first
+    walked, choose_matches = [], keep_first._choose_matches
 
     def counting(reported, total):
         walked.extend(map(len, reported))
-        return keep_first(reported, total)
+        return choose_matches(reported, total)
 
-    monkeypatch.setattr(keeping, "_keep_first", counting)
+    monkeypatch.setattr(keep_first, "_choose_matches", counting)
     original = text("popular", 100)
     records = [(str(n), edited(original, 1, n) if changes else original) for n in range(count)]
     result = neardex.dask.dedup(bag(records))
     assert result.kept.compute() == records[:1]
     assert result.dropped.count().compute() == count - 1
-    assert 0 < sum(walked) <= most_links
+    assert 0 < sum(walked) <= max_edges
 
 
 def test_dataframe_comes_back_with_all_its_columns_and_its_index(client, documents):
@@ -148,16 +148,16 @@ def death_in_mid_shuffle(monkeypatch, kill_a_worker):
     """Kills a worker once the shards are built, so that every earlier step has to be redone."""
     import distributed
 
-    deaths, shards = [], shuffle.shards
+    deaths, build_shards = [], shuffle.build_shards
 
-    def deadly(*arguments):
-        built = shards(*arguments)
+    def build_and_kill(*arguments):
+        built = build_shards(*arguments)
         if not deaths:
             distributed.wait(built)
             deaths.append(kill_a_worker())
         return built
 
-    monkeypatch.setattr(shuffle, "shards", deadly)
+    monkeypatch.setattr(shuffle, "build_shards", build_and_kill)
     yield
     assert deaths
 

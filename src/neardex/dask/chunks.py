@@ -1,46 +1,52 @@
-"""A plain iterable, checked on the client and cut into chunks that are worth a task."""
+"""Reading a plain iterable on the client, in chunks that are large enough to be worth a task."""
 
 from collections.abc import Iterator
 
-from neardex import validation
-from neardex.ingest import collect as intake
-from neardex.ingest.collect import Batch, Documents, OnError
+from neardex.ingest.batch import Batch
+from neardex.ingest.collect import collect_documents
+from neardex.ingest.stream import Documents, OnError
+from neardex.text import encoding
 
-_MOST_DOCUMENTS = 2**15
+_MAX_DOCUMENTS = 2**15
 
 
-class Chunks:
-    """Lists of batches. An error ends them early and is held, for when they have been dealt with.
+class ChunkReader:
+    """An iterator of chunks, each of which is a list of checked batches.
 
-    With `prompt`, a pause in the source ends a chunk too.
+    An error in the source ends the iteration instead of being raised, so that the caller can finish
+    with the documents before it. The caller must then call `raise_if_failed`.
+
+    A chunk ends once it has `max_bytes` of text. With `end_at_flush`, it also ends when the source
+    pauses.
     """
 
     def __init__(
-        self, documents: Documents, on_error: OnError | None, most_bytes: int, prompt: bool
+        self, documents: Documents, on_error: OnError | None, max_bytes: int, *, end_at_flush: bool
     ) -> None:
-        items = validation.iterable("documents", documents, "(id, text) pairs")
-        self._batches = intake.batches(items, on_error, queries=False)
-        self._most_bytes, self._prompt = most_bytes, prompt
-        self._failure: Exception | None = None
+        self._batches = collect_documents(documents, on_error)
+        self._max_bytes, self._end_at_flush = max_bytes, end_at_flush
+        self._error: Exception | None = None
 
     def __iter__(self) -> Iterator[list[Batch]]:
         return self
 
     def __next__(self) -> list[Batch]:
-        chunk, size, count = [], 0, 0
+        chunk, size_bytes, count = [], 0, 0
         try:
             for batch in self._batches:
                 chunk.append(batch)
-                size, count = size + sum(map(len, batch.texts)), count + len(batch.texts)
-                paused = self._prompt and batch.urgent
-                if paused or size >= self._most_bytes or count >= _MOST_DOCUMENTS:
+                size_bytes += encoding.total_bytes(batch.texts)
+                count += len(batch)
+                paused = self._end_at_flush and batch.flush
+                if paused or size_bytes >= self._max_bytes or count >= _MAX_DOCUMENTS:
                     break
         except Exception as error:
-            self._failure = error
+            self._error = error
         if not chunk:
             raise StopIteration
         return chunk
 
-    def raise_held(self) -> None:
-        if self._failure:
-            raise self._failure
+    def raise_if_failed(self) -> None:
+        """Raise the error that ended the iteration, if there was one."""
+        if self._error:
+            raise self._error

@@ -1,11 +1,15 @@
-"""Bringing together the documents that share a band, without moving the others.
+"""Bringing together the documents that share a band key, without moving the others.
 
-Band keys are shuffled first, as 8-byte postings. Each bucket of two or more documents is given to
-one *shard*, chosen by the bucket's first document, and only then do signatures move. Near-copies
-share most of their buckets, and those have the same first document, so a signature moves about
-once and not once for each band.
+The documents that share a band key form a *bucket*. A *shard* is a group of documents that one
+task compares, and each bucket of two or more documents is given to one shard.
 
-A document's *number* is its place among all the documents of the corpus.
+The band keys are shuffled first, as 8-byte postings, to find the buckets. Only then do signatures
+move. A bucket's first document decides its shard. Near-copies share most of their buckets, and
+those have the same first document, so a signature moves about once and not once for each band.
+
+A document is identified in three ways. Its *row* is its index in a partition's batch or in a shard.
+Its *number* is its index among all the valid documents of the corpus. Its *position* is its index
+in the input, where bad records count too.
 """
 
 import functools
@@ -16,165 +20,208 @@ from typing import NamedTuple
 import numpy as np
 
 from neardex import validation
-from neardex.dask import cluster, sheets
-from neardex.dask.cluster import Client, Future
+from neardex.banding import Banding
+from neardex.dask import cluster
+from neardex.dask.cluster import Client, DaskFuture
 from neardex.dask.corpus import Corpus
-from neardex.dask.sheets import Intake, Recipe, Sheet
+from neardex.dask.partition import PartitionSummary, SignConfig, SignedPartition, check_and_sign
 from neardex.errors import LimitError
-from neardex.ingest.collect import OnError
+from neardex.ingest.stream import OnError
 from neardex.jit import I64, U32, U64
-from neardex.search.criteria import Bar, Criteria
-from neardex.search.pool import Pool
+from neardex.search.criteria import Criteria, Cutoff
+from neardex.search.memory import MemoryMatcher
 from neardex.settings import Options, Settings
 from neardex.sketch import lsh, sorting
 from neardex.text.ragged import Ragged
 
 SHARD_POSTINGS = 2**22
+"""The corpus gets one shard for about this many postings."""
+
 _OFFSET_BITS = np.uint64(lsh.OFFSET_BITS)
 
 
-class Plan(NamedTuple):
-    """How a corpus is signed and compared."""
+class CompareConfig(NamedTuple):
+    """How the documents of a corpus are signed, and what makes two of them a match."""
 
-    recipe: Recipe
-    bar: Bar
+    sign_config: SignConfig
+    cutoff: Cutoff
 
     @classmethod
-    def of(cls, options: Options, exact: bool) -> "Plan":
+    def from_arguments(cls, options: Options, exact: bool) -> "CompareConfig":
         exact = validation.boolean("exact", exact)
         settings = Settings.from_options({**options, "store_text": exact, "passages": False})
-        return cls(Recipe(settings, shingles=exact), Criteria(exact=exact).bar(settings))
+        cutoff = Criteria(exact=exact).cutoff(settings)
+        return cls(SignConfig(settings, keep_shingles=exact), cutoff)
 
     @property
-    def banding(self) -> lsh.Banding:
-        return self.bar.banding(self.recipe.settings, exact=self.recipe.shingles)
+    def banding(self) -> Banding:
+        return self.cutoff.banding_for_pairs(self.sign_config.settings)
 
 
-class Spread(NamedTuple):
-    """A signed corpus that lies on the workers."""
+class SignedCorpus(NamedTuple):
+    """The client's handle on signed partitions that stay on the workers."""
 
-    sheets: list[Future]
+    partitions: list[DaskFuture]
+    """The future of each `SignedPartition`."""
     starts: list[int]
-    """The number of each sheet's first document, and then the count of them all."""
+    """The number of each partition's first document, followed by the count of all documents."""
     offsets: list[int]
-    """What to add to a sheet's positions."""
+    """What to add to each partition's positions to get positions in the whole input."""
+
+    @property
+    def document_count(self) -> int:
+        return self.starts[-1]
 
 
 class Shard(NamedTuple):
-    """Some documents, in order of number."""
+    """Documents to compare with one another, in order of number.
+
+    Dask can measure a tuple by itself, and so knows when to move one to disk.
+    """
 
     numbers: I64
     ids: list[str]
     signatures: U32
     shingles: Ragged | None
 
-    def pool(self, plan: Plan) -> Pool:
-        return Pool(plan.recipe.sketcher, self.signatures, plan.bar, self.shingles)
+    def matcher(self, config: CompareConfig) -> MemoryMatcher:
+        sketcher, banding = config.sign_config.sketcher, config.banding
+        return MemoryMatcher(sketcher, self.signatures, self.shingles, config.cutoff, banding)
 
 
-def spread(client: Client, corpus: Corpus, plan: Plan, on_error: OnError | None) -> Spread:
+def sign_corpus(
+    client: Client, corpus: Corpus, config: CompareConfig, on_error: OnError | None
+) -> SignedCorpus:
     """Sign every partition, and report the bad records in order."""
-    past_errors = on_error is not None
-    sign = functools.partial(sheets.sign_records, recipe=plan.recipe, past_errors=past_errors)
-    signed = Spread(client.compute(corpus.mapped(sign)), [0], [0])
-    for future in [cluster.submit(client, _intake, sheet) for sheet in signed.sheets]:
-        intake: Intake = future.result()
-        if intake.documents > 2**lsh.OFFSET_BITS:
+    sign = functools.partial(
+        check_and_sign, config=config.sign_config, stop_at_error=on_error is None
+    )
+    signed = SignedCorpus(client.compute(corpus.map_partitions(sign)), [0], [0])
+    summaries = [
+        cluster.submit(client, SignedPartition.summary, partition)
+        for partition in signed.partitions
+    ]
+    for future in summaries:
+        summary: PartitionSummary = future.result()
+        if summary.document_count > 2**lsh.OFFSET_BITS:
             raise LimitError(
-                f"A partition has {intake.documents:,} documents, over the limit of"
+                f"A partition has {summary.document_count:,} documents, over the limit of"
                 f" {2**lsh.OFFSET_BITS:,}. Repartition the input."
             )
-        intake.report(signed.offsets[-1], on_error)
-        signed.starts.append(signed.starts[-1] + intake.documents)
-        signed.offsets.append(signed.offsets[-1] + intake.records)
+        summary.report_errors(signed.offsets[-1], on_error)
+        signed.starts.append(signed.starts[-1] + summary.document_count)
+        signed.offsets.append(signed.offsets[-1] + summary.record_count)
     return signed
 
 
-def shards(
-    client: Client, signed: Spread, plan: Plan, twins: Sequence[Future] | None = None
-) -> list[Future]:
-    """Shards such that any two documents that share a band are together in at least one.
+def build_shards(
+    client: Client,
+    signed: SignedCorpus,
+    config: CompareConfig,
+    first_identical: Sequence[DaskFuture] | None = None,
+) -> list[DaskFuture]:
+    """Build shards such that any two documents that share a band key are together in at least one.
 
-    With `twins`, a document takes no part unless it is its own first twin.
+    `first_identical` gives, for each row of each partition, the first row that is identical to it.
+    If it is given, only those first rows take part.
     """
-    postings, parts = signed.starts[-1] * plan.banding.bands, len(signed.sheets)
-    count = max(-(-postings // SHARD_POSTINGS), min(cluster.threads(client), parts))
-    keys = [
-        cluster.submit(client, _split_keys, sheet, firsts, plan=plan, count=count)
-        for sheet, firsts in zip(signed.sheets, twins or [None] * parts, strict=True)
+    partitions, starts = signed.partitions, signed.starts
+    posting_count = signed.document_count * config.banding.bands
+    shard_count = max(
+        -(-posting_count // SHARD_POSTINGS),  # This division rounds up.
+        min(cluster.total_threads(client), len(partitions)),
+    )
+
+    # Each partition divides its postings into ranges of keys.
+    postings = [
+        cluster.submit(client, _split_postings, partition, firsts, config=config, count=shard_count)
+        for partition, firsts in zip(
+            partitions, first_identical or [None] * len(partitions), strict=True
+        )
     ]
+    # One task for each range finds its buckets, and tells the partitions what to send where.
     routes = [
-        cluster.submit(client, _route, pieces, starts=signed.starts, count=count)
-        for pieces in cluster.exchange(client, keys, count)
+        cluster.submit(client, _route_buckets, pieces, starts=starts, shard_count=shard_count)
+        for pieces in cluster.exchange(client, postings, shard_count)
     ]
-    parcels = [
-        cluster.submit(client, _pack, sheet, pieces, start=start, count=count)
-        for sheet, pieces, start in zip(
-            signed.sheets, cluster.exchange(client, routes, parts), signed.starts, strict=False
+    # Each partition sends those documents to their shards.
+    shard_parts = [
+        cluster.submit(
+            client, _split_documents, partition, pieces, start=start, shard_count=shard_count
+        )
+        for partition, pieces, start in zip(
+            partitions, cluster.exchange(client, routes, len(partitions)), starts, strict=False
         )
     ]
     return [
-        cluster.submit(client, _join, pieces) for pieces in cluster.exchange(client, parcels, count)
+        cluster.submit(client, _join_shard, pieces)
+        for pieces in cluster.exchange(client, shard_parts, shard_count)
     ]
 
 
-def _intake(sheet: Sheet) -> Intake:
-    return sheet.intake
-
-
-def _cut(postings: U64, keys: Sequence[int]) -> list[U64]:
-    """Sorted postings, cut before each of `keys`."""
+def _split_at_keys(postings: U64, keys: Sequence[int]) -> list[U64]:
+    """Split sorted postings, starting a new piece at each of `keys`."""
     return np.split(postings, postings.searchsorted(np.array(keys, np.uint64) << _OFFSET_BITS))
 
 
-def _split_keys(sheet: Sheet, twins: I64 | None, plan: Plan, count: int) -> list[U64]:
-    """A sheet's postings, in `count` ranges of keys."""
-    postings = plan.recipe.sketcher.band_postings(sheet.sketches.signatures, plan.banding)
-    if twins is not None:
-        postings = postings[twins == np.arange(len(twins))]
-    return _cut(
-        lsh.sort_postings(postings), [2**lsh.KEY_BITS * i // count for i in range(1, count)]
-    )
+def _split_postings(
+    partition: SignedPartition, first_identical: I64 | None, config: CompareConfig, count: int
+) -> list[U64]:
+    """Return a partition's postings, sorted and split into `count` equal ranges of keys."""
+    postings = config.sign_config.sketcher.band_postings(partition.signatures, config.banding)
+    if first_identical is not None:
+        postings = postings[first_identical == np.arange(len(first_identical))]
+    boundaries = [2**lsh.KEY_BITS * i // count for i in range(1, count)]
+    return _split_at_keys(lsh.sort_postings(postings), boundaries)
 
 
-def _route(pieces: Sequence[U64], starts: Sequence[int], count: int) -> list[U64]:
-    """For each sheet, which of its documents go where: postings with a shard for their key."""
+def _route_buckets(pieces: Sequence[U64], starts: Sequence[int], shard_count: int) -> list[U64]:
+    """Find the buckets in one range of keys, and choose a shard for each.
+
+    `pieces` holds each partition's postings in that range. The result holds each partition's
+    routes. A route says to send a row to a shard, and is packed like a posting, with the shard in
+    place of the key.
+    """
     keys = np.concatenate(pieces)
     keys >>= _OFFSET_BITS
     keys.sort()
-    # No key is as high as the one at the end, so every search lands on an entry.
-    shared = np.append(sorting.unique(keys[1:][keys[1:] == keys[:-1]]), lsh.NO_POSTING)
-    firsts = np.full(len(shared), starts[-1], np.uint64)
+    # The value added at the end is higher than any key, so every search below lands on an entry.
+    shared_keys = np.append(sorting.unique(keys[1:][keys[1:] == keys[:-1]]), lsh.NO_POSTING)
+    first_numbers = np.full(len(shared_keys), starts[-1], np.uint64)
     routes = []
     for piece, start in zip(pieces, starts, strict=False):
         keys = piece >> _OFFSET_BITS
-        buckets = shared.searchsorted(keys)
-        colliding = shared[buckets] == keys
-        buckets, places = buckets[colliding], piece[colliding] & lsh.OFFSET_MASK
-        # Sheets come in order, so no later one can hold the first document of these buckets.
-        np.minimum.at(firsts, buckets, places + np.uint64(start))
-        destinations = firsts[buckets] % np.uint64(count)
-        routes.append(sorting.unique(destinations << _OFFSET_BITS | places))
+        buckets = shared_keys.searchsorted(keys)
+        is_shared = shared_keys[buckets] == keys
+        buckets, rows = buckets[is_shared], piece[is_shared] & lsh.OFFSET_MASK
+        # Partitions come in order, so no later one can hold the first document of these buckets.
+        np.minimum.at(first_numbers, buckets, rows + np.uint64(start))
+        shards = first_numbers[buckets] % np.uint64(shard_count)
+        routes.append(sorting.unique(shards << _OFFSET_BITS | rows))
     return routes
 
 
-def _pack(sheet: Sheet, routes: Sequence[U64], start: int, count: int) -> list[Shard]:
-    """This sheet's part of each shard."""
-    parcels = []
-    for route in _cut(sorting.unique(np.concatenate(routes)), range(1, count)):
-        places = (route & lsh.OFFSET_MASK).astype(np.int64)
-        listed, sets = places.tolist(), sheet.shingles
-        ids = [sheet.ids[place] for place in listed]
-        shingles = sets and Ragged.from_blobs([sets.at(place).tobytes() for place in listed])
-        parcels.append(Shard(places + start, ids, sheet.sketches.signatures[places], shingles))
-    return parcels
+def _split_documents(
+    partition: SignedPartition, routes: Sequence[U64], start: int, shard_count: int
+) -> list[Shard]:
+    """Return this partition's part of each shard. `start` is the number of its first document."""
+    parts = []
+    all_ids, all_shingles = partition.batch.ids, partition.shingles
+    for to_shard in _split_at_keys(sorting.unique(np.concatenate(routes)), range(1, shard_count)):
+        rows = (to_shard & lsh.OFFSET_MASK).astype(np.int64)
+        ids = [all_ids[row] for row in rows.tolist()]
+        shingles = None
+        if all_shingles is not None:
+            shingles = Ragged.from_blobs([all_shingles.at(row).tobytes() for row in rows.tolist()])
+        parts.append(Shard(rows + start, ids, partition.signatures[rows], shingles))
+    return parts
 
 
-def _join(parcels: Sequence[Shard]) -> Shard:
-    numbers, ids, signatures, shingles = zip(*parcels, strict=True)
+def _join_shard(parts: Sequence[Shard]) -> Shard:
+    numbers, ids, signatures, shingles = zip(*parts, strict=True)
     return Shard(
         np.concatenate(numbers),
         list(itertools.chain.from_iterable(ids)),
         np.concatenate(signatures),
-        shingles[0] and Ragged.concatenate(shingles),
+        None if shingles[0] is None else Ragged.concatenate(shingles),
     )

@@ -8,8 +8,12 @@ from typing import Generic, TypeVar
 _T = TypeVar("_T")
 
 
-class Spool(Generic[_T]):
-    """The file has no name, so nothing else can write what is unpickled, and none is left over."""
+class DiskList(Generic[_T]):
+    """A list that can only be appended to, whose items are pickled into a temporary file.
+
+    The file has no name. No other program can open it to change what will be unpickled, and it
+    disappears however the process ends.
+    """
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile(prefix="neardex-")  # noqa: SIM115

@@ -12,6 +12,7 @@ from neardex import (
     ReadOnlyError,
     SettingsError,
 )
+from neardex.dask import index_calls
 
 
 @pytest.fixture(params=["bag", "iterable"])
@@ -140,3 +141,47 @@ def test_add_survives_a_killed_worker(memory, bag, documents, kill_a_worker):
     counts = neardex.dask.add(memory, bag([None, *documents]), on_error=lambda _: kill_a_worker())
     assert counts == Counts(added=len(documents))
     assert list(memory) == [each[0] for each in documents]
+
+
+@pytest.mark.parametrize("stale", [{"k": 2}, {"seed": 7}])
+def test_stale_signatures_without_texts_are_never_stored(
+    memory, bag, documents, monkeypatch, stale
+):
+    # An index without texts refuses such a rebuild, so give the workers other settings directly.
+    monkeypatch.setattr(
+        index_calls, "_settings_of", lambda index: index.settings.with_changes(stale)
+    )
+    with pytest.raises(SettingsError, match="rebuilt"):
+        neardex.dask.add(memory, bag(documents))
+    assert len(memory) == 0
+
+
+def test_rebuild_in_mid_run_signs_again_where_the_client_has_the_texts(source, documents):
+    with Index(":memory:", store_text=True) as index, Index(":memory:", k=2) as expected:
+        neardex.dask.add(index, source([None, *documents]), on_error=lambda _: index.rebuild(k=2))
+        expected.add_many(documents)
+        assert list(index.pairs()) == list(expected.pairs())
+        assert index.check().ok
+
+
+def test_query_raises_if_a_rebuild_makes_its_signatures_stale(bag, documents):
+    with Index(":memory:", store_text=True) as index:
+        results = neardex.dask.query(index, bag(documents))
+        next(results)
+        index.rebuild(k=2)
+        with pytest.raises(SettingsError, match="rebuilt"):
+            list(results)
+
+
+def test_partitions_larger_than_a_batch_keep_their_order_and_positions(
+    memory, source, documents, monkeypatch
+):
+    monkeypatch.setattr("neardex.ingest.collect.BATCH_ITEMS", 16)
+    monkeypatch.setattr("neardex.dask.sign._DOCUMENTS_PER_FLUSH", 40)
+    errors = []
+    spoiled = [None, *documents[:250], ("blank", "other"), *documents[250:]]
+    neardex.dask.add(memory, source(spoiled), on_error=errors.append)
+    assert [(type(error.position), error.position) for error in errors] == [(int, 0), (int, 251)]
+    assert list(memory) == [each[0] for each in documents]
+    expected = [(each[0], memory.query(each[1])) for each in documents]
+    assert list(neardex.dask.query(memory, source(documents))) == expected
