@@ -37,7 +37,7 @@ def job(path: Path, donor: Path, progress: Any) -> None:
 
     shrink_segments()
     merge.STEP_POSTINGS = 400
-    writer.flush_pending = during("flushing", writer.flush_pending)
+    writer.write_pending_segments = during("flushing", writer.write_pending_segments)
     merge._merge_step = during("merging segments", merge._merge_step)
     with Index(path, **SETTINGS) as index:
         progress[1] = PHASES.index("adding")

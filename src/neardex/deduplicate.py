@@ -59,8 +59,8 @@ def dedup(
         database = SQLite(TEMPORARY, table_prefix(None), timeout=0, read_only=False)
         store = open_store(database, options, create=True, cache_bytes=cache_bytes)
         try:
-            writer = Deduplicator(criteria, repeatable=True, ids_may_repeat=True).write_batch
-            yield from BulkWrite(Session(store), writer, on_error, threads).run(batches)
+            write_batch = Deduplicator(criteria, repeatable=True, ids_may_repeat=True).write_batch
+            yield from BulkWrite(Session(store), write_batch, on_error, threads).run(batches)
         finally:
             store.close()
 

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import Any, Literal, Self, Unpack
@@ -193,8 +192,9 @@ class Index:
         """
         batch = Batch.from_columns([id], [text], [metadata])
         replace = validation.boolean("replace", replace)
-        writer = functools.partial(add_batch, replace=replace, stop_at_error=True)
-        (outcome,) = filter(None, write_one(self._session, batch, writer).outcomes)
+        write_batch = functools.partial(add_batch, replace=replace, stop_at_error=True)
+        (outcome,) = write_one(self._session, batch, write_batch).outcomes
+        assert outcome is not None  # A refusal would have been raised.
         return outcome
 
     def add_many(
@@ -206,6 +206,8 @@ class Index:
             documents: An iterable of `(id, text)` or `(id, text, metadata)`. It may be endless.
             replace: Overwrite the documents that have the same ids.
             on_error: A function to call with the error of each bad document, which is skipped.
+                The calls may not come in the order of the stream: a conflict with a stored id is
+                reported only once its batch has been committed.
 
         Returns:
             How many documents were added, unchanged and replaced.
@@ -215,10 +217,9 @@ class Index:
                 given. All before it are committed, as the error's `position` and `committed` say.
         """
         replace = validation.boolean("replace", replace)
-        writer = functools.partial(add_batch, replace=replace, stop_at_error=on_error is None)
-        bulk_write = BulkWrite(self._session, writer, on_error, self._threads)
-        deque(bulk_write.run(collect_documents(documents, on_error)), maxlen=0)
-        return bulk_write.counts
+        write_batch = functools.partial(add_batch, replace=replace, stop_at_error=on_error is None)
+        bulk_write = BulkWrite(self._session, write_batch, on_error, self._threads)
+        return bulk_write.run_to_end(collect_documents(documents, on_error))
 
     def add_if_new(
         self,

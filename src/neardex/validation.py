@@ -45,7 +45,7 @@ def number(name: str, value: object, maximum: float) -> float:
 
 
 def boolean(name: str, value: object) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, (bool, np.bool_)):
         raise wrong_type(name, "True or False", value)
     return bool(value)
 

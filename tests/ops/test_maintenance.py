@@ -189,7 +189,7 @@ def test_documents_far_apart_in_number_never_share_a_segment(tmp_path, tiny_segm
             with index._session.write() as transaction:
                 later = transaction.state.next_number + 2**24 - 3
                 state.save(
-                    transaction, transaction.state._replace(next_number=later, flushed=later)
+                    transaction, transaction.state._replace(next_number=later, first_pending=later)
                 )
         for change in (index.compact, index.rebuild, index.compact):
             change()

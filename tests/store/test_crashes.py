@@ -165,3 +165,13 @@ def test_ctrl_c_at_any_call_leaves_no_transaction_open(tmp_path, work, in_memory
                     assert elsewhere.submit(index.get, f"after {n}").result()
                 assert index.query(text(n))[0].id == f"elsewhere {n}"
         assert (n > 30, index.check().ok) == (True, True)
+
+
+def test_ctrl_c_is_not_hidden_by_a_bad_document_that_was_read_before_it(index):
+    def interrupted():
+        yield from [("a", text(1)), ("a", text(2))]
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt) as caught:
+        index.add_many(interrupted())
+    assert (caught.value.committed, list(index)) == (1, ["a"])

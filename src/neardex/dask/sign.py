@@ -11,17 +11,14 @@ from neardex.dask.cluster import Client, DaskFuture
 from neardex.dask.corpus import ColumnNames, Corpus, DaskCollection, is_collection
 from neardex.dask.partition import SignConfig, SignedPartition, check_and_sign
 from neardex.ingest.batch import Batch
-from neardex.ingest.stream import FLUSH, Documents, Marker, OnError
+from neardex.ingest.stream import Documents, OnError
 from neardex.text import encoding
 from neardex.text.encoding import PackedTexts
 
 _CHUNK_BYTES = 2**22  # Dask warns about a task that carries 10 MB.
 _MAX_PENDING_CHUNKS = 16  # The one writer cannot keep up with more.
-# Given a whole partition at once, the index queues copies of it while it writes. With partitions
-# of 50,000, flushing this often saved the client about 70 MB and took about a tenth more time.
-_DOCUMENTS_PER_FLUSH = 2**12
 
-SignedStream = Generator[Batch | Marker, None, None]
+SignedStream = Generator[Batch, None, None]
 
 
 def sign_on_cluster(
@@ -33,8 +30,8 @@ def sign_on_cluster(
 ) -> SignedStream:
     """Return the documents as signed batches, for `Index.add_many` or `Index.query_many`.
 
-    A `FLUSH` follows each batch, so that the index finishes with it before the client waits for the
-    next. That also limits how many signed documents the client holds.
+    The index finishes with a signed batch before it asks for the next, which limits how many signed
+    documents the client holds.
     """
     if is_collection(documents):
         return _sign_partitions(client, Corpus(documents, columns), config, on_error)
@@ -59,11 +56,8 @@ def _sign_partitions(
                 pending += client.compute(tasks[started : started + threads])
                 started += threads
             partition: SignedPartition = pending.popleft().result()
-        rows = range(len(partition.batch))
-        for start in rows[::_DOCUMENTS_PER_FLUSH]:
-            batch = partition.batch.take(rows[start : start + _DOCUMENTS_PER_FLUSH])
-            yield dataclasses.replace(batch, positions=[offset + each for each in batch.positions])
-            yield FLUSH
+        positions = [offset + each for each in partition.batch.positions]
+        yield dataclasses.replace(partition.batch, positions=positions)
         summary = partition.summary()
         summary.report_errors(offset, on_error)
         offset += summary.record_count
@@ -81,7 +75,6 @@ def _sign_chunks(client: Client, chunks: ChunkReader, config: SignConfig) -> Sig
             yield dataclasses.replace(
                 batch, digests=signed.digests, sketches=signed.sketches, signed_with=config.settings
             )
-            yield FLUSH
 
     with cluster.translate_errors(client):
         max_pending = min(cluster.total_threads(client) + 1, _MAX_PENDING_CHUNKS)

@@ -57,6 +57,7 @@ class Batch:
             encoded_texts.extend(map(encoding.encode, texts))
             encoded_metadata.extend(map(metadata_json.encode, metadata))
         except NeardexError as error:
+            # The list that was being filled ends just before the document that failed.
             row = len(encoded_texts if len(encoded_texts) < len(ids) else encoded_metadata)
             raise naming_document(error, ids[row]) from None
         return cls(ids=ids, texts=encoded_texts, metadata=encoded_metadata, positions=positions)

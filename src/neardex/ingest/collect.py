@@ -1,8 +1,10 @@
 """Collecting the documents or queries of a caller's stream into checked batches."""
 
+import dataclasses
+import enum
 import itertools
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from neardex import metadata, validation
@@ -14,6 +16,7 @@ from neardex.text.encoding import Text
 
 BATCH_ITEMS = 1024
 BATCH_BYTES = 2**20
+_SIGNED_BATCH_ITEMS = 2**15
 _MAX_WAIT_SECONDS = 0.25  # A batch that takes longer than this to fill is sent on as it is.
 
 
@@ -28,12 +31,13 @@ def collect_documents(documents: Documents, on_error: OnError | None) -> Iterato
     if isinstance(documents, BatchSource):
         documents = documents.batches()
     items = validation.iterable("documents", documents, "(id, text) pairs")
-    return _collect(items, _BatchBuilder.append_document, on_error)
+    return _Collector(items, on_error, are_queries=False).batches()
 
 
 def collect_queries(texts: Iterable[Text | Batch | Marker]) -> Iterator[Batch]:
     """Check texts to search for, and gather them into batches."""
-    return _collect(validation.iterable("texts", texts, "texts"), _BatchBuilder.append_query, None)
+    items = validation.iterable("texts", texts, "texts")
+    return _Collector(items, on_error=None, are_queries=True).batches()
 
 
 def report_error(error: NeardexError, on_error: OnError | None) -> None:
@@ -43,41 +47,114 @@ def report_error(error: NeardexError, on_error: OnError | None) -> None:
     on_error(error)
 
 
-class _BatchBuilder:
-    """The columns of the batch that is being filled. Each `append_` method returns a size."""
+class _Stop(enum.Enum):
+    """Why a batch was not filled any further."""
 
-    def __init__(self) -> None:
-        self.ids: list[str] = []
-        self.texts: list[bytes] = []
-        self.metadata: list[str] = []
-        self.positions: list[int] = []
+    FULL = enum.auto()
+    SOURCE_PAUSED = enum.auto()
+    SOURCE_ENDED = enum.auto()
 
-    def append_document(self, document: Any) -> int:
-        # Everything is encoded at once, since the caller may go on to change a list or a dict.
+
+class _Collector:
+    """Gathers the items of one stream into batches."""
+
+    def __init__(self, items: Iterator[Any], on_error: OnError | None, are_queries: bool) -> None:
+        self._items, self._on_error = items, on_error
+        self._append = self._append_query if are_queries else self._append_document
+        self._next_position = 0
+        self._start_batch()
+
+    def batches(self) -> Iterator[Batch]:
+        # The first batches are a fraction of the usual size, so that every thread soon has work.
+        divisors = itertools.chain((8, 8, 4, 4, 2, 2), itertools.repeat(1))
+        stopped_by = None
+        while stopped_by is not _Stop.SOURCE_ENDED:
+            divisor = next(divisors)
+            try:
+                stopped_by = self._fill(BATCH_ITEMS // divisor, BATCH_BYTES // divisor)
+            except BaseException:
+                yield self._finish_batch()
+                raise
+            if self._positions or stopped_by is _Stop.SOURCE_PAUSED:
+                yield self._finish_batch(flush=stopped_by is _Stop.SOURCE_PAUSED)
+            if isinstance(stopped_by, Batch):
+                yield from self._pass_on(stopped_by)
+
+    def _fill(self, max_items: int, bytes_left: int) -> _Stop | Batch:
+        """Append items to the current batch. A ready-made `Batch` ends it, and is returned."""
+        append, clock = self._append, time.monotonic
+        positions, deadline = self._positions, clock() + _MAX_WAIT_SECONDS
+        for item in self._items:
+            if item is FLUSH:
+                return _Stop.SOURCE_PAUSED
+            if type(item) is Batch:
+                return item
+            position = self._next_position
+            self._next_position = position + 1
+            try:
+                bytes_left -= append(item)
+            except NeardexError as error:
+                error.position = position
+                report_error(error, self._on_error)
+                continue
+            positions.append(position)
+            if bytes_left <= 0 or len(positions) >= max_items:
+                return _Stop.FULL
+            if clock() > deadline:
+                return _Stop.SOURCE_PAUSED
+        return _Stop.SOURCE_ENDED
+
+    def _append_document(self, document: Any) -> int:
+        """Add a document to the current batch, and return its size."""
         if type(document) is tuple and len(document) == 2:
             (id, text), fields = document, None
         else:
             id, text, fields = _unpack(document)
         id = validation.document_id(id)
-        try:
+        try:  # They are encoded at once, since the caller may go on to change a list or a dict.
             encoded_text = encoding.encode(text)
             encoded_fields = metadata.EMPTY if fields is None else metadata.encode(fields)
         except NeardexError as error:
             raise naming_document(error, id) from None
-        self.ids.append(id)
-        self.texts.append(encoded_text)
-        self.metadata.append(encoded_fields)
+        self._ids.append(id)
+        self._texts.append(encoded_text)
+        self._metadata.append(encoded_fields)
         return len(encoded_text) + len(encoded_fields)
 
-    def append_query(self, text: Any) -> int:
-        self.texts.append(encoded := encoding.encode(text))
+    def _append_query(self, text: Any) -> int:
+        self._texts.append(encoded := encoding.encode(text))
         return len(encoded)
 
-    def build(self, flush: bool = False) -> Batch:
+    def _start_batch(self) -> None:
+        self._ids: list[str] = []
+        self._texts: list[bytes] = []
+        self._metadata: list[str] = []
+        self._positions: list[int] = []
+
+    def _finish_batch(self, flush: bool = False) -> Batch:
         # An interrupt may have come between two appends. The position is always the last of them.
-        for column in (self.ids, self.texts, self.metadata):
-            del column[len(self.positions) :]
-        return Batch(**vars(self), flush=flush)
+        count = len(self._positions)
+        batch = Batch(
+            ids=self._ids[:count],
+            texts=self._texts[:count],
+            metadata=self._metadata[:count],
+            positions=self._positions,
+            flush=flush,
+        )
+        self._start_batch()
+        return batch
+
+    def _pass_on(self, batch: Batch) -> Iterator[Batch]:
+        """Yield a ready-made batch in parts that suit the stages that follow."""
+        positions = batch.positions or range(self._next_position, self._next_position + len(batch))
+        # A batch that is already signed gains nothing from waiting for others, or from threads.
+        is_signed = batch.sketches is not None
+        batch = dataclasses.replace(batch, positions=positions)
+        size = _SIGNED_BATCH_ITEMS if is_signed else BATCH_ITEMS
+        for start in range(0, len(batch), size):
+            part = batch.take(range(start, min(start + size, len(batch))))
+            part.flush, self._next_position = is_signed, part.positions[-1] + 1
+            yield part
 
 
 def _unpack(document: Any) -> Any:
@@ -92,42 +169,3 @@ def _unpack(document: Any) -> Any:
         "A document must be (id, text) or (id, text, metadata), not"
         f" {validation.short_repr(document)}."
     )
-
-
-def _collect(
-    items: Iterator[Any], append: Callable[[_BatchBuilder, Any], int], on_error: OnError | None
-) -> Iterator[Batch]:
-    clock, position = time.monotonic, -1
-    # The first batches are a fraction of the usual size, so that every thread soon has work.
-    for divisor in itertools.chain((8, 8, 4, 4, 2, 2), itertools.repeat(1)):
-        builder, bytes_left = _BatchBuilder(), BATCH_BYTES // divisor
-        last_position, deadline = position + BATCH_ITEMS // divisor, clock() + _MAX_WAIT_SECONDS
-        try:
-            for item in items:
-                if item is FLUSH or type(item) is Batch:
-                    break
-                position += 1
-                try:
-                    bytes_left -= append(builder, item)
-                except NeardexError as error:
-                    error.position = position
-                    report_error(error, on_error)
-                    continue
-                builder.positions.append(position)
-                if bytes_left <= 0 or position >= last_position or clock() > deadline:
-                    break
-            else:
-                break
-        except BaseException:
-            yield builder.build()
-            raise
-        if type(item) is not Batch:
-            yield builder.build(flush=item is FLUSH or clock() > deadline)
-            continue
-        if builder.positions:
-            yield builder.build()
-        for start in range(0, len(item), BATCH_ITEMS):
-            yield item.take(range(start, min(start + BATCH_ITEMS, len(item))))
-        position = item.positions[-1] if item else position
-    if builder.positions:
-        yield builder.build()

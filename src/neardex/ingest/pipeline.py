@@ -16,8 +16,8 @@ from neardex.ingest.batch import Batch
 from neardex.ingest.workers import WorkerPool
 from neardex.text import encoding
 
-# How many small batches are joined into one. The number grows with the stream, because each
-# commit makes a segment, and few large segments are cheaper than many small ones.
+# How many small batches are joined for one commit. The number grows with the stream, because a
+# large commit becomes a segment, and a few large segments are cheaper than many small ones.
 _MIN_JOINED, _MAX_JOINED = 4, 32
 _MAX_QUEUED_BYTES = 48 * 2**20
 
@@ -30,53 +30,93 @@ class _QueuedBatch(NamedTuple):
     flush: bool
 
 
-def sign_batches(batches: Iterator[Batch], workers: WorkerPool, num_hashes: int) -> Iterator[Batch]:
+class _SigningQueue:
+    """The batches that have been read from a source, and are signed or waiting to be."""
+
+    def __init__(self, source: Iterator[Batch], workers: WorkerPool, num_hashes: int) -> None:
+        self._source, self._workers, self._signature_bytes = source, workers, 4 * num_hashes
+        self._batches_read = 0
+        self.entries: deque[_QueuedBatch] = deque()
+        self.source_ended = False
+        self.source_error: BaseException | None = None
+
+    def read_one(self) -> None:
+        try:
+            batch = next(self._source)
+            size_bytes = encoding.total_bytes(batch.texts) + self._signature_bytes * len(batch)
+            # A lone batch is signed sooner by this thread than by waking another.
+            signed = self._workers.submit_signing(batch, wake_worker=bool(self.entries))
+            self.entries.append(_QueuedBatch(signed, size_bytes, batch.flush))
+            self._batches_read += 1
+        except StopIteration:
+            self.source_ended = True
+        except BaseException as error:
+            self.source_ended, self.source_error = True, error
+
+    @property
+    def source_paused(self) -> bool:
+        return self.source_ended or bool(self.entries and self.entries[-1].flush)
+
+    @property
+    def _usual_join_count(self) -> int:
+        return min(max(self._batches_read // 3, _MIN_JOINED), _MAX_JOINED)
+
+    def may_read_more(self) -> bool:
+        return (
+            not self.source_paused
+            and len(self.entries) < 2 * self._usual_join_count
+            and sum(entry.size_bytes for entry in self.entries) < _MAX_QUEUED_BYTES
+        )
+
+    def count_to_join(self) -> int:
+        """Return how many batches must be signed before any is handed on."""
+        if self.may_read_more():
+            return self._usual_join_count
+        # No more are coming for now. Hand on half, so that the rest are signed meanwhile.
+        return min(self._usual_join_count, (len(self.entries) + 1) // 2)
+
+    def count_signed(self) -> int:
+        """Return how many batches at the front of the queue are signed."""
+        return len(list(itertools.takewhile(lambda entry: entry.signed.done(), self.entries)))
+
+    def pop_joined(self, count: int) -> Batch:
+        source_paused = self.source_paused
+        joined = Batch.concatenate([self.entries.popleft().signed.result() for _ in range(count)])
+        joined.flush = source_paused and not self.entries
+        return joined
+
+
+def sign_batches(
+    batches: Iterator[Batch], workers: WorkerPool, num_hashes: int
+) -> Generator[Batch, None, None]:
     """Sign small batches in parallel, and yield them in order, joined into larger ones.
 
     If `batches` raises, everything before the error is yielded first.
     """
-    queue: deque[_QueuedBatch] = deque()
-    source_error: BaseException | None = None
-    source_ended, batches_read = False, 0
-    while queue or not source_ended:
-        wanted = min(max(batches_read // 3, _MIN_JOINED), _MAX_JOINED)
-        source_paused = source_ended or bool(queue and queue[-1].flush)
-        queued_bytes = sum(each.size_bytes for each in queue)
-        stop_reading = (
-            source_paused or len(queue) >= 2 * wanted or queued_bytes >= _MAX_QUEUED_BYTES
-        )
-        if stop_reading:  # Yield half, so that the other half is signed while that is being used.
-            wanted = min(wanted, (len(queue) + 1) // 2)
-        ready = sum(1 for _ in itertools.takewhile(lambda each: each.signed.done(), queue))
-
-        if ready >= wanted and not workers.is_writing:
-            yield _pop_joined(queue, ready if source_paused else wanted, source_paused)
-        elif not stop_reading and workers.wants_more:
-            try:
-                batch = next(batches)
-                size_bytes = encoding.total_bytes(batch.texts) + 4 * num_hashes * len(batch)
-                # A lone batch is signed sooner by this thread than by waking another.
-                signed = workers.submit_signing(batch, wake_worker=bool(queue))
-                queue.append(_QueuedBatch(signed, size_bytes, batch.flush))
-                batches_read += 1
-            except StopIteration:
-                source_ended = True
-            except BaseException as error:
-                source_ended, source_error = True, error
-        elif not workers.sign_next():
-            if ready < wanted:
-                wait([queue[ready].signed])
-            else:
-                workers.wait_for_write()
-    if source_error:
-        raise source_error
+    queue = _SigningQueue(batches, workers, num_hashes)
+    try:
+        yield from _drain(queue, workers)
+    finally:  # Ctrl-C is passed on even if a later stage has failed meanwhile.
+        if isinstance(queue.source_error, KeyboardInterrupt):
+            raise queue.source_error
+    if queue.source_error:
+        raise queue.source_error
 
 
-def _pop_joined(queue: deque[_QueuedBatch], count: int, source_paused: bool) -> Batch:
-    parts = [queue.popleft().signed.result() for _ in range(count)]
-    joined = Batch.concatenate(parts)
-    joined.flush = source_paused and not queue
-    return joined
+def _drain(queue: _SigningQueue, workers: WorkerPool) -> Iterator[Batch]:
+    # Each time round, this thread does the most useful thing that it can.
+    while queue.entries or not queue.source_ended:
+        needed, signed = queue.count_to_join(), queue.count_signed()
+        if signed >= needed and not workers.is_writing:  # Hand on what is signed.
+            yield queue.pop_joined(signed if queue.source_paused else needed)
+        elif workers.has_backlog or (workers.has_unsigned and not queue.may_read_more()):
+            workers.sign_next()  # Help the workers.
+        elif queue.may_read_more():  # Keep them supplied.
+            queue.read_one()
+        elif signed < needed:  # Wait for a worker to finish signing, or else writing.
+            wait([queue.entries[signed].signed])
+        else:
+            workers.wait_for_write()
 
 
 def write_batches(
@@ -101,7 +141,8 @@ def write_batches(
                 yield finished.result()
             if not batch.flush and can_write_in_background():
                 running = workers.submit_write(write, batch)
-            if not running and batch:
+            # Otherwise, or if there is no worker, write here. An empty batch only marks a pause.
+            if not running and len(batch):
                 yield write(batch)
     except GeneratorExit:
         raise

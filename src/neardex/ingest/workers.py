@@ -46,9 +46,13 @@ class WorkerPool:
             self._executor.shutdown()
 
     @property
-    def wants_more(self) -> bool:
-        """Whether to read another batch. Reading far ahead would keep the GIL from the workers."""
-        return len(self._unsigned) <= self._max_unsigned
+    def has_backlog(self) -> bool:
+        """Whether enough is waiting. Reading further ahead would keep the GIL from the workers."""
+        return len(self._unsigned) > self._max_unsigned
+
+    @property
+    def has_unsigned(self) -> bool:
+        return bool(self._unsigned)
 
     def submit_signing(self, batch: Batch, wake_worker: bool) -> Future[Batch]:
         """Queue a batch for the first thread that is free."""

@@ -10,9 +10,11 @@ def add_batch(
 ) -> WriteResult:
     """Store the documents of a signed batch, except those whose ids do not allow it."""
     plan = WritePlan(transaction, batch, replace=replace, stop_at_error=stop_at_error)
-    for row in plan.rows_with_shared_ids():
-        if outcome := plan.check_id(row):
+    for row in plan.rows_with_shared_ids():  # Every other row is simply added.
+        if outcome := plan.outcome_of_storing(row):
             plan.decide(row, outcome)
-        elif plan.stopped:
+        else:
+            plan.refuse(row)
+        if plan.stopped:
             break
     return plan.write()

@@ -121,7 +121,9 @@ class _Inspection:
         for kind in transaction.posting_kinds:
             with self.recording_damage():
                 run = postings.from_rows(transaction, kind, rows, first)
-                is_flushed = (run & lsh.OFFSET_MASK) < max(transaction.state.flushed - first, 0)
+                is_flushed = (run & lsh.OFFSET_MASK) < max(
+                    transaction.state.first_pending - first, 0
+                )
                 self._expected_hashes[kind] += _hash_postings(run[is_flushed], first)
 
     def _report_documents(self, page: DocumentRows, damaged: Sequence[int], problem: str) -> None:

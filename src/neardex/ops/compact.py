@@ -10,7 +10,7 @@ def compact(session: Session) -> None:
     # writer could go on making new segments for ever, so the number of steps is fixed beforehand,
     # at more than enough to finish the merges under way and then to join what remains.
     with session.write() as transaction:
-        writer.flush_pending(transaction)
+        writer.write_pending_segments(transaction)
         transaction.save_state()
         current = segments.load(transaction)
     steps = 4 * sum(each.postings for each in current) // merge.STEP_POSTINGS + 2 * len(current)

@@ -80,12 +80,13 @@ class Deduplicator:
 
         chosen: dict[int, ScoredDocument] = {}
         for row, earlier_rows, similarities in matcher.earlier_kept_neighbours(needs_decision):
-            outcome = (
-                Outcome.UNCHANGED if self._is_own_copy(batch, row, plan) else plan.check_id(row)
-            )
-            if plan.stopped:
-                break
+            outcome = plan.outcome_of_storing(row)
+            if outcome is None and self._is_own_copy(batch, row, plan):
+                outcome = Outcome.UNCHANGED
             if outcome is None:
+                plan.refuse(row)
+                if plan.stopped:
+                    break
                 continue
             if outcome == "unchanged":
                 outcome, match = self._decide_unchanged(batch.ids[row], plan)
@@ -106,8 +107,8 @@ class Deduplicator:
 
         Like any other duplicate it will not be stored, so its metadata conflicts with nothing.
         """
-        existing = plan.existing.get(batch.ids[row])
-        if existing is None or existing.digest != batch.digests[row] or self._replace:
+        existing = plan.existing[batch.ids[row]]
+        if existing.digest != batch.digests[row]:
             return False
         return self._criteria.filter is None or self._criteria.filter(existing.metadata)
 

@@ -48,7 +48,7 @@ def describe(transaction: Transaction) -> Info:
         settings=transaction.settings,
         size_bytes=connection.size_bytes(transaction.tables.names),
         segments=sum(len(each.segments) for each in segment_lists),
-        pending=sum(len(rows.numbers) for rows in transaction.scan(state.flushed)),
+        pending=sum(len(rows.numbers) for rows in transaction.scan(state.first_pending)),
         database=connection.version(),
         format=f"{migrate.stored_revision(transaction)}/{schema.SCHEME}",
     )

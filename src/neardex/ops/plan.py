@@ -90,17 +90,21 @@ class WritePlan:
         counts = Counter(ids)
         return [row for row, id in enumerate(ids) if id in self.existing or counts[id] > 1]
 
-    def check_id(self, row: int) -> Outcome | None:
-        """Return what storing this row would do. If it is refused, record that and return None."""
-        batch = self._batch
-        existing = self.existing.get(batch.ids[row])
-        if existing is None:
+    def outcome_of_storing(self, row: int) -> Outcome | None:
+        """Return what storing this row would do, or None if its id does not allow that."""
+        if self._batch.ids[row] not in self.existing:
             return Outcome.ADDED
-        difference = existing.difference(batch.digests[row], batch.metadata[row])
-        if difference is None:
+        if self._difference(row) is None:
             return Outcome.UNCHANGED
-        if self._replace:
-            return Outcome.REPLACED
+        return Outcome.REPLACED if self._replace else None
+
+    def _difference(self, row: int) -> str | None:
+        batch = self._batch
+        return self.existing[batch.ids[row]].difference(batch.digests[row], batch.metadata[row])
+
+    def refuse(self, row: int) -> None:
+        """Record that a row's id does not allow storing it. This may set `stopped`."""
+        batch, difference = self._batch, self._difference(row)
         error = DuplicateIdError(
             f"The id {validation.short_repr(batch.ids[row])} is already stored with {difference}."
             " To overwrite it, add it with replace=True (--replace)."
@@ -111,7 +115,6 @@ class WritePlan:
         if self._stop_at_error:
             del self._outcomes[row + 1 :]
             self.stopped = True
-        return None
 
     def decide(self, row: int, outcome: Outcome) -> None:
         self._outcomes[row] = outcome
@@ -124,11 +127,13 @@ class WritePlan:
 
     def write(self) -> WriteResult:
         """Delete the documents that are replaced, and store the new ones."""
-        first, replaced, outcomes = self._first_number, self.replaced_numbers, self._outcomes
+        first, outcomes = self._first_number, self._outcomes
+        stored_to_delete = [number for number in self.replaced_numbers if number < first]
+        rows_replaced = {number - first for number in self.replaced_numbers if number >= first}
         rows: Sequence[int] = range(len(outcomes))
         if outcomes.count(Outcome.ADDED) < len(outcomes):
-            rows = [row for row in rows if outcomes[row] in _STORED and first + row not in replaced]
-        writer.delete(self._transaction, [number for number in replaced if number < first])
+            rows = [row for row in rows if outcomes[row] in _STORED and row not in rows_replaced]
+        writer.delete(self._transaction, stored_to_delete)
         numbers = writer.append(self._transaction, self._batch.take(rows))
         return WriteResult(outcomes, self._errors, numbers)
 

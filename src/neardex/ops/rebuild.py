@@ -66,7 +66,10 @@ def rebuild_segments(
             builder.add(rows)
     builder.write()
     transaction.state = transaction.state._replace(
-        next_number=next_number, flushed=next_number, documents=count, layout=state.new_token()
+        next_number=next_number,
+        first_pending=next_number,
+        documents=count,
+        layout=state.new_token(),
     )
     transaction.save_state()
 

@@ -1,12 +1,13 @@
 """The path that every new document takes: collect, sign, and write in a transaction.
 
-What is done with a batch inside the transaction is up to a `Writer` function. `add` stores every
-document, and `dedup` stores only those that are like no other.
+What is done with a batch inside the transaction is up to a `WriteBatch` function. `add` stores
+every document, and `dedup` stores only those that are like no other.
 """
 
 import contextlib
 import functools
 import operator
+from collections import deque
 from collections.abc import Callable, Iterator
 
 from neardex.errors import NeardexError, committed_sentence
@@ -20,48 +21,57 @@ from neardex.results import Counts, Verdict
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
 
-Writer = Callable[[Transaction, Batch], WriteResult]
+WriteBatch = Callable[[Transaction, Batch], WriteResult]
 
 
-def write_one(session: Session, batch: Batch, writer: Writer) -> WriteResult:
+def write_one(session: Session, batch: Batch, write_batch: WriteBatch) -> WriteResult:
     """Sign and write a batch of one document, and raise if the document is refused."""
     signed = batch.sign(session.store.last_sketcher, for_storage=True)
-    result = _commit(session, writer, signed)
+    result = _commit(session, write_batch, signed)
     if result.errors:
         raise result.errors[0]
     return result
 
 
-def _commit(session: Session, writer: Writer, batch: Batch) -> WriteResult:
+def _commit(session: Session, write_batch: WriteBatch, batch: Batch) -> WriteResult:
     with session.write() as transaction:
         # The batch was signed before the lock was taken. This signs it again only if another
         # process has changed the settings since.
-        return writer(transaction, batch.sign(transaction.sketcher, for_storage=True))
+        return write_batch(transaction, batch.sign(transaction.sketcher, for_storage=True))
 
 
 class BulkWrite:
     """Signs and writes a stream of batches, with one commit for several of them."""
 
-    def __init__(self, session: Session, writer: Writer, on_error: OnError | None, threads: int):
+    def __init__(
+        self, session: Session, write_batch: WriteBatch, on_error: OnError | None, threads: int
+    ) -> None:
         session.store.require_writable()
-        self._session, self._writer = session, writer
+        self._session, self._write_batch = session, write_batch
         self._on_error, self._threads = on_error, threads
         self._sketcher = session.store.last_sketcher
         self.counts = Counts()
         """What has been committed so far."""
 
     def run(self, batches: Iterator[Batch]) -> Iterator[Verdict]:
-        """Do the work as this is iterated, and yield any verdicts that the writer gives."""
+        """Do the work as this is iterated, and yield any verdicts that `write_batch` gives."""
         session = self._session
         sign = functools.partial(Batch.sign, sketcher=self._sketcher, for_storage=True)
-        commit = functools.partial(_commit, session, self._writer)
+        commit = functools.partial(_commit, session, self._write_batch)
         with self._saying_what_was_committed(), WorkerPool(self._threads, sign) as workers:
             signed = sign_batches(batches, workers, self._sketcher.settings.num_hashes)
-            for result in write_batches(signed, commit, workers, session.can_write_in_background):
-                self.counts = Counts(*map(operator.add, self.counts, result.counts))
-                yield from result.verdicts
-                for error in result.errors:
-                    report_error(error, self._on_error)
+            results = write_batches(signed, commit, workers, session.can_write_in_background)
+            with contextlib.closing(signed):
+                for result in results:
+                    self.counts = Counts(*map(operator.add, self.counts, result.counts))
+                    yield from result.verdicts
+                    for error in result.errors:
+                        report_error(error, self._on_error)
+
+    def run_to_end(self, batches: Iterator[Batch]) -> Counts:
+        """Do all the work now."""
+        deque(self.run(batches), maxlen=0)
+        return self.counts
 
     @contextlib.contextmanager
     def _saying_what_was_committed(self) -> Iterator[None]:

@@ -21,7 +21,7 @@ _SCANNED_PAIRS_AT_ONCE = 2**19
 class Candidates(NamedTuple):
     """Some stored documents, and which queries to compare each of them with."""
 
-    rows: DocumentRows
+    documents: DocumentRows
     hits: U64
     """Sorted pairs of a document's number and a query, packed as `store/probe.py` describes."""
 
@@ -37,8 +37,9 @@ def find_candidates(
     sketcher = transaction.sketcher
     if not sketcher.banding.covers(cutoff.threshold):
         return _scan(transaction, queries, min_agreements)
-    keys = lsh.sort_postings(sketcher.band_postings(queries))
-    return _fetch(transaction, probe.find_hits(transaction, PostingKind.BANDS, keys, len(queries)))
+    query_postings = lsh.sort_postings(sketcher.band_postings(queries))
+    hits = probe.find_hits(transaction, PostingKind.BANDS, query_postings, len(queries))
+    return _fetch(transaction, hits)
 
 
 def _fetch(transaction: Transaction, hits: U64) -> Iterator[Candidates]:
@@ -61,19 +62,24 @@ def _fetch(transaction: Transaction, hits: U64) -> Iterator[Candidates]:
 def _scan(transaction: Transaction, queries: U32, min_agreements: I64) -> Iterator[Candidates]:
     """Compare every stored signature with every query, and fetch only those that agree enough."""
     is_blank = transaction.sketcher.is_blank
-    query_rows = np.flatnonzero(~is_blank(queries)).view(np.uint64)
+    query_rows = np.flatnonzero(~is_blank(queries))
     if not len(query_rows):
         return
     step = 16  # It starts small, so that a limit can raise `min_agreements` before much is fetched.
+    max_step = max(_SCANNED_PAIRS_AT_ONCE // len(query_rows), step)
     for page_numbers, stored in signatures.scan(transaction, queries.shape[1]):
         numbers = np.array(page_numbers, np.int64)
-        remaining = numbers[~is_blank(stored)].view(np.uint64) << _OFFSET_BITS
+        remaining = numbers[~is_blank(stored)]
         while len(remaining):
-            all_pairs, remaining = (remaining[:step, None] | query_rows).ravel(), remaining[step:]
-            step = min(2 * step, max(_SCANNED_PAIRS_AT_ONCE // len(query_rows), 16))
-            query, row, _ = agreeing_pairs(all_pairs, numbers, stored, queries, min_agreements).T
-            hits = numbers[row] << lsh.OFFSET_BITS | query
-            yield from _fetch(transaction, hits.view(np.uint64))
+            every_pair = _as_hits(remaining[:step, None], query_rows).ravel()
+            agreeing = agreeing_pairs(every_pair, numbers, stored, queries, min_agreements)
+            agreeing_queries, agreeing_rows, _ = agreeing.T
+            yield from _fetch(transaction, _as_hits(numbers[agreeing_rows], agreeing_queries))
+            remaining, step = remaining[step:], min(2 * step, max_step)
+
+
+def _as_hits(numbers: I64, queries: I64) -> U64:
+    return np.asarray(numbers << lsh.OFFSET_BITS | queries).view(np.uint64)
 
 
 def agreeing_pairs(hits: U64, numbers: I64, stored: U32, queries: U32, min_agreements: I64) -> I64:

@@ -29,7 +29,7 @@ class Criteria(NamedTuple):
             None if threshold is None else validation.number("threshold", threshold, 1),
             None if limit is None else validation.integer("limit", limit, 0),
             parse_filter(where),
-            exact is not False and validation.boolean("exact", exact),
+            validation.boolean("exact", exact),
         )
 
     def cutoff(self, settings: Settings) -> "Cutoff":

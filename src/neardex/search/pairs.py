@@ -84,13 +84,13 @@ def _all_numbers(transaction: Transaction) -> I64:
     """Return every number that a document with a text may have, including some removed ones."""
     state, stored = transaction.state, transaction.segment_list(PostingKind.BANDS).segments
     ranges = [np.arange(each.first, each.last + 1) for each in stored if not each.target]
-    return np.concatenate([*ranges, np.arange(state.flushed, state.next_number)])
+    return np.concatenate([*ranges, np.arange(state.first_pending, state.next_number)])
 
 
 def _numbers_sharing_a_band(transaction: Transaction) -> I64:
     """Read all the postings, a slice of the keys at a time, and note where two share a key."""
     state, stored = transaction.state, transaction.segment_list(PostingKind.BANDS).segments
-    first = min([state.flushed, *(segment.first for segment in stored)])
+    first = min([state.first_pending, *(segment.first for segment in stored)])
     shares_a_key = np.zeros(state.next_number - first, np.bool_)
     number_bits = np.uint64(max(len(shares_a_key).bit_length(), lsh.OFFSET_BITS))
     number_mask = (np.uint64(1) << number_bits) - np.uint64(1)
@@ -119,7 +119,7 @@ def _entries(transaction: Transaction, low: int, high: int, first: int, number_b
         for run in segments.read(transaction, segment, low, high)
     ]
     for run in pending_runs(transaction, PostingKind.BANDS):
-        runs.append((segments.in_key_range(run, low, high), transaction.state.flushed))
+        runs.append((segments.in_key_range(run, low, high), transaction.state.first_pending))
     parts = [
         (run >> np.uint64(lsh.OFFSET_BITS) << number_bits)
         | ((run & lsh.OFFSET_MASK) + np.uint64(run_first - first))

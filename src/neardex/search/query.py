@@ -46,14 +46,17 @@ def find_matches(
     ranking = Ranking(len(signatures), criteria.limit, cutoff, sketcher.settings.num_hashes)
     shingles = sketcher.shingle_sets(queries.texts) if criteria.exact else None
 
+    # `ranking.add` raises `min_agreements` in place, so later candidates are screened harder.
     for candidates in find_candidates(transaction, signatures, cutoff, ranking.min_agreements):
         pairs = scores.count_agreements(transaction, candidates, signatures, ranking.min_agreements)
-        pairs = scores.filter_by_metadata(pairs, candidates.rows, criteria.filter)
+        pairs = scores.filter_by_metadata(pairs, candidates.documents, criteria.filter)
         if shingles is None:
             scored = scores.estimated(pairs, sketcher.settings.num_hashes)
         else:
-            scored = scores.exact(transaction, pairs, candidates.rows, shingles, cutoff.threshold)
-        ranking.add(scored, candidates.rows)
+            scored = scores.exact(
+                transaction, pairs, candidates.documents, shingles, cutoff.threshold
+            )
+        ranking.add(scored, candidates.documents)
     return ranking.best_first()
 
 

@@ -26,15 +26,15 @@ def count_agreements(
     transaction: Transaction, candidates: Candidates, queries: U32, min_agreements: I64
 ) -> I64:
     """Return the pairs whose signatures agree at enough positions, in the order of their rows."""
-    rows, hits = candidates
-    numbers, stored = np.array(rows.numbers, np.int64), transaction.signatures(rows)
+    documents, hits = candidates
+    numbers, stored = np.array(documents.numbers, np.int64), transaction.signatures(documents)
     return agreeing_pairs(hits, numbers, stored, queries, min_agreements)
 
 
-def filter_by_metadata(pairs: I64, rows: DocumentRows, accepts: Filter | None) -> I64:
+def filter_by_metadata(pairs: I64, documents: DocumentRows, accepts: Filter | None) -> I64:
     if accepts is None:
         return pairs
-    rejected = [row for row in set(pairs[:, _ROW].tolist()) if not accepts(rows.metadata[row])]
+    rejected = [row for row in set(pairs[:, _ROW].tolist()) if not accepts(documents.metadata[row])]
     return pairs[~np.isin(pairs[:, _ROW], rejected)] if rejected else pairs
 
 
@@ -45,7 +45,7 @@ def estimated(pairs: I64, num_hashes: int) -> Scores:
 
 
 def exact(
-    transaction: Transaction, pairs: I64, rows: DocumentRows, queries: Ragged, threshold: float
+    transaction: Transaction, pairs: I64, documents: DocumentRows, queries: Ragged, threshold: float
 ) -> Iterator[tuple[int, int, float]]:
     """Score each pair by the true Jaccard similarity, and keep those that reach the threshold.
 
@@ -53,7 +53,7 @@ def exact(
     """
     needed_rows, first_pairs = np.unique(pairs[:, _ROW], return_index=True)
     first_pairs = np.append(first_pairs, len(pairs))
-    for page, texts in transaction.text_pages([rows.numbers[row] for row in needed_rows]):
+    for page, texts in transaction.text_pages([documents.numbers[row] for row in needed_rows]):
         stored = transaction.sketcher.shingle_sets(texts)
         page_pairs = pairs[first_pairs[page.start] : first_pairs[page.stop]]
         rows_in_page = needed_rows[page].searchsorted(page_pairs[:, _ROW])

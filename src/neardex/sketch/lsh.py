@@ -37,7 +37,7 @@ def sort_postings(postings: U64) -> U64:
 
 
 @kernel("uint32[][]", "int64", "uint32[]", "uint64[][]!")
-def _hash_bands(signatures: U32, rows: int, blank_signature: U32, postings: U64) -> None:
+def _hash_bands(signatures: U32, band_size: int, blank_signature: U32, postings: U64) -> None:
     highest_key = KEY_MASK - OFFSET_MASK - u64(1)  # The one above it would look like NO_POSTING.
     for document in range(len(signatures)):
         signature = signatures[document]
@@ -46,7 +46,7 @@ def _hash_bands(signatures: U32, rows: int, blank_signature: U32, postings: U64)
             same += 1
         for band in range(postings.shape[1]):
             state = u64(band + 1) << u64(32)
-            for j in range(u64(band * rows), u64(band * rows + rows)):
+            for j in range(u64(band * band_size), u64(band * band_size + band_size)):
                 state = (state ^ u64(signature[j])) * u64(0xBF58476D1CE4E5B9)
                 state ^= state >> u64(29)
             key = min((state * u64(0x94D049BB133111EB)) & KEY_MASK, highest_key)

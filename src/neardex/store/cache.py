@@ -44,7 +44,7 @@ class IndexCache:
         self.sketcher: CachedSketcher | None = None
         self.segment_lists: CachedSegmentLists | None = None
         self.segments = SegmentCache(budget_bytes)
-        self.pending: dict[PostingKind, PendingPostings] = {}
+        self.pending_runs: dict[PostingKind, PendingPostings] = {}
         self.state_was_unchanged = False
         """Whether the last transaction found the same state row as the one before it."""
         self.served_last_search = False

@@ -42,7 +42,7 @@ class OptimisticRead(Transaction):
         state, sketcher = cache.state, cache.sketcher
         if not (connection.reusable and state and sketcher):
             raise CacheMissError
-        if sketcher.settings_checksum != state.state.settings:
+        if sketcher.settings_checksum != state.state.settings_checksum:
             raise CacheMissError
         self.state, self.sketcher = state.state, sketcher.sketcher
         self._state_checksum = state.fetched[0][-1]

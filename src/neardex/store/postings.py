@@ -38,18 +38,18 @@ def from_rows(transaction: Transaction, kind: PostingKind, rows: DocumentRows, f
 def pending_runs(transaction: Transaction, kind: PostingKind) -> tuple[U64, ...]:
     """Return the postings of the documents that are in no segment yet, as a few sorted arrays.
 
-    Their offsets count from `state.flushed`. Only documents added since the last call are read.
+    Their offsets count from `state.first_pending`. Only documents new to the cache are read.
     """
-    state, known = transaction.state, transaction.pending.get(kind)
+    state, known = transaction.state, transaction.pending_runs.get(kind)
     if known is None or known.layout != state.layout:
-        known = PendingPostings(state.layout, state.flushed, ())
+        known = PendingPostings(state.layout, state.first_pending, ())
     if known.stop < state.next_number:
         runs = list(known.runs)
         for rows in transaction.scan(known.stop, state.next_number):
-            runs.append(from_rows(transaction, kind, rows, state.flushed))
+            runs.append(from_rows(transaction, kind, rows, state.first_pending))
             # Each run is kept at least four times the size of the next, so there are only a few.
             while len(runs) > 1 and 4 * len(runs[-1]) > len(runs[-2]):
                 runs[-2:] = [sorting.sort(np.concatenate(runs[-2:]))]
         known = PendingPostings(state.layout, state.next_number, tuple(runs))
-        transaction.pending = transaction.pending | {kind: known}
+        transaction.pending_runs = transaction.pending_runs | {kind: known}
     return known.runs

@@ -31,7 +31,7 @@ class TooManyHitsError(Exception):
 def find_hits(
     transaction: Transaction,
     kind: PostingKind,
-    keys: U64,
+    query_postings: U64,
     query_count: int,
     quotas: I64 = NO_QUOTAS,
 ) -> U64:
@@ -40,7 +40,7 @@ def find_hits(
     Args:
         transaction: The transaction to read in.
         kind: Which postings to look in.
-        keys: The keys as sorted postings, whose offsets say which query each key belongs to.
+        query_postings: The keys, as sorted postings whose offsets are queries and not documents.
         query_count: The number of queries.
         quotas: If given, the most hits that each query may have. They are counted down in place,
             and one that ends below zero means that its query had more.
@@ -48,12 +48,12 @@ def find_hits(
     Returns:
         The hits, sorted and without repeats. They may name documents that have been removed.
     """
-    hits, count = np.empty(2 * len(keys) + (2**14 if len(quotas) else 64), np.uint64), 0
+    hits, count = np.empty(2 * len(query_postings) + (2**14 if len(quotas) else 64), np.uint64), 0
     last_hit = np.zeros(query_count, np.uint64)
-    for postings, first, some_keys in _runs_to_search(transaction, kind, keys):
+    for postings, first, keys in _runs_to_search(transaction, kind, query_postings):
         while True:
             quotas_before = quotas.copy() if len(quotas) else quotas
-            new_count = _search_run(postings, first, some_keys, last_hit, quotas, hits, count)
+            new_count = _search_run(postings, first, keys, last_hit, quotas, hits, count)
             if new_count <= len(hits):
                 break
             if new_count > MAX_HITS and query_count > 1 and not len(quotas):
@@ -73,10 +73,7 @@ def _runs_to_search(
     The postings come from memory where they are cached, and otherwise from just the blocks needed.
     """
     cache, segment_list = transaction.cache.segments, transaction.segment_list(kind)
-    combined, separate = segment_list.runs
-    if len(separate) + bool(combined) > 1:
-        cache.combine_if_worthwhile(segment_list, len(keys) * len(separate))
-        combined, separate = segment_list.runs
+    combined, separate = cache.runs_for_lookup(segment_list, len(keys))
     if combined:
         yield combined.postings, combined.first, keys
     for segment in separate:
@@ -88,14 +85,16 @@ def _runs_to_search(
         if postings is not None:
             yield postings, segment.first, wanted
             continue
-        row_of_key = segment.rows_for_keys(wanted)
-        all_rows = sorting.unique(row_of_key.copy())
-        for start in range(0, len(all_rows), segments.BLOCKS_PER_READ):
-            rows = all_rows[start : start + segments.BLOCKS_PER_READ]
-            low, high = row_of_key.searchsorted(rows[0]), row_of_key.searchsorted(rows[-1], "right")
-            yield segments.read_blocks(transaction, rows.tolist()), segment.first, wanted[low:high]
+        block_of_key = segment.block_numbers_for_keys(wanted)
+        all_blocks = sorting.unique(block_of_key.copy())
+        for start in range(0, len(all_blocks), segments.BLOCKS_PER_READ):
+            blocks = all_blocks[start : start + segments.BLOCKS_PER_READ]
+            low = block_of_key.searchsorted(blocks[0])
+            high = block_of_key.searchsorted(blocks[-1], "right")
+            postings = segments.read_blocks(transaction, blocks.tolist())
+            yield postings, segment.first, wanted[low:high]
     for postings in pending_runs(transaction, kind):
-        yield postings, transaction.state.flushed, keys
+        yield postings, transaction.state.first_pending, keys
 
 
 @kernel("uint64[]", "int64", "uint64[]", "uint64[]!", "int64[]!", "uint64[]!", "int64")

@@ -106,7 +106,9 @@ class SegmentCache:
             cached = None
         start = cached.high if cached else segment.low
         blocks_read[segment.token] += blocks
-        if 3 * blocks_read[segment.token] < len(segment.rows_for_range(start, segment.high)):
+        if 3 * blocks_read[segment.token] < len(
+            segment.block_numbers_for_range(start, segment.high)
+        ):
             return None
         blocks_read[segment.token] = 0  # This keeps other threads from loading it too.
         if cached is None:
@@ -123,7 +125,16 @@ class SegmentCache:
             self.loaded = self.loaded | {segment.token: cached}
         return cached.postings
 
-    def combine_if_worthwhile(self, segment_list: SegmentList, lookups: int) -> None:
+    def runs_for_lookup(
+        self, segment_list: SegmentList, key_count: int
+    ) -> tuple[CombinedRun | None, list[Segment]]:
+        """Return `segment_list.runs` for a lookup of so many keys, combining them first if due."""
+        combined, separate = segment_list.runs
+        if len(separate) + bool(combined) > 1:
+            self._combine_if_worthwhile(segment_list, key_count * len(separate))
+        return segment_list.runs
+
+    def _combine_if_worthwhile(self, segment_list: SegmentList, lookups: int) -> None:
         """Combine the newest segments once looking keys up in each separately has cost enough."""
         segment_list.repeated_lookups += lookups
         if segment_list.repeated_lookups * _POSTINGS_PER_LOOKUP < self._max_combined // 4:

@@ -73,14 +73,14 @@ class Segment:
     def first_key(self, block: int) -> int:
         return -(-block * KEY_COUNT // self.blocks)
 
-    def rows_for_range(self, low: int, high: int) -> range:
+    def block_numbers_for_range(self, low: int, high: int) -> range:
         """Return the numbers of the rows in `blocks` that hold the keys in `range(low, high)`."""
         if low >= high:
             return range(0)
         first_row = self.first_row
         return range(first_row + self.block_of(low), first_row + self.block_of(high - 1) + 1)
 
-    def rows_for_keys(self, postings: U64) -> U64:
+    def block_numbers_for_keys(self, postings: U64) -> U64:
         """Return, for each posting, the number of the row in `blocks` that holds its key."""
         keys = postings >> np.uint64(OFFSET_BITS)
         return (keys * np.uint64(self.blocks) >> np.uint64(KEY_BITS)) + np.uint64(self.first_row)
@@ -131,7 +131,7 @@ def in_key_range(postings: U64, low: int, high: int) -> U64:
 
 def append(executor: Executor, segment: Segment, postings: U64, high: int) -> None:
     """Extend a segment with sorted postings, up to the key `high`, which must begin a block."""
-    rows = segment.rows_for_range(segment.high, high)
+    rows = segment.block_numbers_for_range(segment.high, high)
     blocks = np.arange(len(rows), dtype=np.uint64) + np.uint64(segment.block_of(segment.high))
     count = np.uint64(segment.blocks)
     first_keys = ((blocks << np.uint64(KEY_BITS)) + count - np.uint64(1)) // count
@@ -161,7 +161,7 @@ def read(
 ) -> Iterator[U64]:
     """Read the postings whose keys are in `range(low, high)`, in order, a part at a time."""
     low, high = max(low, segment.low), min(high, segment.high)
-    rows = segment.rows_for_range(low, high)
+    rows = segment.block_numbers_for_range(low, high)
     for start in range(0, len(rows), BLOCKS_PER_READ):
         yield in_key_range(read_blocks(executor, rows[start : start + BLOCKS_PER_READ]), low, high)
 

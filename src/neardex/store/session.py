@@ -102,8 +102,7 @@ class Session:
                     raise
         with self.read() as transaction:
             result = search(transaction)
-            other_reads = transaction.fetch_count - transaction.candidate_fetch_count
-            cache.served_last_search = other_reads <= 1  # That one is of the state row.
+            cache.served_last_search = transaction.fetched_only_candidates
             return result
 
 
@@ -130,7 +129,7 @@ class _NewTransaction(Scope[Transaction]):
 
     def complete(self) -> None:
         self._scope.complete()
-        self._store.cache.pending = self._transaction.pending
+        self._store.cache.pending_runs = self._transaction.pending_runs
 
     def close(self) -> None:
         self._scope.close()
@@ -145,7 +144,7 @@ class _NestedTransaction(Scope[Transaction]):
 
     def begin(self) -> Transaction:
         transaction = self._transaction
-        self._before = transaction.state, transaction.sketcher, transaction.pending
+        self._before = transaction.state, transaction.sketcher, transaction.pending_runs
         self._savepoint.begin()
         return transaction
 
@@ -155,7 +154,7 @@ class _NestedTransaction(Scope[Transaction]):
     def close(self) -> None:
         if self._savepoint.is_open:
             transaction = self._transaction
-            transaction.state, transaction.sketcher, transaction.pending = self._before
+            transaction.state, transaction.sketcher, transaction.pending_runs = self._before
         self._savepoint.close()
 
 

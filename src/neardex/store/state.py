@@ -12,21 +12,25 @@ from neardex.store import schema
 from neardex.store.executor import Executor
 
 SELECT_STATE = schema.select_all("state")
+_COLUMNS = ("settings", "layout", "next_number", "documents", "flushed", "pending", "checksum")
 
 
 class State(NamedTuple):
-    """The state row. Reading it tells a process whether its caches are still current."""
+    """The state row. Reading it tells a process whether its caches are still current.
 
-    settings: int
-    """The checksum of the settings, which changes when the index is rebuilt."""
+    The fields are in the order of the table's columns, some of which have shorter names.
+    """
+
+    settings_checksum: int
+    """This changes when the index is rebuilt."""
     layout: int
     """A random token that is replaced whenever the segments change."""
     next_number: int = 0
     """The number that the next document will get."""
     documents: int = 0
-    flushed: int = 0
+    first_pending: int = 0
     """The documents from this number on are *pending*: their postings are in no segment yet."""
-    pending: int = 0
+    pending_postings: int = 0
     """Roughly how many postings the pending documents have."""
 
 
@@ -47,9 +51,8 @@ def parse(executor: Executor, rows: list[tuple[int, ...]]) -> State:
 
 
 def save(executor: Executor, state: State) -> None:
-    executor.execute(
-        schema.update_row("state"), key=0, checksum=checksum(*state), **state._asdict()
-    )
+    values = dict(zip(_COLUMNS, (*state, checksum(*state)), strict=True))
+    executor.execute(schema.update_row("state"), key=0, **values)
 
 
 def reset(executor: Executor, settings: Settings) -> State:
@@ -58,7 +61,7 @@ def reset(executor: Executor, settings: Settings) -> State:
     state = State(checksum(schema.SCHEME, as_json), new_token())
     for table in ("settings", "state"):
         executor.execute(schema.delete_all(table))
-    executor.insert_row("settings", 0, schema.SCHEME, state.settings, as_json)
+    executor.insert_row("settings", 0, schema.SCHEME, state.settings_checksum, as_json)
     executor.insert_row("state", 0, *state, checksum(*state))
     return state
 

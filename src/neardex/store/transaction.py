@@ -21,7 +21,7 @@ class Transaction(Executor):
     state: State
     """The state row, including this transaction's own changes."""
     sketcher: Sketcher
-    candidate_fetch_count = 0
+    _candidate_fetch_count = 0
 
     def __init__(
         self, statements: CompiledStatements, connection: Connection, cache: IndexCache
@@ -31,7 +31,7 @@ class Transaction(Executor):
         # This copy is taken before the first read, so it is never ahead of what the transaction
         # sees. It goes back into the cache only after a commit, because the number of a document
         # that was rolled back is given out again.
-        self.pending = cache.pending
+        self.pending_runs = cache.pending_runs
 
     def load_state(self) -> None:
         """Read the state row, and the settings too if they have changed."""
@@ -44,10 +44,10 @@ class Transaction(Executor):
     def use_state(self, current: State) -> None:
         """Go on from this state, with the settings that belong to it."""
         cached = self.cache.sketcher
-        if cached is None or cached.settings_checksum != current.settings:
+        if cached is None or cached.settings_checksum != current.settings_checksum:
             migrate.stored_revision(self)  # This raises if a newer release has upgraded the index.
             checksum, settings = state.load_settings(self)
-            if checksum != current.settings:
+            if checksum != current.settings_checksum:
                 raise self.damage_error("its settings are not the ones it was written with")
             cached = self.cache.sketcher = CachedSketcher(checksum, Sketcher(settings))
         self.state, self.sketcher = current, cached.sketcher
@@ -78,9 +78,14 @@ class Transaction(Executor):
             cached = self.cache.segment_lists = CachedSegmentLists(self.state.layout, by_kind)
         return cached.by_kind[kind]
 
+    @property
+    def fetched_only_candidates(self) -> bool:
+        """Whether it has fetched nothing but the state row and candidates."""
+        return self.fetch_count <= 1 + self._candidate_fetch_count
+
     def fetch_candidates(self, numbers: Sequence[int]) -> DocumentRows:
         """Read the documents that postings point to. Those that were removed are left out."""
-        self.candidate_fetch_count += 1
+        self._candidate_fetch_count += 1
         return documents.by_number(self, numbers)
 
     def scan(self, start: int = 0, stop: int = documents.END) -> Iterator[DocumentRows]:

@@ -18,6 +18,7 @@ PENDING_POSTINGS = 2**15
 MERGE_EFFORT = 1.5
 """How many postings each merge moves for each one written, so that merging keeps up."""
 
+_FINGERPRINT_BYTES = 8
 _MIN_POSTINGS_PER_DOCUMENT = 16  # This limits the pending documents of an index with few bands.
 
 
@@ -40,10 +41,10 @@ def append(transaction: Transaction, batch: Batch) -> range:
     transaction.state = before._replace(
         next_number=numbers.stop,
         documents=before.documents + len(numbers),
-        pending=before.pending + estimate_postings(transaction, sketches),
+        pending_postings=before.pending_postings + estimate_postings(transaction, sketches),
     )
-    if transaction.state.pending >= PENDING_POSTINGS:
-        flush_pending(transaction, newest=sketches)
+    if transaction.state.pending_postings >= PENDING_POSTINGS:
+        write_pending_segments(transaction, newest=sketches)
     transaction.save_state()
     return numbers
 
@@ -57,30 +58,31 @@ def insert_rows(transaction: Transaction, rows: DocumentRows, sketches: Sketches
 
 def estimate_postings(transaction: Transaction, sketches: Sketches) -> int:
     bands = max(transaction.sketcher.banding.bands, _MIN_POSTINGS_PER_DOCUMENT)
-    return bands * len(sketches.signatures) + sum(map(len, sketches.fingerprints or ())) // 8
+    fingerprints = sum(map(len, sketches.fingerprints or ())) // _FINGERPRINT_BYTES
+    return bands * len(sketches.signatures) + fingerprints
 
 
-def flush_pending(transaction: Transaction, newest: Sketches | None = None) -> None:
+def write_pending_segments(transaction: Transaction, newest: Sketches | None = None) -> None:
     """Write the postings of the pending documents as segments.
 
     If the caller has the sketches of the `newest` documents at hand, they are not read back.
     """
     before = transaction.state
-    stop = before.next_number - (len(newest.signatures) if newest else 0)
+    first_at_hand = before.next_number - (len(newest.signatures) if newest else 0)
     numbers: list[int] = []
     parts = []
-    for rows in transaction.scan(before.flushed, stop):
+    for rows in transaction.scan(before.first_pending, first_at_hand):
         numbers += rows.numbers
         parts.append(transaction.sketches(rows))
     if newest:
-        numbers += range(stop, before.next_number)
+        numbers += range(first_at_hand, before.next_number)
         parts.append(newest)
     if numbers:
         write_segments(transaction, numbers, Sketches.concatenate(parts))
     transaction.state = before._replace(
-        flushed=before.next_number, pending=0, layout=state.new_token()
+        first_pending=before.next_number, pending_postings=0, layout=state.new_token()
     )
-    merge_segments(transaction, postings_changed=before.pending)
+    merge_segments(transaction, postings_changed=before.pending_postings)
 
 
 def write_segments(transaction: Transaction, numbers: Sequence[int], sketches: Sketches) -> None:
@@ -128,7 +130,7 @@ def delete(transaction: Transaction, numbers: Sequence[int]) -> None:
 
     deleted = np.sort(np.array(numbers, np.int64))
     stale_postings, merge_is_due = 0, False
-    for segment in segments.load(transaction) if deleted[0] < before.flushed else ():
+    for segment in segments.load(transaction) if deleted[0] < before.first_pending else ():
         start, stop = deleted.searchsorted((segment.first, segment.last + 1))
         # During a merge only its output records the removal, since its inputs are about to go.
         if start < stop and not segment.target:
