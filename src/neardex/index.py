@@ -204,6 +204,7 @@ class Index:
 
         Args:
             documents: An iterable of `(id, text)` or `(id, text, metadata)`. It may be endless.
+                If it can block, have it yield `FLUSH` first, which commits all that came before.
             replace: Overwrite the documents that have the same ids.
             on_error: A function to call with the error of each bad document, which is skipped.
                 The calls may not come in the order of the stream: a conflict with a stored id is

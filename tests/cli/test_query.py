@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import os
 from pathlib import Path
 
@@ -220,3 +221,11 @@ def test_a_report_names_the_input_that_it_could_not_check(cli, indexed, save):
 )
 def test_an_option_that_cannot_apply_is_refused_by_name(cli, indexed, line, named):
     assert named in cli(line, status=2).stderr
+
+
+def test_every_record_of_a_long_file_is_a_query(cli, tmp_path):
+    records = [{"id": str(n), "text": text(n)} for n in range(200)]
+    (tmp_path / "long.jsonl").write_text("".join(json.dumps(each) + "\n" for each in records))
+    cli("add long.db long.jsonl")
+    rows = map(json.loads, cli("query long.db long.jsonl").stdout.splitlines())
+    assert [(row["query"], row["id"]) for row in rows] == [(str(n), str(n)) for n in range(200)]

@@ -4,8 +4,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from neardex import NeardexError, SourceError
 from neardex.cli.formatting import format_count
@@ -69,8 +68,8 @@ class InputReader:
         """Whether a source is a pipe. The program at its other end may be waiting for results."""
         return self.reading.bytes_total is None
 
-    def documents(self, *, allow_empty: bool = False) -> Iterator[Any]:
-        """Return the documents, with a `FLUSH` wherever a pipe pauses.
+    def documents(self, *, allow_empty: bool = False) -> "Reading":
+        """Return the documents, ready to pass to a bulk call.
 
         Unless there is a pipe, the first documents are read at once. A wrong input option then
         fails before the command has created an index.
@@ -78,14 +77,11 @@ class InputReader:
         Raises:
             SourceError: If there were files but none could be read, unless `allow_empty` is set.
         """
-        stream = self.reading.batches()
-        if self.has_pipe:
-            return stream
-        first = list(islice(stream, 1))
-        if not first and not allow_empty and self.reading.missed:
+        may_have_documents = self.has_pipe or self.reading.read_ahead()
+        if not may_have_documents and not allow_empty and self.reading.missed:
             files = format_count(len(self.reading.missed), "file")
             raise SourceError(f"No documents were found, and {files} could not be read.")
-        return chain(first, stream)
+        return self.reading
 
     def describe_unread(self) -> Iterator[str]:
         """Yield a line about each input that was not read. Iterate it after the documents."""

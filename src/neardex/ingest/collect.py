@@ -17,7 +17,7 @@ from neardex.text.encoding import Text
 BATCH_ITEMS = 1024
 BATCH_BYTES = 2**20
 _SIGNED_BATCH_ITEMS = 2**15
-_MAX_WAIT_SECONDS = 0.25  # A batch that takes longer than this to fill is sent on as it is.
+_MAX_WAIT_SECONDS = 0.25  # Once a batch is this old, the next item that arrives is its last.
 
 
 def collect_documents(documents: Documents, on_error: OnError | None) -> Iterator[Batch]:

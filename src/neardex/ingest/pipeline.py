@@ -25,7 +25,7 @@ _T = TypeVar("_T")
 
 
 class _QueuedBatch(NamedTuple):
-    signed: Future[Batch]
+    future: Future[Batch]
     size_bytes: int
     flush: bool
 
@@ -45,8 +45,8 @@ class _SigningQueue:
             batch = next(self._source)
             size_bytes = encoding.total_bytes(batch.texts) + self._signature_bytes * len(batch)
             # A lone batch is signed sooner by this thread than by waking another.
-            signed = self._workers.submit_signing(batch, wake_worker=bool(self.entries))
-            self.entries.append(_QueuedBatch(signed, size_bytes, batch.flush))
+            future = self._workers.submit_signing(batch, wake_worker=bool(self.entries))
+            self.entries.append(_QueuedBatch(future, size_bytes, batch.flush))
             self._batches_read += 1
         except StopIteration:
             self.source_ended = True
@@ -54,7 +54,8 @@ class _SigningQueue:
             self.source_ended, self.source_error = True, error
 
     @property
-    def source_paused(self) -> bool:
+    def must_drain(self) -> bool:
+        """Whether the source has paused or ended, so that the queue must be emptied."""
         return self.source_ended or bool(self.entries and self.entries[-1].flush)
 
     @property
@@ -63,7 +64,7 @@ class _SigningQueue:
 
     def may_read_more(self) -> bool:
         return (
-            not self.source_paused
+            not self.must_drain
             and len(self.entries) < 2 * self._usual_join_count
             and sum(entry.size_bytes for entry in self.entries) < _MAX_QUEUED_BYTES
         )
@@ -77,12 +78,12 @@ class _SigningQueue:
 
     def count_signed(self) -> int:
         """Return how many batches at the front of the queue are signed."""
-        return len(list(itertools.takewhile(lambda entry: entry.signed.done(), self.entries)))
+        return len(list(itertools.takewhile(lambda entry: entry.future.done(), self.entries)))
 
     def pop_joined(self, count: int) -> Batch:
-        source_paused = self.source_paused
-        joined = Batch.concatenate([self.entries.popleft().signed.result() for _ in range(count)])
-        joined.flush = source_paused and not self.entries
+        must_drain = self.must_drain
+        joined = Batch.concatenate([self.entries.popleft().future.result() for _ in range(count)])
+        joined.flush = must_drain and not self.entries
         return joined
 
 
@@ -106,15 +107,16 @@ def sign_batches(
 def _drain(queue: _SigningQueue, workers: WorkerPool) -> Iterator[Batch]:
     # Each time round, this thread does the most useful thing that it can.
     while queue.entries or not queue.source_ended:
-        needed, signed = queue.count_to_join(), queue.count_signed()
-        if signed >= needed and not workers.is_writing:  # Hand on what is signed.
-            yield queue.pop_joined(signed if queue.source_paused else needed)
+        join_count, signed_count = queue.count_to_join(), queue.count_signed()
+        if signed_count >= join_count and not workers.is_writing:
+            # Hand on the usual number or, if no more input is coming for now, all that are signed.
+            yield queue.pop_joined(signed_count if queue.must_drain else join_count)
         elif workers.has_backlog or (workers.has_unsigned and not queue.may_read_more()):
             workers.sign_next()  # Help the workers.
         elif queue.may_read_more():  # Keep them supplied.
             queue.read_one()
-        elif signed < needed:  # Wait for a worker to finish signing, or else writing.
-            wait([queue.entries[signed].signed])
+        elif signed_count < join_count:  # Wait for a worker to finish signing, or else writing.
+            wait([queue.entries[signed_count].future])
         else:
             workers.wait_for_write()
 

@@ -86,6 +86,7 @@ class WorkerPool:
         if not self._executor:
             return None
         self._write = future = self._executor.submit(write, batch)
+        # The workers stop signing to make way for a write. This has one of them resume afterwards.
         self._executor.submit(self._sign_until_write_is_queued)
         return future
 

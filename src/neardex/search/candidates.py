@@ -27,7 +27,7 @@ class Candidates(NamedTuple):
 
 
 def find_candidates(
-    transaction: Transaction, queries: U32, cutoff: Cutoff, min_agreements: I64
+    transaction: Transaction, query_signatures: U32, cutoff: Cutoff, min_agreements: I64
 ) -> Iterator[Candidates]:
     """Yield the candidates for some signatures, a few megabytes at a time.
 
@@ -36,9 +36,9 @@ def find_candidates(
     """
     sketcher = transaction.sketcher
     if not sketcher.banding.covers(cutoff.threshold):
-        return _scan(transaction, queries, min_agreements)
-    query_postings = lsh.sort_postings(sketcher.band_postings(queries))
-    hits = probe.find_hits(transaction, PostingKind.BANDS, query_postings, len(queries))
+        return _scan(transaction, query_signatures, min_agreements)
+    query_postings = lsh.sort_postings(sketcher.band_postings(query_signatures))
+    hits = probe.find_hits(transaction, PostingKind.BANDS, query_postings, len(query_signatures))
     return _fetch(transaction, hits)
 
 
@@ -59,34 +59,40 @@ def _fetch(transaction: Transaction, hits: U64) -> Iterator[Candidates]:
         page_rows, hits = sizer.rows, hits[len(page) :]
 
 
-def _scan(transaction: Transaction, queries: U32, min_agreements: I64) -> Iterator[Candidates]:
+def _scan(
+    transaction: Transaction, query_signatures: U32, min_agreements: I64
+) -> Iterator[Candidates]:
     """Compare every stored signature with every query, and fetch only those that agree enough."""
     is_blank = transaction.sketcher.is_blank
-    query_rows = np.flatnonzero(~is_blank(queries))
+    query_rows = np.flatnonzero(~is_blank(query_signatures))
     if not len(query_rows):
         return
     step = 16  # It starts small, so that a limit can raise `min_agreements` before much is fetched.
     max_step = max(_SCANNED_PAIRS_AT_ONCE // len(query_rows), step)
-    for page_numbers, stored in signatures.scan(transaction, queries.shape[1]):
+    for page_numbers, stored in signatures.scan(transaction, query_signatures.shape[1]):
         numbers = np.array(page_numbers, np.int64)
         remaining = numbers[~is_blank(stored)]
         while len(remaining):
             every_pair = _as_hits(remaining[:step, None], query_rows).ravel()
-            agreeing = agreeing_pairs(every_pair, numbers, stored, queries, min_agreements)
+            agreeing = agreeing_pairs(every_pair, numbers, stored, query_signatures, min_agreements)
             agreeing_queries, agreeing_rows, _ = agreeing.T
             yield from _fetch(transaction, _as_hits(numbers[agreeing_rows], agreeing_queries))
             remaining, step = remaining[step:], min(2 * step, max_step)
 
 
-def _as_hits(numbers: I64, queries: I64) -> U64:
-    return np.asarray(numbers << lsh.OFFSET_BITS | queries).view(np.uint64)
+def _as_hits(numbers: I64, query_rows: I64) -> U64:
+    return np.asarray(numbers << lsh.OFFSET_BITS | query_rows).view(np.uint64)
 
 
-def agreeing_pairs(hits: U64, numbers: I64, stored: U32, queries: U32, min_agreements: I64) -> I64:
+def agreeing_pairs(
+    hits: U64, numbers: I64, stored: U32, query_signatures: U32, min_agreements: I64
+) -> I64:
     """Compare the two signatures of each hit, and keep the hits where enough positions agree.
 
     `numbers` and `stored` are the documents' numbers and signatures. Each row of the result holds
     a query, the document's row in `numbers`, and their number of agreements.
     """
     pairs = np.empty((len(hits), 3), np.int64)
-    return pairs[: kernels.score_hits(hits, numbers, stored, queries, min_agreements, pairs)]
+    return pairs[
+        : kernels.score_hits(hits, numbers, stored, query_signatures, min_agreements, pairs)
+    ]

@@ -53,7 +53,7 @@ class Ranking:
         self._matches: defaultdict[int, list[ScoredDocument]] = defaultdict(list)
         self._size = 0
         self.min_agreements = np.array([cutoff.min_agreements] * query_count, np.int64)
-        """What a candidate needs, for each query. It rises once the query has `limit` matches."""
+        """What a candidate needs, for each query. With a limit, it rises as matches pile up."""
 
     def add(self, scores: Scores, rows: DocumentRows) -> None:
         numbers, ids, digests, _, _, fields, _ = rows

@@ -23,12 +23,12 @@ Scores = Iterable[tuple[int, int, float]]
 
 
 def count_agreements(
-    transaction: Transaction, candidates: Candidates, queries: U32, min_agreements: I64
+    transaction: Transaction, candidates: Candidates, query_signatures: U32, min_agreements: I64
 ) -> I64:
     """Return the pairs whose signatures agree at enough positions, in the order of their rows."""
     documents, hits = candidates
     numbers, stored = np.array(documents.numbers, np.int64), transaction.signatures(documents)
-    return agreeing_pairs(hits, numbers, stored, queries, min_agreements)
+    return agreeing_pairs(hits, numbers, stored, query_signatures, min_agreements)
 
 
 def filter_by_metadata(pairs: I64, documents: DocumentRows, accepts: Filter | None) -> I64:
@@ -45,11 +45,15 @@ def estimated(pairs: I64, num_hashes: int) -> Scores:
 
 
 def exact(
-    transaction: Transaction, pairs: I64, documents: DocumentRows, queries: Ragged, threshold: float
+    transaction: Transaction,
+    pairs: I64,
+    documents: DocumentRows,
+    query_shingles: Ragged,
+    threshold: float,
 ) -> Iterator[tuple[int, int, float]]:
     """Score each pair by the true Jaccard similarity, and keep those that reach the threshold.
 
-    `queries` holds the shingles of each query. The documents' texts are read a page at a time.
+    The documents' texts are read a page at a time.
     """
     needed_rows, first_pairs = np.unique(pairs[:, _ROW], return_index=True)
     first_pairs = np.append(first_pairs, len(pairs))
@@ -59,7 +63,7 @@ def exact(
         rows_in_page = needed_rows[page].searchsorted(page_pairs[:, _ROW])
         to_compare = np.stack([page_pairs[:, _QUERY], rows_in_page], axis=1)
         similarities = np.empty(len(to_compare), np.float64)
-        kernels.score_exactly(*queries, *stored, to_compare, similarities)
+        kernels.score_exactly(*query_shingles, *stored, to_compare, similarities)
         for (query, row, _), score in zip(page_pairs.tolist(), similarities.tolist(), strict=True):
             if score >= threshold:
                 yield query, row, score

@@ -89,6 +89,7 @@ class Reading(BatchSource):
         self._places: list[tuple[int, RecordOrigin, Sequence[int]]] = []
         self._writer: RecordWriter | None = None
         self._started = False
+        self._chunks_read_ahead: Iterator[RecordChunk | None] | None = None
 
     def __iter__(self) -> Iterator[DocumentTuple]:
         """Yield `(id, text, metadata)` for each document, in the order of the sources.
@@ -137,6 +138,22 @@ class Reading(BatchSource):
                 yield batch
             else:
                 yield from _documents([chunk])
+
+    def read_ahead(self) -> bool:
+        """Read the first documents now, so that a wrong option fails before other work begins.
+
+        They are still yielded when the reading is iterated. With a pipe, this waits for it.
+
+        Returns:
+            Whether there is any document.
+
+        Raises:
+            NeardexError: Whatever iterating the reading would raise for them.
+        """
+        chunks = self._start()
+        first = next(filter(None, chunks), None)
+        self._chunks_read_ahead = chain([first], chunks) if first else iter(())
+        return first is not None
 
     @property
     def bytes_done(self) -> int:
@@ -237,6 +254,9 @@ class Reading(BatchSource):
         Returns:
             An iterator of chunks, none of them empty, with None wherever a pipe pauses.
         """
+        if self._chunks_read_ahead:
+            chunks, self._chunks_read_ahead = self._chunks_read_ahead, None
+            return chunks
         if self._started:
             raise InvalidValueError(
                 "These sources have been read. Call read() again to start over."

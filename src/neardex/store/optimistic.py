@@ -1,4 +1,4 @@
-"""Answering a query with a single statement, and no BEGIN or COMMIT.
+"""Answering a query with no BEGIN or COMMIT, and usually with a single statement.
 
 When the postings are cached, a query needs only two things from the database: the rows of its
 candidates, and proof that the cache is current. One statement can fetch both.

@@ -50,10 +50,10 @@ def find_hits(
     """
     hits, count = np.empty(2 * len(query_postings) + (2**14 if len(quotas) else 64), np.uint64), 0
     last_hit = np.zeros(query_count, np.uint64)
-    for postings, first, keys in _runs_to_search(transaction, kind, query_postings):
+    for postings, first, wanted in _runs_to_search(transaction, kind, query_postings):
         while True:
             quotas_before = quotas.copy() if len(quotas) else quotas
-            new_count = _search_run(postings, first, keys, last_hit, quotas, hits, count)
+            new_count = _search_run(postings, first, wanted, last_hit, quotas, hits, count)
             if new_count <= len(hits):
                 break
             if new_count > MAX_HITS and query_count > 1 and not len(quotas):
@@ -66,19 +66,23 @@ def find_hits(
 
 
 def _runs_to_search(
-    transaction: Transaction, kind: PostingKind, keys: U64
+    transaction: Transaction, kind: PostingKind, query_postings: U64
 ) -> Iterator[tuple[U64, int, U64]]:
     """Yield sorted postings, the number that their offsets count from, and the keys to find there.
 
     The postings come from memory where they are cached, and otherwise from just the blocks needed.
     """
     cache, segment_list = transaction.cache.segments, transaction.segment_list(kind)
-    combined, separate = cache.runs_for_lookup(segment_list, len(keys))
+    combined, separate = cache.runs_for_lookup(segment_list, len(query_postings))
     if combined:
-        yield combined.postings, combined.first, keys
+        yield combined.postings, combined.first, query_postings
     for segment in separate:
         has_all_keys = segment.low == 0 and segment.high == KEY_COUNT
-        wanted = keys if has_all_keys else segments.in_key_range(keys, segment.low, segment.high)
+        wanted = (
+            query_postings
+            if has_all_keys
+            else segments.in_key_range(query_postings, segment.low, segment.high)
+        )
         postings = cache.get(segment)
         if postings is None:
             postings = cache.load_if_worthwhile(transaction, segment, len(wanted))
@@ -94,12 +98,18 @@ def _runs_to_search(
             postings = segments.read_blocks(transaction, blocks.tolist())
             yield postings, segment.first, wanted[low:high]
     for postings in pending_runs(transaction, kind):
-        yield postings, transaction.state.first_pending, keys
+        yield postings, transaction.state.first_pending, query_postings
 
 
 @kernel("uint64[]", "int64", "uint64[]", "uint64[]!", "int64[]!", "uint64[]!", "int64")
 def _search_run(
-    postings: U64, first: int, keys: U64, last_hit: U64, quotas: I64, hits: U64, count: int
+    postings: U64,
+    first: int,
+    query_postings: U64,
+    last_hit: U64,
+    quotas: I64,
+    hits: U64,
+    count: int,
 ) -> int:
     """Append the hits in one sorted run to `hits[count:]`.
 
@@ -113,18 +123,20 @@ def _search_run(
     density = min(size / (np.float64(postings[size - 1] - postings[0]) + 1.0), 0.25)
     guesses = np.empty(_KEYS_PER_GUESS, np.int64)
     low = 0
-    for i in range(u64(len(keys))):
+    for i in range(u64(len(query_postings))):
         # 1. Guess where each key is. Keys are spread evenly, so three rounds of interpolation land
         # within a few positions. Guessing for many keys together lets their cache misses overlap.
         if i % u64(_KEYS_PER_GUESS) == 0:
-            ahead = min(u64(_KEYS_PER_GUESS), u64(len(keys)) - i)
+            ahead = min(u64(_KEYS_PER_GUESS), u64(len(query_postings)) - i)
             guesses[:] = min(low, size - 1)
             for _ in range(3):
                 for j in range(ahead):
                     at = guesses[j]
-                    jump = (np.float64(keys[i + j]) - np.float64(postings[u64(at)])) * density
+                    jump = (
+                        np.float64(query_postings[i + j]) - np.float64(postings[u64(at)])
+                    ) * density
                     guesses[j] = min(max(at + np.int64(jump), 0), size - 1)
-        key, query = keys[i] & ~OFFSET_MASK, keys[i] & OFFSET_MASK
+        key, query = query_postings[i] & ~OFFSET_MASK, query_postings[i] & OFFSET_MASK
         at = guesses[i % u64(_KEYS_PER_GUESS)]
 
         # 2. Count the smaller postings nearby, which settles most keys without a branch.

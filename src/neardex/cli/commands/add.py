@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from neardex import SourceError
 from neardex.cli.errors import UsageError
@@ -27,6 +27,7 @@ from neardex.cli.verdicts import DROPPED_COLUMNS, record_verdicts
 
 if TYPE_CHECKING:
     from neardex import Counts, Index
+    from neardex.sources import Reading
 
 
 def add(
@@ -111,7 +112,7 @@ def add(
 
 def _add_all(
     index: "Index",
-    documents: Iterator[Any],
+    documents: "Reading",
     reader: InputReader,
     replace: bool,
     scheduler: str | None,

@@ -110,8 +110,8 @@ def query(
         ):
             # The sources are searched in a call of their own. The position in an error then counts
             # only their documents, and can be turned into a file and a line.
-            text_queries = _QueryStream((text, text, None) for text in texts)
-            source_queries = _QueryStream(reader.documents() if reader else ())
+            text_queries = _QueryStream([[(text, text, None) for text in texts]])
+            source_queries = _QueryStream(reader.documents().bursts() if reader else ())
             for rows in chain(
                 search(index, ids, text_queries, keywords),
                 search(index, [], source_queries, keywords),
@@ -186,19 +186,17 @@ class _QueryStream:
     document in `pending`.
     """
 
-    def __init__(self, documents: Iterable[Any]) -> None:
-        self._documents = documents
+    def __init__(self, bursts: Iterable[Iterable[tuple[str, Any, Any]]]) -> None:
+        self._bursts = bursts
         self.pending: deque[tuple[str, Any, Any]] = deque()
 
     def __iter__(self) -> Iterator[Any]:
-        flush = neardex.FLUSH
-        for document in self._documents:
-            if document is flush:
-                yield flush
-            else:
+        for burst in self._bursts:
+            for document in burst:
                 self.pending.append(document)
                 _, text, _ = document
                 yield text
+            yield neardex.FLUSH
 
 
 def _search_documents(
