@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any, TypeVar
 
 from neardex import metadata as metadata_json
@@ -82,7 +81,7 @@ class Batch:
             metadata=self.metadata,
             positions=self.positions,
             added_at=self.added_at,
-            digests=list(map(encoding.digest, self.texts)),
+            digests=encoding.digests(self.texts),
             sketches=sketches,
             signed_with=settings,
             flush=self.flush,
@@ -123,10 +122,10 @@ class Batch:
         """Join batches that have the same columns, and are all signed alike or all unsigned."""
         if len(batches) == 1:
             return batches[0]
-        columns: dict[str, Any] = {
-            name: list(chain.from_iterable(getattr(batch, name) for batch in batches))
-            for name in _COLUMNS
-        }
+        columns: dict[str, Any] = {name: [] for name in _COLUMNS}
+        for batch in batches:
+            for name, column in columns.items():
+                column += getattr(batch, name)
         joined = cls(**columns, signed_with=batches[0].signed_with, flush=batches[-1].flush)
         if joined.signed_with:
             joined.sketches = Sketches.concatenate([each.require_sketches() for each in batches])

@@ -43,7 +43,7 @@ def collect_queries(texts: Iterable[Text | Batch | Marker]) -> Iterator[Batch]:
 def report_error(error: NeardexError, on_error: OnError | None) -> None:
     """Hand the error of one document to `on_error`, or raise it if there is no such function."""
     if on_error is None:
-        raise error
+        raise error from None
     on_error(error)
 
 
@@ -60,7 +60,7 @@ class _Collector:
 
     def __init__(self, items: Iterator[Any], on_error: OnError | None, are_queries: bool) -> None:
         self._items, self._on_error = items, on_error
-        self._append = self._append_query if are_queries else self._append_document
+        self._are_queries = are_queries
         self._next_position = 0
         self._start_batch()
 
@@ -82,48 +82,44 @@ class _Collector:
 
     def _fill(self, max_items: int, bytes_left: int) -> _Stop | Batch:
         """Append items to the current batch. A ready-made `Batch` ends it, and is returned."""
-        append, clock = self._append, time.monotonic
-        positions, deadline = self._positions, clock() + _MAX_WAIT_SECONDS
-        for item in self._items:
+        # This loop runs for every document, so it avoids calls and attribute lookups where it can.
+        ids, texts, fields, positions = self._ids, self._texts, self._metadata, self._positions
+        check_id, encode, clock = validation.document_id, encoding.encode, time.monotonic
+        are_queries, deadline = self._are_queries, clock() + _MAX_WAIT_SECONDS
+        last_position = self._next_position + max_items - 1
+        for position, item in enumerate(self._items, self._next_position):
             if item is FLUSH:
                 return _Stop.SOURCE_PAUSED
             if type(item) is Batch:
                 return item
-            position = self._next_position
             self._next_position = position + 1
-            try:
-                bytes_left -= append(item)
+            id = None
+            try:  # All is encoded at once, since the caller may go on to change a list or a dict.
+                if are_queries:
+                    text = encode(item)
+                else:
+                    is_pair = type(item) is tuple and len(item) == 2
+                    if not is_pair:
+                        item = _as_triple(item)
+                    id = check_id(item[0])
+                    text = encode(item[1])
+                    as_json = metadata.EMPTY if is_pair else metadata.encode(item[2])
+                    ids.append(id)
+                    fields.append(as_json)
+                    bytes_left -= len(as_json)
             except NeardexError as error:
-                error.position = position
-                report_error(error, self._on_error)
+                refusal = naming_document(error, id) if id else error
+                refusal.position = position
+                report_error(refusal, self._on_error)
                 continue
+            texts.append(text)
             positions.append(position)
-            if bytes_left <= 0 or len(positions) >= max_items:
+            bytes_left -= len(text)
+            if bytes_left <= 0 or position >= last_position:
                 return _Stop.FULL
             if clock() > deadline:
                 return _Stop.SOURCE_PAUSED
         return _Stop.SOURCE_ENDED
-
-    def _append_document(self, document: Any) -> int:
-        """Add a document to the current batch, and return its size."""
-        if type(document) is tuple and len(document) == 2:
-            (id, text), fields = document, None
-        else:
-            id, text, fields = _unpack(document)
-        id = validation.document_id(id)
-        try:  # They are encoded at once, since the caller may go on to change a list or a dict.
-            encoded_text = encoding.encode(text)
-            encoded_fields = metadata.EMPTY if fields is None else metadata.encode(fields)
-        except NeardexError as error:
-            raise naming_document(error, id) from None
-        self._ids.append(id)
-        self._texts.append(encoded_text)
-        self._metadata.append(encoded_fields)
-        return len(encoded_text) + len(encoded_fields)
-
-    def _append_query(self, text: Any) -> int:
-        self._texts.append(encoded := encoding.encode(text))
-        return len(encoded)
 
     def _start_batch(self) -> None:
         self._ids: list[str] = []
@@ -157,7 +153,7 @@ class _Collector:
             yield part
 
 
-def _unpack(document: Any) -> Any:
+def _as_triple(document: Any) -> Any:
     if type(document) is tuple or (
         isinstance(document, Sequence) and not isinstance(document, str | bytes)
     ):

@@ -57,6 +57,8 @@ class WriteResult(NamedTuple):
 
     @property
     def counts(self) -> Counts:
+        if len(self.outcomes) == self.outcomes.count(Outcome.ADDED):
+            return Counts(added=len(self.outcomes))  # Counting what is absent is far slower.
         return Counts(*(self.outcomes.count(Outcome(name)) for name in Counts._fields))
 
 

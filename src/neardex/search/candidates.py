@@ -1,8 +1,8 @@
 """The first step of a query: finding the stored documents that are worth scoring."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from neardex.jit import I64, U32, U64
@@ -18,7 +18,7 @@ _OFFSET_BITS = np.uint64(lsh.OFFSET_BITS)
 _SCANNED_PAIRS_AT_ONCE = 2**19
 
 
-class Candidates(NamedTuple):
+class Candidates(msgspec.Struct):
     """Some stored documents, and which queries to compare each of them with."""
 
     documents: DocumentRows

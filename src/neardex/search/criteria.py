@@ -25,6 +25,8 @@ class Criteria(NamedTuple):
     def from_arguments(
         cls, threshold: float | None, limit: int | None, where: Where | None, exact: bool
     ) -> "Criteria":
+        if threshold is None and limit is None and where is None and exact is False:
+            return _DEFAULTS  # Skipping the checks makes a typical query a few percent faster.
         return cls(
             None if threshold is None else validation.number("threshold", threshold, 1),
             None if limit is None else validation.integer("limit", limit, 0),
@@ -41,6 +43,9 @@ class Criteria(NamedTuple):
             )
         threshold = settings.threshold if self.threshold is None else self.threshold
         return _cutoff(threshold, settings.num_hashes, self.exact)
+
+
+_DEFAULTS = Criteria()
 
 
 class Cutoff(NamedTuple):

@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+import msgspec
 
 from neardex import validation
 from neardex.errors import UnknownIdError
@@ -22,7 +23,7 @@ from neardex.store.transaction import Transaction
 from neardex.text import encoding
 
 
-class Queries(NamedTuple):
+class Queries(msgspec.Struct):
     """One or more things to search for. A query is known by its row in these columns."""
 
     signatures: U32
@@ -66,7 +67,7 @@ def query_text(transaction: Transaction, text: bytes, criteria: Criteria) -> lis
     (found,) = find_matches(transaction, queries, criteria)
     if not found:
         return []
-    digest = encoding.digest(text)
+    (digest,) = encoding.digests([text])
     return [document.as_match(digest) for document in found]
 
 

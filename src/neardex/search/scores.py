@@ -26,7 +26,7 @@ def count_agreements(
     transaction: Transaction, candidates: Candidates, query_signatures: U32, min_agreements: I64
 ) -> I64:
     """Return the pairs whose signatures agree at enough positions, in the order of their rows."""
-    documents, hits = candidates
+    documents, hits = candidates.documents, candidates.hits
     numbers, stored = np.array(documents.numbers, np.int64), transaction.signatures(documents)
     return agreeing_pairs(hits, numbers, stored, query_signatures, min_agreements)
 

@@ -12,12 +12,12 @@ import numpy as np
 from neardex.jit import U32, U64, kernel
 
 u64: Any = np.uint64
-_KERNEL_SIZES = range(2**11, 2**21)
+_MIN_FOR_KERNEL, _MAX_FOR_KERNEL = 2**11, 2**21
 
 
 def sort(values: U64) -> U64:
     """Return the values in ascending order. `values` itself may be reordered."""
-    if len(values) in _KERNEL_SIZES:
+    if _MIN_FOR_KERNEL <= len(values) < _MAX_FOR_KERNEL:
         result = np.empty_like(values)
         if _bucket_sort(values, np.zeros(len(values) + 1, np.uint32), result):
             return result

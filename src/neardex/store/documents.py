@@ -40,11 +40,11 @@ def from_fetched(executor: Executor, fetched: list[Any]) -> DocumentRows:
     """Turn the driver's rows, which may be in any order, into columns."""
     if len(fetched) > 1:
         fetched.sort(key=operator.itemgetter(0))
-    return _as_columns(executor, fetched) if fetched else _NO_ROWS
+    return _as_columns(executor, fetched)
 
 
 def _as_columns(executor: Executor, fetched: list[Any], allow_damage: bool = False) -> DocumentRows:
-    rows = DocumentRows(*zip(*fetched, strict=False))
+    rows = DocumentRows._make(zip(*fetched, strict=False)) if fetched else _NO_ROWS
     try:
         "".join(rows.ids)  # SQLite hands back whatever type of value a damaged row holds.
     except TypeError:

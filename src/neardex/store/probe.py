@@ -97,8 +97,10 @@ def _runs_to_search(
             high = block_of_key.searchsorted(blocks[-1], "right")
             postings = segments.read_blocks(transaction, blocks.tolist())
             yield postings, segment.first, wanted[low:high]
-    for postings in pending_runs(transaction, kind):
-        yield postings, transaction.state.first_pending, query_postings
+    state = transaction.state
+    if state.first_pending < state.next_number:
+        for postings in pending_runs(transaction, kind):
+            yield postings, state.first_pending, query_postings
 
 
 @kernel("uint64[]", "int64", "uint64[]", "uint64[]!", "int64[]!", "uint64[]!", "int64")

@@ -29,8 +29,10 @@ def encode(text: Text) -> bytes:
     if isinstance(text, str):
         if len(text) > MAX_TEXT_BYTES:
             raise _too_long()
-        # Real JSON contains lone surrogates, and they are no reason to refuse a document.
-        encoded = text.encode("utf-8", "surrogatepass")
+        try:
+            encoded = text.encode()
+        except UnicodeEncodeError:  # Real JSON has lone surrogates, which are no reason to refuse.
+            encoded = text.encode("utf-8", "surrogatepass")
     elif type(text) is not list and (
         isinstance(text, _NOT_TOKEN_LISTS) or not isinstance(text, Iterable)
     ):
@@ -121,6 +123,6 @@ def total_bytes(encoded: Sequence[bytes]) -> int:
     return len(encoded.data) if type(encoded) is PackedTexts else sum(map(len, encoded))
 
 
-def digest(encoded: bytes) -> int:
-    """Return a 63-bit hash of a text, by which the very same text is recognised later."""
-    return xxh3_64_intdigest(encoded) >> 1
+def digests(encoded: Iterable[bytes]) -> list[int]:
+    """Return a 63-bit hash of each text, by which the very same text is recognised later."""
+    return [hashed >> 1 for hashed in map(xxh3_64_intdigest, encoded)]
