@@ -7,6 +7,7 @@ from neardex.limits import MAX_TEXT_BYTES
 from neardex.sources.extras import import_extra, translate_errors
 from neardex.sources.fields import format_names
 from neardex.sources.office import check_container
+from neardex.sources.options import ReadOptions
 from neardex.sources.text import too_long_error
 from neardex.sources.types import FileReadError
 
@@ -20,6 +21,13 @@ _INLINE = {
 _WORD_SEPARATORS = {"p": "\n", "br": "\n", "cr": "\n", "tab": "\t", "noBreakHyphen": "-"}
 # Properties, moved-away text, and the second copy of a text box that is kept for old programs.
 _WORD_UNSEEN = {"pPr", "del", "moveFrom", "Fallback"}
+
+
+def extract_text(content: Any, format: str, options: ReadOptions) -> tuple[str, str | None]:
+    """Return the text of a seekable binary file, and a note on any part that could not be read."""
+    if format == "html":
+        return html_text(content.read().decode(options.encoding)), None
+    return pdf_text(content) if format == "pdf" else (docx_text(content), None)
 
 
 def html_text(markup: str) -> str:

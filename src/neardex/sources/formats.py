@@ -40,6 +40,7 @@ _SUFFIXES = {
     "html": ".html .htm .xhtml",
     "docx": ".docx",
     "pdf": ".pdf",
+    "eml": ".eml",
 }
 _BY_SUFFIX = {suffix: format for format, names in _SUFFIXES.items() for suffix in names.split()}
 # Read as plain text, these would give markup or noise.
@@ -93,32 +94,29 @@ def read_file(stream: ByteStream, file: InputFile, context: ReadContext) -> Iter
         from neardex.sources.xlsx import read_xlsx  # zipfile is slow to import.
 
         return read_xlsx(stream, file.name, options)
-    if format in ("docx", "pdf"):
+    if format in ("html", "docx", "pdf", "eml"):
         return _read_document(stream, format, file, context)
     text = TextStream(stream, options.encoding)
     format = format or _text_format(text.head, file, options)
     if format in ("json", "jsonl"):
         spans_lines = _spans_lines(text.head, format)
         return (read_json_values if spans_lines else read_json_lines)(text, file.name, options)
-    if options.lines and format != "html":
+    if format == "html":
+        return _read_document(stream, format, file, context)
+    if options.lines:
         return read_lines(text, file.name)
     if format in ("csv", "tsv"):
         return read_delimited(text, file.name, options)
-    content = text.whole()
-    if format == "html":
-        from neardex.sources.extract import html_text
-
-        content = html_text(content)
-    return iter([_whole_file(content, format, file, context)])
+    return iter([_whole_file(text.whole(), format, file, context)])
 
 
 def _read_document(
     stream: ByteStream, format: str, file: InputFile, context: ReadContext
 ) -> Iterator[ReaderItem]:
-    from neardex.sources.extract import docx_text, pdf_text
+    from neardex.sources.extract import extract_text
 
     with stream.seekable() as content:
-        text, note = pdf_text(content) if format == "pdf" else (docx_text(content), None)
+        text, note = extract_text(content, format, context.options)
     yield _whole_file(text, format, file, context)
     if note:
         yield Unread(file.name, note)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from neardex.errors import InvalidValueError
 
-FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "xlsx", "text", "html", "docx", "pdf")
+FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "xlsx", "text", "html", "docx", "pdf", "eml")
 """The names that `read` accepts as `format`."""
 
 
@@ -21,6 +21,7 @@ class ReadOptions:
     delimiter: str | None
     short_rows: bool
     sheet: str | None
+    html_selector: str | None
     lines: bool
     encoding: str
 

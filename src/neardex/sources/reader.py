@@ -29,6 +29,7 @@ def read(
     delimiter: str | None = None,
     short_rows: bool = False,
     sheet: str | None = None,
+    html_selector: str | None = None,
     lines: bool = False,
     encoding: str | None = None,
     glob: str | Iterable[str] | None = None,
@@ -58,6 +59,8 @@ def read(
         short_rows: Accept a CSV row that ends early even if it looks as though an unquoted line
             break had cut it in two.
         sheet: The name of a workbook's sheet. By default, the one with a text column.
+        html_selector: A CSS selector for the part of each HTML page to read. By default, the
+            page's main content is read, without its navigation.
         lines: Read each line of a text file that is not blank as a separate document.
         encoding: The encoding of files that have no byte order mark. The default is UTF-8.
         glob: One or more patterns, such as `"*.md"`, that choose which files of a folder to read.
@@ -89,6 +92,7 @@ def read(
         delimiter="\t" if delimiter in ("tab", r"\t") else delimiter,
         short_rows=short_rows,
         sheet=sheet,
+        html_selector=html_selector,
         lines=lines,
         encoding=codec_name(encoding),
     )

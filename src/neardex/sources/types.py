@@ -67,6 +67,8 @@ class RecordOrigin(NamedTuple):
     file: str
     unit: str
     layout: FileLayout
+    text_fields: tuple[str, ...] = ()
+    """The names of the fields that the texts are made from, as a user would type them."""
 
     def place(self, number: int) -> Place:
         return Place(self.file, self.unit, number)

@@ -24,7 +24,7 @@ _SUFFIX_FORMATS = {
     "CSV": ("csv", "tsv"),
     "Parquet": ("parquet",),
     "xlsx": ("xlsx",),
-    "whole files": ("text", "html", "docx", "pdf"),
+    "whole files": ("text", "html", "docx", "pdf", "eml"),
 }
 _ONE_FORMAT_ADVICE = "Kept records are written as they are, so give sources of one kind at a time."
 

@@ -72,6 +72,14 @@ class InputOptions:
     sheet: Annotated[str | None, _option("NAME", "The sheet to read from an Excel workbook.")] = (
         None
     )
+    html_selector: Annotated[
+        str | None,
+        _option(
+            "SELECTOR",
+            "A CSS selector, such as article, for the part of each HTML page to read. Default: the"
+            " main content.",
+        ),
+    ] = None
     short_rows: Annotated[
         bool,
         _flag(
