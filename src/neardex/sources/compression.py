@@ -8,9 +8,11 @@ import importlib
 import os
 import re
 import sys
+import zlib
+from collections.abc import Iterator
 from typing import Any
 
-from neardex.sources.extras import import_extra
+from neardex.sources.extras import import_extra, translate_errors
 
 _MAGIC = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<bz2>BZh[1-9](?:1AY&SY|\x17rE8P))|(?P<lzma>\xfd7zXZ\0)"
@@ -36,19 +38,65 @@ def split_suffixes(path: str) -> tuple[str, str | None]:
     return suffix, None
 
 
-def open_compressed(compression: str, file: Any, mode: str) -> Any:
-    """Wrap a binary file so that it is decompressed as it is read, or compressed as it is written.
+def decompress(compression: str, chunks: Iterator[bytes], size: int) -> Iterator[bytes]:
+    """Yield the content of every compressed stream in a file, at most `size` bytes at a time.
+
+    Python's `bz2.open` and `lzma.open` are not used, because they take damage at the start of a
+    later stream for the end of the file.
+
+    Raises:
+        FileReadError: If the data is damaged or cut short.
+        MissingExtraError: If the compression is zstd and its library is not installed.
+    """
+    decompressor = None
+    with translate_errors("a compressed file"):
+        for data in filter(None, chunks):
+            # Zero bytes between streams, or after the last one, are padding.
+            while decompressor or (data := data.lstrip(b"\0")):
+                decompressor = decompressor or _new_decompressor(compression)
+                if content := decompressor.decompress(data, size):
+                    yield content
+                if decompressor.eof:
+                    data, decompressor = decompressor.unused_data, None
+                elif content:
+                    # zlib hands back the input that it has not used. The others keep it.
+                    data = getattr(decompressor, "unconsumed_tail", b"")
+                else:
+                    break
+        if decompressor:
+            raise EOFError("it ends in the middle of the compressed data")
+
+
+def open_compressed(compression: str, file: Any) -> Any:
+    """Wrap a binary file so that it is compressed as it is written.
 
     Closing the wrapper leaves `file` open.
 
     Raises:
         MissingExtraError: If the compression is zstd and its library is not installed.
     """
-    if compression == "zstd":
-        package = "compression" if sys.version_info >= (3, 14) else "backports"
-        return import_extra(f"{package}.zstd", "zstd compression", "zstd").open(file, mode)
-    module = importlib.import_module(compression)
+    module = _import_module(compression)
     if compression == "gzip":
         # With no name or time in the header, the same records always give the same bytes.
-        return module.GzipFile("", mode, compresslevel=6, fileobj=file, mtime=0)
-    return module.open(file, mode)
+        return module.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0)
+    return module.open(file, "wb")
+
+
+def _new_decompressor(compression: str) -> Any:
+    if compression == "gzip":
+        return zlib.decompressobj(zlib.MAX_WBITS + 16)  # Adding 16 selects the gzip format.
+    module = _import_module(compression)
+    if compression == "zstd":
+        # By default, zstd refuses the 2 GiB window of `zstd --long=31`.
+        window = module.DecompressionParameter.window_log_max
+        return module.ZstdDecompressor(options={window: window.bounds()[1]})
+    if compression == "lzma":
+        return module.LZMADecompressor(module.FORMAT_XZ)
+    return module.BZ2Decompressor()
+
+
+def _import_module(compression: str) -> Any:
+    if compression == "zstd":
+        package = "compression" if sys.version_info >= (3, 14) else "backports"
+        return import_extra(f"{package}.zstd", "zstd compression", "zstd")
+    return importlib.import_module(compression)

@@ -36,4 +36,4 @@ def new_file(path: str) -> Iterator[Any]:
         target = path if is_device(path) else stack.enter_context(atomic_file(path))
         file = stack.enter_context(open(target, "wb"))
         compression = split_suffixes(path)[1]
-        yield stack.enter_context(open_compressed(compression, file, "wb")) if compression else file
+        yield stack.enter_context(open_compressed(compression, file)) if compression else file

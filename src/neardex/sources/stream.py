@@ -8,11 +8,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
-from typing import IO, Any
+from typing import IO
 
 from neardex.errors import LimitError
-from neardex.sources.compression import detect_compression, open_compressed
-from neardex.sources.extras import translate_errors
+from neardex.sources.compression import decompress, detect_compression
 from neardex.sources.types import FileReadError
 
 CHUNK_BYTES = 2**18  # Small enough to stay in the processor's cache from one pass to the next.
@@ -42,7 +41,7 @@ class ByteStream:
         self.head, self._chunks = peek(self._read())
         if compression := detect_compression(self.head):
             self._in_place = False
-            self.head, self._chunks = peek(_decompress(compression, self._chunks))
+            self.head, self._chunks = peek(decompress(compression, self._chunks, CHUNK_BYTES))
 
     def __iter__(self) -> Iterator[bytes]:
         return self._chunks
@@ -116,30 +115,3 @@ def _enlarge_pipe_buffer(pipe: io.BufferedIOBase) -> None:
 
         with suppress(OSError, ValueError):
             fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 2**20)
-
-
-class _ChunkFile(io.RawIOBase):
-    """Wraps an iterator of chunks in the file interface that a decompressor needs."""
-
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks = filter(None, chunks)
-        self._rest = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        rest = self._rest or memoryview(next(self._chunks, b""))
-        size = min(len(buffer), len(rest))
-        buffer[:size] = rest[:size]
-        self._rest = rest[size:]
-        return size
-
-
-def _decompress(compression: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
-    with (
-        translate_errors("a compressed file"),
-        open_compressed(compression, io.BufferedReader(_ChunkFile(chunks)), "rb") as file,
-    ):
-        while chunk := file.read1(CHUNK_BYTES):
-            yield chunk
