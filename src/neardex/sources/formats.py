@@ -1,4 +1,4 @@
-"""Which reader a file gets: by the user's word, by its suffix, or by its first bytes."""
+"""Choosing a file's reader: by `--input-format`, by its suffix, or by its first bytes."""
 
 import re
 from collections.abc import Iterator
@@ -11,11 +11,11 @@ from neardex.sources.files import SQLITE_MAGIC, STDIN, WHOLE_FILE, InputFile, fi
 from neardex.sources.json_array import read_json_values
 from neardex.sources.json_lines import read_json_lines
 from neardex.sources.lines import read_lines
-from neardex.sources.options import FORMATS, ReadOptions
+from neardex.sources.options import ReadOptions
 from neardex.sources.parquet import read_parquet
 from neardex.sources.records import build_ids
 from neardex.sources.stream import ByteStream
-from neardex.sources.text import TextStream
+from neardex.sources.text import BINARY, TextStream, decode_head
 from neardex.sources.types import (
     FileLayout,
     FileReadError,
@@ -23,6 +23,12 @@ from neardex.sources.types import (
     RecordChunk,
     RecordOrigin,
     Unread,
+)
+from neardex.sources.unsupported import (
+    BINARY_FORMATS,
+    RECORD_FORMATS,
+    SOURCE_FORMATS,
+    find_unsupported,
 )
 
 WHOLE_FILES = FileLayout("whole files")
@@ -43,10 +49,12 @@ _SUFFIXES = {
     "eml": ".eml",
 }
 _BY_SUFFIX = {suffix: format for format, names in _SUFFIXES.items() for suffix in names.split()}
-# Read as plain text, these would give markup or noise.
-_SAVE_AS = {".doc": "docx", ".odt": "docx", ".rtf": "docx", ".xls": "xlsx", ".ods": "xlsx"}
-_JSON_START = re.compile(rb'\s*(\{\s*("|\}|$)|\[\s*(\{|"|\]\s*$|$))')
-_HTML_START = re.compile(rb"\s*<(!doctype html|html)\b", re.IGNORECASE)
+_JSON_START = re.compile(rb'\s*(\{\s*("|\}|$)|\[\s*(\{|"|\[\s*("|\d+,\s*["\d])|\]\s*$|$))')
+_HTML_START = re.compile(
+    rb"\s*(?><\?xml[^>]*>\s*|<!--.*?-->\s*)*<(!doctype\s+html|html|head|body)[\s>]",
+    re.IGNORECASE | re.DOTALL,
+)
+_MIME_START = re.compile(rb"([\w-]+:.*\n([ \t].*\n)*)*MIME-Version: *1", re.IGNORECASE)
 
 
 class ReadContext(NamedTuple):
@@ -63,16 +71,18 @@ def format_named_by(path: str) -> str | None:
 
 
 def reason_to_skip(file: InputFile, options: ReadOptions, *, asked_for: bool) -> str | None:
-    """Why a file is not even opened. One that is `asked_for` may have an unknown suffix."""
+    """Say why a file's name rules out reading it, or return None if it does not.
+
+    A file that is `asked_for`, by its name or by a glob, may have an unknown suffix.
+    """
     suffix = split_suffixes(file.path)[0]
     if suffix in (".db", ".sqlite", ".sqlite3"):
         return DATABASE
     if options.format or suffix in _BY_SUFFIX:
         return None
-    if suffix in _SAVE_AS:
-        return f"{suffix} files cannot be read. Save it as {_SAVE_AS[suffix]}."
-    if suffix in (".zip", ".tar", ".tgz", ".7z", ".rar"):
-        return "is an archive. Unpack it, and name the folder."
+    refused = BINARY_FORMATS if options.lines else BINARY_FORMATS + RECORD_FORMATS
+    if unsupported := find_unsupported(refused, suffix=suffix):
+        return unsupported.reason
     if suffix and not asked_for:
         return f"unknown type. If it is text, choose it with --glob '*{suffix}'."
     return None
@@ -83,10 +93,10 @@ def read_file(stream: ByteStream, file: InputFile, context: ReadContext) -> Iter
     options = context.options
     if stream.head.startswith(SQLITE_MAGIC):
         raise FileReadError(DATABASE)
-    format = options.format or format_named_by(file.path) or _binary_format(stream.head)
+    format = options.format or _choose_format(stream.head, file, options)
     if format in ("parquet", "xlsx", "docx", "pdf") and not stream.head:
         raise FileReadError("the file is empty.")
-    if format is None and not stream.head:
+    if format is None:
         return iter([Unread(file.name, "the file is empty.")] if file.path != STDIN else [])
     if format == "parquet":
         return read_parquet(stream, file.name, options, every_column=context.keeps_originals)
@@ -97,12 +107,9 @@ def read_file(stream: ByteStream, file: InputFile, context: ReadContext) -> Iter
     if format in ("html", "docx", "pdf", "eml"):
         return _read_document(stream, format, file, context)
     text = TextStream(stream, options.encoding)
-    format = format or _text_format(text.head, file, options)
     if format in ("json", "jsonl"):
         spans_lines = _spans_lines(text.head, format)
         return (read_json_values if spans_lines else read_json_lines)(text, file.name, options)
-    if format == "html":
-        return _read_document(stream, format, file, context)
     if options.lines:
         return read_lines(text, file.name)
     if format in ("csv", "tsv"):
@@ -134,6 +141,32 @@ def _whole_file(text: str, format: str, file: InputFile, context: ReadContext) -
     return RecordChunk(origin, [1], ids, [text], [{WHOLE_FILE: format}], [file.path])
 
 
+def _choose_format(head: bytes, file: InputFile, options: ReadOptions) -> str | None:
+    """Return a file's format, or None if it is empty and its suffix names no format.
+
+    Raises:
+        FileReadError: If the format is one that is not read, or if it could be either of two.
+    """
+    format = format_named_by(file.path) or _binary_format(head)
+    if not head or format not in (None, "text", "csv", "tsv", "json", "jsonl"):
+        return format
+    if format and (actual := _binary_format(head)) and b"\0" in head:
+        raise FileReadError(f"is {actual}, despite its name. Pass --input-format {actual}.")
+    if unsupported := find_unsupported(BINARY_FORMATS, head=head):
+        raise FileReadError(unsupported.reason)
+    if format not in (None, "text"):
+        return format
+    head = decode_head(head, options.encoding)
+    if format is None and b"\0" in head:
+        raise FileReadError(BINARY)
+    if options.lines:
+        return "text"
+    # Citations and mailboxes are often exported under a name that ends in .txt.
+    if unsupported := find_unsupported(RECORD_FORMATS, head=head):
+        raise FileReadError(unsupported.reason)
+    return format or _text_format(head, file, options)
+
+
 def _binary_format(head: bytes) -> str | None:
     if head.startswith(b"%PDF-"):
         return "pdf"
@@ -145,17 +178,20 @@ def _binary_format(head: bytes) -> str | None:
 
 
 def _text_format(head: bytes, file: InputFile, options: ReadOptions) -> str:
-    if b"\0" in head:
-        raise FileReadError(
-            f"is binary, of no known type. If it is one of {', '.join(FORMATS)},"
-            " say so with --input-format."
-        )
-    if options.lines:
-        return "text"
-    if _JSON_START.match(head):
-        return "jsonl"
+    """Return the format of a text file whose suffix names none."""
     if _HTML_START.match(head):
         return "html"
+    if not file.in_folder:
+        suffix = split_suffixes(file.path)[0]
+        if unsupported := find_unsupported(SOURCE_FORMATS, suffix=suffix, head=head):
+            raise FileReadError(unsupported.reason)
+        if _MIME_START.match(head):
+            raise FileReadError(
+                "looks like an e-mail message. Pass --input-format eml to read its subject and"
+                " body, or --input-format text to read it as it is."
+            )
+    if _JSON_START.match(head):
+        return "jsonl"
     names_columns = options.text_fields or options.delimiter or options.header is not None
     if (names_columns and not file.in_folder) or starts_with_header(head, options):
         return "csv"
@@ -168,7 +204,7 @@ def _text_format(head: bytes, file: InputFile, options: ReadOptions) -> str:
 
 
 def _spans_lines(head: bytes, format: str) -> bool:
-    """Whether JSON is an array or is pretty-printed. People use either suffix for either kind."""
+    """Say whether JSON is an array or is indented. People use either suffix for either kind."""
     first, *others = head.lstrip().splitlines() or [b""]
     first = first.rstrip()
     if first.startswith(b"["):

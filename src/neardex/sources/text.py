@@ -14,11 +14,16 @@ from neardex.errors import LimitError
 from neardex.limits import MAX_METADATA_BYTES, MAX_TEXT_BYTES
 from neardex.sources.stream import PAUSE, ByteStream, peek
 from neardex.sources.types import FileLayout, FileReadError
+from neardex.sources.unsupported import READABLE
 
 MAX_RECORD_BYTES = MAX_TEXT_BYTES + 2 * MAX_METADATA_BYTES
 ENCODING_ADVICE = (
     "Name the file's encoding with --encoding"
     " (often cp1252 from Windows or mac-roman from a Mac; latin-1 accepts any byte)."
+)
+BINARY = (
+    "is binary, not text. If it is UTF-16 with no byte order mark, pass --encoding utf-16-le."
+    f" {READABLE}"
 )
 
 _BOMS = {
@@ -31,11 +36,10 @@ _BOMS = {
 
 
 class TextStream:
-    """The chunks of a stream in UTF-8, less any byte order mark. `head` holds the first bytes."""
+    """A stream's chunks in UTF-8, without a byte order mark. `head` holds the first bytes."""
 
     def __init__(self, stream: ByteStream, encoding: str) -> None:
-        self._bom = next((bom for bom in _BOMS if stream.head.startswith(bom)), b"")
-        self._encoding = _BOMS.get(self._bom, encoding)
+        self._bom, self._encoding = _find_encoding(stream.head, encoding)
         chunks = iter(stream)
         if self._bom:
             chunks = chain([next(chunks)[len(self._bom) :]], chunks)
@@ -44,10 +48,7 @@ class TextStream:
         self.head, self._chunks = peek(chunks)
         # UTF-16 without its mark is often valid UTF-8, with a NUL beside every letter.
         if 4 * self.head.count(0) > len(self.head):
-            raise FileReadError(
-                "is binary, not text. If it is UTF-16 with no byte order mark,"
-                " pass --encoding utf-16-le."
-            )
+            raise FileReadError(BINARY)
 
     def __iter__(self) -> Iterator[bytes]:
         return self._chunks
@@ -64,7 +65,10 @@ class TextStream:
             raise FileReadError(describe_decode_error(error), line) from None
 
     def blocks(self, limit: int = MAX_RECORD_BYTES) -> Iterator[tuple[int, list[bytes]]]:
-        """Whole lines with their ends, after the number of the first. No lines means a pause."""
+        """Yield the number of a line, and a list of whole lines that starts with it.
+
+        The lines keep their line endings. An empty list means that a pipe has paused.
+        """
         number = 1
         unended: list[bytes] = []
         size = 0
@@ -87,6 +91,12 @@ class TextStream:
             yield number, split_lines(b"".join(unended))
 
 
+def decode_head(head: bytes, encoding: str) -> bytes:
+    """Return a stream's first bytes as UTF-8, well enough to tell its format by."""
+    bom, encoding = _find_encoding(head, encoding)
+    return head[len(bom) :].decode(encoding, "replace").encode(errors="replace")
+
+
 def split_lines(block: bytes) -> list[bytes]:
     # readlines is several times faster, but knows only the line feed.
     return block.splitlines(keepends=True) if b"\r" in block else io.BytesIO(block).readlines()
@@ -107,12 +117,18 @@ def too_long_error(what: str, limit: int, line: int = 0, advice: str = "") -> Fi
 
 
 def describe_decode_error(error: UnicodeError, encoding: str = "UTF-8") -> str:
-    byte = (
-        f" (byte 0x{error.object[error.start]:02X})"
-        if isinstance(error, UnicodeDecodeError)
-        else ""
-    )
+    byte = ""
+    if isinstance(error, UnicodeDecodeError):
+        byte = f" (byte 0x{error.object[error.start]:02X})"
+    elif isinstance(error, UnicodeEncodeError):  # The byte was kept by "surrogateescape".
+        byte = f" (byte 0x{ord(error.object[error.start]) & 0xFF:02X})"
     return f"not valid {encoding}{byte}. {ENCODING_ADVICE}"
+
+
+def _find_encoding(head: bytes, default: str) -> tuple[bytes, str]:
+    """Return the byte order mark that `head` starts with, if any, and the encoding to use."""
+    bom = next((bom for bom in _BOMS if head.startswith(bom)), b"")
+    return bom, _BOMS.get(bom, default)
 
 
 def _transcode(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
