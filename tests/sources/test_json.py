@@ -166,3 +166,23 @@ def test_a_record_with_replies_is_no_wrapper(save, key, count, options):
     reading = read(save("a.jsonl", f"{line}\n" * count), **options)
     assert [text for _, text, _ in reading] == ["post"] * count
     assert reading.unread == []
+
+
+def test_bytes_that_do_not_decode_spoil_only_their_item_of_an_array(save):
+    errors = []
+    path = save("f.json", b'["one", "caf\xe9", "two"]')
+    assert [text for _, text, _ in read(path, on_bad=errors.append)] == ["one", "two"]
+    assert re.match(r"f.json, record 2: .*0xE9.*--encoding", str(*errors))
+
+
+@pytest.mark.parametrize(
+    ("record", "fields", "names"),
+    [
+        ({"Body": "a"}, None, ("Body",)),
+        ({"messages": [{"role": "user", "content": "a"}]}, None, ("messages",)),
+        ({"title": "a", "parts": ["b"]}, ["title", "parts[]"], ("title", "parts[]")),
+    ],
+)
+def test_records_name_the_fields_that_their_texts_come_from(save, record, fields, names):
+    [chunk] = read(save("f.jsonl", json.dumps(record)), text_fields=fields)._start()
+    assert chunk.origin.text_fields == names

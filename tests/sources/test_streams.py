@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from neardex.errors import InvalidValueError, SourceError
-from neardex.sources import read
+from neardex.errors import InvalidValueError, LimitError, SourceError
+from neardex.sources import json_array, json_lines, json_syntax, read
 
 CONTENT = b'{"id": "a", "text": "one"}\n'
 
@@ -28,6 +28,45 @@ def test_compressed_input_is_read_to_its_end_or_refused(save, stdin, suffix, com
     assert list(read(save(f"f.jsonl.{suffix}", packed * 2), "-")) == [("a", "one", None)] * 3
     with pytest.raises(SourceError, match=f"^f.jsonl.{suffix}: .*cut short"):
         list(read(save(f"f.jsonl.{suffix}", packed[:-5])))
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress, zstd])
+def test_damage_to_a_later_stream_never_loses_its_records_silently(save, compress):
+    packed = compress(CONTENT)
+    for position in range(len(packed)):
+        damaged = bytearray(packed)
+        damaged[position] ^= 1
+        errors = []
+        documents = list(read(save("f.jsonl", packed + damaged + packed), on_bad=errors.append))
+        assert errors or len(documents) == 3
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, lzma.compress])
+def test_padding_between_streams_is_skipped(save, tiny_chunks, compress):
+    path = save("f.jsonl", (compress(CONTENT * 9) + bytes(24)) * 2)
+    assert list(read(path)) == [("a", "one", None)] * 18
+
+
+def test_zstd_with_the_largest_window_is_read(save):
+    zstd(b"")
+    window = bytes([(31 - 10) << 3])
+    last_raw_block = (len(CONTENT) << 3 | 1).to_bytes(3, "little") + CONTENT
+    path = save("f.jsonl.zst", b"\x28\xb5\x2f\xfd\0" + window + last_raw_block)
+    assert list(read(path)) == [("a", "one", None)]
+
+
+@pytest.mark.parametrize("wrap", [b"%s\n", b"[%s]"])
+def test_a_record_with_too_many_values_is_refused_before_it_is_parsed(save, monkeypatch, wrap):
+    for module in json_array, json_lines, json_syntax:
+        monkeypatch.setattr(module, "MAX_VALUES", 100)
+    record = b'{"text": "a", "x": [' + b"{}," * 200 + b"not even JSON]}"
+    with pytest.raises(LimitError, match=r"line 1: .*limit of 100 keys and values"):
+        list(read(save("f.jsonl.gz", gzip.compress(wrap % record))))
+
+    # What is inside a string does not count, and nor do the records that follow.
+    record = b'{"text": "' + rb"{}, \"[" * 200 + b'"}'
+    content = wrap % (b"," if wrap.startswith(b"[") else b"\n").join([record] * 60)
+    assert [text for _, text, _ in read(save("f.jsonl", content))] == ['{}, "[' * 200] * 60
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on address space")

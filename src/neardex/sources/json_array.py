@@ -1,4 +1,8 @@
-"""A JSON array of records, or records that span lines, parsed without loading the whole file."""
+"""Reading a JSON array, or a series of objects that span lines, one record at a time.
+
+Each record is parsed by `json.JSONDecoder.raw_decode`, which also says where the record ends.
+`dedup` needs that position to write the kept records byte for byte.
+"""
 
 import codecs
 import json
@@ -6,127 +10,127 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from neardex.sources.json_lines import MAX_JSON_BYTES
-from neardex.sources.json_objects import LENIENT, JsonObjects, describe_syntax_error
+from neardex.errors import SourceError
+from neardex.sources.json_objects import JsonObjects
+from neardex.sources.json_syntax import (
+    LENIENT,
+    MAX_JSON_BYTES,
+    MAX_VALUES,
+    check_value_count,
+    describe_syntax_error,
+)
 from neardex.sources.options import ReadOptions
 from neardex.sources.stream import CHUNK_BYTES, PAUSE
 from neardex.sources.text import TextStream, describe_decode_error, too_long_error
 from neardex.sources.types import FileReadError, ReaderItem, RecordChunk, RecordOrigin
 
-_SPACE = re.compile(r"[ \t\r\n]*")
+_NOT_SPACE = re.compile(r"[^ \t\r\n]")
 # A value that is cut off, other than in a string, fails within this many characters of the cut.
 _LONGEST_TOKEN = 16
 
 
 def read_json_values(text: TextStream, file: str, options: ReadOptions) -> Iterator[ReaderItem]:
+    """Yield the documents of a JSON array, or of objects that follow one another."""
     is_array = text.head.lstrip().startswith(b"[")
     origin = RecordOrigin(file, "record", text.layout("a JSON array" if is_array else "JSON Lines"))
     yield RecordChunk(origin)
     objects = JsonObjects(origin, options)
     parser = _JsonParser(is_array)
     count = 0
-    for chunk in _then_none(text):
-        values, originals, fault = parser.feed(chunk)
+    for chunk, is_last in _mark_end(text):
+        values, originals, error = parser.feed(chunk, is_last=is_last)
         yield from objects.items(range(count + 1, count + 1 + len(values)), values, originals)
         count += len(values)
-        if fault:
-            raise fault
-        if chunk == PAUSE:
+        if error:
+            raise error
+        if chunk == PAUSE and not is_last:
             yield None
-    yield from objects.passed_over()
+    yield from objects.warnings()
 
 
-def _then_none(text: TextStream) -> Iterator[bytes | None]:
-    yield from text
-    yield None
+def _mark_end(text: TextStream) -> Iterator[tuple[bytes, bool]]:
+    yield from ((chunk, False) for chunk in text)
+    yield b"", True
 
 
 class _JsonParser:
-    """Takes chunks, with `None` after the last, and gives the values that they complete."""
+    """Takes the chunks of a file in turn, and returns the records that each one completes."""
 
     def __init__(self, is_array: bool) -> None:
         self._is_array = is_array
         self._expects = "[" if is_array else "value"
-        self._decoder = codecs.getincrementaldecoder("utf-8")()
-        self._rest = ""
+        # Bytes that are not UTF-8 pass through here, so that they spoil only their own record.
+        self._decode = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode
+        self._text = ""
         self._line, self._column = 1, 0
-        self._waiting: list[bytes] = []
-        self._waiting_bytes = 0
+        self._pending = bytearray()
 
-    def feed(self, chunk: bytes | None) -> tuple[list[Any], list[bytes], FileReadError | None]:
+    def feed(
+        self, chunk: bytes, *, is_last: bool
+    ) -> tuple[list[Any], list[bytes], FileReadError | None]:
+        """Return the completed values, their bytes, and any error that comes after them."""
         values: list[Any] = []
         originals: list[bytes] = []
-        if chunk:
-            self._waiting.append(chunk)
-            self._waiting_bytes += len(chunk)
-            # A long value is parsed again only when it has doubled, which keeps the time linear.
-            enough = min(len(self._rest), MAX_JSON_BYTES - len(self._rest))
-            if len(self._rest) > CHUNK_BYTES and self._waiting_bytes <= enough:
-                return values, originals, None
+        self._pending += chunk
+        # A long value is parsed again only when it has doubled, which keeps the time linear.
+        size = len(self._text)
+        if chunk and size > CHUNK_BYTES and len(self._pending) <= min(size, MAX_JSON_BYTES - size):
+            return values, originals, None
+        self._text += self._decode(self._pending, is_last)
+        self._pending.clear()
         try:
-            self._take_waiting(final=chunk is None)
-            self._parse(values, originals, final=chunk is None)
-        except FileReadError as fault:
-            return values, originals, fault
+            self._parse(values, originals, is_last)
+        except FileReadError as error:
+            return values, originals, error
         return values, originals, None
 
-    def _take_waiting(self, *, final: bool) -> None:
-        try:
-            if self._waiting:
-                joined, self._waiting, self._waiting_bytes = b"".join(self._waiting), [], 0
-                self._rest += self._decoder.decode(joined)
-            self._decoder.decode(b"", final)
-        except UnicodeDecodeError as error:
-            line = self._line_at(len(self._rest)) + error.object.count(b"\n", 0, error.start)
-            raise FileReadError(describe_decode_error(error), line) from None
-
-    def _parse(self, values: list[Any], originals: list[bytes], *, final: bool) -> None:
-        text, done = self._rest, 0
-        while (at := _SPACE.match(text, done).end()) < len(text):  # type: ignore[union-attr]
-            if self._expects == "value" and not (self._is_array and text[at] == "]"):
-                value, end = self._value(at, final=final)
-                if not end:
-                    break
-                values.append(value)
+    def _parse(self, values: list[Any], originals: list[bytes], is_last: bool) -> None:
+        text, done, is_array = self._text, 0, self._is_array
+        while found := _NOT_SPACE.search(text, done):
+            start, character = found.start(), found[0]
+            if character == self._expects:
+                self._expects, done = "value", start + 1
+            elif character == "]" and is_array and self._expects != "[":
+                self._expects, done = "[", start + 1  # Another array may follow this one.
+            elif self._expects != "value":
+                reason = f"not valid JSON (found {character!r} where a comma or the end should be)."
+                raise FileReadError(reason, self._line_at(start))
+            elif parsed := self._value_at(start, is_last):
+                value, end = parsed
                 # In an array the space before a record is its indentation, which is kept.
-                original = text[done:end] if self._is_array else f"{text[at:end]}\n"
-                originals.append(original.encode())
-                self._expects, done = "," if self._is_array else "value", end
-            elif text[at] == self._expects:
-                self._expects, done = "value", at + 1
-            elif text[at] == "]" and self._expects != "[":
-                self._expects, done = (
-                    "[",
-                    at + 1,
-                )  # Another array may follow, as pages of an API do.
+                original = text[done:end] if is_array else f"{text[start:end]}\n"
+                try:
+                    originals.append(original.encode())
+                except UnicodeEncodeError as error:
+                    originals.append(b"")
+                    value = SourceError(describe_decode_error(error))
+                values.append(value)
+                self._expects, done = "," if is_array else "value", end
             else:
-                raise FileReadError(
-                    f'not valid JSON (found "{text[at]}" where a comma or the end should be).',
-                    self._line_at(at),
-                )
+                break
         line_start = text.rfind("\n", 0, done) + 1
         self._column = done - line_start if line_start else self._column + done
-        self._line, self._rest = self._line_at(done), text[done:]
-        if len(self._rest) > MAX_JSON_BYTES:
+        self._line, self._text = self._line_at(done), text[done:]
+        if len(self._text) > MAX_JSON_BYTES:
             raise too_long_error("the record", MAX_JSON_BYTES, self._line)
-        if final and self._is_array and self._expects != "[":
-            raise FileReadError(
-                'the JSON array has no closing "]". The file may be cut short.', self._line
-            )
+        if is_last and is_array and self._expects != "[":
+            reason = 'the JSON array has no closing "]". The file may be cut short.'
+            raise FileReadError(reason, self._line)
 
-    def _value(self, at: int, *, final: bool) -> tuple[Any, int]:
-        """The value at `at` and its end, which is 0 if more text must come first."""
+    def _value_at(self, start: int, is_last: bool) -> tuple[Any, int] | None:
+        """Return the value at `start` and its end, or None if the rest of it is still to come."""
+        if len(self._text) - start > MAX_VALUES:
+            check_value_count(self._text, start, self._line)
         try:
-            return LENIENT.raw_decode(self._rest, at)
+            return LENIENT.raw_decode(self._text, start)
         except json.JSONDecodeError as error:
-            near_end = error.pos > len(self._rest) - _LONGEST_TOKEN
-            if not final and (near_end or error.msg.startswith("Unterminated string")):
-                return None, 0
-            raise FileReadError(
-                describe_syntax_error(error, self._column), self._line_at(error.pos)
-            ) from None
+            near_end = error.pos > len(self._text) - _LONGEST_TOKEN
+            if not is_last and (near_end or error.msg.startswith("Unterminated string")):
+                return None
+            reason = describe_syntax_error(error, self._column)
+            raise FileReadError(reason, self._line_at(error.pos)) from None
         except (ValueError, RecursionError) as error:
-            raise FileReadError(describe_syntax_error(error), self._line_at(at)) from None
+            raise FileReadError(describe_syntax_error(error), self._line_at(start)) from None
 
-    def _line_at(self, at: int) -> int:
-        return self._line + self._rest.count("\n", 0, at)
+    def _line_at(self, position: int) -> int:
+        return self._line + self._text.count("\n", 0, position)

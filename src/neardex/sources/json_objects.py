@@ -9,6 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 from neardex.errors import SourceError
+from neardex.sources.chat import chat_fields, chats_as_text, is_chat
 from neardex.sources.fields import ABSENT, FieldSelection, find, follow, select, text_rank
 from neardex.sources.options import ReadOptions
 from neardex.sources.records import (
@@ -21,9 +22,6 @@ from neardex.sources.records import (
 )
 from neardex.sources.types import NoSuchFieldError, ReaderItem, RecordChunk, RecordOrigin, Unread
 
-# Python's own parser takes what strict ones refuse and real files hold: NaN, lone surrogates,
-# and raw tabs inside strings. NaN and Infinity become null, which metadata can store.
-LENIENT = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 _AS_TYPED = json.JSONDecoder(strict=False, parse_constant=lambda _: None, parse_float=str)
 
 
@@ -46,6 +44,8 @@ class JsonObjects:
             values = [{"text": value} if isinstance(value, str) else value for value in values]
         if values and not self._count and not self._options.text_fields:
             self._wrapped = _wrapped_records(values[0], self._options)
+        if not self._options.text_fields and (field := _chat_field(values, self._options)):
+            self._options = replace(self._options, text_fields=(field,))
         self._count += len(values)
         selections = [
             self._selection_for(tuple(value)) if type(value) is dict else _refusal(value)
@@ -64,8 +64,8 @@ class JsonObjects:
                     self._origin, build, numbers[part], values[part], originals[part]
                 )
 
-    def passed_over(self) -> Iterator[Unread]:
-        """Call at the end of the file, to bring a wrapper or a misspelt metadata field to light."""
+    def warnings(self) -> Iterator[Unread]:
+        """At the end of the file, report a wrapper object or a misspelt metadata field."""
         if self._wrapped is not None and self._count == 1:
             reason = f"read as one document. {_piping_advice(self._wrapped)}"
             yield Unread(self._origin.file, reason)
@@ -85,7 +85,7 @@ class JsonObjects:
         self, selection: FieldSelection, numbers: Sequence[int], records: Any, originals: Any
     ) -> RecordChunk:
         column = partial(_column, records)
-        texts = build_texts(selection, column, typed=True)
+        texts = build_texts(selection, partial(_text_column, selection, records), typed=True)
         given = selection.id and field_values(selection.id, column, "--id-field")
         if selection.id and given and float in set(map(type, given)):
             # As a float, the id 1.50 would come back as 1.5.
@@ -103,20 +103,30 @@ class JsonObjects:
             metadata = [record or None for record in records]
             if any("metadata" in record for record in filter(None, metadata)):
                 lift_metadata(metadata, "metadata")
-        return RecordChunk(self._origin, numbers, ids, texts, metadata, originals)
-
-
-def describe_syntax_error(error: Exception, columns_before: int = 0) -> str:
-    if isinstance(error, json.JSONDecodeError):
-        column = error.colno + (columns_before if error.lineno == 1 else 0)
-        return f"not valid JSON ({error.msg.removesuffix(' at').lower()} at column {column})."
-    if isinstance(error, RecursionError):
-        return "the JSON is nested too deeply."
-    return "the JSON holds a number with too many digits."
+        origin = self._origin._replace(text_fields=self._options.text_fields)
+        return RecordChunk(origin, numbers, ids, texts, metadata, originals)
 
 
 def _column(records: list[dict[str, Any]], key: str) -> list[Any]:
     return list(map(itemgetter(key), records))
+
+
+def _text_column(selection: FieldSelection, records: list[dict[str, Any]], key: str) -> list[Any]:
+    """Return the values under `key`, with chats as text unless a path leads inside them."""
+    values = _column(records, key)
+    has_path = any(field.key == key and field.path for field in selection.texts)
+    return values if has_path else chats_as_text(values)
+
+
+def _chat_field(values: list[Any], options: ReadOptions) -> str | None:
+    """Return the field that holds a chat, if one comes before any usual text field does."""
+    for record in values:
+        if isinstance(record, dict):
+            if text_rank(list(record), options) is not None:
+                return None
+            if len(names := [name for name in chat_fields(record) if is_chat(record[name])]) == 1:
+                return names[0]
+    return None
 
 
 def _any_has(records: list[dict[str, Any]], name: str) -> bool:

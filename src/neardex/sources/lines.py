@@ -25,7 +25,7 @@ def read_lines(text: TextStream, file: str) -> Iterator[ReaderItem]:
 
 
 def numbered_lines(first: int, lines: list[bytes]) -> tuple[Sequence[int], list[bytes]]:
-    """The lines that are not blank, after their numbers."""
+    """Return the numbers of the lines that are not blank, and those lines."""
     numbers = range(first, first + len(lines))
     if not any(map(bytes.isspace, lines)):
         return numbers, lines
