@@ -1,5 +1,6 @@
 import io
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -8,10 +9,17 @@ from neardex.sources import read
 
 docx = pytest.importorskip("docx")
 pypdf = pytest.importorskip("pypdf")
+pytest.importorskip("pypdfium2")
 pytest.importorskip("selectolax")
 
 WORDS = b"BT /F 12 Tf 20 100 Td (Words on a page) Tj ET"
 PICTURE = b"BI /W 1 /H 1 /BPC 8 /CS /G ID \x80 EI"
+FULL_PAGE_PICTURE = b"q 200 0 0 200 0 0 cm " + PICTURE + b" Q "
+
+
+def lines(*texts):
+    shown = " ".join(f"({text}) Tj T*" for text in texts)
+    return f"BT /F 5 Tf 6 TL 10 190 Td {shown} ET".encode()
 
 
 def pdf(*drawings, password=None):
@@ -83,6 +91,41 @@ def test_scanned_pages_among_others_are_reported(save):
     assert reading.unread[0].reason.startswith("no text layer on page 2.")
 
 
+def test_words_that_are_hyphenated_at_line_ends_are_joined(save):
+    page = lines("A well-known moun-", "tain path, closed in win-", "ter -", "mostly")
+    expected = "A well-known mountain path, closed in winter -\nmostly"
+    assert text_of(save("f.pdf", pdf(page))) == expected
+
+
+@pytest.mark.parametrize("pages", [1, 40])
+def test_a_scan_whose_only_text_is_a_stamp_is_reported_as_unread(save, pages):
+    stamped = [FULL_PAGE_PICTURE + lines(f"Office copier, sheet {n}") for n in range(pages)]
+    path = save("scans/f.pdf", pdf(*stamped))
+    reading = read("scans")
+    assert list(reading) == []
+    assert [(file, "no text layer" in reason) for file, reason in reading.unread] == [(path, True)]
+
+
+def test_scans_behind_a_typed_cover_sheet_are_reported_as_unread(save):
+    with pytest.raises(SourceError, match="no text layer on most of its pages"):
+        text_of(save("f.pdf", pdf(WORDS, FULL_PAGE_PICTURE, FULL_PAGE_PICTURE)))
+
+
+def test_text_over_a_picture_or_beside_a_logo_is_read(save):
+    texts = [f"Slide about the letter {letter}" for letter in "abcdefghijklmnopqrst"]
+    slides = [FULL_PAGE_PICTURE + lines(text) for text in texts]
+    assert text_of(save("slides.pdf", pdf(*slides))) == "\n".join(texts)
+    assert text_of(save("ocr.pdf", pdf(FULL_PAGE_PICTURE + lines(*texts)))) == "\n".join(texts)
+    assert text_of(save("logo.pdf", pdf(PICTURE + b" " + WORDS))) == "Words on a page"
+
+
+def test_pdfs_can_be_read_from_several_threads(save):
+    texts = [f"Letter {number}" for number in range(40)]
+    paths = [save(f"{text}.pdf", pdf(lines(text))) for text in texts]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(text_of, paths)) == texts
+
+
 def test_a_locked_or_damaged_document_is_explained(save):
     for name, content, message in [
         ("f.pdf", pdf(WORDS, password="secret"), "password"),
@@ -96,7 +139,7 @@ def test_a_locked_or_damaged_document_is_explained(save):
 
 def test_a_missing_library_gives_the_install_command(save, monkeypatch):
     path = save("papers/f.pdf", pdf(WORDS))
-    monkeypatch.setitem(sys.modules, "pypdf", None)
+    monkeypatch.setitem(sys.modules, "pypdfium2", None)
     with pytest.raises(MissingExtraError, match=r"pip install 'neardex\[documents\]'"):
         list(read(path))
     reading = read("papers")

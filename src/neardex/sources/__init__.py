@@ -12,6 +12,7 @@ chunks (`types`). For `dedup`, a `RecordWriter` writes the kept records back out
 
 from neardex.outputs import index_files
 from neardex.sources.files import is_whole_file
+from neardex.sources.html import html_text
 from neardex.sources.options import FORMATS
 from neardex.sources.reader import read
 from neardex.sources.reading import Reading
@@ -25,6 +26,7 @@ __all__ = [
     "Reading",
     "RecordWriter",
     "Unread",
+    "html_text",
     "index_files",
     "is_whole_file",
     "read",

@@ -1,0 +1,86 @@
+import io
+import zipfile
+
+import pytest
+
+from neardex.errors import LimitError, SourceError
+from neardex.sources import read, word
+
+pytest.importorskip("lxml")
+pytest.importorskip("selectolax")
+
+USUAL = "http://schemas.openxmlformats.org/{}/2006/{}"
+STRICT = "http://purl.oclc.org/ooxml/{}/{}"
+EMBEDDING = '<p><r><t>Before</t></r></p><altChunk r:id="a"/><p><r><t>After</t></r></p>'
+
+
+def docx(body, *, form=USUAL, embedded=("", ""), mode="Internal", prolog=""):
+    main = form.format("wordprocessingml", "main")
+    links = form.format("officeDocument", "relationships")
+
+    def link(kind, target, mode="Internal"):
+        return (
+            f'<Relationships xmlns="{USUAL.format("package", "relationships")}"><Relationship'
+            f' Id="a" Type="{links}/{kind}" Target="{target}" TargetMode="{mode}"/></Relationships>'
+        )
+
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr("_rels/.rels", link("officeDocument", "/word/main.xml"))
+        archive.writestr(
+            "word/main.xml",
+            f'{prolog}<document xmlns="{main}" xmlns:r="{links}"><body>{body}</body></document>',
+        )
+        if embedded[0]:
+            archive.writestr("word/_rels/main.xml.rels", link("aFChunk", f"../{embedded[0]}", mode))
+            archive.writestr(*embedded)
+    return content.getvalue()
+
+
+@pytest.fixture
+def text_of(save):
+    return lambda content: next(iter(read(save("f.docx", content))))[1]
+
+
+@pytest.mark.parametrize("form", [USUAL, STRICT], ids=["usual", "strict"])
+def test_a_document_reads_with_its_changes_accepted(text_of, form):
+    body = """<p><pPr><tabs><tab/></tabs></pPr><r><t>Low</t><noBreakHyphen/><t>tide</t><t> </t></r>
+        <del><r><tab/></r></del><moveFrom><r><t>gone</t></r></moveFrom>
+        <ins><r><t>at</t><br/><t>noon</t></r></ins></p>"""
+    assert text_of(docx(body, form=form)) == "Low-tide at\nnoon"
+
+
+def test_ruby_readings_are_left_out(text_of):
+    ruby = "<ruby><rt><r><t>そら</t></r></rt><rubyBase><r><t>空</t></r></rubyBase></ruby>"
+    assert text_of(docx(f"<p><r><t>青い</t>{ruby}</r></p>")) == "青い空"
+
+
+@pytest.mark.parametrize(
+    "embedded",
+    [
+        ("a.html", "<footer>Café</footer>"),
+        ("a.mht", "Content-Type: text/html\nContent-Transfer-Encoding: base64\n\nPHA+Q2Fmw6k="),
+    ],
+)
+def test_embedded_html_is_read_in_its_place(text_of, embedded):
+    assert text_of(docx(EMBEDDING, embedded=embedded)) == "Before\nCafé\nAfter"
+
+
+def test_other_embedded_content_is_reported_with_its_cause(text_of):
+    with pytest.raises(SourceError, match=r"embedded file \(a\.rtf\).*save it again"):
+        text_of(docx(EMBEDDING, embedded=("a.rtf", r"{\rtf1 Words}")))
+
+
+def test_repeated_embedding_is_limited(text_of, monkeypatch):
+    monkeypatch.setattr(word, "MAX_TEXT_BYTES", 12)
+    with pytest.raises(LimitError):
+        text_of(docx(EMBEDDING * 3, embedded=("a.html", "Words")))
+
+
+def test_a_document_cannot_make_us_read_another_file(text_of, save):
+    save("other.txt", "Words")
+    with pytest.raises(SourceError, match="another file"):
+        text_of(docx(EMBEDDING, embedded=("a.html", ""), mode="External"))
+    prolog = '<!DOCTYPE document [<!ENTITY other SYSTEM "other.txt">]>'
+    with pytest.raises(SourceError, match="document type declaration"):
+        text_of(docx("<p><r><t>&other;</t></r></p>", prolog=prolog))
