@@ -12,7 +12,7 @@ from neardex.db.location import Location, database_at
 from neardex.errors import InvalidValueError
 from neardex.ingest.batch import Batch
 from neardex.ingest.collect import collect_documents, collect_queries
-from neardex.ingest.stream import Documents, Marker, OnError
+from neardex.ingest.stream import Documents, InputHistory, Marker, OnError
 from neardex.ingest.workers import thread_count
 from neardex.ops import read, remove
 from neardex.ops.add import add_batch
@@ -20,6 +20,7 @@ from neardex.ops.backup import backup
 from neardex.ops.check import check
 from neardex.ops.compact import compact
 from neardex.ops.dedup import Deduplicator
+from neardex.ops.history import StoredInputHistory
 from neardex.ops.info import Info, describe
 from neardex.ops.merge import merge_into
 from neardex.ops.rebuild import rebuild
@@ -164,6 +165,11 @@ class Index:
         """The SQLite file, or None for an index that is in memory or on a server."""
         return self._store.database.file
 
+    @property
+    def input_history(self) -> InputHistory:
+        """What the index knows about files that were added to it. `Reading.batches` takes this."""
+        return StoredInputHistory(self._session)
+
     # Adding and removing
 
     def add(
@@ -220,7 +226,7 @@ class Index:
         replace = validation.boolean("replace", replace)
         write_batch = functools.partial(add_batch, replace=replace, stop_at_error=on_error is None)
         bulk_write = BulkWrite(self._session, write_batch, on_error, self._threads)
-        return bulk_write.run_to_end(collect_documents(documents, on_error))
+        return bulk_write.run_to_end(collect_documents(documents, on_error, self.input_history))
 
     def add_if_new(
         self,
@@ -301,6 +307,7 @@ class Index:
         where: Where | None = None,
         exact: bool = False,
         replace: bool = False,
+        run: str | None = None,
         on_error: OnError | None = None,
     ) -> Iterator[Verdict]:
         """Keep and store the first of each set of near-duplicates, and say what became of each.
@@ -314,6 +321,9 @@ class Index:
             where: A filter on metadata. Only the documents that it accepts count as duplicates.
             exact: Decide by the true Jaccard similarity instead of the estimate.
             replace: Let a document that is no duplicate overwrite the one that has its id.
+            run: A name for this input, such as the date of a daily feed. Without one, a document
+                that is already stored is kept, as `"unchanged"`. With one it is dropped, unless it
+                was stored by an earlier call with the same name.
             on_error: A function to call with the error of each bad document, which gets no verdict.
 
         Returns:
@@ -324,7 +334,9 @@ class Index:
                 `on_error` is given. All before it are committed.
         """
         criteria = self._stream_criteria(threshold, None, where, exact)
-        return self._deduplicate(documents, criteria, replace, on_error, repeatable=True)
+        if run is not None and not isinstance(run, str):
+            raise validation.wrong_type("run", "a str", run)
+        return self._deduplicate(documents, criteria, replace, on_error, repeatable=True, run=run)
 
     def remove(self, id: str) -> bool:
         """Remove one document.
@@ -725,10 +737,12 @@ class Index:
         replace: bool,
         on_error: OnError | None,
         repeatable: bool,
+        run: str | None = None,
     ) -> Iterator[Verdict]:
         deduplicator = Deduplicator(
             criteria,
             repeatable=repeatable,
+            run=run,
             replace=validation.boolean("replace", replace),
             stop_at_error=on_error is None,
         )

@@ -1,7 +1,6 @@
 import csv
 import json
 import os
-import time
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -28,6 +27,8 @@ def test_kept_records_are_unchanged_and_dropped_ones_name_their_match(cli, news)
         "similarity": 95 / 101,
         "identical": False,
         "source": "news.jsonl, line 2",
+        "text": news["b"][:80] + "...",
+        "kept_text": news["a"][:80] + "...",
     }
     assert sorted(os.listdir()) == ["dropped.jsonl", "news.jsonl", "out.jsonl"]
 
@@ -102,21 +103,22 @@ def stored(path):
 
 
 def test_a_killed_run_is_finished_by_another_with_the_same_output(cli, save, start):
-    save("f.jsonl", [{"id": id, "text": content} for id, content in families(60, 5)])
+    save("f.jsonl", [{"id": id, "text": content} for id, content in families(60, 40)])
     cli("dedup f.jsonl -o clean.jsonl --dropped clean.csv --index clean.db")
     content = Path("f.jsonl").read_bytes()
 
-    line = "dedup - -o out.jsonl --dropped out.csv --index seen.db"
-    process = start(line)
-    process.stdin.write(content[: len(content) // 3])
-    while not stored("seen.db"):
-        assert process.poll() is None
-        time.sleep(0.02)
+    # Nobody reads its list of dropped records, so the run stalls part of the way through.
+    line = "dedup - -o out.jsonl --index seen.db --dropped"
+    process = start(line, "-")
+    with open(process.stdin.fileno(), "wb", closefd=False) as pipe:
+        pipe.write(content)
+    process.stdin.close()
+    assert process.stdout.read(1)
     process.kill()
     process.wait()
-    assert not os.path.exists("out.jsonl")
+    assert (os.path.exists("out.jsonl"), stored("seen.db")) == (False, 0)
 
-    cli(line, stdin=content)
+    cli(line, "out.csv", stdin=content)
     assert Path("out.jsonl").read_text() == Path("clean.jsonl").read_text()
     assert Path("out.csv").read_text() == Path("clean.csv").read_text().replace("f.jsonl", "stdin")
 
@@ -142,3 +144,45 @@ def test_threads_and_cache_apply_with_no_index(cli, news, monkeypatch):
     monkeypatch.setattr(neardex, "dedup", spy)
     cli("dedup news.jsonl -o out.jsonl --threads 1 --cache-mb 2 --timeout 5")
     assert {"threads": 1, "cache_bytes": 2**21}.items() <= spy.call_args.kwargs.items()
+
+
+@pytest.mark.parametrize("copies", [3, 300])
+def test_the_summary_names_the_fields_and_the_largest_groups(cli, save, copies):
+    bodies = ["see above"] * copies + [text(1)] * 2 + [text(2)]
+    save("f.jsonl", [{"id": "same id", "body": body} for body in bodies])
+    assert cli("dedup f.jsonl -o out.jsonl").stderr.splitlines()[1:] == [
+        'Compared the text in "body".',
+        "The largest groups of near-duplicates, each with the start of one text:",
+        f"{copies:>9}  see above",
+        f"{2:>9}  {text(1)[:80]}...",
+    ]
+
+
+@pytest.mark.parametrize("options", ["", "--index seen.db"])
+@pytest.mark.parametrize("others", [0, 3000])
+def test_a_dropped_record_is_listed_with_the_start_of_both_texts(cli, save, options, others):
+    bodies = [f"Ünï \ud800 {text(1)}", *map(text, range(2, 2 + others)), f"Later:\n{text(1)}"]
+    save("f.jsonl", [{"id": str(n), "text": body} for n, body in enumerate(bodies)])
+    (row,) = cli(f"dedup f.jsonl -o out.jsonl --dropped - {options}").rows
+    assert row["text"] == f"Later: {text(1)}"[:80] + "..."
+    assert row["kept_text"].startswith("Ünï") and text(1)[:70] in row["kept_text"]
+
+
+def test_a_large_field_that_is_not_compared_does_not_matter(cli, save):
+    save("f.jsonl", [{"id": "a", "text": text(1), "raw": "x" * 1_100_000}, {"text": text(2)}])
+    cli("dedup f.jsonl -o out.jsonl")
+    assert Path("out.jsonl").read_bytes() == Path("f.jsonl").read_bytes()
+
+
+def test_files_that_cannot_be_read_are_kept(cli, save):
+    for name, content in {"a.txt": text(1), "b.txt": text(1), ".hidden": "x"}.items():
+        save(f"in/{name}", content)
+    save("in/sub/broken.pdf", b"%PDF-1.4 and nothing more")
+    save("in/photo.jpg", b"\xff\xd8\xff")
+    cli("dedup in -o out/")
+    copied = sorted(str(path) for path in Path("out").rglob("*") if path.is_file())
+    assert copied == ["out/a.txt", "out/photo.jpg", "out/sub/broken.pdf"]
+    listed = cli("dedup in -o -").stdout.split()
+    assert sorted(listed) == ["in/a.txt", "in/photo.jpg", "in/sub/broken.pdf"]
+    cli("dedup in/sub -o only-unread/")
+    assert os.listdir("only-unread") == ["broken.pdf"]

@@ -33,6 +33,16 @@ def test_a_released_index_gives_the_same_answers(revision, tmp_path):
         assert [match.id for match in index.similar_to("new")] == [expected["documents"][1][0]]
 
 
+@pytest.mark.parametrize("revision", REVISIONS)
+def test_a_released_index_is_read_without_being_changed(revision, tmp_path):
+    path = unpack(revision, tmp_path)
+    before = path.read_bytes()
+    with Index(path, read_only=True) as index:
+        assert answers(index) == json.loads((HERE / f"{revision}.json").read_text())
+        assert (index.check().ok, index.info().format) == (True, f"{revision}/1")
+    assert path.read_bytes() == before
+
+
 def test_the_first_sample_holds_every_state_that_an_index_can_be_in(tmp_path):
     with contextlib.closing(sqlite3.connect(unpack("0001", tmp_path))) as database:
         (counts,) = database.execute(

@@ -27,6 +27,7 @@ class InputReader:
     Args:
         sources: The files and folders to read, with "-" for standard input.
         options: How to read them.
+        keep_metadata: Whether the command has any use for the other fields of each record.
         index_path: The index's SQLite file, if it has one. It is never read as a source, and the
             ids of whole files are paths relative to its folder.
 
@@ -36,7 +37,11 @@ class InputReader:
     """
 
     def __init__(
-        self, sources: Sequence[str], options: InputOptions, index_path: str | None
+        self,
+        sources: Sequence[str],
+        options: InputOptions,
+        index_path: str | None,
+        keep_metadata: bool = True,
     ) -> None:
         from neardex.outputs import index_files
         from neardex.sources import read
@@ -47,10 +52,13 @@ class InputReader:
         self.on_error: Callable[[NeardexError], None] | None = (
             self._skip_record if options.skip_bad else None
         )
+        keywords = options.read_keywords()
+        if not keep_metadata:
+            keywords["metadata_fields"] = []
         self._read = functools.partial(
             read,
             *sources,
-            **options.read_keywords(),
+            **keywords,
             base=index_path and os.path.dirname(index_path),
             # The shell may have redirected standard output to a file in one of the folders.
             exclude=["/dev/stdout", *(index_files(index_path) if index_path else ())],

@@ -1,40 +1,133 @@
-"""Counting and listing the results of deduplication, for `dedup` and `add --if-new`."""
+"""Counting, listing and summing up what deduplication did, for `dedup` and `add --if-new`."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+import json
+from collections import Counter, OrderedDict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
+from typing import TYPE_CHECKING, Any
 
 from neardex.cli.output import RowWriter
 
 if TYPE_CHECKING:
-    from neardex import Verdict
+    from neardex import Index, Match, Verdict
     from neardex.sources import Reading
 
-DROPPED_COLUMNS = ("id", "kept", "similarity", "identical", "source")
+DROPPED_COLUMNS = ("id", "kept", "similarity", "identical", "source", "text", "kept_text")
+_EXCERPT_LENGTH = 80
+_GROUPS_SHOWN = 5
+_MAX_GROUPS = _MAX_EXCERPTS = 200_000  # These bound the memory that an endless stream takes.
 
 
-def record_verdicts(
-    verdicts: Iterable["Verdict"],
-    reading: "Reading",
-    dropped_writer: RowWriter | None,
-    counts: Counter[str],
-) -> Iterator["Verdict"]:
-    """Yield each verdict, after counting it and listing its document if that was dropped.
+def excerpt(text: str | Sequence[str]) -> str:
+    """Return the start of a text, on one line."""
+    head = text[: 4 * _EXCERPT_LENGTH]
+    line = " ".join((head if isinstance(head, str) else " ".join(head)).split())
+    is_whole = len(line) <= _EXCERPT_LENGTH and len(head) == len(text)
+    return line if is_whole else f"{line[:_EXCERPT_LENGTH]}..."
 
-    Args:
-        verdicts: The library's verdicts on the documents of `reading`.
-        reading: Gives the file and line of each dropped document.
-        dropped_writer: Receives a row of `DROPPED_COLUMNS` for each dropped document.
-        counts: Updated with the number of times each outcome occurs.
+
+def label_documents(reading: "Reading", with_excerpts: bool) -> Iterator[Any]:
+    """Yield the documents of a run that has no index, with metadata that `VerdictLog` needs.
+
+    Ids may repeat in such a run. The metadata comes back with each match, and says which document
+    was matched.
     """
-    has_pipe = reading.bytes_total is None
-    for verdict in verdicts:
-        counts[verdict.outcome] += 1
-        if dropped_writer and verdict.outcome == "dropped":
-            match, place = verdict.match, reading.place(verdict.position)
-            assert match is not None
-            row = verdict.id, match.id, match.similarity, match.identical, place and str(place)
-            dropped_writer.write(dict(zip(DROPPED_COLUMNS, row, strict=True)))
-            if has_pipe:
-                dropped_writer.flush()
-        yield verdict
+    from neardex import FLUSH
+    from neardex.ingest.batch import Batch
+    from neardex.text.encoding import decode_start
+
+    count = 0
+    for item in reading.batches():
+        if isinstance(item, Batch):
+            count = item.positions[-1] + 1
+            item.metadata = [f'{{"position":{position}}}' for position in item.positions]
+            if with_excerpts:
+                starts = (decode_start(text, 4 * _EXCERPT_LENGTH + 1) for text in item.texts)
+                item.metadata = [
+                    f'{label[:-1]},"text":{json.dumps(_printable(excerpt(start)))}}}'
+                    for label, start in zip(item.metadata, starts, strict=True)
+                ]
+            yield item
+        elif item is FLUSH:
+            yield item
+        else:
+            yield item[0], item[1], {"position": count, "text": _printable(excerpt(item[1]))}
+            count += 1
+
+
+def _printable(text: str) -> str:
+    return text.encode(errors="replace").decode()  # Metadata cannot hold a lone surrogate.
+
+
+class VerdictLog:
+    """Follows the verdicts on the documents of a reading. Create it before reading any.
+
+    Attributes:
+        counts: How many documents had each outcome.
+        dropped_writer: If set, it receives a row of `DROPPED_COLUMNS` for each dropped document.
+        index: The index that the kept documents are stored in, if there is one.
+    """
+
+    def __init__(self, reading: "Reading") -> None:
+        self._reading = reading
+        reading.recent.keeps_texts = True
+        self.counts: Counter[str] = Counter()
+        self.dropped_writer: RowWriter | None = None
+        self.index: Index | None = None
+        self._next_position = 0
+        self._group_sizes: Counter[object] = Counter()
+        self._group_excerpts: dict[object, str] = {}
+        self._kept_excerpts: OrderedDict[str, str] = OrderedDict()
+
+    def keep_flags(self, verdicts: Iterable["Verdict"]) -> Iterator[bool]:
+        """Count and list the verdicts, and yield whether to keep each record that was read."""
+        counts, text_at = self.counts, self._reading.recent.text
+        needs_kept_texts = self.dropped_writer is not None and self.index is not None
+        for position, id, outcome, match in verdicts:
+            if position > self._next_position:  # Those between were refused, and have no verdict.
+                yield from repeat(False, position - self._next_position)
+            self._next_position = position + 1
+            counts[outcome] += 1
+            if outcome == "dropped" and match:
+                self._log_drop(position, id, match)
+            elif needs_kept_texts:
+                self._kept_excerpts[id] = excerpt(text_at(position))
+                if len(self._kept_excerpts) > _MAX_EXCERPTS:
+                    self._kept_excerpts.popitem(last=False)
+            elif position % 256 == 0:
+                text_at(position)  # This lets the reading forget the texts before it.
+            yield outcome != "dropped"
+
+    def _log_drop(self, position: int, id: str, match: "Match") -> None:
+        text = self._reading.recent.text(position)
+        group = match.id if self.index else match.metadata["position"]
+        if group not in self._group_excerpts:
+            if len(self._group_excerpts) >= _MAX_GROUPS:
+                self._group_sizes = Counter(dict(self._group_sizes.most_common(_MAX_GROUPS // 2)))
+                self._group_excerpts = {key: self._group_excerpts[key] for key in self._group_sizes}
+            self._group_excerpts[group] = excerpt(text)
+        self._group_sizes[group] += 1
+        if self.dropped_writer:
+            place, start = self._reading.place(position), excerpt(text)
+            kept_start = start if match.identical else self._kept_excerpt(match)
+            row = id, match.id, match.similarity, match.identical, place and str(place), start
+            self.dropped_writer.write(dict(zip(DROPPED_COLUMNS, (*row, kept_start), strict=True)))
+            if self._reading.bytes_total is None:  # The writer of the pipe may be waiting for it.
+                self.dropped_writer.flush()
+
+    def _kept_excerpt(self, match: "Match") -> str | None:
+        """Return None for a document from an earlier run, unless the index stores texts."""
+        if self.index is None:
+            return str(match.metadata["text"])
+        if match.id in self._kept_excerpts:
+            return self._kept_excerpts[match.id]
+        stored = self.index.get(match.id)
+        return excerpt(stored.text) if stored and stored.text is not None else None
+
+    def describe_groups(self) -> Iterator[str]:
+        """Yield lines about the largest groups. A group is a kept document and its duplicates."""
+        largest = self._group_sizes.most_common(_GROUPS_SHOWN)
+        if largest:
+            yield "The largest groups of near-duplicates, each with the start of one text:"
+        for group, dropped in largest:
+            yield f"{dropped + 1:>9,}  {self._group_excerpts[group]}"

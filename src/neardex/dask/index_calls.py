@@ -12,7 +12,7 @@ from neardex.dask.partition import SignConfig
 from neardex.dask.sign import sign_on_cluster
 from neardex.index import Index
 from neardex.ingest.batch import Batch
-from neardex.ingest.stream import Documents, Marker, OnError
+from neardex.ingest.stream import BatchSource, Documents, Marker, OnError
 from neardex.results import Counts, Match
 from neardex.search.filters import Where
 from neardex.settings import Settings
@@ -57,6 +57,8 @@ def add(
         MissingExtraError: If Dask is not installed.
     """
     settings = _settings_of(index)
+    if isinstance(documents, BatchSource):
+        documents = documents.batches(index.input_history)
     config = SignConfig(settings, for_storage=True, keep_texts=settings.store_text)
     columns = ColumnNames.from_arguments(id, text, metadata)
     signed = sign_on_cluster(cluster.resolve_client(client), documents, columns, config, on_error)

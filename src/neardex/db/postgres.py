@@ -163,7 +163,7 @@ class PostgresConnection(Connection):
 
     def size_bytes(self, tables: Sequence[str]) -> int:
         ((size,),) = self.fetch(
-            "SELECT sum(pg_total_relation_size(name::regclass)) FROM unnest(%s::text[]) AS name",
+            "SELECT sum(pg_total_relation_size(to_regclass(name))) FROM unnest(%s::text[]) AS name",
             (list(tables),),
         )
         return int(size)

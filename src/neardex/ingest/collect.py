@@ -10,7 +10,7 @@ from typing import Any
 from neardex import metadata, validation
 from neardex.errors import InvalidTypeError, NeardexError
 from neardex.ingest.batch import Batch, naming_document
-from neardex.ingest.stream import FLUSH, BatchSource, Documents, Marker, OnError
+from neardex.ingest.stream import FLUSH, BatchSource, Documents, InputHistory, Marker, OnError
 from neardex.text import encoding
 from neardex.text.encoding import Text
 
@@ -20,7 +20,9 @@ _SIGNED_BATCH_ITEMS = 2**15
 _MAX_WAIT_SECONDS = 0.25  # Once a batch is this old, the next item that arrives is its last.
 
 
-def collect_documents(documents: Documents, on_error: OnError | None) -> Iterator[Batch]:
+def collect_documents(
+    documents: Documents, on_error: OnError | None, history: InputHistory | None = None
+) -> Iterator[Batch]:
     """Check documents and gather them into batches.
 
     A bad document goes to `on_error`. Without one, its error is raised, but only after the
@@ -29,7 +31,7 @@ def collect_documents(documents: Documents, on_error: OnError | None) -> Iterato
     if on_error is not None and not callable(on_error):
         raise validation.wrong_type("on_error", "a function", on_error)
     if isinstance(documents, BatchSource):
-        documents = documents.batches()
+        documents = documents.batches(history)
     items = validation.iterable("documents", documents, "(id, text) pairs")
     return _Collector(items, on_error, are_queries=False).batches()
 

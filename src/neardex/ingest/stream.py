@@ -29,9 +29,28 @@ Documents: TypeAlias = Iterable[StreamItem]
 OnError: TypeAlias = Callable[[NeardexError], object]
 
 
+class InputHistory(abc.ABC):
+    """What an index can tell a file reader, so that it recognises the records of an earlier run."""
+
+    @abc.abstractmethod
+    def documents_with_prefix(self, prefix: str) -> Iterator[tuple[int, str, str]]:
+        """Yield the number, id and JSON metadata of each document whose id starts with `prefix`."""
+
+    @abc.abstractmethod
+    def paths_named(self, file_name: str) -> list[str]:
+        """Return the paths that were saved for this file name."""
+
+    @abc.abstractmethod
+    def save_paths(self, paths_by_name: Mapping[str, list[str]]) -> None:
+        """Remember where the files with these names were read from."""
+
+
 class BatchSource(abc.ABC):
     """A source of documents that can hand them over in whole batches, as a file reader does."""
 
     @abc.abstractmethod
-    def batches(self) -> Iterator[StreamItem]:
-        """Yield the same documents as iterating does, but as a `Batch` wherever that is faster."""
+    def batches(self, history: InputHistory | None = None) -> Iterator[StreamItem]:
+        """Yield the same documents as iterating does, but as a `Batch` wherever that is faster.
+
+        `history` is given if every document is to be added to an index.
+        """

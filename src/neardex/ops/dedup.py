@@ -16,6 +16,7 @@ from neardex.search import query
 from neardex.search.criteria import Criteria
 from neardex.search.memory import MemoryMatcher
 from neardex.search.rank import ScoredDocument, sort_best_first
+from neardex.store import notes
 from neardex.store.transaction import Transaction
 
 _POSITION_DIGITS = 10
@@ -32,6 +33,8 @@ class Deduplicator:
             run finds documents stored that come later in the stream, so a duplicate is reported
             with its earliest match, not its best. And a document that the first run stored counts
             as kept only the first time that it is met.
+        run: The name of a repeatable run. If it has one, a stored document is kept again only if
+            a run of that name stored it. The index keeps a note of which documents those are.
         replace: Let a document that is no duplicate take the place of the one that has its id.
         stop_at_error: End a batch at the first document that is refused for its id.
         ids_may_repeat: Treat ids as mere labels, by storing each with its position in front.
@@ -42,6 +45,7 @@ class Deduplicator:
         criteria: Criteria,
         *,
         repeatable: bool,
+        run: str | None = None,
         replace: bool = False,
         stop_at_error: bool = True,
         ids_may_repeat: bool = False,
@@ -51,6 +55,8 @@ class Deduplicator:
         self._id_prefix_length = _POSITION_DIGITS if ids_may_repeat else 0
         self._stored_by_this_run: list[range] = []
         self._met_by_this_run: set[int] = set()
+        self._note_key = None if run is None else f"run {run}"
+        self._stored_under_run_name: list[range] = []
 
     def write_batch(self, transaction: Transaction, batch: Batch) -> WriteResult:
         """Store the documents of a signed batch that are new, and give a verdict on each."""
@@ -61,9 +67,16 @@ class Deduplicator:
         plan = WritePlan(
             transaction, batch, replace=self._replace, stop_at_error=self._stop_at_error
         )
+        if self._note_key:
+            noted = notes.load(transaction, self._note_key) or []
+            self._stored_under_run_name = [range(start, stop) for start, stop in noted]
         matches = self._decide(transaction, batch, plan)
         result = plan.write()
-        self._stored_by_this_run.append(result.numbers)
+        _extend(self._stored_by_this_run, result.numbers)
+        if self._note_key and result.numbers:
+            _extend(self._stored_under_run_name, result.numbers)
+            noted = [(each.start, each.stop) for each in self._stored_under_run_name]
+            notes.save(transaction, self._note_key, noted)
         return result._replace(verdicts=self._verdicts(batch, labels, result.outcomes, matches))
 
     def _decide(
@@ -176,13 +189,13 @@ class Deduplicator:
         ]
 
     def _was_already_kept(self, number: int, plan: WritePlan) -> bool:
-        """Say whether this run has kept that document before. From now on, it has."""
+        """Say whether that stored document has had its turn to be kept. From now on, it has."""
+        if self._note_key and not _includes(self._stored_under_run_name, number):
+            return True
         if number >= plan.provisional_number(0) or number in self._met_by_this_run:
             return True
         self._met_by_this_run.add(number)
-        ranges = self._stored_by_this_run
-        after = bisect.bisect_right(ranges, number, key=lambda numbers: numbers.start)
-        return after > 0 and number in ranges[after - 1]
+        return _includes(self._stored_by_this_run, number)
 
     def _verdicts(
         self,
@@ -198,3 +211,15 @@ class Deduplicator:
             matches[row] = match.as_match(batch.digests[row])
         rows = zip(batch.positions or [0], labels, outcomes, matches, strict=False)
         return list(map(_new_verdict, itertools.compress(rows, outcomes)))
+
+
+def _extend(ranges: list[range], numbers: range) -> None:
+    """Append higher numbers to a sorted list of ranges."""
+    if ranges and ranges[-1].stop == numbers.start:
+        numbers = range(ranges.pop().start, numbers.stop)
+    ranges.append(numbers)
+
+
+def _includes(ranges: list[range], number: int) -> bool:
+    after = bisect.bisect_right(ranges, number, key=lambda numbers: numbers.start)
+    return after > 0 and number in ranges[after - 1]

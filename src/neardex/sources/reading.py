@@ -2,11 +2,9 @@
 
 import os
 import sys
-from bisect import bisect_right
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from itertools import chain, takewhile
-from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from neardex.errors import (
@@ -15,7 +13,7 @@ from neardex.errors import (
     MissingExtraError,
     NeardexError,
 )
-from neardex.ingest.stream import FLUSH, BatchSource, StreamItem
+from neardex.ingest.stream import FLUSH, BatchSource, InputHistory, StreamItem
 from neardex.outputs import check_output_path
 from neardex.sources.files import (
     HIDDEN,
@@ -23,13 +21,15 @@ from neardex.sources.files import (
     InputFile,
     StrPath,
     describe_os_error,
-    is_live_database,
     list_files,
 )
-from neardex.sources.formats import DATABASE, ReadContext, read_file, reason_to_skip
+from neardex.sources.formats import ReadContext, read_file, reason_to_skip
+from neardex.sources.generated_ids import GeneratedIds
+from neardex.sources.opener import InputOpener
 from neardex.sources.options import ReadOptions
+from neardex.sources.recent import RecentDocuments
 from neardex.sources.stream import ByteStream
-from neardex.sources.sync import IndexLike, find_deleted_files
+from neardex.sources.sync import IndexLike, find_deleted_files, find_moved_files
 from neardex.sources.types import (
     DocumentTuple,
     FileReadError,
@@ -37,15 +37,13 @@ from neardex.sources.types import (
     Place,
     ReaderItem,
     RecordChunk,
-    RecordOrigin,
     Unread,
 )
-from neardex.sources.writer import RecordWriter
+from neardex.sources.writer import RecordWriter, may_be_whole_file
 
 if TYPE_CHECKING:
     from neardex.ingest.batch import Batch
 
-_PLACES_KEPT = 300_000
 _MIN_BATCH_RECORDS = 32
 
 
@@ -60,6 +58,7 @@ class Reading(BatchSource):
         empty: How many of those documents have an empty text.
         bad: The number of bad records and files that were passed to `on_bad`.
         unread: The files, and parts of files, that have been skipped, each with the reason.
+        text_fields: The names of the fields that texts have come from, as the keys of a dict.
         bytes_total: The total size of the files on disk, or None if a source is a pipe.
     """
 
@@ -86,7 +85,10 @@ class Reading(BatchSource):
         self.unread: list[Unread] = []
         self._bytes_before = 0
         self._stream: ByteStream | None = None
-        self._places: list[tuple[int, RecordOrigin, Sequence[int]]] = []
+        self.text_fields: dict[str, None] = {}
+        self.recent = RecentDocuments()
+        self._opener = InputOpener()
+        self._generated_ids = GeneratedIds(self._files, self._base)
         self._writer: RecordWriter | None = None
         self._started = False
         self._chunks_read_ahead: Iterator[RecordChunk | None] | None = None
@@ -123,10 +125,15 @@ class Reading(BatchSource):
             rest = filter(None, takewhile(bool, chunks))
             yield _documents(chain([first], rest))
 
-    def batches(self) -> Iterator[StreamItem]:
+    def batches(self, history: InputHistory | None = None) -> Iterator[StreamItem]:
         """Yield the documents in the form that bulk calls take fastest, with a `FLUSH` at a pause.
 
         `Index.add_many` and its like call this themselves when they are given a reading.
+
+        Args:
+            history: The `input_history` of the index that the documents are to be added to. A
+                record with no id that is already stored then gets the id that it is stored under,
+                even if it has moved to another line.
 
         Raises:
             NeardexError: Whatever iterating the reading directly would raise.
@@ -134,10 +141,15 @@ class Reading(BatchSource):
         for chunk in self._start():
             if chunk is None:
                 yield FLUSH
-            elif batch := _as_batch(chunk, range(self.count - len(chunk.ids), self.count)):
+                continue
+            if history:
+                chunk = self._generated_ids.reuse_stored(chunk, history)
+            if batch := _as_batch(chunk, range(self.count - len(chunk.ids), self.count)):
                 yield batch
             else:
                 yield from _documents([chunk])
+        if history and self._generated_ids.paths_to_save:
+            history.save_paths(self._generated_ids.paths_to_save)
 
     def read_ahead(self) -> bool:
         """Read the first documents now, so that a wrong option fails before other work begins.
@@ -192,11 +204,7 @@ class Reading(BatchSource):
             Its place, or None if it has not been read yet or is no longer remembered. At least the
             last 300,000 documents are remembered.
         """
-        at = bisect_right(self._places, position, key=itemgetter(0)) - 1
-        if at < 0 or position >= self.count:
-            return None
-        start, origin, numbers = self._places[at]
-        return origin.place(numbers[position - start])
+        return self.recent.place(position)
 
     def writer(self, output: StrPath, *, overwrite: bool = False) -> RecordWriter:
         """Make a writer that copies chosen records to `output` in their original form.
@@ -224,22 +232,62 @@ class Reading(BatchSource):
         self._writer = RecordWriter(path, self._sources, self._files, self._options)
         return self._writer
 
-    def gone(self, index: IndexLike) -> list[str]:
-        """Find the stored documents whose files have been deleted from this reading's folders.
+    def digest(self) -> str:
+        """Identify the input, so that a later run can tell whether it has the very same one.
+
+        Call this before iterating. A pipe is read to its end, and saved in a temporary file.
+
+        Returns:
+            A hash of the names and the contents of the files.
+        """
+        return self._opener.digest(self._files)
+
+    def gone(self, index: IndexLike, *, force: bool = False) -> list[str]:
+        """Find the stored documents whose files have left this reading's folders, or have `moved`.
 
         Only whole files that match the reading's `glob` are considered. A file that exists but
         cannot be read is not reported, and nor is a record inside a file.
 
         Args:
             index: The index to look in. Its files must have been read with the same `base`.
+            force: Report them even if they are most of a folder.
 
         Returns:
             The ids of those documents, ready to pass to `Index.remove_many`.
 
         Raises:
+            SourceError: If most of a folder's files are missing, as when a disk is not mounted.
             StorageError: If the index cannot be read.
         """
-        return find_deleted_files(index, self._sources, self._globs, self._base)
+        moved = self.moved(index)
+        deleted = find_deleted_files(index, self._sources, self._globs, self._base, moved, force)
+        return list(dict.fromkeys(deleted + moved))
+
+    def moved(self, index: IndexLike) -> list[str]:
+        """Find out whether this reading's whole files are already stored under other paths.
+
+        That is the case after their folder, or the index, has been moved.
+
+        Args:
+            index: The index to look in.
+
+        Returns:
+            The ids that the files are stored under. It is empty unless a sample of the files shows
+            that several have moved.
+
+        Raises:
+            StorageError: If the index cannot be read.
+        """
+
+        def read_file(path: str) -> Reading:
+            return Reading([path], self._options, (), self._base, (), lambda error: None, None)
+
+        paths = [
+            file.path
+            for file in self._files
+            if file.size and file.path != STDIN and may_be_whole_file(file, self._options)
+        ]
+        return find_moved_files(index, paths, read_file, self._base)
 
     def _skip_if_unsupported(self, file: InputFile | Unread) -> InputFile | Unread:
         """Turn a file found in a folder into an `Unread` if its name shows it cannot be read."""
@@ -269,6 +317,7 @@ class Reading(BatchSource):
             if isinstance(file, Unread):
                 self._report_unread(file)
                 continue
+            count_before = self.count
             if file.size is None:
                 yield None  # Opening a pipe can block, so announce a pause first.
             with closing(self._read_items(file)) as items:
@@ -277,8 +326,12 @@ class Reading(BatchSource):
                         self._report_bad(item)
                     elif isinstance(item, Unread):
                         self._report_unread(item)
-                    elif item is None or self._track_chunk(item):
-                        yield item
+                    elif item is None:
+                        yield None
+                    elif self._track_chunk(item):
+                        yield self._generated_ids.make_distinct(item)
+            if self.count == count_before and self._writer:
+                self._writer.keep_unread(file.path)
 
     def _read_items(self, file: InputFile) -> Generator[ReaderItem | NeardexError, None, None]:
         """Yield what the reader of one file yields, followed by its error if it fails.
@@ -314,13 +367,9 @@ class Reading(BatchSource):
             self._bytes_before += file.size or (stream.consumed if stream else 0)
 
     def _open(self, file: InputFile, stack: ExitStack) -> ByteStream:
-        if file.path == STDIN:
-            return ByteStream(sys.stdin.buffer)  # type: ignore[arg-type]
-        if reason := reason_to_skip(file, self._options, asked_for=True):
+        if file.path != STDIN and (reason := reason_to_skip(file, self._options, asked_for=True)):
             raise FileReadError(reason)
-        if is_live_database(file):
-            raise FileReadError(DATABASE)
-        return ByteStream(stack.enter_context(open(file.path, "rb")))
+        return ByteStream(stack.enter_context(self._opener.open(file)))
 
     def _track_chunk(self, chunk: RecordChunk) -> bool:
         """Count a chunk, note its places and pass it to the writer. Say if it has documents."""
@@ -328,10 +377,8 @@ class Reading(BatchSource):
             self._writer.expect(chunk)
         if not chunk.ids:
             return False
-        if self._places and self.count - self._places[0][0] > 2 * _PLACES_KEPT:
-            stale = bisect_right(self._places, self.count - _PLACES_KEPT, key=itemgetter(0)) - 1
-            self._places = self._places[stale:]
-        self._places.append((self.count, chunk.origin, chunk.numbers))
+        self.recent.add(chunk)
+        self.text_fields |= dict.fromkeys(chunk.origin.text_fields)
         self.count += len(chunk.ids)
         self.empty += chunk.texts.count("")
         return True
@@ -344,6 +391,8 @@ class Reading(BatchSource):
 
     def _report_unread(self, unread: Unread) -> None:
         self.unread.append(unread)
+        if self._writer and unread.reason != HIDDEN:
+            self._writer.keep_unread(unread.file)
         if self._on_unread:
             self._on_unread(unread)
 

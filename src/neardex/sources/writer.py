@@ -4,13 +4,13 @@ import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import islice
+from itertools import compress, islice
 from typing import Any, Self
 
 from neardex.errors import InvalidValueError, SourceError
-from neardex.outputs import atomic_folder, is_device
+from neardex.outputs import atomic_folder, file_identity, is_device
 from neardex.sources.compression import split_suffixes
-from neardex.sources.files import STDIN, InputFile
+from neardex.sources.files import STDIN, InputFile, is_live_database
 from neardex.sources.formats import WHOLE_FILES, format_named_by
 from neardex.sources.options import ReadOptions
 from neardex.sources.output import new_file
@@ -54,6 +54,8 @@ class RecordWriter:
         self._first: RecordOrigin | None = None
         self._sink: Sink | None = None
         self._pending: deque[tuple[int, Any]] = deque()
+        self._unread: dict[str, None] = {}
+        self._kept_files: set[str] = set()
         self._decided = 0  # How many records of the first pending chunk have had their verdict.
 
     def __enter__(self) -> Self:
@@ -67,10 +69,36 @@ class RecordWriter:
             SourceError: If the output cannot be written.
         """
         with self._translate_write_errors():
-            if error is None and self._sink is None:  # No input makes an empty output.
-                is_folder = self._output.endswith(os.sep) or os.path.isdir(self._output)
-                self._stack.enter_context((atomic_folder if is_folder else new_file)(self._output))
-            self._stack.__exit__(kind, error, traceback)
+            if error is not None:
+                self._stack.__exit__(kind, error, traceback)
+                return
+            with self._stack:
+                self._finish()
+
+    @property
+    def names_folder(self) -> bool:
+        """Whether the output is an existing folder, or has a name that ends with a slash."""
+        return self._output.endswith(os.sep) or os.path.isdir(self._output)
+
+    def keep_unread(self, path: str) -> None:
+        """Keep a file that was not read in full, since nothing shows it to be a duplicate.
+
+        The reading calls this. It has an effect only if the documents are whole files.
+
+        Args:
+            path: The file's path.
+        """
+        self._unread[path] = None
+
+    def _finish(self) -> None:
+        if self._first is None and self.names_folder:
+            self._first = RecordOrigin(self._output, "", WHOLE_FILES)
+            self._sink = self._open(self._first)
+        if self._first is None or self._sink is None:  # No input makes an empty output.
+            self._stack.enter_context(new_file(self._output))
+        elif self._first.layout == WHOLE_FILES:
+            paths = [path for path in self._unread if path not in self._kept_files]
+            self._sink(paths, list(map(_can_be_copied, paths)))
 
     def write(self, verdicts: Iterable[bool]) -> None:
         """Keep or drop each of the next documents, in the order in which they were read.
@@ -100,6 +128,8 @@ class RecordWriter:
                 self._pending.popleft()
             with self._translate_write_errors():
                 self._sink(originals[start : start + len(kept)], kept)
+                if self._first and self._first.layout is WHOLE_FILES:
+                    self._kept_files.update(compress(originals[start:], kept))
                 if should_flush and self._file:
                     self._file.flush()
 
@@ -137,14 +167,14 @@ class RecordWriter:
     def _open(self, origin: RecordOrigin) -> Sink:
         """Open the output, and return the function that writes records of this layout to it."""
         output, layout = self._output, origin.layout
-        names_folder = output.endswith(os.sep) or os.path.isdir(output)
+        names_folder = self.names_folder
         could_be_new_folder = split_suffixes(output) == ("", None) and not os.path.isfile(output)
         if layout == WHOLE_FILES and (
             names_folder or (could_be_new_folder and not is_device(output))
         ):
             folders = [p if os.path.isdir(p) else os.path.dirname(p) for p in self._paths]
             draft = self._stack.enter_context(atomic_folder(output))
-            return copying_sink(os.path.commonpath(folders), draft)
+            return copying_sink(os.path.commonpath(folders or ["."]), draft)
         if names_folder:
             raise InvalidValueError(f"{output} is a folder. Give -o a file for the kept records.")
         if format_named_by(output) not in (None, "text", *_SUFFIX_FORMATS.get(layout.format, ())):
@@ -170,6 +200,18 @@ class RecordWriter:
         except (OSError, UnicodeEncodeError) as error:
             reason = getattr(error, "strerror", None) or error
             raise SourceError(f"{self._output}: cannot be written ({reason}).") from error
+
+
+def may_be_whole_file(file: InputFile, options: ReadOptions) -> bool:
+    """Say whether a file's name and the options leave it possible that it is one document."""
+    format = options.format or format_named_by(file.path)
+    return not options.lines and format in (None, *_SUFFIX_FORMATS["whole files"])
+
+
+def _can_be_copied(path: str) -> bool:
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return False
+    return not is_live_database(InputFile(path, os.path.getsize(path), file_identity(path)))
 
 
 def _check_same_format(files: list[InputFile]) -> None:

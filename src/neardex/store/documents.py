@@ -26,6 +26,22 @@ def _select_by_id(tables: schema.Tables) -> sa.ClauseElement:
     return sa.select(table).select_from(values.join(table, table.c.id == values.c.value))
 
 
+def _select_labels(tables: schema.Tables) -> sa.ClauseElement:
+    columns = tables.documents.c
+    in_range = (columns.id > sa.bindparam("after")) & (columns.id < sa.bindparam("stop"))
+    selected = sa.select(columns.number, columns.id, columns.metadata).where(in_range)
+    page = selected.order_by(columns.id).limit(sa.literal_column("256"))
+    return page.offset(sa.literal_column("0"))
+
+
+def labels_in_id_range(executor: Executor, after: str, stop: str) -> list[tuple[int, str, str]]:
+    """Read the number, id and metadata of the first few documents with `after < id < stop`."""
+    fetched = executor.fetch(_select_labels, after=after, stop=stop)
+    if not all(type(id) is type(fields) is str and id > after for _, id, fields in fetched):
+        raise executor.damage_error("its ids are out of order")
+    return fetched
+
+
 def by_number(executor: Executor, numbers: Sequence[int]) -> DocumentRows:
     """Read those of the documents that exist."""
     return from_fetched(executor, executor.fetch_for_values(_SELECT_BY_NUMBER, numbers))

@@ -1,11 +1,12 @@
 """Opening an index, which includes creating it or upgrading its format if that is needed."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
 from neardex.db.database import Database
 from neardex.db.transactions import ConnectionScope, MigrationScope, TransactionScope
-from neardex.errors import IndexNotFoundError
+from neardex.errors import IndexNotFoundError, ReadOnlyError
 from neardex.settings import Settings, require_settings
 from neardex.sketch.sketcher import Sketcher
 from neardex.store import migrate, schema, state
@@ -52,8 +53,11 @@ def _ensure_current_schema(store: Store, options: Mapping[str, Any], create: boo
             if not create:
                 raise _not_found(store.database)
             connection.before_creating(tables, 4 * Settings.from_options(options).num_hashes)
-    if revision != schema.REVISIONS[-1]:
         _create_or_upgrade(store, options)
+    elif revision != schema.REVISIONS[-1]:
+        # Only writing needs the tables that later revisions add, so a reader can do without them.
+        with contextlib.suppress(ReadOnlyError):
+            _create_or_upgrade(store, options)
 
 
 def _create_or_upgrade(store: Store, options: Mapping[str, Any]) -> None:

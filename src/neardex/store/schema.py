@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from neardex.db.database import Database
 
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 """Every revision of the schema that this release can open, oldest first."""
 
 SCHEME = 1
@@ -40,6 +40,7 @@ class Tables:
         self.fingerprints = table("fingerprints", "number checksum data")
         self.blocks = table("blocks", "number checksum data")
         self.removals = table("removals", "number checksum data")
+        self.notes = table("notes", "number checksum data")
 
     @property
     def names(self) -> list[str]:

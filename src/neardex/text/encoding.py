@@ -76,6 +76,13 @@ def decode(encoded: bytes) -> str | list[str]:
     return encoded.decode("utf-8", "surrogatepass")
 
 
+def decode_start(encoded: bytes, length: int) -> str | list[str]:
+    """Decode at least the first `length` characters or tokens, without decoding a long text."""
+    if is_token_list(encoded):
+        return decode(encoded)
+    return encoded[: 4 * length].decode(errors="ignore")
+
+
 class PackedTexts(Sequence[bytes]):
     """Encoded texts in one buffer, so that a single kernel call can read them all.
 

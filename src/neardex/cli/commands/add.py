@@ -23,7 +23,7 @@ from neardex.cli.options.settings import IndexSettingsOptions
 from neardex.cli.output import open_row_writer
 from neardex.cli.reader import InputReader
 from neardex.cli.terminal import terminal
-from neardex.cli.verdicts import DROPPED_COLUMNS, record_verdicts
+from neardex.cli.verdicts import DROPPED_COLUMNS, VerdictLog
 
 if TYPE_CHECKING:
     from neardex import Counts, Index
@@ -57,6 +57,14 @@ def add(
             " store its texts.",
         ),
     ] = False,
+    force: Annotated[
+        bool,
+        flag(
+            "--force",
+            "Go on even if most of a folder's files are missing, or are already stored under other"
+            " paths.",
+        ),
+    ] = False,
     format: FormatOption = None,
     input_options: InputOptions,
     settings: IndexSettingsOptions,
@@ -86,6 +94,7 @@ def add(
         )
     keywords = ({"store_text": True} if exact else {}) | settings.load()
     reader = InputReader(sources, input_options, sqlite_path(location))
+    log = VerdictLog(reader.reading) if if_new else None
     try:
         documents = reader.documents(allow_empty=remove_missing)
     except SourceError as error:
@@ -97,17 +106,31 @@ def add(
         with _explain_interrupt(index), reader.track("Adding"):
             # Remove first, or --if-new would drop a renamed file as a copy of its old entry.
             if remove_missing:
-                counts["removed"] = index.remove_many(reader.reading.gone(index))
-            if if_new:
+                counts["removed"] = index.remove_many(reader.reading.gone(index, force=force))
+            elif not (force or if_new):
+                _reject_moved_files(reader.reading, index)
+            if log:
                 verdicts = index.dedup(
                     documents, exact=exact, replace=replace, on_error=reader.on_error
                 )
                 with open_row_writer(format, DROPPED_COLUMNS) as dropped_writer:
-                    for _ in record_verdicts(verdicts, reader.reading, dropped_writer, counts):
+                    log.index, log.dropped_writer = index, dropped_writer
+                    for _ in log.keep_flags(verdicts):
                         pass  # The documents are added as their verdicts are produced.
+                counts.update(log.counts)
             else:
                 counts.update(_add_all(index, documents, reader, replace, scheduler)._asdict())
         terminal.info(f"{_summarize(counts)} The index holds {len(index):,}.")
+
+
+def _reject_moved_files(reading: "Reading", index: "Index") -> None:
+    if moved := reading.moved(index):
+        raise SourceError(
+            f"{len(moved):,} of these files are already stored under paths that no longer exist,"
+            f" such as {moved[0]}, so their folder or the index has been moved. Nothing was added."
+            " To replace the old entries, add the folder with --remove-missing. To store the files"
+            " a second time, pass --force."
+        )
 
 
 def _add_all(

@@ -1,13 +1,13 @@
 """The `dedup` command."""
 
 import contextlib
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice, repeat
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Annotated, Any
 
 import neardex
-from neardex import SourceError
+from neardex import NeardexError, SourceError
 from neardex.cli.errors import UsageError
 from neardex.cli.formatting import format_count
 from neardex.cli.options.common import (
@@ -25,11 +25,13 @@ from neardex.cli.options.settings import IndexSettingsOptions
 from neardex.cli.output import RowWriter, open_row_writer, resolve_format
 from neardex.cli.reader import InputReader
 from neardex.cli.terminal import escape_stdout, terminal
-from neardex.cli.verdicts import DROPPED_COLUMNS, record_verdicts
+from neardex.cli.verdicts import DROPPED_COLUMNS, VerdictLog, label_documents
 
 if TYPE_CHECKING:
-    from neardex import Verdict
+    from neardex import Index, Verdict
     from neardex.sources import Reading
+
+_STREAM_RECORDS_PER_COMMIT = 8192
 
 
 def dedup(
@@ -64,6 +66,14 @@ def dedup(
     exact: Annotated[
         bool, flag("--exact", "Use the exact similarity instead of an estimate.")
     ] = False,
+    replace: Annotated[
+        bool,
+        flag(
+            "--replace",
+            "With --index, keep a record that has changed since the index saw its id, instead of"
+            " stopping with an error.",
+        ),
+    ] = False,
     force: ForceOption = False,
     input_options: InputOptions,
     settings: IndexSettingsOptions,
@@ -73,21 +83,24 @@ def dedup(
     """Copy documents, leaving out the near-duplicates.
 
     The first of each set of near-duplicates is kept, and is written unchanged in the format of the
-    input. With --index, running the command again gives the same output, even after a crash.
+    input. With --index, only the records that the index has not seen are written. Running the
+    very same input again gives the same output, even after a crash.
 
     Examples:
         neardex dedup corpus.jsonl -o unique.jsonl --dropped dropped.csv
         neardex dedup today.csv -o new.csv --index seen.db
         neardex dedup papers/ -o unique-papers/ --threshold 0.9 --exact
     """
-    from neardex.outputs import check_output_path
+    from neardex.outputs import check_output_path, is_device
 
     reject_combination(index=location, scheduler=scheduler)
+    if replace and location is None:
+        raise UsageError("--replace can only be used with --index.")
     if output == dropped == "-":
         raise UsageError("-o and --dropped cannot both be standard output.")
     keywords = settings.load()
     index_path = None if location is None else sqlite_path(location)
-    reader = InputReader(sources, input_options, index_path)
+    reader = InputReader(sources, input_options, index_path, keep_metadata=location is not None)
     # The writer below compares the output with the sources and applies --force, but it does not
     # know about the index or the files that the settings came from.
     check_output_path(
@@ -108,49 +121,94 @@ def dedup(
     reading = reader.read_again() if read_twice else reader.reading
     kept_writer = reading.writer(output, overwrite=force)
 
-    counts: Counter[str] = Counter()
-    with reader.track("Deduplicating"), contextlib.ExitStack() as stack:
+    log, on_error = VerdictLog(reading), reader.on_error
+    is_stream = reader.has_pipe and is_device(output)
+    run = reading.digest() if location is not None and not is_stream else None
+
+    def write(verdicts: Iterable["Verdict"]) -> None:
+        kept_writer.write(log.keep_flags(verdicts))
+
+    # The outputs are completed first, and only then is the index's transaction committed. So a
+    # record counts as seen only once an output holds it.
+    with reader.track("Deduplicating"), ExitStack() as services, ExitStack() as outputs:
         if output in ("-", "/dev/stdout"):
-            stack.enter_context(escape_stdout())
-        dropped_writer = None if dropped is None else stack.enter_context(_open_dropped(dropped))
-        stack.enter_context(kept_writer)
-        documents, on_error = reader.documents(), reader.on_error
+            outputs.enter_context(escape_stdout())
+        if dropped is not None:
+            log.dropped_writer = outputs.enter_context(_open_dropped(dropped))
+        outputs.enter_context(kept_writer)
+        documents = reader.documents(allow_empty=kept_writer.names_folder)
         if location is not None:
             keywords = ({"store_text": True} if exact else {}) | keywords
-            index = stack.enter_context(database.open(location, **keywords))
-            verdicts = index.dedup(documents, exact=exact, on_error=on_error)
-        elif scheduler is not None:
-            from neardex import dask
-
-            client = stack.enter_context(dask.connect(scheduler))
-            verdicts = dask.dedup_stream(
-                documents, client=client, exact=exact, on_error=on_error, **keywords
-            )
+            index = log.index = services.enter_context(database.open(location, **keywords))
+            if is_stream:
+                _dedup_stream(index, documents, write, on_error, exact=exact, replace=replace)
+            else:
+                services.enter_context(index.transaction())
+                write(
+                    index.dedup(documents, exact=exact, replace=replace, run=run, on_error=on_error)
+                )
         else:
-            keywords |= database.resource_keywords()
-            verdicts = neardex.dedup(documents, exact=exact, on_error=on_error, **keywords)
-        if read_twice:
-            verdicts = _read_alongside(verdicts, reading)
-        kept_writer.write(_keep_flags(record_verdicts(verdicts, reading, dropped_writer, counts)))
+            labelled = label_documents(documents, with_excerpts=dropped is not None)
+            if scheduler is None:
+                keywords |= database.resource_keywords()
+                verdicts = neardex.dedup(labelled, exact=exact, on_error=on_error, **keywords)
+            else:
+                from neardex import dask
 
-    total = counts.total()
+                client = services.enter_context(dask.connect(scheduler))
+                verdicts = dask.dedup_stream(
+                    labelled, client=client, exact=exact, on_error=on_error, **keywords
+                )
+            write(_read_alongside(verdicts, reading) if read_twice else verdicts)
+    _summarize(log, reading)
+
+
+def _dedup_stream(
+    index: "Index",
+    reading: "Reading",
+    write: Callable[[Iterable["Verdict"]], None],
+    on_error: Callable[[NeardexError], None] | None,
+    **keywords: Any,
+) -> None:
+    """Deduplicate a pipe that may never end, committing each part once it has been written out."""
+    start = next_start = 0
+
+    def locate(error: NeardexError) -> NeardexError:
+        error.position = None if error.position is None else start + error.position
+        return error
+
+    def skip(error: NeardexError) -> None:
+        assert on_error is not None
+        on_error(locate(error))
+
+    def in_stream(verdict: "Verdict") -> "Verdict":
+        """Count positions from the start of the pipe, and drop what was stored before this part."""
+        outcome = neardex.Outcome.DROPPED if verdict.outcome == "unchanged" else verdict.outcome
+        return verdict._replace(position=start + verdict.position, outcome=outcome)
+
+    for burst in reading.bursts():
+        start = next_start
+        for first in burst:
+            part = chain([first], islice(burst, _STREAM_RECORDS_PER_COMMIT - 1))
+            try:
+                with index.transaction():
+                    write(map(in_stream, index.dedup(part, on_error=on_error and skip, **keywords)))
+            except NeardexError as error:
+                raise locate(error) from None
+            start += _STREAM_RECORDS_PER_COMMIT
+        next_start = reading.count
+
+
+def _summarize(log: VerdictLog, reading: "Reading") -> None:
+    total, dropped = log.counts.total(), log.counts["dropped"]
     terminal.info(
-        f"Kept {total - counts['dropped']:,} of {format_count(total, 'document')},"
-        f" and dropped {counts['dropped']:,}."
+        f"Kept {total - dropped:,} of {format_count(total, 'document')}, and dropped {dropped:,}."
     )
-
-
-def _keep_flags(verdicts: Iterable["Verdict"]) -> Iterator[bool]:
-    """Yield whether to keep each record that was read.
-
-    A record that the library rejected under `--skip-bad` has no verdict, and is not kept.
-    """
-    next_position = 0
-    for verdict in verdicts:
-        if verdict.position > next_position:
-            yield from repeat(False, verdict.position - next_position)
-        next_position = verdict.position + 1
-        yield verdict.outcome != "dropped"
+    if total:
+        fields = " and ".join(f'"{name}"' for name in reading.text_fields)
+        terminal.info(f"Compared the text in {fields}." if fields else "Compared the whole texts.")
+    for line in log.describe_groups():
+        terminal.info(line)
 
 
 def _read_alongside(verdicts: Iterable["Verdict"], reading: "Reading") -> Iterator["Verdict"]:

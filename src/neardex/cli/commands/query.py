@@ -126,6 +126,8 @@ def query(
     terminal.info(_summarize(writer.count, matched_count, query_count))
     if fail_on_match and matched_count:
         raise typer.Exit(ExitStatus.MATCH_FOUND)
+    if fail_on_match and not query_count:
+        raise SourceError("The input holds no documents, so nothing was checked.")
     if fail_on_match and reader and any(reader.describe_unread()):
         raise SourceError("Some input could not be read, so it may still contain matches.")
 
