@@ -39,7 +39,8 @@ def test_a_chat_is_read_without_its_system_turns(save, wrap, field, style):
 def test_chats_are_not_dropped_for_sharing_a_system_prompt(save):
     questions = ["how deep is the lake", "who painted this wall", "how deep is the lake"]
     records = [{"messages": chat(("system", PROMPT), ("user", each))} for each in questions]
-    assert [text for _, text in dedup(enumerate(texts(save, *records)))] == questions[:2]
+    verdicts = dedup(zip("abc", texts(save, *records), strict=True))
+    assert [verdict.id for verdict in verdicts if verdict.kept] == ["a", "b"]
 
 
 def test_tool_calls_and_their_results_are_part_of_the_text(save):

@@ -87,7 +87,8 @@ class _JsonParser:
     def _parse(self, values: list[Any], originals: list[bytes], is_last: bool) -> None:
         text, done, is_array = self._text, 0, self._is_array
         while found := _NOT_SPACE.search(text, done):
-            start, character = found.start(), found[0]
+            start = found.start()
+            character = text[start]
             if character == self._expects:
                 self._expects, done = "value", start + 1
             elif character == "]" and is_array and self._expects != "[":

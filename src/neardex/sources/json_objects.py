@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import groupby
-from operator import itemgetter
+from itertools import groupby, repeat
+from operator import contains, itemgetter
 from typing import Any
 
 from neardex.errors import SourceError
@@ -40,17 +40,21 @@ class JsonObjects:
         self, numbers: Sequence[int], values: list[Any], originals: list[bytes]
     ) -> Iterator[ReaderItem]:
         """A value that is a `SourceError` stands for a record that could not be parsed."""
-        if set(map(type, values)) != {dict}:
+        all_objects = set(map(type, values)) == {dict}
+        if not all_objects:
             values = [{"text": value} if isinstance(value, str) else value for value in values]
         if values and not self._count and not self._options.text_fields:
             self._wrapped = _wrapped_records(values[0], self._options)
         if not self._options.text_fields and (field := _chat_field(values, self._options)):
             self._options = replace(self._options, text_fields=(field,))
         self._count += len(values)
-        selections = [
-            self._selection_for(tuple(value)) if type(value) is dict else _refusal(value)
-            for value in values
-        ]
+        if all_objects:
+            selections = list(map(self._selection_for, map(tuple, values)))
+        else:
+            selections = [
+                self._selection_for(tuple(value)) if type(value) is dict else _refusal(value)
+                for value in values
+            ]
         start = 0
         for selection, run in groupby(selections):
             part = slice(start, start + len(list(run)))
@@ -101,7 +105,7 @@ class JsonObjects:
                 for record in records:
                     del record[key]
             metadata = [record or None for record in records]
-            if any("metadata" in record for record in filter(None, metadata)):
+            if any(map(contains, records, repeat("metadata"))):
                 lift_metadata(metadata, "metadata")
         origin = self._origin._replace(text_fields=self._options.text_fields)
         return RecordChunk(origin, numbers, ids, texts, metadata, originals)
