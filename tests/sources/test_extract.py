@@ -106,9 +106,10 @@ def test_a_scan_whose_only_text_is_a_stamp_is_reported_as_unread(save, pages):
     assert [(file, "no text layer" in reason) for file, reason in reading.unread] == [(path, True)]
 
 
-def test_scans_behind_a_typed_cover_sheet_are_reported_as_unread(save):
-    with pytest.raises(SourceError, match="no text layer on most of its pages"):
-        text_of(save("f.pdf", pdf(WORDS, FULL_PAGE_PICTURE, FULL_PAGE_PICTURE)))
+@pytest.mark.parametrize("pages", [1, 2])
+def test_scans_behind_a_typed_cover_sheet_are_reported_as_unread(save, pages):
+    with pytest.raises(SourceError, match="no text layer on half or more of its pages"):
+        text_of(save("f.pdf", pdf(WORDS, *[FULL_PAGE_PICTURE] * pages)))
 
 
 def test_text_over_a_picture_or_beside_a_logo_is_read(save):

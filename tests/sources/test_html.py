@@ -88,7 +88,7 @@ def test_a_byte_order_mark_decides_the_encoding(save, encoding, option):
     assert text_of(path, encoding=option) == "море"
 
 
-@pytest.mark.parametrize("encoding", ["cp1251"])
+@pytest.mark.parametrize("encoding", ["cp1251", "utf-8"])
 def test_a_named_encoding_overrides_the_declared_one(save, encoding):
     path = save("f.html", '<meta charset="koi8-r"><p>море'.encode(encoding))
     assert text_of(path, encoding=encoding) == "море"

@@ -22,9 +22,10 @@ def extract_text(content: Any, format: str, options: ReadOptions) -> tuple[str, 
     data = content.read(MAX_TEXT_BYTES + 1)
     if len(data) > MAX_TEXT_BYTES:
         raise too_long_error("the file", MAX_TEXT_BYTES)
+    encoding = options.encoding if options.encoding_given else None
     if format == "eml":
-        return mail_text(data, options.encoding)
-    html = decode_html(data, None if options.encoding == "utf-8" else options.encoding)
+        return mail_text(data, encoding)
+    html = decode_html(data, encoding)
     try:
         return html_text(html, options.html_selector), None
     except SourceError as error:

@@ -20,7 +20,7 @@ _SKIPPED_TAGS = {
 _INLINE_TAGS = {
     *("a", "abbr", "b", "bdi", "bdo", "big", "cite", "code", "data", "del", "dfn", "em", "font"),
     *("i", "ins", "kbd", "mark", "nobr", "q", "rb", "ruby", "s", "samp", "small", "span"),
-    *("strike", "strong", "sub", "sup", "time", "tt", "u", "var", "wbr"),
+    *("strike", "strong", "sub", "sup", "time", "tt", "u", "var", "wbr", "acronym"),
 }
 _MAIN = ":is(main, [role=main])"
 _NAVIGATION = "nav, [role=navigation], [role=search]"

@@ -15,7 +15,7 @@ from neardex.sources.types import FileReadError
 _BODY_TYPES = ("text/plain", "text/html")
 
 
-def mail_text(data: bytes, encoding: str = "utf-8") -> tuple[str, str | None]:
+def mail_text(data: bytes, encoding: str | None = None) -> tuple[str, str | None]:
     """Return a message's subject and body, and a note that names any attachments.
 
     `encoding` is used for the parts that declare no charset.
@@ -62,19 +62,18 @@ def _parts(part: Any) -> Iterator[Any]:
             yield from _parts(child)
 
 
-def _body_text(part: Any, encoding: str) -> str:
+def _body_text(part: Any, encoding: str | None) -> str:
     # The library's get_content() would silently replace the bytes that it cannot decode.
     data: bytes = part.get_payload(decode=True)
-    charset = part.get_content_charset()
-    if charset in (None, "us-ascii"):
-        charset = None if encoding == "utf-8" else encoding
+    declared = part.get_content_charset("us-ascii")  # The standard's default is ASCII.
+    charset = encoding if declared == "us-ascii" else declared
     try:
         if part.get_content_type() == "text/html":
             return html_text(data.decode(charset) if charset else decode_html(data), ":root")
         return data.decode(charset or "utf-8").replace("\r\n", "\n").strip()
     except (UnicodeError, LookupError) as error:
-        if isinstance(error, UnicodeError) and charset != part.get_content_charset("us-ascii"):
+        if isinstance(error, UnicodeError) and declared == "us-ascii":
             raise FileReadError(describe_decode_error(error, charset or "UTF-8")) from None
         raise FileReadError(
-            f'the message cannot be decoded as "{charset}", the charset that it declares.'
+            f'the message cannot be decoded as "{declared}", the charset that it declares.'
         ) from None

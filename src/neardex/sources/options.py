@@ -24,6 +24,8 @@ class ReadOptions:
     html_selector: str | None
     lines: bool
     encoding: str
+    encoding_given: bool = False
+    """Whether the user named `encoding`, which then overrides the one that a page declares."""
 
     def __post_init__(self) -> None:
         if self.format is not None and self.format not in FORMATS:

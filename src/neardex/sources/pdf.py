@@ -32,17 +32,19 @@ def pdf_text(content: Any) -> tuple[str, str | None]:
         stamp = ", apart from a few words on its pictures" if any(texts.values()) else ""
         raise FileReadError(f"the PDF has no text layer{stamp}. {_OCR_ADVICE}")
     # Otherwise, different scans behind the same typed cover sheet would be taken for copies.
-    if len(scans) > len(text_pages):
-        raise FileReadError(f"the PDF has no text layer on most of its pages. {_OCR_ADVICE}")
+    if sum(pictures[number] > _MIN_SCAN_COVERAGE for number in scans) >= len(text_pages):
+        raise FileReadError(
+            f"the PDF has no text layer on half or more of its pages. {_OCR_ADVICE}"
+        )
     numbers = format_names([str(number) for number in scans])
     note = f"no text layer on page {numbers}. {_OCR_ADVICE}" if scans else None
     return "\n".join(filter(None, texts.values())), note
 
 
-def _read_pages(content: Any) -> tuple[dict[int, str], list[int]]:
-    """Return the text of each page by number, and the pages with pictures and little text."""
+def _read_pages(content: Any) -> tuple[dict[int, str], dict[int, float]]:
+    """Return each page's text, and the picture coverage of each page that may be a scan."""
     pdfium = import_extra("pypdfium2", "A PDF file", "documents")
-    texts, pictures, size = {}, [], 0
+    texts, pictures, size = {}, {}, 0
     with _PDFIUM_LOCK, translate_errors("PDF"), closing(_open(pdfium, content)) as document:
         for number, page in enumerate(document, 1):
             with closing(page):
@@ -51,7 +53,7 @@ def _read_pages(content: Any) -> tuple[dict[int, str], list[int]]:
                 if _count_letters([text]) <= _MAX_STAMP_LETTERS:
                     coverage = _picture_coverage(pdfium, page)
                     if coverage > (_MIN_SCAN_COVERAGE if text else 0):
-                        pictures.append(number)
+                        pictures[number] = coverage
             texts[number] = text
             size += len(text)
             if size > MAX_TEXT_BYTES:

@@ -95,6 +95,7 @@ def read(
         html_selector=html_selector,
         lines=lines,
         encoding=codec_name(encoding),
+        encoding_given=bool(encoding),
     )
     paths = [os.fspath(source) for source in sources]
     return Reading(paths, options, _names(glob), base, exclude, on_bad, on_unread)

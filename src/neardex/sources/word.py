@@ -1,6 +1,7 @@
 """The text of a Word document, in either the usual or the Strict form of docx."""
 
 import posixpath
+import re
 import zipfile
 from typing import Any
 from urllib.parse import unquote
@@ -19,6 +20,8 @@ _TEXT_TAGS = [f"{{*}}{name}" for name in ("t", "altChunk", *_SEPARATORS)]
 # These hold formatting, deleted and moved text, the second copy of a text box that is kept for
 # old programs, and ruby readings.
 _SKIPPED_TAGS = [f"{{*}}{name}" for name in ("pPr", "del", "moveFrom", "Fallback", "rt")]
+# Character formatting is most of a typical file, and is quicker to cut out than to parse.
+_CHARACTER_FORMATTING = re.compile(rb"<w:rPr>(?:<[^<>]*+(?<=/)>)*+</w:rPr>")
 
 
 def word_text(content: Any) -> str:
@@ -54,7 +57,7 @@ def word_text(content: Any) -> str:
 def _parse_part(archive: zipfile.ZipFile, part: str) -> Any:
     etree = import_extra("lxml.etree", "A docx file", "documents")
     parser = etree.XMLParser(resolve_entities=False, remove_blank_text=True, collect_ids=False)
-    root = etree.fromstring(archive.read(part), parser)
+    root = etree.fromstring(_CHARACTER_FORMATTING.sub(b"", archive.read(part)), parser)
     if root.getroottree().docinfo.doctype:
         raise FileReadError("has an XML document type declaration, which docx does not allow.")
     return root
