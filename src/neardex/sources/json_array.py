@@ -63,7 +63,8 @@ class _JsonParser:
         self._decode = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode
         self._text = ""
         self._line, self._column = 1, 0
-        self._pending = bytearray()
+        self._pending: list[bytes] = []
+        self._pending_size = 0
 
     def feed(
         self, chunk: bytes, *, is_last: bool
@@ -71,13 +72,14 @@ class _JsonParser:
         """Return the completed values, their bytes, and any error that comes after them."""
         values: list[Any] = []
         originals: list[bytes] = []
-        self._pending += chunk
+        self._pending.append(chunk)
+        self._pending_size += len(chunk)
         # A long value is parsed again only when it has doubled, which keeps the time linear.
         size = len(self._text)
-        if chunk and size > CHUNK_BYTES and len(self._pending) <= min(size, MAX_JSON_BYTES - size):
+        if chunk and size > CHUNK_BYTES and self._pending_size <= min(size, MAX_JSON_BYTES - size):
             return values, originals, None
-        self._text += self._decode(self._pending, is_last)
-        self._pending.clear()
+        self._text += self._decode(b"".join(self._pending), is_last)
+        self._pending, self._pending_size = [], 0
         try:
             self._parse(values, originals, is_last)
         except FileReadError as error:

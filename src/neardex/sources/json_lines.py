@@ -32,12 +32,15 @@ def read_json_lines(text: TextStream, file: str, options: ReadOptions) -> Iterat
         if len(block[0]) > MAX_VALUES:  # Only a block's first line can be longer than a chunk.
             check_value_count(block[0].decode("latin-1").lstrip("\xef\xbb\xbf"), 0, first)
         numbers, lines = numbered_lines(first, block)
-        try:
-            values = list(map(_decode_strictly, lines))
-        except (ValueError, RecursionError):
-            values = list(map(_decode, lines))
-        yield from objects.items(numbers, values, lines)
+        yield from objects.items(numbers, _decode_all(lines), lines)
     yield from objects.warnings()
+
+
+def _decode_all(lines: list[bytes]) -> list[Any]:
+    try:
+        return list(map(_decode_strictly, lines))
+    except (ValueError, RecursionError):
+        return list(map(_decode, lines))
 
 
 def _decode(line: bytes) -> Any:
