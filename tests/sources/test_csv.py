@@ -1,8 +1,9 @@
 import csv
+import gzip
 
 import pytest
 
-from neardex.errors import InvalidValueError, SourceError
+from neardex.errors import InvalidValueError, LimitError, SourceError
 from neardex.sources import read
 
 DOCUMENTS = [("007", "café, noir", {"site": "wire"}), ("1.50", 'say "a"\nb', None)]
@@ -194,7 +195,9 @@ def test_a_quotation_that_runs_across_tsv_rows_swallows_none(save, header, tail)
     texts = ["First.", '"It was late.', "We left.", 'All of us."', "Last."]
     lines = ["id\ttext"] * header + [f"{n}\t{text}" for n, text in enumerate(texts)]
     save("a.tsv", "".join(f"{line}{tail}\n" for line in lines))
-    reading = read("a.tsv", header=header, text_fields=["2"])
+    with pytest.raises(SourceError, match=f"line {2 + header}: .*--quotes.*--no-quotes"):
+        list(read("a.tsv", header=header, text_fields=["2"]))
+    reading = read("a.tsv", header=header, text_fields=["2"], quotes=False)
     assert [text for _, text, _ in reading] == texts
     assert reading.place(3).number == 4 + header
 
@@ -219,4 +222,53 @@ def test_a_quoted_tsv_cell_may_have_a_tab_on_each_line(save, id, cell, line_end)
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_a_quotation_may_run_into_a_last_tsv_row_with_no_line_end(save, ids, line_end):
     save("a.tsv", line_end.join(["id\ttext", f'{ids[0]}\t"one', f'{ids[1]}\ttwo"']))
-    assert list(read("a.tsv")) == [(ids[0], '"one', None), (ids[1], 'two"', None)]
+    with pytest.raises(SourceError, match=r"line 2: .*--quotes.*--no-quotes"):
+        list(read("a.tsv"))
+    assert list(read("a.tsv", quotes=False)) == [(ids[0], '"one', None), (ids[1], 'two"', None)]
+    assert list(read("a.tsv", quotes=True)) == [(ids[0], f"one{line_end}{ids[1]}\ttwo", None)]
+
+
+@pytest.mark.parametrize("header", [",type,content", ",content,type", "n,type,Description"])
+def test_a_record_is_never_taken_for_the_header(save, header):
+    path = save("f.csv", header + "\n0,article,article\n1,text,text\n2,id,id\n")
+    assert [text for _, text, _ in read(path)] == ["article", "text", "id"]
+
+
+def test_a_record_is_not_the_header_of_a_table_with_no_usual_name(save):
+    path = save("f.csv", ",words\n0,text\n1,id\n")
+    with pytest.raises(SourceError, match="found: 1, words"):
+        list(read(path))
+    assert [text for _, text, _ in read(path, text_fields=2)] == ["text", "id"]
+
+
+def test_the_user_chooses_between_two_possible_headers(save):
+    path = save("f.csv", "Review,\nbody,site\none,wire\n")
+    with pytest.raises(SourceError, match=r"row 1 or row 2 .*--header-row"):
+        list(read(path))
+    assert [text for _, text, _ in read(path, header_row=1)] == ["body", "one"]
+    assert [text for _, text, _ in read(path, header_row=2)] == ["one"]
+    with pytest.raises(SourceError, match="no row 9"):
+        list(read(path, header_row=9))
+
+
+def test_the_user_chooses_between_two_possible_separators(save):
+    path = save("f.csv", "a,one; two\nb,three; four\n")
+    with pytest.raises(SourceError, match="--delimiter"):
+        list(read(path, header=False, text_fields=2))
+    reading = read(path, header=False, text_fields=2, delimiter=",")
+    assert [text for _, text, _ in reading] == ["one; two", "three; four"]
+
+
+def test_a_comma_in_a_quoted_name_strips_no_space_from_the_texts(save):
+    assert [text for _, text, _ in read(save("f.csv", 'text,"a, b"\n one,x\n'))] == [" one"]
+
+
+@pytest.mark.parametrize("cell", [b",", b'"",', b'"\n",'])
+def test_a_row_with_millions_of_cells_is_refused(save, cell):
+    path = save("f.csv.gz", gzip.compress(b"id,text\n" + cell * 2**21 + b"\n"))
+    with pytest.raises(LimitError, match="limit of 1,048,576 cells"):
+        list(read(path))
+
+
+def test_a_quoted_text_may_hold_millions_of_commas(save):
+    assert list(read(save("f.csv", f'id,text\na,"{"," * 2**21}"\n'))) == [("a", "," * 2**21, None)]

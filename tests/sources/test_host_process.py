@@ -30,18 +30,15 @@ def test_a_large_csv_field_is_read_without_changing_the_limit_of_the_csv_module(
     assert output.splitlines() == ["1000000 100", "100"]
 
 
-def test_reading_a_workbook_leaves_warnings_to_the_application(save):
+def test_reading_a_workbook_gives_no_warning_and_changes_no_filter(save):
     book = pytest.importorskip("openpyxl").Workbook()
     book.active.append(["text", "day"])
     book.active.append(["one", 10**10])
-    book.active["B2"].number_format = "yyyy-mm-dd"  # openpyxl warns that this is not a date.
+    book.active["B2"].number_format = "yyyy-mm-dd"  # The number is too large for a date.
     book.save("f.xlsx")
 
-    filters_when_warned = []
-    with warnings.catch_warnings(action="always"):
+    with warnings.catch_warnings(record=True, action="always") as given:
         filters = list(warnings.filters)
-        warnings.showwarning = lambda *_: filters_when_warned.append(list(warnings.filters))
-        assert [text for _, text, _ in read("f.xlsx")] == ["one"]
-        assert warnings.filters == filters
-    assert filters_when_warned
-    assert all(seen == filters for seen in filters_when_warned)
+        for _, text, _ in read("f.xlsx"):
+            assert (text, warnings.filters) == ("one", filters)
+        assert (given, warnings.filters) == ([], filters)

@@ -6,6 +6,7 @@ import io
 import pytest
 
 from neardex.errors import SourceError
+from neardex.sources import parquet as parquet_reader
 from neardex.sources import read
 
 pa = pytest.importorskip("pyarrow")
@@ -86,3 +87,25 @@ def test_kept_rows_can_go_to_standard_output(save, capfdbinary):
     with reading.writer("-") as writer:
         writer.write(text == "b" for _, text, _ in reading)
     assert pq.read_table(io.BytesIO(capfdbinary.readouterr().out)).to_pydict() == {"text": ["b"]}
+
+
+@pytest.mark.parametrize("categorical", [False, True])
+def test_a_long_text_that_many_rows_share_is_read_a_few_rows_at_a_time(
+    save, monkeypatch, categorical
+):
+    monkeypatch.setattr(parquet_reader, "_MAX_CHUNK_BYTES", 100_000)
+    texts = pa.array(["short"] + ["a" * 10_000] * 499)
+    table = {"text": texts.dictionary_encode() if categorical else texts}
+    reading = read(save("f.parquet", parquet(table)))
+    documents = iter(reading)
+    assert next(documents)[1] == "short"
+    assert reading.count <= 10
+    assert [text for _, text, _ in documents] == ["a" * 10_000] * 499
+
+
+def test_string_view_columns_are_read_and_written(save):
+    texts = [f"the text with the number {number}" for number in range(4)]
+    reading = read(save("f.parquet", parquet({"text": pa.array(texts, pa.string_view())})))
+    with reading.writer("out.parquet") as writer:
+        writer.write(text != texts[1] for _, text, _ in reading)
+    assert pq.read_table("out.parquet").to_pydict() == {"text": [texts[0], *texts[2:]]}

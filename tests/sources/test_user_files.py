@@ -33,3 +33,10 @@ def test_real_files_load_and_name_each_option_that_they_need(shared_data, name, 
     for left_out in options:
         with pytest.raises(SourceError, match=FLAGS[left_out]):
             list(read(path, **{key: options[key] for key in options if key != left_out}))
+
+
+def test_papers_without_an_abstract_are_told_apart_by_their_titles(shared_data):
+    path = shared_data / "userfiles" / "papers_missing_abstracts.csv"
+    texts = [text for _, text, _ in read(path)]
+    assert len(texts) == 1_778
+    assert len(set(texts)) >= 1_770

@@ -89,3 +89,69 @@ def test_a_workbook_that_unpacks_to_an_absurd_size_is_refused(tmp_path):
 def test_a_file_that_is_no_workbook_is_explained(save, content, message):
     with pytest.raises(SourceError, match=f"^f.xlsx: .*{message}"):
         list(read(save("f.xlsx", content)))
+
+
+def rewritten(book, replacements):
+    """Returns a saved workbook with some text replaced in the names and contents of its parts."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(saved(book))) as old, zipfile.ZipFile(content, "w") as new:
+        for name in old.namelist():
+            xml = old.read(name).decode()
+            for before, after in replacements.items():
+                name, xml = name.replace(before, after), xml.replace(before, after)
+            new.writestr(name, xml)
+    return content.getvalue()
+
+
+STRICT = {
+    "schemas.openxmlformats.org/spreadsheetml/2006": "purl.oclc.org/ooxml/spreadsheetml",
+    "schemas.openxmlformats.org/officeDocument/2006": "purl.oclc.org/ooxml/officeDocument",
+}
+
+
+@pytest.mark.parametrize("changes", [STRICT, {"styles.xml": "looks.xml"}], ids=["strict", "styles"])
+def test_a_workbook_in_a_less_usual_form_is_read(save, changes):
+    assert list(read(save("f.xlsx", rewritten(workbook(Data=ROWS), changes)))) == DOCUMENTS
+
+
+def test_values_are_spelled_as_the_sheet_holds_them(save):
+    values = {
+        1.5: 1.5,
+        True: True,
+        "#N/A": "#N/A",
+        datetime.datetime(2024, 1, 2, 3, 4, 5): "2024-01-02 03:04:05",
+        datetime.time(3, 4): "03:04:00",
+        datetime.timedelta(hours=25): "1 day, 1:00:00",
+        424242: 1234567890123456789,
+    }
+    book = workbook(Data=[["text", "value"], *(["a", value] for value in values)])
+    path = save("f.xlsx", rewritten(book, {"424242": "1234567890123456789"}))
+    assert [metadata["value"] for _, _, metadata in read(path)] == list(values.values())
+
+
+def test_kept_rows_keep_their_number_formats_and_control_characters(save):
+    book = workbook(Data=[["id", "text", "share"], [7, "a_x000D_\nb_x0001_", 0.5]])
+    book["Data"]["A2"].number_format, book["Data"]["C2"].number_format = "000", "0%"
+    reading = read(save("f.xlsx", saved(book)))
+    with reading.writer("out.xlsx") as writer:
+        writer.write(True for _ in reading)
+    assert list(read("out.xlsx")) == [("007", "a\r\nb\x01", {"share": 0.5})]
+    assert openpyxl.load_workbook("out.xlsx")["Data"]["C2"].number_format == "0%"
+
+
+def test_a_stray_cell_is_one_more_column_unless_the_sheet_would_be_huge(save):
+    book = workbook(Data=ROWS)
+    book["Data"]["XFD3"] = "stray"
+    book["Data"]["A20000"].number_format = "0.00"
+    assert list(read(save("f.xlsx", saved(book)))) == [
+        DOCUMENTS[0],
+        ("8", "1984", {"16384": "stray"}),
+    ]
+    book["Data"]["A20000"] = "stray"
+    with pytest.raises(LimitError, match="20,000 rows and 16,384 columns"):
+        list(read(save("f.xlsx", saved(book))))
+
+
+def test_the_header_row_can_be_named(save):
+    path = save("f.xlsx", saved(workbook(Data=[["text", "a", "b"], *ROWS])))
+    assert list(read(path, header_row=2)) == DOCUMENTS

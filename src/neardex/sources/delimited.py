@@ -5,12 +5,14 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import chain, pairwise
 
+from neardex.errors import LimitError
 from neardex.sources.csv_parser import CsvError
 from neardex.sources.dialect import CsvDialect, find_dialect
+from neardex.sources.header import SAMPLE_ROWS, cell_names
 from neardex.sources.line_breaks import BadCsvRow, BrokenRowFinder, CsvRows
 from neardex.sources.options import ReadOptions
 from neardex.sources.stream import CHUNK_BYTES
-from neardex.sources.table import SAMPLE_ROWS, TableReader, cell_names
+from neardex.sources.table import TableReader
 from neardex.sources.text import MAX_RECORD_BYTES, TextStream, describe_decode_error, split_lines
 from neardex.sources.types import (
     FileReadError,
@@ -25,11 +27,17 @@ _STRAY = (
     "a double quote opens a cell and is not closed at its end."
     ' Inside quotes, write a double quote as "".'
 )
+_ROWS_OR_CELL = (
+    "double quotes enclose several lines that each look like a whole row. If they are one cell,"
+    " pass --quotes; if the quotes are part of the texts, pass --no-quotes."
+)
+_MAX_CELLS = 2**20
 
 
 def read_delimited(text: TextStream, file: str, options: ReadOptions) -> Iterator[ReaderItem]:
+    """Yield the documents of a CSV or TSV file, and the errors of its bad rows."""
     blocks = (lines for _, lines in text.blocks())
-    top, rest = _top_lines(blocks)
+    top, rest = _top_lines(blocks, SAMPLE_ROWS + (options.header_row or 0))
     dialect = find_dialect(top, options)
     start = dialect.header_lines.stop
     header = b"".join(top[:start])
@@ -41,15 +49,12 @@ def read_delimited(text: TextStream, file: str, options: ReadOptions) -> Iterato
     table = None
     if dialect.header:
         table = _table(dialect.header, options, dialect.header_lines.start + 1)
+        origin = origin._replace(text_fields=table.text_names)
         yield RecordChunk(origin)
     body = chain([top[start:]] if top[start:] else [], rest)
-    parsed = iter(_CsvParser(body, dialect, start + 1))
-    if dialect.delimiter == "\t":
-        width = len(dialect.header or ())
-        parsed = (
-            _split_merged_rows(rows, width) if isinstance(rows, CsvRows) else rows
-            for rows in parsed
-        )
+    # Many TSV files have no quoting at all, so a quote in one may be just part of the text.
+    may_be_unquoted = dialect.delimiter == "\t" and options.quotes is None
+    parsed = iter(_CsvParser(body, dialect, start + 1, may_be_unquoted))
     if table and table.early_stops and not options.short_rows:
         parsed = _without_broken_rows(parsed, BrokenRowFinder(len(table.names), table.early_stops))
     for rows in parsed:
@@ -60,6 +65,7 @@ def read_delimited(text: TextStream, file: str, options: ReadOptions) -> Iterato
         else:
             if table is None and (first := next(filter(any, map(cell_names, rows.cells)), None)):
                 table = _table(first, options, rows.numbers[0])
+                origin = origin._replace(text_fields=table.text_names)
             if table:
                 yield from table.items(origin, *rows, check=_check_encoding)
 
@@ -76,28 +82,11 @@ def _without_broken_rows(
     yield from finder.release()
 
 
-def _split_merged_rows(rows: CsvRows, width: int) -> CsvRows:
-    """Part the rows of a TSV file with no quoting that a quotation runs across.
-
-    A quote that opens one row's text and another that ends a later row's look like one quoted
-    cell. But the lines of such a cell would not each be a whole row.
-    """
-    numbers, _, originals = rows
-    if numbers[-1] - numbers[0] + len(split_lines(originals[-1])) == len(numbers):
-        return rows
-    parted: list[tuple[int, list[str], bytes]] = []
-    for number, cells, original in zip(*rows, strict=True):
-        lines = split_lines(original)
-        if len(lines) > 1 and _are_separate_rows(lines, width or len(cells)):
-            parted += ((at, _unquoted(line), line) for at, line in enumerate(lines, number))
-        else:
-            parted.append((number, cells, original))
-    return CsvRows(*map(list, zip(*parted, strict=True)))
-
-
-def _are_separate_rows(lines: list[bytes], width: int) -> bool:
-    """Say whether the lines of what was parsed as one TSV row are really a row each."""
-    filled = [line for line in lines if line.strip()]
+def _could_be_rows(original: bytes, width: int) -> bool:
+    """Say whether the lines of what was parsed as one TSV row could as well be a row each."""
+    if original.count(b"\t") < 2 * (width - 1):
+        return False
+    filled = [line for line in split_lines(original) if line.strip()]
     if width < 2 or len(filled) < 2:
         return False
     if any(line.lstrip().count(b"\t") != width - 1 for line in filled):
@@ -109,10 +98,6 @@ def _are_separate_rows(lines: list[bytes], width: int) -> bool:
     # If the first row begins with a number, such as an id, real rows below it have digits there.
     first_cells = [line.partition(b"\t")[0] for line in filled]
     return not first_cells[0].isdigit() or all(re.search(rb"\d", cell) for cell in first_cells)
-
-
-def _unquoted(line: bytes) -> list[str]:
-    return _decoded(line).rstrip("\r\n").split("\t")
 
 
 def _check_header(top: list[bytes], dialect: CsvDialect) -> None:
@@ -145,14 +130,16 @@ def _table(first_row: list[str], options: ReadOptions, line: int) -> TableReader
         raise FileReadError(error, line) from None
 
 
-def _top_lines(blocks: Iterator[list[bytes]]) -> tuple[list[bytes], Iterator[list[bytes]]]:
+def _top_lines(
+    blocks: Iterator[list[bytes]], count: int
+) -> tuple[list[bytes], Iterator[list[bytes]]]:
     """Enough lines to tell the dialect, or all that a slow stream has, and the blocks after."""
     top: list[bytes] = []
     for lines in blocks:
         top += lines
         if top and not lines:
             return top, chain([lines], blocks)
-        if len(top) >= SAMPLE_ROWS or sum(map(len, top)) > CHUNK_BYTES:
+        if len(top) >= count or sum(map(len, top)) > CHUNK_BYTES:
             break
     return top, blocks
 
@@ -164,7 +151,10 @@ class _CsvParser:
     record that a block leaves open is carried over to the next as if it were a single line.
     """
 
-    def __init__(self, blocks: Iterator[list[bytes]], dialect: CsvDialect, number: int) -> None:
+    def __init__(
+        self, blocks: Iterator[list[bytes]], dialect: CsvDialect, number: int, may_be_unquoted: bool
+    ) -> None:
+        self._may_be_unquoted = may_be_unquoted
         self._blocks = blocks
         self._dialect = dialect
         self._number = number
@@ -201,17 +191,41 @@ class _CsvParser:
                 self._open_lines += len(lines)
                 return
             lines, hidden = [bytes(self._open), *lines], self._open_lines - 1
+        if max(map(len, lines)) > _MAX_CELLS:
+            self._check_cell_count(lines)
         cells, ends, failure = self._split(lines)
         done = ends[-1]
-        if cells:
+        if cells and done == len(cells) and not hidden:  # Each row is one line.
+            self._number += done
+            yield CsvRows(list(range(first, first + done)), cells, lines[:done])
+        elif cells:
             numbers = [first, *[first + hidden + end for end in ends[1:-1]]]
             originals = [b"".join(lines[start:end]) for start, end in pairwise(ends)]
             self._number, hidden = first + hidden + done, 0
-            yield CsvRows(numbers, cells, originals)
+            yield from self._without_unclear_rows(CsvRows(numbers, cells, originals))
         self._open = bytearray().join(lines[done:])
         self._open_lines = len(lines) - done + hidden
         if failure and "unexpected end" not in str(failure):
             yield self._give_up(_STRAY)
+
+    def _check_cell_count(self, lines: list[bytes]) -> None:
+        """Refuse a row with so many cells that parsing it would take many times its size."""
+        separator = re.escape(self._dialect.delimiter.encode()[-1:])
+        cell = rb'(?:"[^"]*+")*+[^%b]*+%b' % (separator, separator)
+        if any(re.match(b"(?:%b){%d}+" % (cell, _MAX_CELLS), line) for line in lines):
+            raise FileReadError(
+                f"a row is past the limit of {_MAX_CELLS:,} cells.", kind=LimitError
+            )
+
+    def _without_unclear_rows(self, rows: CsvRows) -> Iterator[CsvRows | BadCsvRow]:
+        """Refuse each row that would be several rows if its quotes were part of the text."""
+        start = 0
+        for at, original in enumerate(rows.originals if self._may_be_unquoted else ()):
+            if _could_be_rows(original, len(self._dialect.header or rows.cells[at])):
+                yield from rows.part(start, at)
+                yield BadCsvRow(rows.numbers[at], _ROWS_OR_CELL)
+                start = at + 1
+        yield from rows.part(start, len(rows.cells))
 
     def _split(self, lines: list[bytes]) -> tuple[list[list[str]], list[int], Exception | None]:
         """The whole rows, the lines at which they begin and end, and what stopped the reader."""
@@ -231,9 +245,8 @@ class _CsvParser:
         end = re.search(rb"\r\n?|\n|\Z", self._open).end()  # type: ignore[union-attr]
         line = bytes(self._open[:end])
         self._read_again(end)
-        if self._dialect.delimiter == "\t":
-            # Many TSV files have no quoting at all: a quote there is just part of the text.
-            return CsvRows([number], [_unquoted(line)], [line])
+        if self._may_be_unquoted:
+            return CsvRows([number], [_decoded(line).rstrip("\r\n").split("\t")], [line])
         return BadCsvRow(number, reason)
 
     def _read_again(self, start: int) -> None:

@@ -1,5 +1,6 @@
 """The separator and the header of a CSV file, worked out from its first lines."""
 
+import csv
 import re
 from collections import Counter
 from itertools import islice, pairwise
@@ -7,15 +8,17 @@ from typing import Any, NamedTuple
 
 from neardex.sources.csv_parser import csv_reader
 from neardex.sources.fields import text_rank, usual_ids
+from neardex.sources.header import SAMPLE_ROWS, cell_names, find_header, find_named_header
 from neardex.sources.options import ReadOptions
 from neardex.sources.stream import HEAD_BYTES
-from neardex.sources.table import SAMPLE_ROWS, cell_names, find_header, find_named_row
+from neardex.sources.types import FileReadError
 
 # The comma loses a tie, since it also turns up in prose and in decimal numbers.
 _DELIMITERS = "\t;|,"
 # In a file of one column, commas are part of the text. This control character never is.
 _ONE_COLUMN = "\x1f"
 _DECLARATION = re.compile(r'"?sep=([^"\r\n])"?\s*')  # A first line that Excel understands.
+_SEPARATING_COMMA = re.compile(r"(?<!\d),\S|,[^\s\d]")  # Neither prose nor a decimal number.
 _TOP_LINES = 8
 
 
@@ -23,37 +26,53 @@ class CsvDialect(NamedTuple):
     delimiter: str
     spaced: bool = False
     """Whether a space follows each separator."""
+    quoted: bool = True
+    """Whether double quotes enclose cells."""
     header: list[str] | None = None
     header_lines: range = range(0)
     """Where the header is, counting from 0. The records begin at its `stop`."""
 
-    def reader(self, lines: Any, **rules: Any) -> Any:
-        return csv_reader(lines, delimiter=self.delimiter, skipinitialspace=self.spaced, **rules)
+    def reader(self, lines: Any, *, strict: bool = False) -> Any:
+        """Return a reader, like `csv.reader`, of lines in this dialect."""
+        return csv_reader(
+            lines,
+            delimiter=self.delimiter,
+            skipinitialspace=self.spaced,
+            quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
+            strict=strict,
+        )
 
 
 class _Sample(NamedTuple):
+    """The first rows as one separator splits them, and the line at which each row ends."""
+
     delimiter: str
     rows: list[list[str]]
     ends: list[int]
 
 
 def find_dialect(lines: list[bytes], options: ReadOptions) -> CsvDialect:
+    """Work out the separator and the header from the first lines of a file."""
     # Replacement does no harm here: lines that are used are decoded again, strictly.
     text = [line[:HEAD_BYTES].decode(errors="replace") for line in lines[:2_000]]
     declared = _DECLARATION.fullmatch(text[0]) if text else None
-    skipped = 1 if declared else 0
-    delimiters = options.delimiter or (declared[1] if declared else _DELIMITERS)
-    samples = [_sample(text, skipped, delimiter) for delimiter in delimiters]
-    sample = _likeliest(samples, options) or _sample(text, skipped, _ONE_COLUMN)
-    if not any(map(any, sample.rows)):
-        return CsvDialect(sample.delimiter, header_lines=range(skipped))
-    at = 0 if options.header is False else find_header(sample.rows, options)
-    span = range(sample.ends[at - 1] if at else skipped, sample.ends[at])
-    first = "".join(text[span.start : span.stop])
-    spaced = first.count(f"{sample.delimiter} ") >= len(sample.rows[at]) - 1 > 0
+    skipped = (options.header_row or 1) - 1 or (1 if declared else 0)
+    quoted = options.quotes is not False
+    delimiter = options.delimiter or (
+        declared[1] if declared else _find_delimiter(text[skipped:], options)
+    )
+    _, rows, ends = _sample(text[skipped:], delimiter, quoted)
+    if not any(map(any, rows)):
+        if options.header_row and text:
+            raise FileReadError(f"has no row {options.header_row}. Check --header-row.")
+        return CsvDialect(delimiter, quoted=quoted, header_lines=range(skipped))
+    at = 0 if options.header is False or options.header_row else find_header(rows, options)
+    span = range(skipped + (ends[at - 1] if at else 0), skipped + ends[at])
+    first = re.sub(r'"[^"]*"', "x", "".join(text[span.start : span.stop]))
+    spaced = first.count(f"{delimiter} ") >= len(rows[at]) - 1 > 0
     if options.header is False:
-        return CsvDialect(sample.delimiter, spaced, None, range(skipped))
-    return CsvDialect(sample.delimiter, spaced, sample.rows[at], span)
+        return CsvDialect(delimiter, spaced, quoted, None, range(skipped))
+    return CsvDialect(delimiter, spaced, quoted, rows[at], span)
 
 
 def starts_with_header(head: bytes, options: ReadOptions) -> bool:
@@ -62,7 +81,7 @@ def starts_with_header(head: bytes, options: ReadOptions) -> bool:
     if lines and _DECLARATION.fullmatch(lines[0]):
         return True
     for delimiter in _DELIMITERS:
-        rows = _sample(lines, 0, delimiter).rows
+        rows = _sample(lines, delimiter).rows
         for at, (row, below) in enumerate(pairwise([*rows, []])):
             # Prose can hold a line such as "text, images", but hardly with another like it below.
             if (
@@ -79,7 +98,7 @@ def looks_like_table(head: bytes) -> bool:
     """Whether the first rows split evenly, at separators that prose would follow with a space."""
     lines = [line.decode(errors="replace") for line in head.splitlines(keepends=True)[:2_000]]
     for delimiter in _DELIMITERS:
-        rows = list(filter(any, _sample(lines, 0, delimiter).rows))
+        rows = list(filter(any, _sample(lines, delimiter).rows))
         if len(head) >= HEAD_BYTES:
             rows = rows[:-1]  # It may have been cut short.
         first: list[str] = next(CsvDialect(delimiter).reader(filter(str.strip, lines)), [])
@@ -93,28 +112,49 @@ def looks_like_table(head: bytes) -> bool:
     return False
 
 
-def _sample(lines: list[str], skipped: int, delimiter: str) -> _Sample:
-    reader = CsvDialect(delimiter, spaced=delimiter != " ").reader(lines[skipped:])
+def _sample(lines: list[str], delimiter: str, quoted: bool = True) -> _Sample:
+    reader = CsvDialect(delimiter, delimiter != " ", quoted).reader(lines)
     sample = _Sample(delimiter, [], [])
     for row in islice(reader, SAMPLE_ROWS):
         sample.rows.append(cell_names(row))
-        sample.ends.append(skipped + reader.line_num)
+        sample.ends.append(reader.line_num)
     return sample
 
 
-def _likeliest(samples: list[_Sample], options: ReadOptions) -> _Sample | None:
-    """The sample that was split by the right separator; `None` if there is only one column."""
-    if len(samples) == 1:
-        return samples[0]
-    if options.header is not False:
-        named = [
-            (row, sample) for sample in samples if (row := find_named_row(sample.rows, options))
-        ]
-        if named:
-            row, sample = min(named, key=lambda pair: (pair[0], -len(pair[1].rows[pair[0].at])))
-            return sample if len(sample.rows[row.at]) > 1 else None
-    best = max(samples, key=_regularity)
-    return best if _regularity(best) > 0.5 else None
+def _find_delimiter(lines: list[str], options: ReadOptions) -> str:
+    """Choose the separator that reveals a header, or else the one that splits rows most evenly."""
+    samples = [_sample(lines, delimiter, options.quotes is not False) for delimiter in _DELIMITERS]
+    if options.header is not False and (delimiter := _delimiter_of_header(samples, options)):
+        return delimiter
+    best, commas = max(samples, key=_regularity), samples[-1]
+    if _regularity(best) <= 0.5:
+        return _ONE_COLUMN
+    is_tie = best is not commas and _regularity(commas) == _regularity(best)
+    if is_tie and options.header is False and _SEPARATING_COMMA.search(lines[0]):
+        raise FileReadError(
+            f"either ',' or {best.delimiter!r} could separate the columns."
+            " Say which with --delimiter."
+        )
+    return best.delimiter
+
+
+def _delimiter_of_header(samples: list[_Sample], options: ReadOptions) -> str | None:
+    """Return the separator that reveals a row which names the text, if there is one."""
+    for delimiter, rows, _ in samples:
+        widths = {len(row) for row in rows if any(row)}
+        if rows and widths == {len(rows[0])} != {1} and text_rank(rows[0], options) is not None:
+            return delimiter
+    # Otherwise prefer a header with several columns, then evenly split rows, then the earliest.
+    ranks = {}
+    for sample in samples:
+        rows = sample.rows[:1] if options.header_row else sample.rows
+        if (at := find_named_header(rows, options)) is not None:
+            is_uneven = _regularity(sample._replace(rows=rows[at:])) <= 0.5
+            ranks[sample.delimiter] = (len(rows[at]) == 1, is_uneven, sample.ends[at])
+    if not ranks:
+        return None
+    delimiter = min(ranks, key=ranks.__getitem__)
+    return _ONE_COLUMN if ranks[delimiter][0] else delimiter
 
 
 def _regularity(sample: _Sample) -> float:

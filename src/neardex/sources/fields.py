@@ -16,6 +16,7 @@ _TEXT_NAMES = (
     {"description"},
 )
 _ID_NAMES = ({"id"}, {"docid", "documentid"}, {"uuid"})
+_TITLE_NAMES = ({"title"}, {"headline"})
 _MOST_NAMES_LISTED = 30
 
 EVERY = "*"
@@ -34,10 +35,21 @@ class Field(NamedTuple):
 
 
 class FieldSelection(NamedTuple):
+    """The fields that give a record its id, its text and its metadata."""
+
     id: Field | None
     texts: tuple[Field, ...]
     metadata: tuple[Field, ...] | None
     """`None` stands for every field that is not `taken`."""
+    title: Field | None = None
+    """The field to put before a text of only a few words, if the text field was guessed."""
+    joined: bool = False
+    """Whether several text fields were asked for. `texts` holds those that the record has."""
+
+    @property
+    def text_names(self) -> tuple[str, ...]:
+        """The names of the fields that the texts are made from."""
+        return tuple(str(field) for field in (*self.texts, self.title) if field)
 
     @property
     def taken(self) -> set[str]:
@@ -45,8 +57,13 @@ class FieldSelection(NamedTuple):
         return keys | {self.id.key} if self.id and not self.id.path else keys
 
 
-def select(names: Sequence[str], options: ReadOptions, noun: str = "column") -> FieldSelection:
-    """Choose among the `names` of a table's columns, or of an object's fields."""
+def select(
+    names: Sequence[str], options: ReadOptions, noun: str = "column", *, guessed: bool = False
+) -> FieldSelection:
+    """Choose among the `names` of a table's columns, or of an object's fields.
+
+    Pass `guessed` if `options.text_fields` holds the guess made for an earlier record of the file.
+    """
 
     def require(wanted: str, option: str) -> Field:
         if field := find(names, wanted, by_number=noun == "column"):
@@ -55,7 +72,13 @@ def select(names: Sequence[str], options: ReadOptions, noun: str = "column") -> 
             f'no "{wanted}" {noun} (found: {format_names(names)}). Name one with {option}.'
         )
 
-    texts = tuple(require(wanted, "--text-field") for wanted in options.text_fields)
+    wanted_texts = options.text_fields
+    joined = len(wanted_texts) > 1
+    if joined and noun != "column":  # Objects differ, and a field that one lacks is empty.
+        wanted_texts = tuple(name for name in wanted_texts if find(names, name)) or wanted_texts
+    texts = tuple(require(wanted, "--text-field") for wanted in wanted_texts)
+    titles = _usual(names, _TITLE_NAMES)[1] if guessed or not texts else []
+    title = Field(titles[0]) if titles else None
     texts = texts or (_usual_text(names, noun),)
     if options.id_field is not None:
         id = require(options.id_field, "--id-field")
@@ -64,12 +87,12 @@ def select(names: Sequence[str], options: ReadOptions, noun: str = "column") -> 
     else:
         id = None
     if options.metadata_fields is None:
-        return FieldSelection(id, texts, None)
+        return FieldSelection(id, texts, None, title, joined)
     if noun == "column":
         metadata = [require(wanted, "--metadata-field") for wanted in options.metadata_fields]
     else:  # Objects differ, and one that lacks a label is no worse than an empty cell.
         metadata = [field for wanted in options.metadata_fields if (field := find(names, wanted))]
-    return FieldSelection(id, texts, tuple(metadata))
+    return FieldSelection(id, texts, tuple(metadata), title, joined)
 
 
 def find(names: Sequence[str], wanted: str, *, by_number: bool = False) -> Field | None:

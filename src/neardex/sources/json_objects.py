@@ -18,6 +18,7 @@ from neardex.sources.records import (
     build_texts,
     chosen_metadata,
     field_values,
+    join_titles,
     lift_metadata,
 )
 from neardex.sources.types import NoSuchFieldError, ReaderItem, RecordChunk, RecordOrigin, Unread
@@ -31,6 +32,7 @@ class JsonObjects:
     def __init__(self, origin: RecordOrigin, options: ReadOptions) -> None:
         self._origin = origin
         self._options = options
+        self._guessed = not options.text_fields
         self._unseen = set(options.metadata_fields or ())
         self._count = 0
         self._wrapped: str | None = None
@@ -78,7 +80,7 @@ class JsonObjects:
 
     def _select(self, keys: tuple[str, ...]) -> FieldSelection | SourceError:
         try:
-            selection = select(keys, self._options, "field")
+            selection = select(keys, self._options, "field", guessed=self._guessed)
         except SourceError as error:
             return error
         if not self._options.text_fields:
@@ -96,6 +98,7 @@ class JsonObjects:
             as_typed = [_AS_TYPED.decode(text.decode().lstrip("\ufeff")) for text in originals]
             given = field_values(selection.id, partial(_column, as_typed), "--id-field")
         ids = build_ids(given, self._origin.file, numbers, texts)
+        texts = join_titles(selection, column, texts)
         if selection.metadata is not None:
             self._unseen = {name for name in self._unseen if not _any_has(records, name)}
             metadata = chosen_metadata(selection.metadata, column, len(records))

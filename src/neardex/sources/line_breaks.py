@@ -11,6 +11,11 @@ class CsvRows(NamedTuple):
     cells: list[list[str]]
     originals: list[bytes]
 
+    def part(self, start: int, end: int) -> Iterator["CsvRows"]:
+        """Yield the rows from `start` up to `end`, unless there are none."""
+        if start < end:
+            yield CsvRows(self.numbers[start:end], self.cells[start:end], self.originals[start:end])
+
 
 class BadCsvRow(NamedTuple):
     number: int
@@ -42,23 +47,18 @@ class BrokenRowFinder:
                 if last is None and below.stop == len(cells):
                     break
                 if last and len(cells[at]) + len(cells[last]) - 1 == self._width:
-                    yield from _part(rows, start, at)
+                    yield from rows.part(start, at)
                     yield BadCsvRow(numbers[at], _cut_in_two(numbers[last]))
                     start = last + 1
                 at = below.stop - 1 if last is None else max(last, start) - 1
             at += 1
-        yield from _part(rows, start, at)
-        self._held = next(_part(rows, at, len(cells)), CsvRows([], [], []))
+        yield from rows.part(start, at)
+        self._held = next(rows.part(at, len(cells)), CsvRows([], [], []))
 
     def release(self) -> Iterator[CsvRows]:
         """What is held back, when no more is coming for now."""
         held, self._held = self._held, CsvRows([], [], [])
-        return _part(held, 0, len(held.cells))
-
-
-def _part(rows: CsvRows, start: int, end: int) -> Iterator[CsvRows]:
-    if start < end:
-        yield CsvRows(rows.numbers[start:end], rows.cells[start:end], rows.originals[start:end])
+        return held.part(0, len(held.cells))
 
 
 def _cut_in_two(last_line: int) -> str:

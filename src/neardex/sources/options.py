@@ -18,7 +18,9 @@ class ReadOptions:
     text_fields: tuple[str, ...]
     metadata_fields: tuple[str, ...] | None
     header: bool | None
+    header_row: int | None
     delimiter: str | None
+    quotes: bool | None
     short_rows: bool
     sheet: str | None
     html_selector: str | None
@@ -32,6 +34,10 @@ class ReadOptions:
             raise InvalidValueError(
                 f'"{self.format}" is not an input format.'
                 f" Give --input-format one of: {', '.join(FORMATS)}."
+            )
+        if self.header_row is not None and (self.header_row < 1 or self.header is False):
+            raise InvalidValueError(
+                "--header-row takes a number from 1, and cannot be combined with --no-header."
             )
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
             raise InvalidValueError(

@@ -1,6 +1,7 @@
 """Parquet, read in batches of rows."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ from neardex.sources.records import (
     build_texts,
     chosen_metadata,
     field_values,
+    join_titles,
     lift_metadata,
 )
 from neardex.sources.stream import ByteStream
@@ -27,6 +29,7 @@ from neardex.sources.types import (
 )
 
 _CHUNK_BYTES = 2**21
+_MAX_CHUNK_BYTES = 2**25
 _MAX_CHUNK_ROWS = 1024
 
 
@@ -40,20 +43,23 @@ def read_parquet(
     """Only the columns in use are read, unless `every_column` asks for whole originals."""
     with stream.seekable() as content, translate_errors("Parquet"):
         size = content.seek(0, 2)
-        # Without these two settings a whole row group, or the whole file, is held in memory.
-        parquet = import_pyarrow(".parquet").ParquetFile(
-            content, buffer_size=2**20, pre_buffer=False
-        )
+        parquet = _open(content)
         schema = parquet.schema_arrow
         selection = _select(schema, options)
-        origin = RecordOrigin(file, "row", FileLayout("Parquet", schema=schema))
+        origin = RecordOrigin(
+            file, "row", FileLayout("Parquet", schema=schema), selection.text_names
+        )
         yield RecordChunk(origin)
         build = _builder(origin, selection, lift=options.metadata_fields is None)
-        fields = [*selection.texts, *(selection.metadata or ()), *filter(None, [selection.id])]
+        fields = [selection.id, selection.title, *selection.texts, *(selection.metadata or ())]
+        columns = list(dict.fromkeys(field.key for field in fields if field))
+        longest = _longest_repeated_value(
+            content, parquet.metadata, schema.names if every_column else columns
+        )
         done = 0
         for rows in parquet.iter_batches(
-            _rows_per_chunk(parquet.metadata),
-            columns=None if every_column else list(dict.fromkeys(field.key for field in fields)),
+            min(_rows_per_chunk(parquet.metadata), _MAX_CHUNK_BYTES // (longest + 1) + 1),
+            columns=None if every_column else columns,
             use_threads=False,
         ):
             numbers = range(done + 1, done + 1 + len(rows))
@@ -86,6 +92,38 @@ def _rows_per_chunk(metadata: Any) -> int:
     return int(max(1, min(_MAX_CHUNK_ROWS, _CHUNK_BYTES // (row_bytes + 1))))
 
 
+def _longest_repeated_value(content: Any, metadata: Any, columns: list[str]) -> int:
+    """Return the size in bytes of the longest value in the dictionaries of some columns.
+
+    A dictionary stores a value once however many rows have it, so the sizes that the file states
+    do not show how much memory the rows will take. Small dictionaries are not looked at.
+    """
+    longest = 0
+    for group in range(metadata.num_row_groups):
+        for chunk in map(metadata.row_group(group).column, range(metadata.num_columns)):
+            name = chunk.path_in_schema
+            if (
+                name in columns
+                and chunk.physical_type == "BYTE_ARRAY"
+                and chunk.has_dictionary_page
+                and chunk.total_uncompressed_size > _MAX_CHUNK_BYTES // _MAX_CHUNK_ROWS
+            ):
+                parquet = _open(content, metadata=metadata, read_dictionary=[name])
+                # The first row comes with the whole dictionary.
+                for row in islice(parquet.iter_batches(1, [group], [name], use_threads=False), 1):
+                    if values := getattr(row.column(0), "dictionary", None):
+                        sizes = import_pyarrow(".compute").binary_length(values)
+                        longest = max(longest, int(sizes.to_numpy().max()))
+    return longest
+
+
+def _open(content: Any, **settings: Any) -> Any:
+    # Without these two settings a whole row group, or the whole file, is held in memory.
+    return import_pyarrow(".parquet").ParquetFile(
+        content, buffer_size=2**20, pre_buffer=False, **settings
+    )
+
+
 def _builder(
     origin: RecordOrigin, selection: FieldSelection, *, lift: bool
 ) -> Callable[[Sequence[int], Any, Any], RecordChunk]:
@@ -101,6 +139,7 @@ def _builder(
         texts = build_texts(selection, column)
         given = selection.id and field_values(selection.id, column, "--id-field")
         ids = build_ids(given, origin.file, numbers, texts)
+        texts = join_titles(selection, column, texts)
         metadata = chosen_metadata(labels, as_json, len(numbers))
         if lift and Field("metadata") in labels:
             lift_metadata(metadata, "metadata")

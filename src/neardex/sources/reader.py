@@ -26,7 +26,9 @@ def read(
     text_fields: _Names | None = None,
     metadata_fields: _Names | None = None,
     header: bool | None = None,
+    header_row: int | None = None,
     delimiter: str | None = None,
+    quotes: bool | None = None,
     short_rows: bool = False,
     sheet: str | None = None,
     html_selector: str | None = None,
@@ -50,12 +52,18 @@ def read(
             `post.id`, or a column number counting from 1. By default, a field with a usual name
             such as `id` is used. A record with no id gets one made from its place and its text.
         text_fields: The field or fields that hold the text, named as for `id_field`. Several are
-            joined by line breaks. By default, a field with a usual name such as `text` is used.
+            joined by line breaks. By default, a field with a usual name such as `text` is used,
+            and where it holds only a few words, the record's title is put before them.
         metadata_fields: The fields to keep as metadata. By default, all but the id and the text.
         header: Whether a table has a row of column names. By default it is expected to have one,
             but choosing a column by number is an error if that row looks like data.
+        header_row: The number of the row that holds the column names, counting from 1. By default
+            it is the first row below any titles.
         delimiter: The character between the columns of a CSV file, or `"tab"`. By default, a comma,
             semicolon, tab or bar is detected.
+        quotes: Whether double quotes enclose the cells of a CSV or TSV file. If false, they are
+            part of the text. By default they enclose cells, and a TSV row that could be read
+            either way is a bad record.
         short_rows: Accept a CSV row that ends early even if it looks as though an unquoted line
             break had cut it in two.
         sheet: The name of a workbook's sheet. By default, the one with a text column.
@@ -75,7 +83,7 @@ def read(
 
     Raises:
         InvalidTypeError: If a source is not a path.
-        InvalidValueError: If `format`, `delimiter` or `encoding` is not valid.
+        InvalidValueError: If `format`, `header_row`, `delimiter` or `encoding` is not valid.
         SourceError: If a source does not exist, cannot be listed, or is itself in `exclude`.
     """
     for source in sources:
@@ -89,6 +97,8 @@ def read(
         text_fields=_names(text_fields),
         metadata_fields=None if metadata_fields is None else _names(metadata_fields),
         header=header,
+        header_row=header_row,
+        quotes=quotes,
         delimiter="\t" if delimiter in ("tab", r"\t") else delimiter,
         short_rows=short_rows,
         sheet=sheet,

@@ -21,6 +21,10 @@ from neardex.sources.types import (
 ColumnGetter = Callable[[str], list[Any]]
 """Gives the value that each record has under a key."""
 
+# A text within both limits may only stand in for a missing one, as "[No abstract available]" does.
+_FEW_WORDS = 8
+_FEW_CHARACTERS = 60
+
 
 def build_chunks(
     origin: RecordOrigin,
@@ -50,10 +54,7 @@ def field_values(field: Field, column: ColumnGetter, option: str) -> list[Any]:
     if field.path:
         values = [follow(value, field.path) for value in values]
         if ABSENT in values:
-            raise NoSuchFieldError(
-                f'no "{field}" field. Name one with {option}; in a list, "{field.key}[0]" is the'
-                f' first item and "{field.key}[]" is every item.'
-            )
+            raise _no_such_path(field, option)
     return values
 
 
@@ -66,10 +67,9 @@ def build_texts(
     """
     fields = selection.texts
     columns = []
-    for field in fields:
-        values = field_values(field, column, "--text-field")
+    for field, values in zip(fields, _text_values(fields, column), strict=True):
         if not _all_strings(values):
-            lone = len(fields) == 1 and EVERY not in field.path
+            lone = not selection.joined and EVERY not in field.path
             if typed and lone and any(isinstance(value, int | float) for value in values):
                 raise _not_text(field, "a number or a truth value")
             values = [_text(value, field, tokens=lone) for value in values]
@@ -77,6 +77,20 @@ def build_texts(
     if len(columns) == 1:
         return columns[0]
     return ["\n".join(filter(None, parts)) for parts in zip(*columns, strict=True)]
+
+
+def join_titles(selection: FieldSelection, column: ColumnGetter, texts: list[Any]) -> list[Any]:
+    """Put each record's title before its text, if that is only a few words.
+
+    Different records often share such a text, as in "NA" or "[removed]". Call this after
+    `build_ids`, because a generated id depends on the text field alone.
+    """
+    if selection.title is None or min(map(len, texts)) > _FEW_CHARACTERS:
+        return texts
+    return [
+        f"{_spelled(title)}\n{text}" if _is_few_words(text) and _is_title(title) else text
+        for title, text in zip(column(selection.title.key), texts, strict=True)
+    ]
 
 
 def build_ids(
@@ -122,6 +136,33 @@ def lift_metadata(records: list[RecordMetadata], key: str) -> None:
     for record in records:
         if record and isinstance(record.get(key, ABSENT), dict | None):
             record.update(record.pop(key) or {})
+
+
+def _text_values(fields: Sequence[Field], column: ColumnGetter) -> list[list[Any]]:
+    """Return the values of each text field. A record may lack some of the fields, but not all."""
+    if len(fields) == 1 or not any(field.path for field in fields):
+        return [field_values(field, column, "--text-field") for field in fields]
+    columns = [[follow(value, field.path) for value in column(field.key)] for field in fields]
+    if any(all(value is ABSENT for value in values) for values in zip(*columns, strict=True)):
+        raise _no_such_path(fields[0], "--text-field")
+    return [[None if value is ABSENT else value for value in values] for values in columns]
+
+
+def _is_few_words(text: RecordText) -> bool:
+    return (
+        type(text) is str and 0 < len(text) <= _FEW_CHARACTERS and len(text.split()) <= _FEW_WORDS
+    )
+
+
+def _is_title(value: Any) -> bool:
+    return isinstance(value, str | int | float) and bool(_spelled(value))
+
+
+def _no_such_path(field: Field, option: str) -> NoSuchFieldError:
+    return NoSuchFieldError(
+        f'no "{field}" field. Name one with {option}; in a list, "{field.key}[0]" is the'
+        f' first item and "{field.key}[]" is every item.'
+    )
 
 
 def _not_text(field: Field, found: str) -> SourceError:

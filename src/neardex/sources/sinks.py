@@ -2,12 +2,14 @@
 
 import codecs
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
-from itertools import compress
+from itertools import compress, groupby
 from typing import Any
 
+from neardex.sources.extras import import_extra
 from neardex.sources.parquet import import_pyarrow
 from neardex.sources.types import FileLayout
 
@@ -15,6 +17,8 @@ Sink = Callable[[Any, list[bool]], object]
 """A function that takes original records and a flag for each, and writes those flagged True."""
 
 _ROW_GROUP_BYTES = 2**25
+# A workbook spells a control character as _x000D_, and so must escape an underscore in such a text.
+_NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f]|_(?=x00[0-9A-Fa-f]{2}_)")
 
 
 def file_sink(layout: FileLayout, file: Any) -> AbstractContextManager[Sink]:
@@ -106,17 +110,22 @@ def _parquet_sink(layout: FileLayout, file: Any) -> Iterator[Sink]:
     def end_group() -> None:
         nonlocal size
         if group:
-            writer.write_table(import_pyarrow().Table.from_batches(group, layout.schema))
+            writer.write_table(import_pyarrow().concat_tables(group))
         group.clear()
         size = 0
 
     def write(rows: Any, kept: list[bool]) -> None:
         nonlocal size
-        if any(kept):
-            group.append(
-                rows if all(kept) else rows.filter(import_pyarrow().array(list(map(bool, kept))))
-            )
-            size += group[-1].nbytes
+        # pyarrow cannot filter columns of every type, such as string_view, but it can slice them.
+        start, runs = 0, []
+        for is_kept, run in groupby(kept, bool):
+            count = len(list(run))
+            if is_kept:
+                runs.append(rows.slice(start, count))
+            start += count
+        if runs:
+            group.append(import_pyarrow().Table.from_batches(runs, layout.schema).combine_chunks())
+            size += group[-1].get_total_buffer_size()
         if size > _ROW_GROUP_BYTES:
             end_group()
 
@@ -128,23 +137,25 @@ def _parquet_sink(layout: FileLayout, file: Any) -> Iterator[Sink]:
 @contextmanager
 def _xlsx_sink(layout: FileLayout, file: Any) -> Iterator[Sink]:
     """Write the header and the kept rows to a workbook with one sheet."""
-    from neardex.sources.xlsx import SheetRow, import_openpyxl
-
+    openpyxl = import_extra("openpyxl", "Writing an xlsx file", "xlsx")
     title, header = layout.header
-    book = import_openpyxl().Workbook(write_only=True)
+    book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet(title)
-    new_cell = import_openpyxl(".cell").WriteOnlyCell
+    new_cell = openpyxl.cell.WriteOnlyCell
 
     def cell_of(value: Any, number_format: str | None) -> Any:
+        if isinstance(value, str):
+            value = _NEEDS_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", value)
         cell = new_cell(sheet, value)
         if isinstance(value, str):
             cell.data_type = "s"  # Otherwise a text that begins with "=" becomes a formula.
         cell.number_format = number_format or "General"
         return cell
 
-    def write(rows: list[SheetRow], kept: list[bool]) -> None:
+    def write(rows: list[dict[int, tuple[Any, str | None]]], kept: list[bool]) -> None:
         for row in compress(rows, kept):
-            sheet.append([cell_of(*cell) for cell in row])
+            columns = range(max(row, default=-1) + 1)
+            sheet.append([cell_of(*row[at]) if at in row else None for at in columns])
 
     try:
         write(header, [True] * len(header))

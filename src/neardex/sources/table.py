@@ -1,10 +1,10 @@
-"""Rows of cells, from a CSV file or a sheet: finding the column names, and making documents."""
+"""Making documents of the rows of a CSV file or a sheet."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any
 
 from neardex.errors import SourceError
 from neardex.sources.fields import Field, FieldSelection, is_number, select, text_rank, usual_ids
@@ -15,66 +15,44 @@ from neardex.sources.records import (
     build_texts,
     chosen_metadata,
     field_values,
+    join_titles,
 )
 from neardex.sources.types import NoSuchFieldError, ReaderItem, RecordChunk, RecordOrigin
-
-SAMPLE_ROWS = 40
-"""How far down the column names are looked for."""
 
 _NO_HEADER = "If that row is a record, not the names of the columns, pass --no-header"
 # A number, a sentence or a long phrase.
 _NOT_A_NAME = re.compile(r"[-+]?[\d.,]+|.*[.?!。？！]|(\S+\s+){3}.*|.{40,}", re.DOTALL)
 
 
-class NamedRow(NamedTuple):
-    """A row that names the text column. Of several, the least is the likeliest header."""
-
-    rank: int
-    narrowness: int
-    at: int
-
-
-def cell_names(row: Sequence[Any]) -> list[str]:
-    return ["" if cell is None else str(cell).strip() for cell in row]
-
-
-def find_named_row(rows: list[list[str]], options: ReadOptions) -> NamedRow | None:
-    """The row of column names, if one names the text, below any titles and export details."""
-    candidates = []
-    widest = 0
-    for at, row in enumerate(rows):
-        width = _filled(row)
-        if width and (rank := text_rank(row, options)) is not None:
-            below = next((other for other in rows[at + 1 :] if any(other)), row)
-            # A record may hold a word such as "comment" too, so a row under others must stand out.
-            if not widest or (width > widest and len(below) == len(row)) or usual_ids(row):
-                candidates.append(NamedRow(rank, -width, at))
-        widest = max(widest, width)
-    return min(candidates, default=None)
-
-
-def find_header(rows: list[list[str]], options: ReadOptions) -> int:
-    """The row of column names: the one that names the text, or else the first that is no title."""
-    if named := find_named_row(rows, options):
-        return named.at
-    widths = [_filled(row) for row in rows]
-    return next(at for at, width in enumerate(widths) if 2 * width > max(widths))
-
-
 class TableReader:
-    """Makes documents of the rows under a header. With no header, `first_row` gives the width."""
+    """Makes documents of the rows under a header. With no header, `first_row` gives the width.
 
-    def __init__(self, first_row: list[str], options: ReadOptions) -> None:
+    Attributes:
+        positions: The columns that each row must hold, counting from 0. These are all the columns,
+            unless `in_use` says which of them have any value.
+        names: The name of each of those columns.
+        text_names: The names of the columns that the texts are made from.
+    """
+
+    def __init__(
+        self, first_row: list[str], options: ReadOptions, in_use: Sequence[int] | None = None
+    ) -> None:
         has_header = options.header is not False
-        self.names = _unique(first_row if has_header else [""] * len(first_row))
+        names = _unique(first_row if has_header else [""] * len(first_row))
+        selection = _select(names, first_row, options)
+        chosen = selection.taken | {field.key for field in selection.metadata or ()}
+        used = set(range(len(names)) if in_use is None else in_use)
+        self.positions = [at for at, name in enumerate(names) if at in used or name in chosen]
+        self.names = [names[at] for at in self.positions]
+        first_row = [first_row[at] for at in self.positions]
         # Files joined with `cat` repeat their header, which is no record.
-        self._header = first_row if has_header and _filled(first_row) > 1 else None
+        self._header = first_row if has_header and sum(map(bool, first_row)) > 1 else None
         self._columns = {name: at for at, name in enumerate(self.names)}
-        selection = _select(self.names, first_row, options)
         if selection.metadata is None:
             rest = (Field(name) for name in self.names if name not in selection.taken)
             selection = selection._replace(metadata=tuple(rest))
         self._selection = selection
+        self.text_names = selection.text_names
         ends = (self._columns[field.key] + 1 for field in selection.texts)
         self.early_stops = {end for end in ends if any(first_row[end:])}
         """The widths of the rows that a line break in a text would cut short."""
@@ -87,7 +65,7 @@ class TableReader:
         originals: list[Any],
         check: Callable[[list[Any]], None] | None = None,
     ) -> Iterator[ReaderItem]:
-        """`check` may refuse some originals by raising."""
+        """Yield the documents and the errors of some rows. `check` raises for bad originals."""
 
         def build(
             numbers: Sequence[int], rows: list[list[Any]], originals: list[Any]
@@ -104,11 +82,12 @@ class TableReader:
             def trimmed(key: str) -> list[Any]:
                 return [cell.strip() if type(cell) is str else cell for cell in column(key)]
 
-            id, _, labels = self._selection
+            id, labels = self._selection.id, self._selection.metadata
             texts = build_texts(self._selection, column)
             ids = build_ids(
                 id and field_values(id, trimmed, "--id-field"), origin.file, numbers, texts
             )
+            texts = join_titles(self._selection, column, texts)
             metadata = chosen_metadata(labels or (), trimmed, len(rows))
             return RecordChunk(origin, numbers, ids, texts, metadata, originals)
 
@@ -127,7 +106,7 @@ class TableReader:
                 f"{counts}. A text that holds the separator must be in double quotes;"
                 " if the separator is another, name it with --delimiter."
             )
-        if any(self._columns[field.key] >= len(row) for field in self._selection.texts):
+        if all(self._columns[field.key] >= len(row) for field in self._selection.texts):
             raise SourceError(f"{counts}. A text with line breaks must be in double quotes.")
         return [*row[:width], *[""] * (width - len(row))]
 
@@ -143,13 +122,16 @@ def _select(names: list[str], first_row: list[str], options: ReadOptions) -> Fie
             raise NoSuchFieldError(f"{error} With --no-header, columns go by number.") from None
         if options.header or usual_ids(names) or text_rank(names, options) is not None:
             raise
-        raise NoSuchFieldError(f"{error} {_NO_HEADER} and give the column's number.") from None
+        raise NoSuchFieldError(
+            f"{error} {_NO_HEADER} and give the column's number."
+            " If the names are in another row, pass --header-row."
+        ) from None
     for field in selection.texts:
         if first_row.count(field.key) > 1 and not by_number and options.header is not False:
             raise NoSuchFieldError(
                 f'more than one column is named "{field.key}". Give --text-field its number.'
             )
-    in_doubt = by_number and options.header is None and not usual_ids(names)
+    in_doubt = by_number and options.header is None and not (options.header_row or usual_ids(names))
     if (
         in_doubt
         and text_rank(names, options) is None
@@ -170,10 +152,6 @@ def _unique(row: list[str]) -> list[str]:
             name = f"{name}_{number}"
         names[name] = None
     return list(names)
-
-
-def _filled(row: list[str]) -> int:
-    return len(row) - row.count("")
 
 
 def _has_content(row: list[Any]) -> bool:

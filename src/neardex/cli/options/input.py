@@ -66,6 +66,19 @@ class InputOptions:
         bool | None,
         _flag("--header/--no-header", "Whether the first row of a table holds the column names."),
     ] = None
+    header_row: Annotated[
+        int | None,
+        _option(
+            "NUMBER", "The row that holds the column names. Default: the first below any titles."
+        ),
+    ] = None
+    quotes: Annotated[
+        bool | None,
+        _flag(
+            "--quotes/--no-quotes",
+            "Whether double quotes enclose CSV and TSV cells, or are part of the text.",
+        ),
+    ] = None
     delimiter: Annotated[
         str | None, _option("CHAR", "The character between CSV columns, or the word 'tab'.")
     ] = None
