@@ -110,7 +110,7 @@ class JsonObjects:
             metadata = [record or None for record in records]
             if any(map(contains, records, repeat("metadata"))):
                 lift_metadata(metadata, "metadata")
-        origin = self._origin._replace(text_fields=self._options.text_fields)
+        origin = self._origin._replace(text_fields=selection.text_names)
         return RecordChunk(origin, numbers, ids, texts, metadata, originals)
 
 
