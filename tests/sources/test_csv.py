@@ -28,6 +28,7 @@ WAYS = {
     "cr": PLAIN.replace("e\n", "e\r"),
     "capitals": PLAIN.replace("id,text", "ID ,Text "),
     "title rows": "Review\nExported,today\n\n" + PLAIN,
+    "headings above the names": "Story,,Source\n" + PLAIN,
     "empty rows": PLAIN.replace("wire\n", "wire\n\n  \n,,\n") + ",,\n",
     "an empty last column": PLAIN.replace("e\n", "e,\n"),
     "the header again": PLAIN.replace("wire\n", "wire\nid,text,site\n"),

@@ -49,7 +49,8 @@ class FieldSelection(NamedTuple):
     @property
     def text_names(self) -> tuple[str, ...]:
         """The names of the fields that the texts are made from."""
-        return tuple(str(field) for field in (*self.texts, self.title) if field)
+        fields = filter(None, (*self.texts, self.title))
+        return tuple(str(field).replace(f".{EVERY}", "[]") for field in fields)
 
     @property
     def taken(self) -> set[str]:

@@ -41,8 +41,7 @@ def find_named_header(rows: list[list[str]], options: ReadOptions) -> int | None
     for at, row in enumerate(rows):
         width = _width(row)
         if width and text_rank(row, options) is not None:
-            is_set_apart = width > 1 and (not any(rows[at - 1]) or len(rows[at - 1]) != len(row))
-            if width > widest or (not found and (is_set_apart or _is_asked_for(row, options))):
+            if width > widest or (not found and _stands_out(row, rows[at - 1], options)):
                 found.append(at)
         widest = max(widest, width)
     if not found:
@@ -64,9 +63,13 @@ def find_named_header(rows: list[list[str]], options: ReadOptions) -> int | None
     )
 
 
-def _is_asked_for(row: list[str], options: ReadOptions) -> bool:
-    """Say whether a row holds a name that the user gave for the text."""
-    return any(not name.isdigit() for name in options.text_fields) and _width(row) > 1
+def _stands_out(row: list[str], above: list[str], options: ReadOptions) -> bool:
+    """Say whether a row that names the text is the header though it is no wider than a title."""
+    is_set_apart = not any(above) or len(above) != len(row)
+    is_asked_for = any(not name.isdigit() for name in options.text_fields)
+    # Headings that each span several columns leave gaps in the row above the names.
+    is_under_headings = "" in above[1:] and bool(usual_ids(row))
+    return _width(row) > 1 and (is_set_apart or is_asked_for or is_under_headings)
 
 
 def _width(row: list[str]) -> int:
