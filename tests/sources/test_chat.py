@@ -77,3 +77,16 @@ def test_a_usual_text_field_comes_before_a_chat(save):
 def test_an_export_of_separate_messages_is_not_one_chat(save):
     with pytest.raises(SourceError, match=r"jq -c '.messages\[\]'"):
         texts(save, {"messages": [{"from": "Ann", "text": "a"}, {"from": "Bo", "text": "b"}]})
+
+
+def test_a_path_can_take_every_part_of_every_turn(save):
+    record = {"messages": chat(("user", [{"text": "a"}, {"text": "b"}]), ("tool", None))}
+    assert texts(save, record, text_fields=["messages[].content[].text"]) == ["a\nb"]
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_a_chat_in_parquet_is_read_the_same_way(save, style):
+    record = {"id": "a", "messages": [STYLES[style](*turn) for turn in TURNS]}
+    table = pytest.importorskip("pyarrow").Table.from_pylist([record])
+    pytest.importorskip("pyarrow.parquet").write_table(table, "f.parquet")
+    assert list(read("f.parquet")) == [("a", "Why?\nBecause.", None)]

@@ -186,3 +186,11 @@ def test_bytes_that_do_not_decode_spoil_only_their_item_of_an_array(save):
 def test_records_name_the_fields_that_their_texts_come_from(save, record, fields, names):
     [chunk] = read(save("f.jsonl", json.dumps(record)), text_fields=fields)._start()
     assert chunk.origin.text_fields == names
+
+
+@pytest.mark.parametrize("name", ["f.jsonl", "f.json"])
+def test_a_text_field_that_a_record_lacks_is_empty(save, name):
+    records = [{"body": "b"}, {"title": "t", "body": "b"}, {"title": "t"}]
+    content = json.dumps(records) if name == "f.json" else "\n".join(map(json.dumps, records))
+    reading = read(save(name, content), text_fields=["title", "body"])
+    assert [text for _, text, _ in reading] == ["b", "t\nb", "t"]

@@ -37,14 +37,8 @@ def is_chat(value: Any) -> bool:
     )
 
 
-def chats_as_text(values: list[Any]) -> list[Any]:
-    """Replace each chat among `values` with its text, and leave the other values as they are."""
-    if list not in set(map(type, values)):
-        return values
-    return [_chat_text(value) if is_chat(value) else value for value in values]
-
-
-def _chat_text(turns: list[dict[str, Any]]) -> str:
+def chat_text(turns: list[dict[str, Any]]) -> str:
+    """Join what is said in a chat by line breaks, without its system and developer turns."""
     lines = []
     # A stack is used because the parts can be nested more deeply than Python can recurse.
     stack: list[Any] = [turn for turn in reversed(turns) if _role(turn) not in _INSTRUCTION_ROLES]

@@ -192,7 +192,8 @@ def _text_format(head: bytes, file: InputFile, options: ReadOptions) -> str:
             )
     if _JSON_START.match(head):
         return "jsonl"
-    names_columns = options.text_fields or options.delimiter or options.header is not None
+    table_options = options.delimiter, options.header, options.header_row, options.quotes
+    names_columns = options.text_fields or any(option is not None for option in table_options)
     if (names_columns and not file.in_folder) or starts_with_header(head, options):
         return "csv"
     if not file.in_folder and looks_like_table(head):

@@ -1,4 +1,4 @@
-"""Parsed JSON values made into documents, whichever kind of JSON file they came from."""
+"""Making documents from parsed JSON values, whichever kind of JSON file they came from."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from operator import contains, itemgetter
 from typing import Any
 
 from neardex.errors import SourceError
-from neardex.sources.chat import chat_fields, chats_as_text, is_chat
+from neardex.sources.chat import chat_fields, is_chat
 from neardex.sources.fields import ABSENT, FieldSelection, find, follow, select, text_rank
 from neardex.sources.options import ReadOptions
 from neardex.sources.records import (
@@ -41,7 +41,10 @@ class JsonObjects:
     def items(
         self, numbers: Sequence[int], values: list[Any], originals: list[bytes]
     ) -> Iterator[ReaderItem]:
-        """A value that is a `SourceError` stands for a record that could not be parsed."""
+        """Yield the documents made from `values`, and an error for each bad record, in order.
+
+        A value that is a `SourceError` stands for a record that could not be parsed.
+        """
         all_objects = set(map(type, values)) == {dict}
         if not all_objects:
             values = [{"text": value} if isinstance(value, str) else value for value in values]
@@ -91,7 +94,7 @@ class JsonObjects:
         self, selection: FieldSelection, numbers: Sequence[int], records: Any, originals: Any
     ) -> RecordChunk:
         column = partial(_column, records)
-        texts = build_texts(selection, partial(_text_column, selection, records), typed=True)
+        texts = build_texts(selection, column, typed=True)
         given = selection.id and field_values(selection.id, column, "--id-field")
         if selection.id and given and float in set(map(type, given)):
             # As a float, the id 1.50 would come back as 1.5.
@@ -116,13 +119,6 @@ class JsonObjects:
 
 def _column(records: list[dict[str, Any]], key: str) -> list[Any]:
     return list(map(itemgetter(key), records))
-
-
-def _text_column(selection: FieldSelection, records: list[dict[str, Any]], key: str) -> list[Any]:
-    """Return the values under `key`, with chats as text unless a path leads inside them."""
-    values = _column(records, key)
-    has_path = any(field.key == key and field.path for field in selection.texts)
-    return values if has_path else chats_as_text(values)
 
 
 def _chat_field(values: list[Any], options: ReadOptions) -> str | None:
@@ -158,7 +154,7 @@ def _with_hint(error: SourceError, value: Any) -> SourceError:
 
 
 def _wrapped_records(value: Any, options: ReadOptions) -> str | None:
-    """The key of the records in a wrapper that passes for one, having a `description`, say."""
+    """Return the key of the records in a wrapper that also has a text, such as a description."""
     for key in _lists_of_objects(value):
         outer, inner = (text_rank(list(each), options) for each in (value, value[key][0]))
         if outer and inner is not None and inner <= outer:
@@ -167,7 +163,7 @@ def _wrapped_records(value: Any, options: ReadOptions) -> str | None:
 
 
 def _lists_of_objects(value: Any) -> Iterator[str]:
-    """The keys that may hold the records of a wrapper such as `{"data": [...]}`."""
+    """Yield the keys that may hold the records of a wrapper such as `{"data": [...]}`."""
     for key, inner in value.items() if isinstance(value, dict) else ():
         if isinstance(inner, list) and len(inner) > 1 and isinstance(inner[0], dict):
             yield key

@@ -1,13 +1,15 @@
 """Parquet, read in batches of rows."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 import msgspec
 
+from neardex.sources.chat import chat_fields, is_chat
 from neardex.sources.extras import import_extra, translate_errors
-from neardex.sources.fields import Field, FieldSelection, select
+from neardex.sources.fields import Field, FieldSelection, select, text_rank
 from neardex.sources.options import ReadOptions
 from neardex.sources.records import (
     build_chunks,
@@ -69,6 +71,10 @@ def read_parquet(
 
 
 def _select(schema: Any, options: ReadOptions) -> FieldSelection:
+    if not options.text_fields and text_rank(schema.names, options) is None:
+        chats = [name for name in chat_fields(schema.names) if _holds_chats(schema.field(name))]
+        if len(chats) == 1:
+            options = replace(options, text_fields=(chats[0],))
     try:
         selection = select(schema.names, options)
     except NoSuchFieldError as error:
@@ -84,6 +90,15 @@ def _select(schema: Any, options: ReadOptions) -> FieldSelection:
         and not column.name.startswith("__index_level_")
     ]
     return selection._replace(metadata=tuple(rest))
+
+
+def _holds_chats(column: Any) -> bool:
+    """Say whether a column's type is a list of structs that have the keys of a chat's turns."""
+    turn = getattr(column.type, "value_type", None)
+    if turn is None:
+        return False
+    keys = [turn.field(number).name for number in range(turn.num_fields)]
+    return is_chat([dict.fromkeys(keys)])
 
 
 def _rows_per_chunk(metadata: Any) -> int:

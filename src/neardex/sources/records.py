@@ -7,6 +7,7 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest
 
 from neardex.errors import SourceError
+from neardex.sources.chat import chat_text, is_chat
 from neardex.sources.fields import ABSENT, EVERY, Field, FieldSelection, follow
 from neardex.sources.text import describe_decode_error
 from neardex.sources.types import (
@@ -186,6 +187,10 @@ def _digest(text: RecordText) -> str:
 def _text(value: Any, field: Field, *, tokens: bool) -> RecordText:
     if not isinstance(value, list):
         return _scalar_text(value, field)
+    for _ in range(field.path.count(EVERY) - 1):  # Each further "[]" gives a list of lists.
+        value = [item for inner in value for item in inner or ()]
+    if is_chat(value):
+        return chat_text(value)
     items = value if _all_strings(value) else [_scalar_text(item, field) for item in value]
     return items if tokens else "\n".join(filter(None, items))
 
