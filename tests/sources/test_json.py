@@ -194,3 +194,8 @@ def test_a_text_field_that_a_record_lacks_is_empty(save, name):
     content = json.dumps(records) if name == "f.json" else "\n".join(map(json.dumps, records))
     reading = read(save(name, content), text_fields=["title", "body"])
     assert [text for _, text, _ in reading] == ["b", "t\nb", "t"]
+
+
+def test_a_short_text_that_starts_with_its_title_is_unchanged(save):
+    [(_, text, _)] = read(save("f.jsonl", json.dumps({"title": "Tides", "text": "Tides\n2001"})))
+    assert text == "Tides\n2001"

@@ -84,12 +84,15 @@ def join_titles(selection: FieldSelection, column: ColumnGetter, texts: list[Any
     """Put each record's title before its text, if that is only a few words.
 
     Different records often share such a text, as in "NA" or "[removed]". Call this after
-    `build_ids`, because a generated id depends on the text field alone.
+    `build_ids`, because a generated id depends on the text field alone. A text whose first line
+    is already the title stays as it is.
     """
     if selection.title is None or min(map(len, texts)) > _FEW_CHARACTERS:
         return texts
     return [
-        f"{_spelled(title)}\n{text}" if _is_few_words(text) and _is_title(title) else text
+        f"{_spelled(title)}\n{text}"
+        if _is_few_words(text) and _is_title(title) and title != text.partition("\n")[0]
+        else text
         for title, text in zip(column(selection.title.key), texts, strict=True)
     ]
 
