@@ -138,18 +138,21 @@ class Reading(BatchSource):
         Raises:
             NeardexError: Whatever iterating the reading directly would raise.
         """
+        from neardex.sources.stored_ids import StoredIds  # Plain reading needs no numpy.
+
+        stored_ids = history and StoredIds(self._generated_ids, history, self._base)
         for chunk in self._start():
             if chunk is None:
                 yield FLUSH
                 continue
-            if history:
-                chunk = self._generated_ids.reuse_stored(chunk, history)
+            if stored_ids:
+                chunk = stored_ids.reuse(chunk)
             if batch := _as_batch(chunk, range(self.count - len(chunk.ids), self.count)):
                 yield batch
             else:
                 yield from _documents([chunk])
-        if history and self._generated_ids.paths_to_save:
-            history.save_paths(self._generated_ids.paths_to_save)
+        if stored_ids:
+            stored_ids.finish()
 
     def read_ahead(self) -> bool:
         """Read the first documents now, so that a wrong option fails before other work begins.

@@ -30,7 +30,7 @@ def _select_labels(tables: schema.Tables) -> sa.ClauseElement:
     columns = tables.documents.c
     in_range = (columns.id > sa.bindparam("after")) & (columns.id < sa.bindparam("stop"))
     selected = sa.select(columns.number, columns.id, columns.metadata).where(in_range)
-    page = selected.order_by(columns.id).limit(sa.literal_column("256"))
+    page = selected.order_by(columns.id).limit(sa.literal_column("1024"))
     return page.offset(sa.literal_column("0"))
 
 
