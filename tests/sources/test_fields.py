@@ -57,3 +57,9 @@ def test_one_of_several_text_fields_may_be_missing(save):
 def test_a_record_with_none_of_the_text_fields_is_bad(save, record):
     with pytest.raises(SourceError, match=r'no "a\.c" field'):
         list(read(write("f.jsonl", [record]), text_fields=["a.c", "b.c"]))
+
+
+def test_a_text_field_that_no_record_has_is_reported(save):
+    reading = read(write("f.jsonl", [{"a": "x"}, {"b": "y"}]), text_fields=["a", "b", "bdoy"])
+    assert [text for _, text, _ in reading] == ["x", "y"]
+    assert [note.reason for note in reading.unread] == ['no record has the --text-field "bdoy".']

@@ -56,7 +56,7 @@ def find_dialect(lines: list[bytes], options: ReadOptions) -> CsvDialect:
     # Replacement does no harm here: lines that are used are decoded again, strictly.
     text = [line[:HEAD_BYTES].decode(errors="replace") for line in lines[:2_000]]
     declared = _DECLARATION.fullmatch(text[0]) if text else None
-    skipped = (options.header_row or 1) - 1 or (1 if declared else 0)
+    skipped = (options.header_row or 1) - 1 + (1 if declared else 0)
     quoted = options.quotes is not False
     delimiter = options.delimiter or (
         declared[1] if declared else _find_delimiter(text[skipped:], options)

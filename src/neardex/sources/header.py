@@ -40,9 +40,12 @@ def find_named_header(rows: list[list[str]], options: ReadOptions) -> int | None
     widest = 0
     for at, row in enumerate(rows):
         width = _width(row)
-        if width and text_rank(row, options) is not None:
-            if width > widest or (not found and _stands_out(row, rows[at - 1], options)):
-                found.append(at)
+        if (
+            width
+            and text_rank(row, options) is not None
+            and (width > widest or (not found and _stands_out(row, rows[at - 1], options)))
+        ):
+            found.append(at)
         widest = max(widest, width)
     if not found:
         return None

@@ -34,6 +34,7 @@ class JsonObjects:
         self._options = options
         self._guessed = not options.text_fields
         self._unseen = set(options.metadata_fields or ())
+        self._unseen_texts = set(options.text_fields if len(options.text_fields) > 1 else ())
         self._count = 0
         self._wrapped: str | None = None
         self._selection_for = lru_cache(maxsize=1024)(self._select)
@@ -74,10 +75,12 @@ class JsonObjects:
                 )
 
     def warnings(self) -> Iterator[Unread]:
-        """At the end of the file, report a wrapper object or a misspelt metadata field."""
+        """At the end of the file, report a wrapper object or a misspelt field."""
         if self._wrapped is not None and self._count == 1:
             reason = f"read as one document. {_piping_advice(self._wrapped)}"
             yield Unread(self._origin.file, reason)
+        for name in sorted(self._unseen_texts) if self._count else ():
+            yield Unread(self._origin.file, f'no record has the --text-field "{name}".')
         for name in sorted(self._unseen):
             yield Unread(self._origin.file, f'no record has the --metadata-field "{name}".')
 
@@ -102,6 +105,7 @@ class JsonObjects:
             given = field_values(selection.id, partial(_column, as_typed), "--id-field")
         ids = build_ids(given, self._origin.file, numbers, texts)
         texts = join_titles(selection, column, texts)
+        self._unseen_texts = {name for name in self._unseen_texts if not _any_has(records, name)}
         if selection.metadata is not None:
             self._unseen = {name for name in self._unseen if not _any_has(records, name)}
             metadata = chosen_metadata(selection.metadata, column, len(records))

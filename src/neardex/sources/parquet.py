@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
@@ -114,21 +114,23 @@ def _longest_repeated_value(content: Any, metadata: Any, columns: list[str]) -> 
     do not show how much memory the rows will take. Small dictionaries are not looked at.
     """
     longest = 0
+    compute = import_pyarrow(".compute")
+    flat_columns = [column.path for column in metadata.schema if column.path in columns]
+    parquet = _open(content, metadata=metadata, read_dictionary=flat_columns)
     for group in range(metadata.num_row_groups):
-        for chunk in map(metadata.row_group(group).column, range(metadata.num_columns)):
-            name = chunk.path_in_schema
-            if (
-                name in columns
-                and chunk.physical_type == "BYTE_ARRAY"
-                and chunk.has_dictionary_page
-                and chunk.total_uncompressed_size > _MAX_CHUNK_BYTES // _MAX_CHUNK_ROWS
-            ):
-                parquet = _open(content, metadata=metadata, read_dictionary=[name])
-                # The first row comes with the whole dictionary.
-                for row in islice(parquet.iter_batches(1, [group], [name], use_threads=False), 1):
-                    if values := getattr(row.column(0), "dictionary", None):
-                        sizes = import_pyarrow(".compute").binary_length(values)
-                        longest = max(longest, int(sizes.to_numpy().max()))
+        names = [
+            chunk.path_in_schema
+            for chunk in map(metadata.row_group(group).column, range(metadata.num_columns))
+            if chunk.total_uncompressed_size > _MAX_CHUNK_BYTES // _MAX_CHUNK_ROWS
+            and chunk.physical_type == "BYTE_ARRAY"
+            and chunk.has_dictionary_page
+            and chunk.path_in_schema in flat_columns
+        ]
+        # The first row comes with the whole dictionary.
+        rows = parquet.iter_batches(1, [group], names, use_threads=False) if names else ()
+        for column in chain.from_iterable(row.columns for row in islice(rows, 1)):
+            if values := getattr(column, "dictionary", None):
+                longest = max(longest, compute.max(compute.binary_length(values)).as_py())
     return longest
 
 

@@ -113,26 +113,27 @@ def build_ids(
     ]
 
 
-def build_metadata(columns: dict[str, list[Any]], count: int) -> list[RecordMetadata]:
-    """Each record's values by name, less the empty ones."""
-    records: list[dict[str, Any]] = [{} for _ in range(count)] if columns else []
-    for name, values in columns.items():
-        for record, value in zip(records, values, strict=True):
-            if value is not None and value != "" and value is not ABSENT:
-                record[name] = value
-    return [record or None for record in records] or [None] * count
-
-
 def chosen_metadata(
     fields: Sequence[Field], column: ColumnGetter, count: int
 ) -> list[RecordMetadata]:
-    columns = {
-        str(field): [follow(value, field.path) for value in column(field.key)]
-        if field.path
-        else column(field.key)
-        for field in fields
-    }
-    return build_metadata(columns, count)
+    """Return each record's values by name, without the empty ones."""
+    records: list[Any] = []
+    has_gaps = False
+    for field in dict.fromkeys(fields):
+        name, values = str(field), column(field.key)
+        if field.path:
+            values = [follow(value, field.path) for value in values]
+        if records:
+            for record, value in zip(records, values, strict=True):
+                record[name] = value
+        else:
+            records = [{name: value} for value in values]
+        if field.path or not all(values):
+            has_gaps = True
+            for record, value in zip(records, values, strict=True):
+                if value is None or value == "" or value is ABSENT:
+                    del record[name]
+    return [record or None for record in records] if has_gaps else records or [None] * count
 
 
 def lift_metadata(records: list[RecordMetadata], key: str) -> None:
