@@ -93,14 +93,14 @@ def test_kept_rows_can_go_to_standard_output(save, capfdbinary):
 def test_a_long_text_that_many_rows_share_is_read_a_few_rows_at_a_time(
     save, monkeypatch, categorical
 ):
-    monkeypatch.setattr(parquet_reader, "_MAX_CHUNK_BYTES", 100_000)
-    texts = pa.array(["short"] + ["a" * 10_000] * 499)
+    monkeypatch.setattr(parquet_reader, "_MAX_CHUNK_BYTES", 400_000)
+    texts = pa.array(["short"] + ["a" * 40_000] * 499)
     table = {"text": texts.dictionary_encode() if categorical else texts}
     reading = read(save("f.parquet", parquet(table)))
     documents = iter(reading)
     assert next(documents)[1] == "short"
     assert reading.count <= 10
-    assert [text for _, text, _ in documents] == ["a" * 10_000] * 499
+    assert [text for _, text, _ in documents] == ["a" * 40_000] * 499
 
 
 def test_string_view_columns_are_read_and_written(save):

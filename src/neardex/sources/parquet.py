@@ -31,8 +31,9 @@ from neardex.sources.types import (
 )
 
 _CHUNK_BYTES = 2**21
-_MAX_CHUNK_BYTES = 2**25
+_MAX_CHUNK_BYTES = 2**23
 _MAX_CHUNK_ROWS = 1024
+_SMALL_COLUMN_BYTES = 2**15
 
 
 def import_pyarrow(module: str = "") -> Any:
@@ -121,7 +122,7 @@ def _longest_repeated_value(content: Any, metadata: Any, columns: list[str]) -> 
         names = [
             chunk.path_in_schema
             for chunk in map(metadata.row_group(group).column, range(metadata.num_columns))
-            if chunk.total_uncompressed_size > _MAX_CHUNK_BYTES // _MAX_CHUNK_ROWS
+            if chunk.total_uncompressed_size > _SMALL_COLUMN_BYTES
             and chunk.physical_type == "BYTE_ARRAY"
             and chunk.has_dictionary_page
             and chunk.path_in_schema in flat_columns
