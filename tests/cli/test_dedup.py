@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+from email.message import EmailMessage
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -186,3 +187,13 @@ def test_files_that_cannot_be_read_are_kept(cli, save):
     assert sorted(listed) == ["in/a.txt", "in/photo.jpg", "in/sub/broken.pdf"]
     cli("dedup in/sub -o only-unread/")
     assert os.listdir("only-unread") == ["broken.pdf"]
+
+
+def test_messages_that_differ_only_in_an_attachment_are_both_kept(cli, save):
+    for name in "ab":
+        message = EmailMessage()
+        message.set_content(text(1))
+        message.add_attachment(name.encode(), "application", "pdf", filename="invoice.pdf")
+        save(f"mail/{name}.eml", message.as_bytes())
+    assert cli("dedup mail -o out/ --dropped -").rows == []
+    assert sorted(os.listdir("out")) == ["a.eml", "b.eml"]

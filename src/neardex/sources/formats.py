@@ -124,7 +124,9 @@ def _read_document(
 
     with stream.seekable() as content:
         text, note = extract_text(content, format, context.options)
-    yield _whole_file(text, format, file, context)
+    # The part that was not read may be what sets this file apart, so a writer must keep it.
+    if not (note and context.keeps_originals and file.path != STDIN):
+        yield _whole_file(text, format, file, context)
     if note:
         yield Unread(file.name, note)
 

@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import compress, islice
+from itertools import islice
 from typing import Any, Self
 
 from neardex.errors import InvalidValueError, SourceError
@@ -55,7 +55,6 @@ class RecordWriter:
         self._sink: Sink | None = None
         self._pending: deque[tuple[int, Any]] = deque()
         self._unread: dict[str, None] = {}
-        self._kept_files: set[str] = set()
         self._decided = 0  # How many records of the first pending chunk have had their verdict.
 
     def __enter__(self) -> Self:
@@ -97,7 +96,7 @@ class RecordWriter:
         if self._first is None or self._sink is None:  # No input makes an empty output.
             self._stack.enter_context(new_file(self._output))
         elif self._first.layout == WHOLE_FILES:
-            paths = [path for path in self._unread if path not in self._kept_files]
+            paths = list(self._unread)
             self._sink(paths, list(map(_can_be_copied, paths)))
 
     def write(self, verdicts: Iterable[bool]) -> None:
@@ -128,8 +127,6 @@ class RecordWriter:
                 self._pending.popleft()
             with self._translate_write_errors():
                 self._sink(originals[start : start + len(kept)], kept)
-                if self._first and self._first.layout is WHOLE_FILES:
-                    self._kept_files.update(compress(originals[start:], kept))
                 if should_flush and self._file:
                     self._file.flush()
 
