@@ -12,7 +12,7 @@ from neardex.ingest.workers import thread_count
 from neardex.ops.dedup import Deduplicator
 from neardex.ops.write import BulkWrite
 from neardex.results import Verdict
-from neardex.search.criteria import Criteria
+from neardex.search.criteria import Criteria, Measure
 from neardex.settings import Options, Settings, check_options
 from neardex.store.open import open_store
 from neardex.store.session import Session
@@ -23,6 +23,7 @@ CACHE_BYTES = 400 * 2**20
 def dedup(
     documents: Documents,
     *,
+    measure: Measure = "jaccard",
     exact: bool = False,
     on_error: OnError | None = None,
     cache_bytes: int = CACHE_BYTES,

@@ -36,7 +36,7 @@ from neardex.results import (
     Verdict,
 )
 from neardex.search import pairs, passages
-from neardex.search.criteria import Criteria
+from neardex.search.criteria import Criteria, Measure
 from neardex.search.filters import Where, parse_filter
 from neardex.search.passages import MAX_PER_PASSAGE, PassageCriteria
 from neardex.search.query import query_batches, query_id, query_text
@@ -75,9 +75,15 @@ class Index:
         bands: The number of bands. By default it is chosen to suit the threshold.
         rows: The number of hashes in each band. Give it together with `bands`.
         unit: Whether a token is a `"word"`, which is the default, or a `"char"`.
+        symbols: Make tokens of operators, signs, brackets and emoji, and one token of a URL. This
+            is on by default.
+        fold: Treat spelling variants as equal, such as a letter with and without its accent. This
+            is on by default.
         stop_symbols: Characters to delete before a text is split into tokens.
         stop_words: Words or phrases to leave out.
         ignore: Boilerplate to ignore, such as a footer or a system prompt.
+        match_ignored: Let a text that is nothing but ignored boilerplate match its exact copies.
+            This is on by default.
         bag: Count a repeated shingle each time that it appears.
         store_text: Keep the texts. Exact scores need them, and so do most rebuilds.
         passages: Index passages too, for `find_passages`.
@@ -107,9 +113,12 @@ class Index:
         bands: int | None = None,
         rows: int | None = None,
         unit: Unit | None = None,
+        symbols: bool | None = None,
+        fold: bool | None = None,
         stop_symbols: Iterable[str] | None = None,
         stop_words: Iterable[str] | None = None,
         ignore: str | Iterable[Text] | None = None,
+        match_ignored: bool | None = None,
         bag: bool | None = None,
         store_text: bool | None = None,
         passages: bool | None = None,
@@ -117,8 +126,9 @@ class Index:
     ) -> None:
         options = Options(
             threshold=threshold, num_hashes=num_hashes, k=k, seed=seed, bands=bands, rows=rows,
-            unit=unit, stop_symbols=stop_symbols, stop_words=stop_words, ignore=ignore, bag=bag,
-            store_text=store_text, passages=passages, passage_words=passage_words,
+            unit=unit, symbols=symbols, fold=fold, stop_symbols=stop_symbols, stop_words=stop_words,
+            ignore=ignore, match_ignored=match_ignored, bag=bag, store_text=store_text,
+            passages=passages, passage_words=passage_words,
         )  # fmt: skip
         self._threads = thread_count(threads)
         database = database_at(
@@ -236,6 +246,7 @@ class Index:
         *,
         threshold: float | None = None,
         where: Where | None = None,
+        measure: Measure = "jaccard",
         exact: bool = False,
         replace: bool = False,
     ) -> Match | None:
@@ -276,6 +287,7 @@ class Index:
         *,
         threshold: float | None = None,
         where: Where | None = None,
+        measure: Measure = "jaccard",
         exact: bool = False,
         replace: bool = False,
     ) -> list[Match | None]:
@@ -305,6 +317,7 @@ class Index:
         *,
         threshold: float | None = None,
         where: Where | None = None,
+        measure: Measure = "jaccard",
         exact: bool = False,
         replace: bool = False,
         run: str | None = None,
@@ -403,6 +416,7 @@ class Index:
         threshold: float | None = None,
         limit: int | None = None,
         where: Where | None = None,
+        measure: Measure = "jaccard",
         exact: bool = False,
     ) -> list[Match]:
         """Find the stored documents that are similar to a text.
@@ -431,6 +445,7 @@ class Index:
         threshold: float | None = None,
         limit: int | None = None,
         where: Where | None = None,
+        measure: Measure = "jaccard",
         exact: bool = False,
     ) -> Iterator[list[Match]]:
         """Do `query` for each of a stream of texts, many times faster.

@@ -24,9 +24,12 @@ class TextOptions(TypedDict, total=False):
     k: int | None
     seed: int | None
     unit: Unit | None
+    symbols: bool | None
+    fold: bool | None
     stop_symbols: Iterable[str] | None
     stop_words: Iterable[str] | None
     ignore: str | Iterable[Text] | None
+    match_ignored: bool | None
     bag: bool | None
     passage_words: int | None
 
@@ -46,12 +49,15 @@ SIGNATURE_SETTINGS = (
     "k",
     "seed",
     "unit",
+    "symbols",
+    "fold",
+    "match_ignored",
     "stop_symbols",
     "stop_words",
     "ignore",
     "bag",
 )
-FINGERPRINT_SETTINGS = ("passage_words", "stop_symbols", "ignore")
+FINGERPRINT_SETTINGS = ("passage_words", "symbols", "fold", "stop_symbols", "ignore")
 SKETCH_SETTINGS = (*SIGNATURE_SETTINGS, *FINGERPRINT_SETTINGS, "passages")
 BAND_SETTINGS = ("threshold", "bands", "rows")
 
@@ -68,9 +74,12 @@ class Settings:
         bands: The number of bands that a signature is cut into. See `Banding`.
         rows: The number of hashes in each band.
         unit: Whether a token is a `"word"` or a `"char"`.
+        symbols: Whether operators, signs, brackets and emoji are tokens, and a URL is one token.
+        fold: Whether spelling variants, such as a letter with and without its accent, are equal.
         stop_symbols: Characters that are deleted before a text is split into tokens.
         stop_words: Words or phrases that are left out.
         ignore: Boilerplate to ignore, such as a footer or a system prompt.
+        match_ignored: Whether a text that is nothing but ignored boilerplate matches its copies.
         bag: Whether a shingle that is repeated counts each time.
         store_text: Whether the texts are kept, which exact scores and most rebuilds need.
         passages: Whether passages are indexed too, for `Index.find_passages`.
@@ -84,9 +93,12 @@ class Settings:
     bands: int
     rows: int
     unit: Unit = "word"
+    symbols: bool = True
+    fold: bool = True
     stop_symbols: str = ""
     stop_words: tuple[str, ...] = ()
     ignore: tuple[Text, ...] = ()
+    match_ignored: bool = True
     bag: bool = False
     store_text: bool = False
     passages: bool = False
@@ -227,6 +239,9 @@ _CHECKS: dict[str, Callable[[str, object], object]] = {
     "bands": _integer(1, MAX_NUM_HASHES),
     "rows": _integer(1, MAX_NUM_HASHES),
     "unit": _unit,
+    "symbols": validation.boolean,
+    "fold": validation.boolean,
+    "match_ignored": validation.boolean,
     "stop_symbols": _symbols,
     "stop_words": _strings,
     "ignore": _ignored_texts,

@@ -2,13 +2,15 @@
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from neardex import validation
 from neardex.banding import Banding
 from neardex.errors import SettingsError
 from neardex.search.filters import Filter, Where, parse_filter
 from neardex.settings import Settings
+
+Measure = Literal["jaccard", "containment"]
 
 _ALL_PAIRS = Banding(1, 0)  # Every document has the same key in a band of no rows.
 

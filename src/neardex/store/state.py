@@ -77,4 +77,7 @@ def load_settings(executor: Executor) -> tuple[int, Settings]:
             f"{executor.database.name} was made by a newer release of neardex (hashing scheme"
             f" {scheme}). Upgrade neardex to open it."
         )
-    return stored_checksum, Settings.from_options(json.loads(as_json))
+    stored = json.loads(as_json)
+    # An index from before these settings existed goes on reading texts as it always has.
+    absent = {"symbols": False, "fold": False, "match_ignored": not stored["ignore"]}
+    return stored_checksum, Settings.from_options(absent | stored)

@@ -12,6 +12,7 @@ from neardex.cli.formatting import format_count
 from neardex.cli.options.common import (
     FormatOption,
     IndexArgument,
+    MeasureOption,
     SchedulerOption,
     SourcesArgument,
     flag,
@@ -19,7 +20,7 @@ from neardex.cli.options.common import (
 )
 from neardex.cli.options.database import CreateOptions, sqlite_path
 from neardex.cli.options.input import InputOptions
-from neardex.cli.options.settings import IndexSettingsOptions
+from neardex.cli.options.settings import IndexSettingsOptions, settings_needed
 from neardex.cli.output import open_row_writer
 from neardex.cli.reader import InputReader
 from neardex.cli.terminal import terminal
@@ -57,6 +58,7 @@ def add(
             " store its texts.",
         ),
     ] = False,
+    measure: MeasureOption = "jaccard",
     force: Annotated[
         bool,
         flag(
@@ -87,12 +89,16 @@ def add(
         raise UsageError(
             "--exact can only be used with --if-new. To allow exact queries, use --store-text."
         )
+    if measure != "jaccard" and not if_new:
+        raise UsageError(
+            "--measure can only be used with --if-new. To allow containment queries, use --passages."
+        )
     if remove_missing and not any(map(os.path.isdir, sources)):
         raise UsageError(
             "--remove-missing only works on folders, and no SOURCE is a folder."
             " To remove other documents, use `neardex remove` or `neardex prune`."
         )
-    keywords = ({"store_text": True} if exact else {}) | settings.load()
+    keywords = settings_needed(exact, measure) | settings.load()
     reader = InputReader(sources, input_options, sqlite_path(location))
     log = VerdictLog(reader.reading) if if_new else None
     try:
@@ -111,7 +117,11 @@ def add(
                 _reject_moved_files(reader.reading, index)
             if log:
                 verdicts = index.dedup(
-                    documents, exact=exact, replace=replace, on_error=reader.on_error
+                    documents,
+                    measure=measure,
+                    exact=exact,
+                    replace=replace,
+                    on_error=reader.on_error,
                 )
                 with open_row_writer(format, DROPPED_COLUMNS) as dropped_writer:
                     log.index, log.dropped_writer = index, dropped_writer

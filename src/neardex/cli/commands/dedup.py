@@ -12,6 +12,7 @@ from neardex.cli.errors import UsageError
 from neardex.cli.formatting import format_count
 from neardex.cli.options.common import (
     ForceOption,
+    MeasureOption,
     OutputFormat,
     SchedulerOption,
     SourcesArgument,
@@ -21,7 +22,7 @@ from neardex.cli.options.common import (
 )
 from neardex.cli.options.database import CreateOptions, sqlite_path
 from neardex.cli.options.input import InputOptions
-from neardex.cli.options.settings import IndexSettingsOptions
+from neardex.cli.options.settings import IndexSettingsOptions, settings_needed
 from neardex.cli.output import RowWriter, open_row_writer, resolve_format
 from neardex.cli.reader import InputReader
 from neardex.cli.terminal import escape_stdout, terminal
@@ -66,6 +67,7 @@ def dedup(
     exact: Annotated[
         bool, flag("--exact", "Use the exact similarity instead of an estimate.")
     ] = False,
+    measure: MeasureOption = "jaccard",
     replace: Annotated[
         bool,
         flag(
@@ -94,6 +96,7 @@ def dedup(
     from neardex.outputs import check_output_path, is_device
 
     reject_combination(index=location, scheduler=scheduler)
+    reject_combination(measure=measure != "jaccard", scheduler=scheduler)
     if replace and location is None:
         raise UsageError("--replace can only be used with --index.")
     if output == dropped == "-":
@@ -138,20 +141,31 @@ def dedup(
         outputs.enter_context(kept_writer)
         documents = reader.documents(allow_empty=kept_writer.names_folder)
         if location is not None:
-            keywords = ({"store_text": True} if exact else {}) | keywords
+            keywords = settings_needed(exact, measure) | keywords
             index = log.index = services.enter_context(database.open(location, **keywords))
             if is_stream:
-                _dedup_stream(index, documents, write, on_error, exact=exact, replace=replace)
+                _dedup_stream(
+                    index, documents, write, on_error, measure=measure, exact=exact, replace=replace
+                )
             else:
                 services.enter_context(index.transaction())
                 write(
-                    index.dedup(documents, exact=exact, replace=replace, run=run, on_error=on_error)
+                    index.dedup(
+                        documents,
+                        measure=measure,
+                        exact=exact,
+                        replace=replace,
+                        run=run,
+                        on_error=on_error,
+                    )
                 )
         else:
             labelled = label_documents(documents, with_excerpts=dropped is not None)
             if scheduler is None:
                 keywords |= database.resource_keywords()
-                verdicts = neardex.dedup(labelled, exact=exact, on_error=on_error, **keywords)
+                verdicts = neardex.dedup(
+                    labelled, measure=measure, exact=exact, on_error=on_error, **keywords
+                )
             else:
                 from neardex import dask
 

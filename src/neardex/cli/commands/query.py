@@ -17,6 +17,7 @@ from neardex.cli.options.common import (
     ExactOption,
     FormatOption,
     IndexArgument,
+    MeasureOption,
     OutputFormat,
     QuerySourcesArgument,
     ThresholdOption,
@@ -58,6 +59,7 @@ def query(
     ] = None,
     format: FormatOption = None,
     filters: FilterOptions,
+    measure: MeasureOption = "jaccard",
     exact: ExactOption = False,
     passages: Annotated[
         bool,
@@ -95,7 +97,7 @@ def query(
     """
     sources, texts, ids = sources or [], texts or [], ids or []
     _check_queries(sources, texts, ids)
-    keywords = _search_keywords(threshold, exact, passages, max_per_passage)
+    keywords = _search_keywords(threshold, measure, exact, passages, max_per_passage)
     keywords |= {"limit": limit, "where": filters.parse()}
     search = _search_passages if passages else _search_documents
     format = resolve_format(format)
@@ -146,14 +148,15 @@ def _check_queries(sources: list[str], texts: list[str], ids: list[str]) -> None
 
 
 def _search_keywords(
-    threshold: float | None, exact: bool, passages: bool, max_per_passage: int | None
+    threshold: float | None, measure: str, exact: bool, passages: bool, max_per_passage: int | None
 ) -> dict[str, Any]:
     """Check the options that depend on the kind of search, and return the library's keywords."""
     reject_combination(passages=passages, exact=exact)
     if not passages:
         if max_per_passage:
             raise UsageError("--max-per-passage can only be used with --passages.")
-        return {"threshold": threshold, "exact": exact}
+        return {"threshold": threshold, "measure": measure, "exact": exact}
+    reject_combination(passages=passages, measure=measure != "jaccard")
     # The library would check this too, but its message names min_coverage instead of the option.
     if threshold is not None and not 0 <= threshold <= 1:
         raise UsageError(f"--threshold must be from 0 to 1, not {threshold}.")

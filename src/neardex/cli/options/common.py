@@ -47,6 +47,14 @@ QuerySourcesArgument = Annotated[
     argument("[SOURCE...]", "Files or folders of texts to search for. Use - for standard input."),
 ]
 
+MeasureOption = Annotated[
+    Literal["jaccard", "containment"],
+    option(
+        "NAME",
+        "How to score two texts: jaccard (the default) compares them as wholes, and containment"
+        " finds a shorter text inside a longer one. An index needs --passages for containment.",
+    ),
+]
 ExactOption = Annotated[
     bool,
     flag(

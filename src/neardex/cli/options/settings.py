@@ -56,6 +56,30 @@ class TextSettingsOptions:
         list[str] | None,
         _text_option("FILE", "A file of boilerplate to ignore, such as a footer. Can be repeated."),
     ] = None
+    match_ignored: Annotated[
+        bool | None,
+        flag(
+            "--match-ignored/--no-match-ignored",
+            "Let a text that is nothing but boilerplate match its exact copies. Default: on.",
+            section=HelpSection.TEXT_SETTINGS,
+        ),
+    ] = None
+    symbols: Annotated[
+        bool | None,
+        flag(
+            "--symbols/--no-symbols",
+            "Compare operators, signs, brackets and emoji as well as words. Default: on.",
+            section=HelpSection.TEXT_SETTINGS,
+        ),
+    ] = None
+    fold: Annotated[
+        bool | None,
+        flag(
+            "--fold/--no-fold",
+            "Treat spelling variants, such as accented and plain letters, as equal. Default: on.",
+            section=HelpSection.TEXT_SETTINGS,
+        ),
+    ] = None
     stop_words: Annotated[
         str | None, _text_option("FILE", "A file of words to ignore, one per line.")
     ] = None
@@ -128,6 +152,12 @@ class IndexSettingsOptions(TextSettingsOptions):
     ] = None
     bands: BandsOption = None
     rows: RowsOption = None
+
+
+def settings_needed(exact: bool, measure: str) -> dict[str, Any]:
+    """Return the settings that an index must have to be searched in this way."""
+    needed = {"store_text": exact, "passages": measure == "containment"}
+    return {name: True for name, is_needed in needed.items() if is_needed}
 
 
 def validate_settings(settings: dict[str, Any]) -> dict[str, Any]:
