@@ -137,3 +137,25 @@ for call in (
 def test_each_limit_refuses_under_a_memory_cap():
     result = subprocess.run([sys.executable, "-c", CAPPED], capture_output=True, text=True)
     assert result.stdout.split() == ["True"] * 9, result.stderr
+
+
+@pytest.mark.parametrize("method", ["query_many", "find_passages_many"])
+def test_a_table_or_documents_are_not_taken_for_queries(method):
+    import pandas
+    import pyarrow
+
+    columns = {"id": ["a"], "text": [text(1)]}
+    with Index(":memory:", passages=True) as index:
+        index.add("a", text(1))
+        for queries, advice in [
+            (pandas.DataFrame(columns), r'df\["text"\]'),
+            (pyarrow.table(columns), r'df\["text"\]'),
+            ({"a": text(1)}, r"values\(\)"),
+            (zip(*columns.values(), strict=True), "texts alone"),
+            ([(1, text(1), None)], "texts alone"),
+            (pandas.DataFrame(columns).itertuples(index=False), "texts alone"),
+        ]:
+            with pytest.raises(TypeError, match=advice):
+                list(getattr(index, method)(queries))
+        (matches,) = getattr(index, method)(pandas.DataFrame(columns)["text"])
+        assert matches[0].id == "a"

@@ -20,7 +20,9 @@ def as_batch():
 
 
 def signed_without_texts(settings):
-    return dataclasses.replace(as_batch().sign(Sketcher(settings), for_storage=True), texts=())
+    return dataclasses.replace(
+        as_batch().sign(Sketcher(settings), with_fingerprints=True), texts=()
+    )
 
 
 def contents(index):

@@ -37,7 +37,9 @@ def dedup(
 
     Args:
         documents: An iterable of `(id, text)` or `(id, text, metadata)`. Ids may repeat.
-        exact: Decide by the true Jaccard similarity instead of the estimate.
+        measure: `"jaccard"` compares the texts as wholes. `"containment"` scores the share of the
+            shorter text that lies in shared passages.
+        exact: Decide by the true similarity instead of the estimate.
         on_error: A function to call with the error of each bad document, which gets no verdict.
         cache_bytes: The most memory to use for caching band keys.
         threads: The number of threads. Defaults to the number of cores, up to 4.
@@ -50,8 +52,8 @@ def dedup(
         InvalidTypeError, InvalidValueError: For a bad argument, and for the first bad document
             unless `on_error` is given.
     """
-    criteria = Criteria.from_arguments(None, None, None, exact)
-    fixed = {"store_text": criteria.exact, "passages": False}
+    criteria = Criteria.from_arguments(None, None, None, exact, measure)
+    fixed = {"store_text": criteria.exact, "passages": criteria.needs_fingerprints}
     options = Settings.from_options(check_options(settings) | fixed).as_dict()
     cache_bytes, threads = validation.integer("cache_bytes", cache_bytes, 0), thread_count(threads)
     batches = collect_documents(documents, on_error)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
@@ -9,9 +10,9 @@ from typing import Any, Literal, Self, Unpack
 
 from neardex import validation
 from neardex.db.location import Location, database_at
-from neardex.errors import InvalidValueError
+from neardex.errors import InvalidValueError, NeardexError
 from neardex.ingest.batch import Batch
-from neardex.ingest.collect import collect_documents, collect_queries
+from neardex.ingest.collect import collect_documents, collect_queries, report_error
 from neardex.ingest.stream import Documents, InputHistory, Marker, OnError
 from neardex.ingest.workers import thread_count
 from neardex.ops import read, remove
@@ -36,7 +37,7 @@ from neardex.results import (
     Verdict,
 )
 from neardex.search import pairs, passages
-from neardex.search.criteria import Criteria, Measure
+from neardex.search.criteria import Criteria, Measure, require_passages
 from neardex.search.filters import Where, parse_filter
 from neardex.search.passages import MAX_PER_PASSAGE, PassageCriteria
 from neardex.search.query import query_batches, query_id, query_text
@@ -261,7 +262,9 @@ class Index:
             metadata: A dict that can be written as JSON.
             threshold: The lowest similarity that makes a duplicate. Defaults to the index's.
             where: A filter on metadata. Only the documents that it accepts count as duplicates.
-            exact: Decide by the true Jaccard similarity instead of the estimate.
+            measure: `"jaccard"` compares the texts as wholes. `"containment"` scores the share of
+                the shorter text that lies in shared passages, and needs an index with passages.
+            exact: Decide by the true similarity instead of the estimate.
             replace: Overwrite the document that has this id, unless the new text is a duplicate of
                 some other document.
 
@@ -275,7 +278,7 @@ class Index:
             SettingsError: If `exact` is set and the index stores no texts.
         """
         batch = Batch.from_columns([id], [text], [metadata])
-        criteria = Criteria.from_arguments(threshold, None, where, exact)
+        criteria = Criteria.from_arguments(threshold, None, where, exact, measure)
         replace = validation.boolean("replace", replace)
         deduplicator = Deduplicator(criteria, repeatable=False, replace=replace)
         (verdict,) = write_one(self._session, batch, deduplicator.write_batch).verdicts
@@ -290,26 +293,44 @@ class Index:
         measure: Measure = "jaccard",
         exact: bool = False,
         replace: bool = False,
-    ) -> list[Match | None]:
+        on_error: OnError | None = None,
+    ) -> list[Any]:
         """Do `add_if_new` for each document in turn, at the speed of `add_many`.
 
         Args:
             documents: An iterable of `(id, text)` or `(id, text, metadata)`.
             threshold: The lowest similarity that makes a duplicate. Defaults to the index's.
             where: A filter on metadata. Only the documents that it accepts count as duplicates.
-            exact: Decide by the true Jaccard similarity instead of the estimate.
+            measure: `"jaccard"` compares the texts as wholes. `"containment"` scores the share of
+                the shorter text that lies in shared passages, and needs an index with passages.
+            exact: Decide by the true similarity instead of the estimate.
             replace: Let a document that is no duplicate overwrite the one that has its id.
+            on_error: A function to call with the error of each bad document, which is skipped.
 
         Returns:
-            For each document, its best match, or None if it is new.
+            For each document, its best `Match`, or None if it is new. A document that went to
+            `on_error` has its error here, so the list stays in step with `documents`.
 
         Raises:
-            NeardexError: What `add_if_new` would raise for the first bad document. All before it
-                are committed.
+            NeardexError: What `add_if_new` would raise for the first bad document, unless
+                `on_error` is given. All before it are committed, and the error's `results` holds
+                the list for those.
         """
-        criteria = self._stream_criteria(threshold, None, where, exact)
-        verdicts = self._deduplicate(documents, criteria, replace, on_error=None, repeatable=False)
-        return [verdict.match for verdict in verdicts]
+        criteria = self._stream_criteria(threshold, None, where, exact, measure)
+        results: dict[int | None, object] = {}
+
+        def skip(error: NeardexError) -> None:
+            results[error.position] = error
+            report_error(error, on_error)
+
+        handler = skip if callable(on_error) else on_error
+        verdicts = self._deduplicate(documents, criteria, replace, handler, repeatable=False)
+        try:
+            results.update((verdict.position, verdict.match) for verdict in verdicts)
+        except NeardexError as error:
+            error.results = _in_order(results)
+            raise
+        return _in_order(results)
 
     def dedup(
         self,
@@ -332,7 +353,9 @@ class Index:
             documents: An iterable of `(id, text)` or `(id, text, metadata)`. It may be endless.
             threshold: The lowest similarity that makes a duplicate. Defaults to the index's.
             where: A filter on metadata. Only the documents that it accepts count as duplicates.
-            exact: Decide by the true Jaccard similarity instead of the estimate.
+            measure: `"jaccard"` compares the texts as wholes. `"containment"` scores the share of
+                the shorter text that lies in shared passages, and needs an index with passages.
+            exact: Decide by the true similarity instead of the estimate.
             replace: Let a document that is no duplicate overwrite the one that has its id.
             run: A name for this input, such as the date of a daily feed. Without one, a document
                 that is already stored is kept, as `"unchanged"`. With one it is dropped, unless it
@@ -346,7 +369,7 @@ class Index:
             NeardexError: What `add_if_new` would raise for the first bad document, unless
                 `on_error` is given. All before it are committed.
         """
-        criteria = self._stream_criteria(threshold, None, where, exact)
+        criteria = self._stream_criteria(threshold, None, where, exact, measure)
         if run is not None and not isinstance(run, str):
             raise validation.wrong_type("run", "a str", run)
         return self._deduplicate(documents, criteria, replace, on_error, repeatable=True, run=run)
@@ -427,7 +450,9 @@ class Index:
                 lower one than that works too, but more slowly.
             limit: Return only this many of the best matches.
             where: A filter on metadata, such as `{"site": "wire", "year": {"gte": 2020}}`.
-            exact: Score by the true Jaccard similarity instead of the estimate.
+            measure: `"jaccard"` compares the texts as wholes. `"containment"` scores the share of
+                the shorter text that lies in shared passages, and needs an index with passages.
+            exact: Score by the true similarity instead of the estimate.
 
         Returns:
             The matches, most similar first. Equally similar ones are in order of id.
@@ -435,7 +460,10 @@ class Index:
         Raises:
             SettingsError: If `exact` is set and the index stores no texts.
         """
-        encoded, criteria = encode(text), Criteria.from_arguments(threshold, limit, where, exact)
+        encoded, criteria = (
+            encode(text),
+            Criteria.from_arguments(threshold, limit, where, exact, measure),
+        )
         return self._session.search(lambda transaction: query_text(transaction, encoded, criteria))
 
     def query_many(
@@ -455,7 +483,9 @@ class Index:
             threshold: The lowest similarity to return, from 0 to 1. Defaults to the index's.
             limit: Return only this many of the best matches for each text.
             where: A filter on metadata.
-            exact: Score by the true Jaccard similarity instead of the estimate.
+            measure: `"jaccard"` compares the texts as wholes. `"containment"` scores the share of
+                the shorter text that lies in shared passages, and needs an index with passages.
+            exact: Score by the true similarity instead of the estimate.
 
         Returns:
             An iterator with a list of matches for each text, in order.
@@ -463,7 +493,7 @@ class Index:
         Raises:
             SettingsError: If `exact` is set and the index stores no texts.
         """
-        criteria = self._stream_criteria(threshold, limit, where, exact)
+        criteria = self._stream_criteria(threshold, limit, where, exact, measure)
         return query_batches(self._session, collect_queries(texts), criteria, self._threads)
 
     def similar_to(
@@ -473,6 +503,7 @@ class Index:
         threshold: float | None = None,
         limit: int | None = None,
         where: Where | None = None,
+        measure: Measure = "jaccard",
         exact: bool = False,
     ) -> list[Match]:
         """Find the other documents that are similar to a stored one.
@@ -482,7 +513,8 @@ class Index:
             threshold: The lowest similarity to return, from 0 to 1. Defaults to the index's.
             limit: Return only this many of the best matches.
             where: A filter on metadata.
-            exact: Score by the true Jaccard similarity instead of the estimate.
+            measure: `"jaccard"` or `"containment"`, as for `query`.
+            exact: Score by the true similarity instead of the estimate.
 
         Returns:
             The matches, most similar first, without the document itself.
@@ -492,7 +524,7 @@ class Index:
             SettingsError: If `exact` is set and the index stores no texts.
         """
         id = validation.document_id(id)
-        criteria = Criteria.from_arguments(threshold, limit, where, exact)
+        criteria = Criteria.from_arguments(threshold, limit, where, exact, measure)
         with self._session.read() as transaction:
             return query_id(transaction, id, criteria)
 
@@ -606,8 +638,7 @@ class Index:
             SettingsError: If the index was not created with `passages=True`.
         """
         criteria = PassageCriteria.from_arguments(min_coverage, limit, where, max_per_passage)
-        with self._session.read() as transaction:
-            passages.require_passages(transaction)
+        require_passages(self.settings)
         return passages.find_passages_in_batches(self._session, collect_queries(texts), criteria)
 
     # Reading
@@ -738,10 +769,15 @@ class Index:
             rebuild(transaction, settings)
 
     def _stream_criteria(
-        self, threshold: float | None, limit: int | None, where: Where | None, exact: bool
+        self,
+        threshold: float | None,
+        limit: int | None,
+        where: Where | None,
+        exact: bool,
+        measure: Measure,
     ) -> Criteria:
         """Check a stream's arguments now, since its iterator would do so only when first used."""
-        criteria = Criteria.from_arguments(threshold, limit, where, exact)
+        criteria = Criteria.from_arguments(threshold, limit, where, exact, measure)
         criteria.cutoff(self.settings)
         return criteria
 
@@ -763,3 +799,8 @@ class Index:
         )
         bulk_write = BulkWrite(self._session, deduplicator.write_batch, on_error, self._threads)
         return bulk_write.run(collect_documents(documents, on_error))
+
+
+def _in_order(results: Mapping[int | None, object]) -> list[Any]:
+    """List the results by position, as far as they go without a gap."""
+    return [results[each] for each in itertools.takewhile(results.__contains__, itertools.count())]

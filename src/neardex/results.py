@@ -48,7 +48,8 @@ class Match(NamedTuple):
 
     Attributes:
         id: The document's id.
-        similarity: The Jaccard similarity, from 0 to 1. It is an estimate unless `exact` was set.
+        similarity: The Jaccard similarity, or the containment if that was the `measure`, from 0 to
+            1. It is an estimate unless `exact` was set.
         metadata: The document's metadata.
         identical: Whether the two texts are the same, byte for byte.
     """
@@ -134,6 +135,8 @@ class PassageMatch(NamedTuple):
         spans: The start and end of each shared passage in the query.
         source_spans: The same for the stored document, or None if the index does not store texts.
         metadata: The document's metadata.
+        source_coverage: The share of the stored document's words that are in shared passages. It
+            is an estimate unless the index stores texts.
     """
 
     id: str
@@ -141,6 +144,7 @@ class PassageMatch(NamedTuple):
     spans: list[Span]
     source_spans: list[Span] | None
     metadata: Metadata
+    source_coverage: float
 
 
 class PassageMatches(list[PassageMatch]):

@@ -52,6 +52,12 @@ def boolean(name: str, value: object) -> bool:
 
 def iterable(name: str, values: Any, expected_items: str) -> Iterator[Any]:
     """Return an iterator over `values`. A string is refused, since its letters are never meant."""
+    if type(values) is not list and hasattr(type(values), "columns"):
+        raise InvalidTypeError(
+            f"{name} must be a list or other iterable of {expected_items}, not a"
+            f" {type(values).__name__}, which would give only its columns. For texts, pass one"
+            ' column, such as df["text"]. For documents, pass zip(df["id"], df["text"]).'
+        )
     try:
         if not isinstance(values, (str, bytes)):
             iterator: Iterator[Any] = iter(values)

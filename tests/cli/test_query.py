@@ -229,3 +229,12 @@ def test_every_record_of_a_long_file_is_a_query(cli, tmp_path):
     cli("add long.db long.jsonl")
     rows = map(json.loads, cli("query long.db long.jsonl").stdout.splitlines())
     assert [(row["query"], row["id"]) for row in rows] == [(str(n), str(n)) for n in range(200)]
+
+
+def test_containment_finds_a_story_from_its_first_half(cli, save):
+    save("f.jsonl", [{"id": "whole", "text": text(1, 200)}, {"id": "half", "text": text(1, 100)}])
+    assert [row["id"] for row in cli("dedup f.jsonl -o - --measure containment").rows] == ["whole"]
+    (dropped,) = cli("add c.db f.jsonl --if-new --measure containment").rows
+    assert (dropped["id"], dropped["kept"]) == ("half", "whole")
+    (match,) = cli("query c.db --measure containment --text", text(1, 50)).rows
+    assert (match["id"], match["similarity"]) == ("whole", 1.0)

@@ -139,3 +139,14 @@ def test_under_the_bands_a_batch_misses_no_pair_that_one_by_one_finds():
         expected = first.query_many((each for _, each in documents[1::2]), threshold=0.476)
         matches = bulk.add_many_if_new(documents, threshold=0.476)[1::2]
         assert matches == [next(iter(each), None) for each in expected]
+
+
+def test_one_bad_document_costs_a_batch_none_of_its_answers(index):
+    batch = [("a", text(1)), ("b", text(1)), ("c", None), ("a", text(2)), ("d", text(3))]
+    with pytest.raises(TypeError) as caught:
+        index.add_many_if_new(batch)
+    assert caught.value.results == [None, ("a", 1.0, {}, True)]
+    errors = []
+    results = index.add_many_if_new(batch, on_error=errors.append)
+    assert [error.position for error in errors] == [2, 3]
+    assert results == [("a", 1.0, {}, True)] * 2 + errors + [None]

@@ -85,3 +85,28 @@ def test_any_filter_gives_a_result_or_one_of_our_errors(filled, where):
         assert isinstance(error, ValueError | TypeError)
     else:
         assert {match.id for match in matches} <= FIELDS.keys()
+
+
+def test_the_order_of_the_keys_makes_no_difference(index):
+    index.add("mine", text(1), {"tenant": 1, "year": 2024})
+    index.add("theirs", text(1), {"tenant": 2, "year": "their secret"})
+    conditions = [("year", {"gte": 2020}), ("tenant", 1)]
+    for where in (dict(conditions), dict(conditions[::-1])):
+        assert [match.id for match in index.query(text(1), where=where)] == ["mine"]
+    with pytest.raises(TypeError, match="another type") as caught:
+        index.query(text(1), where={"year": {"gte": 2020}})
+    assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize("key", ["$or", "$and", "$not"])
+def test_a_logical_operator_is_refused(filled, key):
+    with pytest.raises(ValueError, match="All of its conditions must hold"):
+        filled.query(text(1), where={key: [{"v": 1}, {"v": 2}]})
+
+
+def test_prune_refuses_to_remove_documents_for_the_type_of_a_value(index):
+    index.add_many((str(n), text(n), {"year": year}) for n, year in enumerate(["2023", "2024"]))
+    with pytest.raises(TypeError, match=r"'year' with 2024.*text"):
+        index.prune(where={"year": {"ne": 2024}})
+    assert len(index) == 2
+    assert (index.prune(where={"year": {"ne": "2024"}}), list(index)) == (1, ["1"])

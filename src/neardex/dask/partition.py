@@ -43,7 +43,7 @@ class SignConfig:
 
     def sign(self, batch: Batch) -> Batch:
         """Sign a batch, and leave out its texts unless they are to be kept."""
-        signed = batch.sign(self.sketcher, for_storage=self.for_storage)
+        signed = batch.sign(self.sketcher, with_fingerprints=self.for_storage)
         return signed if self.keep_texts else dataclasses.replace(signed, texts=())
 
 

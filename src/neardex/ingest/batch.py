@@ -64,14 +64,14 @@ class Batch:
     def __len__(self) -> int:
         return len(self.ids or self.texts)
 
-    def sign(self, sketcher: Sketcher, *, for_storage: bool) -> "Batch":
+    def sign(self, sketcher: Sketcher, *, with_fingerprints: bool) -> "Batch":
         """Return this batch with its sketches and digests.
 
         A batch that is already signed comes back as it is, unless the index has been rebuilt with
-        other settings since. A batch `for_storage` also gets any fingerprints that the index keeps.
+        other settings since. Fingerprints are made only if the index keeps them.
         """
         settings = sketcher.settings
-        with_fingerprints = for_storage and settings.passages
+        with_fingerprints = with_fingerprints and settings.passages
         if self._is_signed_for(settings, with_fingerprints):
             return self
         sketches = sketcher.sketches(self.require_texts(), with_fingerprints)

@@ -4,7 +4,7 @@ import dataclasses
 import enum
 import itertools
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from neardex import metadata, validation
@@ -38,8 +38,29 @@ def collect_documents(
 
 def collect_queries(texts: Iterable[Text | Batch | Marker]) -> Iterator[Batch]:
     """Check texts to search for, and gather them into batches."""
-    items = validation.iterable("texts", texts, "texts")
-    return _Collector(items, on_error=None, are_queries=True).batches()
+    if isinstance(texts, Mapping):
+        raise validation.wrong_type("texts", "an iterable of texts, such as its values()", texts)
+    items = _refusing_documents(validation.iterable("texts", texts, "texts"))
+    return _Collector(
+        itertools.chain.from_iterable(items), on_error=None, are_queries=True
+    ).batches()
+
+
+def _refusing_documents(items: Iterator[Any]) -> Iterator[Iterable[Any]]:
+    """Yield the stream in two parts, after checking that it does not start with `(id, text)`.
+
+    Such a pair would otherwise be taken for two tokens, and would silently match nothing.
+    """
+    for first in items:
+        if isinstance(first, tuple) and (
+            len(first) == 2 or (len(first) == 3 and not isinstance(first[2], str))
+        ):
+            raise InvalidTypeError(
+                "texts must hold texts, not (id, text) tuples. Pass the texts alone: the answers"
+                " come in the same order. If these are tokens, give each text's as a list."
+            )
+        yield [first]
+        yield items
 
 
 def report_error(error: NeardexError, on_error: OnError | None) -> None:

@@ -13,6 +13,7 @@ from neardex.ingest.batch import Batch
 from neardex.ops.plan import WritePlan, WriteResult
 from neardex.results import Outcome, Verdict
 from neardex.search import query
+from neardex.search.containment import ContainmentMatcher
 from neardex.search.criteria import Criteria
 from neardex.search.memory import MemoryMatcher
 from neardex.search.rank import ScoredDocument, sort_best_first
@@ -162,9 +163,13 @@ class Deduplicator:
             matches, step = matches + found, len(found)
         return matches
 
-    def _matcher_for(self, transaction: Transaction, batch: Batch) -> MemoryMatcher:
-        sketcher, signatures = transaction.sketcher, batch.require_sketches().signatures
+    def _matcher_for(
+        self, transaction: Transaction, batch: Batch
+    ) -> MemoryMatcher | ContainmentMatcher:
+        sketcher, (signatures, fingerprints) = transaction.sketcher, batch.require_sketches()
         cutoff = self._criteria.cutoff(sketcher.settings)
+        if self._criteria.measure == "containment":
+            return ContainmentMatcher(sketcher, signatures, fingerprints or (), batch.texts, cutoff)
         shingles = sketcher.shingle_sets(batch.require_texts()) if cutoff.exact else None
         banding = cutoff.banding_for_queries(sketcher.settings)
         return MemoryMatcher(sketcher, signatures, shingles, cutoff, banding)

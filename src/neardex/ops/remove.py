@@ -44,7 +44,7 @@ def prune(
     where: Where | None,
     dry_run: bool,
 ) -> int:
-    accepts, time_limit = parse_filter(where), _time_limit(older_than, before)
+    accepts, time_limit = parse_filter(where, for_removal=True), _time_limit(older_than, before)
     if accepts is None and time_limit is None:
         raise InvalidValueError(
             "prune needs a condition: --older-than, --before or --where (in Python, keywords)."

@@ -26,7 +26,7 @@ WriteBatch = Callable[[Transaction, Batch], WriteResult]
 
 def write_one(session: Session, batch: Batch, write_batch: WriteBatch) -> WriteResult:
     """Sign and write a batch of one document, and raise if the document is refused."""
-    signed = batch.sign(session.store.last_sketcher, for_storage=True)
+    signed = batch.sign(session.store.last_sketcher, with_fingerprints=True)
     result = _commit(session, write_batch, signed)
     if result.errors:
         raise result.errors[0]
@@ -37,7 +37,7 @@ def _commit(session: Session, write_batch: WriteBatch, batch: Batch) -> WriteRes
     with session.write() as transaction:
         # The batch was signed before the lock was taken. This signs it again only if another
         # process has changed the settings since.
-        return write_batch(transaction, batch.sign(transaction.sketcher, for_storage=True))
+        return write_batch(transaction, batch.sign(transaction.sketcher, with_fingerprints=True))
 
 
 class BulkWrite:
@@ -56,7 +56,7 @@ class BulkWrite:
     def run(self, batches: Iterator[Batch]) -> Iterator[Verdict]:
         """Do the work as this is iterated, and yield any verdicts that `write_batch` gives."""
         session = self._session
-        sign = functools.partial(Batch.sign, sketcher=self._sketcher, for_storage=True)
+        sign = functools.partial(Batch.sign, sketcher=self._sketcher, with_fingerprints=True)
         commit = functools.partial(_commit, session, self._write_batch)
         with self._saying_what_was_committed(), WorkerPool(self._threads, sign) as workers:
             signed = sign_batches(batches, workers, self._sketcher.settings.num_hashes)

@@ -39,10 +39,10 @@ def find_candidates(
         return _scan(transaction, query_signatures, min_agreements)
     query_postings = lsh.sort_postings(sketcher.band_postings(query_signatures))
     hits = probe.find_hits(transaction, PostingKind.BANDS, query_postings, len(query_signatures))
-    return _fetch(transaction, hits)
+    return fetch_candidates(transaction, hits)
 
 
-def _fetch(transaction: Transaction, hits: U64) -> Iterator[Candidates]:
+def fetch_candidates(transaction: Transaction, hits: U64) -> Iterator[Candidates]:
     """Read the documents that sorted hits point to."""
     page_rows, sizer = paging.FIRST_PAGE_ROWS, None
     while len(hits):
@@ -50,7 +50,7 @@ def _fetch(transaction: Transaction, hits: U64) -> Iterator[Candidates]:
         if len(hits) > page_rows:  # A page ends with all the hits on its last document.
             page = hits[: hits.searchsorted(hits[page_rows - 1] | lsh.OFFSET_MASK, "right")]
         numbers = list(dict.fromkeys((page >> _OFFSET_BITS).tolist()))
-        rows = transaction.fetch_candidates(numbers)
+        rows = transaction.read_candidates(numbers)
         yield Candidates(rows, page)
         if page is hits:
             return
@@ -76,7 +76,9 @@ def _scan(
             every_pair = _as_hits(remaining[:step, None], query_rows).ravel()
             agreeing = agreeing_pairs(every_pair, numbers, stored, query_signatures, min_agreements)
             agreeing_queries, agreeing_rows, _ = agreeing.T
-            yield from _fetch(transaction, _as_hits(numbers[agreeing_rows], agreeing_queries))
+            yield from fetch_candidates(
+                transaction, _as_hits(numbers[agreeing_rows], agreeing_queries)
+            )
             remaining, step = remaining[step:], min(2 * step, max_step)
 
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from neardex import validation
 from neardex.banding import Banding
-from neardex.errors import SettingsError
+from neardex.errors import InvalidValueError, SettingsError
 from neardex.search.filters import Filter, Where, parse_filter
 from neardex.settings import Settings
 
@@ -22,19 +22,35 @@ class Criteria(NamedTuple):
     limit: int | None = None
     filter: Filter | None = None
     exact: bool = False
+    measure: Measure = "jaccard"
 
     @classmethod
     def from_arguments(
-        cls, threshold: float | None, limit: int | None, where: Where | None, exact: bool
+        cls,
+        threshold: float | None,
+        limit: int | None,
+        where: Where | None,
+        exact: bool,
+        measure: Measure = "jaccard",
     ) -> "Criteria":
-        if threshold is None and limit is None and where is None and exact is False:
+        is_plain = threshold is None and limit is None and where is None and exact is False
+        if is_plain and measure == "jaccard":
             return _DEFAULTS  # Skipping the checks makes a typical query a few percent faster.
+        if measure not in ("jaccard", "containment"):
+            raise InvalidValueError(
+                f'measure must be "jaccard" or "containment", not {validation.short_repr(measure)}.'
+            )
         return cls(
             None if threshold is None else validation.number("threshold", threshold, 1),
             None if limit is None else validation.integer("limit", limit, 0),
             parse_filter(where),
             validation.boolean("exact", exact),
+            measure,
         )
+
+    @property
+    def needs_fingerprints(self) -> bool:
+        return self.measure == "containment"
 
     def cutoff(self, settings: Settings) -> "Cutoff":
         """Apply these criteria to an index, or raise if its settings do not allow them."""
@@ -43,11 +59,23 @@ class Criteria(NamedTuple):
                 "exact needs the texts, and this index stores none. Create one with"
                 " store_text=True (--store-text), and add the documents to that."
             )
+        if self.measure == "containment":
+            require_passages(settings)
         threshold = settings.threshold if self.threshold is None else self.threshold
         return _cutoff(threshold, settings.num_hashes, self.exact)
 
 
 _DEFAULTS = Criteria()
+
+
+def require_passages(settings: Settings) -> None:
+    if not settings.passages:
+        remedy = (
+            "Turn them on with rebuild(passages=True) (`neardex rebuild --passages`)."
+            if settings.store_text
+            else "Create one with passages=True (--passages), and add the documents to that."
+        )
+        raise SettingsError(f"This index does not index passages. {remedy}")
 
 
 class Cutoff(NamedTuple):

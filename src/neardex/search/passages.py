@@ -1,17 +1,19 @@
 """Finding the stored documents that share runs of words with a text."""
 
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from neardex import metadata, validation
-from neardex.errors import SettingsError
 from neardex.ingest.batch import Batch
 from neardex.jit import U64
 from neardex.results import PassageMatch, PassageMatches
+from neardex.search.criteria import require_passages
 from neardex.search.filters import Filter, Where, parse_filter
 from neardex.sketch import lsh, sorting, spans, winnowing
+from neardex.sketch.overlap import estimate_coverage
 from neardex.store import probe
 from neardex.store.rows import DocumentRows
 from neardex.store.segments import PostingKind
@@ -52,24 +54,14 @@ class PassageCriteria(NamedTuple):
         )
 
 
-def require_passages(transaction: Transaction) -> None:
-    settings = transaction.settings
-    if not settings.passages:
-        remedy = (
-            "Turn them on with rebuild(passages=True) (`neardex rebuild --passages`)."
-            if settings.store_text
-            else "Create one with passages=True (--passages), and add the documents to that."
-        )
-        raise SettingsError(f"{transaction.database.name} does not index passages. {remedy}")
-
-
 def find_passages(
     transaction: Transaction, text: bytes, criteria: PassageCriteria
 ) -> PassageMatches:
-    require_passages(transaction)
+    require_passages(transaction.settings)
     winnower, matches = transaction.sketcher.winnower, PassageMatches()
     query = winnower.locate(text)
     shingles = winnowing.shingles(Ragged.single(query.units), winnower.shingle_weight)
+    shingle_set = functools.cache(lambda: set(shingles.hashes.tolist()))
     pages, matches.capped = _find_candidates(transaction, shingles, criteria)
     for rows in pages:
         # A posting keeps only 40 bits of a fingerprint, too few to accuse anyone of copying. So
@@ -78,16 +70,26 @@ def find_passages(
         for row, (coverage, found) in spans.fingerprint_spans(
             query, shingles, fingerprints
         ).items():
-            source_spans = None
+            source_coverage, source_spans = 0.0, None
             if transaction.settings.store_text:
                 source = winnower.locate(transaction.texts([rows.numbers[row]])[0])
                 cropped = spans.crop_to_spans(query, found)
                 coverage, found = spans.shared_spans(cropped, source, winnower.run_weight)
                 if found:
-                    source_spans = spans.shared_spans(source, cropped, winnower.run_weight)[1]
+                    source_coverage, source_spans = spans.shared_spans(
+                        source, cropped, winnower.run_weight
+                    )
             if found and coverage >= criteria.min_coverage:
+                if source_spans is None:
+                    source_coverage = estimate_coverage(
+                        fingerprints.at(row).tolist(), shingle_set(), winnower
+                    )
                 fields = metadata.decode(rows.metadata[row])
-                matches.append(PassageMatch(rows.ids[row], coverage, found, source_spans, fields))
+                matches.append(
+                    PassageMatch(
+                        rows.ids[row], coverage, found, source_spans, fields, source_coverage
+                    )
+                )
     matches.sort(key=lambda match: (-match.coverage, match.id))
     if criteria.limit is not None:
         del matches[criteria.limit :]
@@ -118,7 +120,7 @@ def _find_candidates(
         unseen = sorted(numbers - seen)
         seen |= numbers
         for start in range(0, len(unseen), _DOCUMENTS_AT_ONCE):
-            rows = transaction.fetch_candidates(unseen[start : start + _DOCUMENTS_AT_ONCE])
+            rows = transaction.read_candidates(unseen[start : start + _DOCUMENTS_AT_ONCE])
             pages.append(rows.filter(criteria.filter))
         # Documents that were removed or filtered out must not use up the cap, so raise it by as
         # many and look again.

@@ -14,6 +14,7 @@ from neardex.jit import U32
 from neardex.results import Match
 from neardex.search import scores
 from neardex.search.candidates import find_candidates
+from neardex.search.containment import find_by_containment
 from neardex.search.criteria import Criteria
 from neardex.search.rank import Ranking, ScoredDocument
 from neardex.store import documents
@@ -29,9 +30,13 @@ class Queries(msgspec.Struct):
     signatures: U32
     texts: Sequence[bytes]
     """These are needed only for exact scores."""
+    fingerprints: Sequence[bytes] = ()
+    """These are needed only for containment."""
 
     def take_slice(self, start: int, stop: int | None = None) -> "Queries":
-        return Queries(self.signatures[start:stop], self.texts[start:stop])
+        return Queries(
+            self.signatures[start:stop], self.texts[start:stop], self.fingerprints[start:stop]
+        )
 
 
 def find_matches(
@@ -42,6 +47,8 @@ def find_matches(
     Raises:
         TooManyHitsError: If there are several queries, and they match too much to hold at once.
     """
+    if criteria.measure == "containment":
+        return _find_contained(transaction, queries, criteria)
     sketcher, signatures = transaction.sketcher, queries.signatures
     cutoff = criteria.cutoff(sketcher.settings)
     ranking = Ranking(len(signatures), criteria.limit, cutoff, sketcher.settings.num_hashes)
@@ -61,9 +68,26 @@ def find_matches(
     return ranking.best_first()
 
 
+def _find_contained(
+    transaction: Transaction, queries: Queries, criteria: Criteria
+) -> list[Sequence[ScoredDocument]]:
+    results = find_by_containment(transaction, queries.fingerprints, queries.texts, criteria)
+    # A text that is shorter than a passage has no fingerprints, but it still matches its copies.
+    if short := [row for row, each in enumerate(queries.fingerprints) if not each]:
+        texts = [queries.texts[row] for row in short] if criteria.exact else []
+        copies_only = criteria._replace(measure="jaccard", threshold=1.0)
+        copies = find_matches(transaction, Queries(queries.signatures[short], texts), copies_only)
+        for row, found in zip(short, copies, strict=True):
+            results[row] = found
+    return results
+
+
 def query_text(transaction: Transaction, text: bytes, criteria: Criteria) -> list[Match]:
     """Answer `Index.query`."""
-    queries = Queries(transaction.sketcher.signatures([text]), [text])
+    sketcher = transaction.sketcher
+    queries = Queries(sketcher.signatures([text]), [text])
+    if criteria.measure == "containment":
+        queries.fingerprints = sketcher.winnower.fingerprints(encoding.pack([text])).to_blobs()
     (found,) = find_matches(transaction, queries, criteria)
     if not found:
         return []
@@ -81,6 +105,8 @@ def query_id(transaction: Transaction, id: str, criteria: Criteria) -> list[Matc
     queries = Queries(
         transaction.signatures(rows), transaction.texts(rows.numbers) if needs_text else []
     )
+    if criteria.needs_fingerprints:
+        queries.fingerprints = transaction.fingerprints(rows.numbers)
     # The document will find itself, so ask for one more.
     limit = criteria.limit
     with_itself = criteria if limit is None else criteria._replace(limit=limit + 1)
@@ -93,7 +119,9 @@ def query_batches(
 ) -> Iterator[list[Match]]:
     """Answer `Index.query_many`. Later batches are signed while earlier ones are looked up."""
     sketcher = session.store.last_sketcher
-    sign = functools.partial(Batch.sign, sketcher=sketcher, for_storage=False)
+    sign = functools.partial(
+        Batch.sign, sketcher=sketcher, with_fingerprints=criteria.needs_fingerprints
+    )
     with WorkerPool(threads, sign) as workers:
         for batch in sign_batches(batches, workers, sketcher.settings.num_hashes):
             yield from _query_batch(session, batch, criteria)
@@ -104,7 +132,7 @@ def _query_batch(session: Session, batch: Batch, criteria: Criteria) -> Iterator
     while start < len(batch):
         with session.read() as transaction:
             # This signs the batch again only if another process has changed the settings.
-            batch = batch.sign(transaction.sketcher, for_storage=False)
+            batch = batch.sign(transaction.sketcher, with_fingerprints=criteria.needs_fingerprints)
             queries = queries_in(batch, criteria).take_slice(start, start + step)
             results = find_some_matches(transaction, queries, criteria)
         for found, digest in zip(results, batch.digests[start:], strict=False):
@@ -115,7 +143,8 @@ def _query_batch(session: Session, batch: Batch, criteria: Criteria) -> Iterator
 def queries_in(batch: Batch, criteria: Criteria) -> Queries:
     """Use the documents of a signed batch as queries."""
     texts = batch.require_texts() if criteria.exact else ()
-    return Queries(batch.require_sketches().signatures, texts)
+    signatures, fingerprints = batch.require_sketches()
+    return Queries(signatures, texts, fingerprints or ())
 
 
 def find_some_matches(

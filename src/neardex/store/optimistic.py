@@ -32,7 +32,7 @@ def _select_candidates_and_state(tables: schema.Tables) -> sa.ClauseElement:
 class OptimisticRead(Transaction):
     """Stands in for a transaction by assuming that nothing has been written since the last one.
 
-    `fetch_candidates` confirms that assumption. Any other read raises `CacheMissError`.
+    `read_candidates` confirms that assumption. Any other read raises `CacheMissError`.
     """
 
     def __init__(
@@ -50,7 +50,7 @@ class OptimisticRead(Transaction):
     def fetch(self, statement: schema.Statement, **parameters: Any) -> list[Any]:
         raise CacheMissError
 
-    def fetch_candidates(self, numbers: Sequence[int]) -> DocumentRows:
+    def read_candidates(self, numbers: Sequence[int]) -> DocumentRows:
         # No document has the number -1, but asking for it still brings back the checksum.
         values = self.database.encode_list(numbers or [-1])
         fetched = super().fetch(_select_candidates_and_state, values=values)
@@ -61,4 +61,4 @@ class OptimisticRead(Transaction):
     def confirm(self) -> None:
         """Check that the cache was current, if no fetch of candidates has done so."""
         if not self.fetch_count:
-            self.fetch_candidates(())
+            self.read_candidates(())

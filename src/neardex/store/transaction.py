@@ -83,7 +83,7 @@ class Transaction(Executor):
         """Whether it has fetched nothing but the state row and candidates."""
         return self.fetch_count <= 1 + self._candidate_fetch_count
 
-    def fetch_candidates(self, numbers: Sequence[int]) -> DocumentRows:
+    def read_candidates(self, numbers: Sequence[int]) -> DocumentRows:
         """Read the documents that postings point to. Those that were removed are left out."""
         self._candidate_fetch_count += 1
         return documents.by_number(self, numbers)

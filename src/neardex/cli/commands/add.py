@@ -91,7 +91,7 @@ def add(
         )
     if measure != "jaccard" and not if_new:
         raise UsageError(
-            "--measure can only be used with --if-new. To allow containment queries, use --passages."
+            "--measure can only be used with --if-new. To allow it in queries, use --passages."
         )
     if remove_missing and not any(map(os.path.isdir, sources)):
         raise UsageError(

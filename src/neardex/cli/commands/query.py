@@ -38,7 +38,14 @@ if TYPE_CHECKING:
 
 _MATCH_COLUMNS = ["query", "id", "similarity", "identical", "metadata"]
 _PASSAGE_TABLE_COLUMNS = ["query", "id", "coverage", "passage"]
-_PASSAGE_COLUMNS = [*_PASSAGE_TABLE_COLUMNS, "spans", "source_spans", "capped", "metadata"]
+_PASSAGE_COLUMNS = [
+    *_PASSAGE_TABLE_COLUMNS,
+    "spans",
+    "source_spans",
+    "capped",
+    "metadata",
+    "source_coverage",
+]
 _PASSAGE_EXCERPT_LENGTH = 200
 
 
