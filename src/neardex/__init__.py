@@ -63,6 +63,7 @@ __all__ = [
     "compare",
     "dedup",
     "estimate_jaccard",
+    "find_boilerplate",
     "jaccard",
     "jaccard_distance",
     "minhash_signature",
@@ -72,6 +73,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from neardex.banding import Banding
+    from neardex.boilerplate.find import find_boilerplate
     from neardex.deduplicate import dedup
     from neardex.functions import (
         compare,
@@ -102,7 +104,7 @@ if TYPE_CHECKING:
 else:
     # A public name is imported on first use, from the first of these modules that has it. That way
     # `neardex --help` loads neither numpy nor SQLAlchemy.
-    _MODULES = "results ingest.stream banding settings functions index deduplicate"
+    _MODULES = "results ingest.stream banding settings functions boilerplate.find index deduplicate"
 
     def __getattr__(name: str) -> object:
         for module in _MODULES.split() if name in __all__ else ():
