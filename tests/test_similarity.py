@@ -107,7 +107,7 @@ GOLDEN = [
 
 @pytest.mark.parametrize(("text", "settings", "signature"), GOLDEN)
 def test_golden_signatures_never_change(text, settings, signature):
-    with Index(":memory:", num_hashes=4, **settings) as index:
+    with Index(":memory:", num_hashes=4, symbols=False, fold=False, **settings) as index:
         index.add("golden", text)
         assert index.get("golden").signature == signature
 

@@ -17,6 +17,10 @@ SETTLED = [
 LATIN_MARKS = "aeoqAEİıßǰᾳ가\u1100\u1161\u11a8か\u3099क़\u0301\u0302\u0323\u0328\u0338=\u00ad ﬁ½"
 
 
+def words_of(text):
+    return tokenize(text, symbols=False, fold=False)
+
+
 def canonical(text):
     """Unicode's NFKC_Casefold, by way of unicodedata."""
 
@@ -53,17 +57,17 @@ def expected_tokens(text):
 
 @given(st.text(st.sampled_from(SETTLED) | st.sampled_from(LATIN_MARKS + "กขค่ำ中"), max_size=25))
 def test_tokens_are_the_words_of_unicodes_canonical_form(text):
-    assert tokenize(text) == expected_tokens(text)
+    assert words_of(text) == expected_tokens(text)
 
 
 @given(st.text(LATIN_MARKS, max_size=12))
 def test_marks_are_reordered_and_composed(text):
-    assert tokenize(text) == expected_tokens(text)
+    assert words_of(text) == expected_tokens(text)
 
 
 def test_every_settled_character_is_read_as_unicodedata_reads_it():
     text = " ".join(f"a{char}b" for char in SETTLED)
-    assert tokenize(text) == expected_tokens(text)
+    assert words_of(text) == expected_tokens(text)
 
 
 @pytest.mark.parametrize(
@@ -81,8 +85,8 @@ def test_every_settled_character_is_read_as_unicodedata_reads_it():
         ("a\0b\ud800c", ["a", "b", "c"]),
     ],
 )
-def test_tokens(text, tokens):
-    assert tokenize(text) == tokens
+def test_tokens_without_symbols_and_fold(text, tokens):
+    assert words_of(text) == tokens
 
 
 def test_a_text_that_normalisation_makes_eighteen_times_longer():

@@ -17,7 +17,8 @@ from neardex.text.encoding import Text
 from neardex.text.tokenizer import Tokenizer
 
 _MAX_SIGNATURE_LENGTH = 2**20
-_DEFAULT_TOKENIZER = Tokenizer()
+# No setting affects a list of tokens, so this tokenizer need not load the tables for these two.
+_TOKEN_HASHER = Tokenizer(symbols=False, fold=False)
 _NO_IGNORED_SHINGLES = np.empty(0, np.uint64)
 
 
@@ -25,19 +26,25 @@ def tokenize(
     text: Text,
     *,
     unit: Unit = "word",
+    symbols: bool = True,
+    fold: bool = True,
     stop_symbols: Iterable[str] | None = None,
     stop_words: Iterable[str] | None = None,
 ) -> list[str]:
     """Split a text into tokens, as an index with these settings would.
 
-    The text is normalised (NFKC) and case folded, and punctuation is dropped. Each Han or kana
-    character is a token. Other scripts without spaces, such as Thai, give overlapping windows of
-    characters. A text of only emoji or punctuation is a single token.
+    The text is normalised (NFKC) and case folded, and sentence punctuation is dropped. Each Han or
+    kana character is a token. Other scripts without spaces, such as Thai, give overlapping windows
+    of characters. A text of only emoji or punctuation is a single token.
 
     Args:
         text: A string. A list of tokens is also accepted, and its tokens are returned unchanged.
         unit: `"word"` to make a token of each word, or `"char"` for each character, including one
             space between words.
+        symbols: Make a token of each operator, sign, bracket, currency sign and emoji, and one
+            token of a URL. If false, all of these only separate words.
+        fold: Make spelling variants equal: accents, optional vowel marks, keyboard variants and
+            look-alike letters from another script.
         stop_symbols: Characters to remove before splitting. With `"-"`, "e-mail" is one word.
         stop_words: Words or phrases to drop, in any letter case.
 
@@ -51,8 +58,20 @@ def tokenize(
 
     >>> tokenize("Don’t PANIC, 世界!")
     ['don', 't', 'panic', '世', '界']
+    >>> tokenize("José paid $5")
+    ['jose', 'paid', '$', '5']
+    >>> tokenize("José paid $5", symbols=False, fold=False)
+    ['josé', 'paid', '5']
     """
-    options = check_options({"unit": unit, "stop_symbols": stop_symbols, "stop_words": stop_words})
+    options = check_options(
+        {
+            "unit": unit,
+            "symbols": symbols,
+            "fold": fold,
+            "stop_symbols": stop_symbols,
+            "stop_words": stop_words,
+        }
+    )
     return Tokenizer(**options).tokens(encoding.encode(text))
 
 
@@ -103,7 +122,7 @@ def minhash_signature(
             argument is not an int.
         InvalidValueError: If a number is out of range, or the tokens are over 64 MiB.
     """
-    hashes = _DEFAULT_TOKENIZER.hashes(encoding.pack([_encode_tokens(tokens)]))
+    hashes = _TOKEN_HASHER.hashes(encoding.pack([_encode_tokens(tokens)]))
     family = minhash.hash_family(
         validation.integer("num_hashes", num_hashes, 1, _MAX_SIGNATURE_LENGTH),
         validation.integer("seed", seed, *SEEDS),
@@ -203,8 +222,9 @@ def compare(text_a: Text, text_b: Text, **settings: Unpack[TextOptions]) -> Comp
         text_a: A string, or a list of tokens to use as given.
         text_b: The text to compare it with.
         **settings: Any of the settings of `Index` that affect how a text is read: `num_hashes`,
-            `k`, `seed`, `unit`, `stop_symbols`, `stop_words`, `ignore`, `bag` and `passage_words`.
-            They have the same defaults as for a new index.
+            `k`, `seed`, `unit`, `symbols`, `fold`, `stop_symbols`, `stop_words`, `ignore`,
+            `match_ignored`, `bag` and `passage_words`. They have the same defaults as for a new
+            index.
 
     Returns:
         The exact similarity by several measures, the MinHash estimate, the counts of shingles and

@@ -57,7 +57,13 @@ class Sketcher:
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
         settings = self.settings
-        return Tokenizer(settings.unit, settings.stop_symbols, settings.stop_words)
+        return Tokenizer(
+            settings.unit,
+            settings.stop_symbols,
+            settings.stop_words,
+            symbols=settings.symbols,
+            fold=settings.fold,
+        )
 
     @functools.cached_property
     def winnower(self) -> Winnower:

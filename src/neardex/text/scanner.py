@@ -1,22 +1,26 @@
 """The tokenizer's kernel, `scan`, which turns UTF-8 texts into one hash for each token.
 
 Signatures are stored, so the tokens must not depend on the version of Python. The kernel therefore
-reads Unicode 14 from its own table, `unicode14.npz`. It also does its own normalisation, so that it
-can track each character's offset in the original text.
+reads Unicode 14 from its own table, `unicode14.npz`, and the data for the `symbols` and `fold`
+settings from `rules14.npz`. It also does its own normalisation, so that it can track each
+character's offset in the original text.
 
 `scan` takes each text through these steps:
 
 1. `_decompose` decodes the UTF-8, folds case and decomposes the characters (NFKD).
 2. `_compose` composes them again (NFKC) and removes stop symbols.
-3. `_split_units` finds and hashes the *units*. A unit is a word, or a single character of a script
-   that is written without spaces.
-4. The units become tokens: stop words are dropped, and the rest may be split into characters or
+3. With `fold`, `_fold_letters` and `_fold_look_alikes` make spelling variants equal.
+4. With `symbols`, `_mark_symbols` decides which symbols are tokens, and joins each URL into a word.
+5. `_split_units` finds and hashes the *units*. A unit is a word, a symbol that is a token, or a
+   single character of a script that is written without spaces.
+6. The units become tokens: stop words are dropped, and the rest may be split into characters or
    grouped into windows. Passage search skips this step and uses the units themselves.
 
 The steps share these working arrays:
 
 - `chars` holds the normalised characters, packed as described below.
-- `origins` holds the offset of each of those characters in the original text.
+- `origins` holds the offset of each of those characters in the original text. It is empty
+  when the offsets are not needed, which saves time and memory.
 - `starts` and `ends` hold the range of `chars` that each unit or token covers.
 - `hashes` holds the hash of each unit or token.
 
@@ -50,6 +54,7 @@ EXPANDS = u64(3)  # This class occurs only in the Unicode table. See below.
 WORD = u64(4)
 HAN = u64(5)  # Han, kana and Yi, in which each character is a token.
 UNSPACED = u64(6)  # Scripts such as Thai, with several characters to a word but no spaces.
+SYMBOL_TOKEN = u64(7)  # A symbol that is a token. Only `_mark_symbols` gives this class.
 
 # The Unicode table is one array with three parts:
 # 1. For each code point, its normalised character. If it normalises to several characters or to
@@ -61,6 +66,32 @@ PAIR_TABLE_START, PAIR_BITS = u64(0x110000), u64(15)
 PAIR_SLOTS = u64(1 << 15)
 LONGEST_EXPANSION = u64(18)
 LONGEST_MARK_RUN = u64(30)  # Unicode's stream-safe limit, which keeps reordering linear in time.
+
+# The `roles` table has one of these values for each code point. It says when a symbol is a token.
+NEVER = 0  # Sentence punctuation, quotation marks and decoration.
+ALWAYS = 1  # Emoji, currency signs and most mathematical symbols.
+OPENING, CLOSING = 2, 3  # Brackets, which are always tokens too.
+OPERATOR = 4  # A token, unless it is repeated to draw a line.
+LIST_MARK = 5  # `+` and `#` are operators, except as markup at the start of a line.
+QUOTE_MARK = 6  # `>` is a token, except where it quotes a line.
+DASH = 7  # A token only as a minus sign.
+ASTERISK = 8  # A token only as a multiplication sign.
+NEGATION = 9  # `!` is a token only as the operator "not".
+URL_MARK = 10  # `:` and `.` are never tokens, but `://` and `www.` identify a URL.
+SHORTEST_RULE = u64(4)  # This many copies of an operator draw a line, such as `====`.
+# Each of these is a set of ASCII characters, with one bit for each of the first 64 code points.
+LINE_BREAKS = u64(sum(1 << ord(char) for char in "\n\v\f\r"))
+URL_PUNCTUATION = u64(sum(1 << ord(char) for char in "!#$%&*+,-./:;=?"))
+
+# The `folds` table has these rows, each with an entry for the lowest few thousand code points.
+PLAIN = 0  # The letter without its optional marks, `DROPPED`, or 0 if it stays as it is.
+SCRIPT = 1  # The letter's script, or 0 if that is none of the three below.
+RESEMBLES = 2  # The set of scripts that have a letter like this one, in at least one letter case.
+IDENTICAL = 3  # The set of scripts that have a letter which looks the same in both cases.
+LOOK_ALIKES = 4  # This row and the next two hold the similar Latin, Cyrillic and Greek letter.
+DROPPED = 1
+LATIN, CYRILLIC, GREEK = 1, 2, 4  # Each script is one bit, so that a set of them is one number.
+ANY_SCRIPT = LATIN | CYRILLIC | GREEK
 
 TOKEN_LIST = u64(0xFF)  # Starts a list of tokens and ends each token. UTF-8 never has this byte.
 EMPTY_TOKEN = u64(0x110000)  # Stands for an empty string in a list of tokens.
@@ -94,6 +125,28 @@ def _rank(character: Any) -> Any:
 
 
 @helper
+def _class(character: Any) -> Any:
+    return u64(character) >> CLASS_SHIFT
+
+
+@helper
+def _code_point(character: Any) -> Any:
+    return u64(character) & CODE_POINT
+
+
+@helper
+def _look_up(row: Any, character: Any) -> Any:
+    """Return a character's entry in a row whose last entry stands for all higher code points."""
+    return np.int64(row[min(_code_point(character), u64(len(row)) - ONE)])
+
+
+@helper
+def _copy_origin(origins: U32, target: Any, source: Any) -> None:
+    if len(origins):
+        origins[target] = origins[source]
+
+
+@helper
 def _decompose(
     data: U8, position: Any, end: Any, table: U32, stop_symbols: U8, chars: U32, origins: U32
 ) -> Any:
@@ -115,12 +168,14 @@ def _decompose(
         code_point = u64(data[position])
         # The fast path: in a run of ASCII, each byte becomes exactly one character.
         if code_point < u64(0x80) and not is_token_list:
-            chars_shift, origin_shift = length - position, origin - position
+            run_start, chars_shift = position, length - position
             while position < end and data[position] < 0x80:
                 chars[position + chars_shift] = table[data[position]]
-                origins[position + chars_shift] = position + origin_shift
                 position += ONE
-            length, origin = position + chars_shift, position + origin_shift
+            if len(origins):
+                for i in range(position - run_start):
+                    origins[length + i] = origin + i
+            length, origin = position + chars_shift, origin + (position - run_start)
             continue
         position += ONE
         if length + (end - position) >= capacity:
@@ -151,8 +206,8 @@ def _decompose(
         if len(stop_symbols) and stop_symbols[entry]:
             # `_compose` would be too late to remove a symbol like №, which becomes two letters.
             count = ZERO
-        elif u64(table[entry]) >> CLASS_SHIFT == EXPANDS:
-            entry, count = u64(table[entry]) & CODE_POINT, _rank(table[entry])
+        elif _class(table[entry]) == EXPANDS:
+            entry, count = _code_point(table[entry]), _rank(table[entry])
         # Append it, keeping combining marks in order of rank with an insertion sort.
         for i in range(entry, entry + count):
             insert_at, rank = length, _rank(table[i])
@@ -162,10 +217,12 @@ def _decompose(
                 chars[insert_at] = chars[insert_at - ONE]
                 insert_at -= ONE
             chars[insert_at] = table[i]
-            origins[length] = origin
+            if len(origins):
+                origins[length] = origin
             length += ONE
         origin += ONE
-    origins[length] = origin
+    if len(origins):
+        origins[length] = origin
     return length, non_ascii
 
 
@@ -184,7 +241,7 @@ def _compose(chars: U32, origins: U32, length: Any, table: U32, stop_symbols: U8
         if kept and character & COMPOSES:
             previous_rank = _rank(chars[kept - ONE])
             if previous_rank == ZERO or previous_rank < _rank(character):
-                first, second = u64(chars[starter]) & CODE_POINT, character & CODE_POINT
+                first, second = _code_point(chars[starter]), character & CODE_POINT
                 slot = pair_slot(first, second)
                 entry = PAIR_TABLE_START + slot * u64(3)
                 while table[entry] and (table[entry] != first or table[entry + ONE] != second):
@@ -194,24 +251,258 @@ def _compose(chars: U32, origins: U32, length: Any, table: U32, stop_symbols: U8
                     chars[starter] = table[entry + TWO]
                     continue
         # A mark that follows no letter, such as a keycap or a lone accent, counts as a symbol.
-        if character & MARK and (kept == ZERO or u64(chars[kept - ONE]) >> CLASS_SHIFT < WORD):
+        if character & MARK and (kept == ZERO or _class(chars[kept - ONE]) < WORD):
             character = (character & ~(u64(7) << CLASS_SHIFT)) | (SYMBOL << CLASS_SHIFT)
         if _rank(character) == ZERO:
             starter = kept
         has_unspaced |= character >> CLASS_SHIFT == UNSPACED
         chars[kept] = character
-        origins[kept] = origins[i]
+        _copy_origin(origins, kept, i)
         kept += ONE
-    origins[kept] = origins[length]
+    _copy_origin(origins, kept, length)
     # Remove the stop symbols.
     if len(stop_symbols):
         length, kept = kept, ZERO
         for i in range(length):
             chars[kept] = chars[i]
-            origins[kept] = origins[i]
-            kept += u64(stop_symbols[u64(chars[i]) & CODE_POINT] == 0)
-        origins[kept] = origins[length]
+            _copy_origin(origins, kept, i)
+            kept += u64(stop_symbols[_code_point(chars[i])] == 0)
+        _copy_origin(origins, kept, length)
     return kept, has_unspaced
+
+
+@helper
+def _fold_letters(chars: U32, origins: U32, length: Any, folds: U32, stop_symbols: U8) -> Any:
+    """Replace each letter of `chars[:length]` with its plain form, and drop the optional marks.
+
+    Returns:
+        The new length, and the set of scripts that the text uses.
+    """
+    plain_forms, letter_scripts = folds[PLAIN], folds[SCRIPT]
+    kept, scripts = ZERO, np.int64(0)
+    for i in range(length):
+        character = u64(chars[i])
+        if _class(character) == WORD:
+            plain = _look_up(plain_forms, character)
+            if plain:
+                if plain == DROPPED or (len(stop_symbols) and stop_symbols[plain]):
+                    continue
+                character = u64(plain) | (WORD << CLASS_SHIFT)
+            scripts |= _look_up(letter_scripts, character)
+        chars[kept] = character
+        _copy_origin(origins, kept, i)
+        kept += ONE
+    _copy_origin(origins, kept, length)
+    return kept, scripts
+
+
+@helper
+def _has_several(scripts: Any) -> Any:
+    return scripts & (scripts - 1) != 0
+
+
+@helper
+def _read_scripts(chars: U32, start: Any, length: Any, folds: U32) -> Any:
+    """Examine the word that starts at `chars[start]`. If none starts there, it is an empty word.
+
+    Returns:
+        The end of the word, the scripts that it uses, and the scripts in which it could be written.
+    """
+    end, used, resembles, identical = start, np.int64(0), np.int64(ANY_SCRIPT), np.int64(ANY_SCRIPT)
+    while end < length and _class(chars[end]) == WORD:
+        code_point = min(_code_point(chars[end]), u64(folds.shape[1]) - ONE)
+        used |= np.int64(folds[SCRIPT, code_point])
+        resembles &= np.int64(folds[RESEMBLES, code_point])
+        identical &= np.int64(folds[IDENTICAL, code_point])
+        end += ONE
+    # A word in one script is probably genuine, so only identical letters put it in doubt.
+    return end, used, resembles if _has_several(used) else identical
+
+
+@helper
+def _respell_words(
+    chars: U32, start: Any, stop: Any, folds: U32, context: Any, only_mixed: Any
+) -> None:
+    """Write the words of `chars[start:stop]` in the script `context`, where that is possible.
+
+    A word that mixes scripts and does not fit `context` takes the first script that it can. With
+    `only_mixed`, the words that use a single script are left alone.
+    """
+    while start < stop:
+        end, used, possible = _read_scripts(chars, start, stop, folds)
+        choices = possible & context
+        if _has_several(used):
+            choices = choices or possible
+        elif only_mixed:
+            choices = 0
+        if choices and used:
+            row = LOOK_ALIKES + ((choices & -choices) >> 1)
+            for i in range(start, end):
+                letter = folds[row, min(_code_point(chars[i]), u64(folds.shape[1]) - ONE)]
+                if letter:
+                    chars[i] = u64(letter) | (WORD << CLASS_SHIFT)
+        start = end + ONE
+
+
+@helper
+def _fold_look_alikes(chars: U32, length: Any, folds: U32) -> None:
+    """Replace letters that stand in for the letters of another script.
+
+    Most words can be written in only one script. The others, such as "a" and "cop", could be Latin
+    or Cyrillic, and follow the nearest certain word on each side if those two agree. At either end
+    of the text there is only one such word, and it must itself be mixed to change a word that is
+    not.
+    """
+    start = pending = ZERO  # The words from `pending` onwards are waiting for a certain word.
+    previous, previous_is_mixed = np.int64(ANY_SCRIPT), False
+    while start <= length + ONE:
+        end, used, possible = _read_scripts(chars, start, length, folds)
+        is_mixed = _has_several(used)
+        # The last round reads an empty word beyond the text, which settles the words still waiting.
+        if start > length or (possible and not _has_several(possible)):
+            at_edge = previous == ANY_SCRIPT or possible == ANY_SCRIPT
+            only_mixed = at_edge and not (is_mixed or previous_is_mixed)
+            _respell_words(chars, pending, min(end, length), folds, previous & possible, only_mixed)
+            pending, previous, previous_is_mixed = end + ONE, possible, is_mixed
+        start = end + ONE
+
+
+@helper
+def _is_among(character: Any, ascii_set: Any) -> Any:
+    code_point = _code_point(character)
+    return code_point < u64(64) and (ascii_set >> code_point) & ONE != ZERO
+
+
+@helper
+def _equals(character: Any, code_point: int) -> Any:
+    return _code_point(character) == u64(code_point)
+
+
+@helper
+def _is_digit(character: Any) -> Any:
+    return _code_point(character) - u64(ord("0")) < u64(10)
+
+
+@helper
+def _starts_line(chars: U32, start: Any, markup_end: Any) -> Any:
+    """Tell whether only spaces and markup lie between the start of the line and `chars[start]`."""
+    while start > markup_end and _class(chars[start - ONE]) == SPACE:
+        start -= ONE
+        if _is_among(chars[start], LINE_BREAKS):
+            return True
+    return start == markup_end
+
+
+@helper
+def _is_minus(chars: U32, end: Any, length: Any, before: Any, roles: U8) -> Any:
+    """Tell whether the dash that ends at `end`, and follows the character `before`, is a minus."""
+    after = chars[end]
+    if _class(before) >= WORD and _class(before) != SYMBOL_TOKEN:
+        # This is a hyphen, as in "well-known" and "COVID-19", unless it is in "12-7" or "x-=1".
+        return (_is_digit(before) and _is_digit(after)) or _equals(after, ord("="))
+    if _class(after) != SPACE:
+        role = _look_up(roles, after)
+        is_operand = _class(after) == WORD or ALWAYS <= role <= OPENING
+        return is_operand or _equals(after, ord("=")) or _equals(after, ord("."))
+    # A dash between spaces is punctuation unless a number follows, perhaps on the next quoted line.
+    while end < length and (_class(chars[end]) == SPACE or _equals(chars[end], ord(">"))):
+        end += ONE
+    return _is_digit(chars[end])
+
+
+@helper
+def _join_url(chars: U32, start: Any) -> Any:
+    """If `chars[start]` is the colon of "://" or the dot of "www.", make the URL one word.
+
+    Returns:
+        The index at which to go on looking for symbols.
+    """
+    if start < u64(3) or _class(chars[start - ONE]) != WORD:
+        return start + ONE
+    if _equals(chars[start], ord(":")):
+        is_url = _equals(chars[start + ONE], ord("/")) and _equals(chars[start + TWO], ord("/"))
+    else:
+        is_url = _class(chars[start + ONE]) == WORD
+        for i in range(start - u64(3), start):
+            is_url &= _equals(chars[i], ord("w"))
+        is_url &= start == u64(3) or _class(chars[start - u64(4)]) != WORD
+    if not is_url:
+        return start + ONE
+    # The URL ends with its last letter or digit, so the punctuation of the sentence stays outside.
+    i = end = start
+    while True:
+        character = chars[i]
+        i += ONE
+        if _class(character) == WORD:
+            end = i
+        elif not (
+            _is_among(character, URL_PUNCTUATION)
+            or _equals(character, ord("_"))
+            or _equals(character, ord("@"))
+            or _equals(character, ord("~"))
+        ):
+            break
+    for i in range(start, end):
+        chars[i] = _code_point(chars[i]) | (WORD << CLASS_SHIFT)
+    # A final slash is no token, since the URL means the same without it.
+    return end + u64(end == start or _equals(chars[end], ord("/")))
+
+
+@helper
+def _mark_symbols(chars: U32, length: Any, roles: U8) -> None:
+    """Give the class SYMBOL_TOKEN to the symbols that are tokens, and make each URL one word."""
+    # A text without words is left for `_join_symbols`, which keeps all of its punctuation.
+    start = ZERO
+    while start < length and _class(chars[start]) < WORD:
+        start += ONE
+    if start == length:
+        return
+    chars[length] = ZERO  # This lets the rules look at the character after the last one.
+    end = markup_end = ZERO
+    while True:
+        start = end
+        while start < length and _class(chars[start]) != SYMBOL:
+            start += ONE
+        if start >= length:
+            return
+        symbol, end = chars[start], start + ONE
+        role = _look_up(roles, symbol)
+        if role == NEVER:
+            continue
+        if role == URL_MARK:
+            end = _join_url(chars, start)
+            continue
+
+        # Copies of one symbol, as in "++", are judged together by what is on each side of them.
+        while chars[end] == symbol:
+            end += ONE
+        copies, after = end - start, chars[end]
+        before = u64(chars[start - ONE]) if start else ZERO
+        precedes_equals = _equals(after, ord("="))
+        if LIST_MARK <= role <= ASTERISK:
+            is_markup = not precedes_equals if role == QUOTE_MARK else _class(after) == SPACE
+            if is_markup and _starts_line(chars, start, markup_end):
+                markup_end = end
+                continue
+
+        if role == DASH:
+            is_token = copies == ONE and _is_minus(chars, end, length, before, roles)
+        elif role == ASTERISK:
+            # An emphasis mark touches a word on one side only, but an operator has equal sides.
+            has_left = _class(before) == WORD or _look_up(roles, before) == CLOSING
+            has_right = _class(after) == WORD or _look_up(roles, after) == OPENING
+            is_spaced = _class(before) == SPACE and _class(after) == SPACE
+            is_token = copies <= TWO and (is_spaced or (has_left and has_right) or precedes_equals)
+        elif role == NEGATION:
+            opens = _class(before) == SPACE or _look_up(roles, before) == OPENING
+            has_right = _class(after) == WORD or _look_up(roles, after) == OPENING
+            is_token = copies == ONE and (precedes_equals or (opens and has_right))
+        else:
+            is_token = role <= CLOSING or copies < SHORTEST_RULE
+        if is_token:
+            code_point = u64(ord("-")) if role == DASH else _code_point(symbol)
+            for i in range(start, end):
+                chars[i] = code_point | (SYMBOL_TOKEN << CLASS_SHIFT)
 
 
 @helper
@@ -245,18 +536,16 @@ def _join_symbols(chars: U32, origins: U32, length: Any) -> Any:
     new length.
     """
     kept = trimmed_length = ZERO
-    original_end = origins[length]
+    last_end = length
     for i in range(length):
-        is_space = u64(chars[i]) >> CLASS_SHIFT == SPACE
+        is_space = _class(chars[i]) == SPACE
         if not is_space or (kept and kept == trimmed_length):
-            chars[kept] = (u64(32) if is_space else u64(chars[i]) & CODE_POINT) | (
-                WORD << CLASS_SHIFT
-            )
+            chars[kept] = (u64(32) if is_space else _code_point(chars[i])) | (WORD << CLASS_SHIFT)
             if not is_space:
-                trimmed_length, original_end = kept + ONE, origins[i + ONE]
-            origins[kept] = origins[i]
+                trimmed_length, last_end = kept + ONE, i + ONE
+            _copy_origin(origins, kept, i)
             kept += ONE
-    origins[trimmed_length] = original_end
+    _copy_origin(origins, trimmed_length, last_end)
     return trimmed_length
 
 
@@ -291,12 +580,12 @@ def _group_into_windows(chars: U32, starts: U32, ends: U32, hashes: U64, count: 
         start, state = u64(starts[i]), hashes[i]
         end = u64(ends[i])
         i += ONE
-        if u64(chars[start]) >> CLASS_SHIFT != UNSPACED:
+        if _class(chars[start]) != UNSPACED:
             starts[kept], ends[kept], hashes[kept] = start, end, state
             kept += ONE
             continue
         # Find the end of the run.
-        while i < count and starts[i] == end and u64(chars[end]) >> CLASS_SHIFT == UNSPACED:
+        while i < count and starts[i] == end and _class(chars[end]) == UNSPACED:
             end += ONE
             i += ONE
         # Hash each window. A run that is shorter than a window becomes one token.
@@ -314,13 +603,15 @@ def _group_into_windows(chars: U32, starts: U32, ends: U32, hashes: U64, count: 
 def _split_into_characters(chars: U32, starts: U32, ends: U32, hashes: U64, count: Any) -> Any:
     """Replace the units with one token for each character, and return the new count.
 
-    Whatever lies between two units becomes a single space, which is also a token.
+    Whatever lies between two units becomes a single space, which is also a token. There is none
+    beside a symbol, so that "a+b" and "a + b" are equal.
     """
     kept = ZERO
     for i in range(count):
         if i and starts[i] != ends[i - ONE]:
+            classes = _class(chars[kept - ONE]), _class(chars[starts[i]])
             chars[kept] = u64(32)
-            kept += ONE
+            kept += u64(classes[0] != SYMBOL_TOKEN and classes[1] != SYMBOL_TOKEN)
         for j in range(u64(starts[i]), u64(ends[i])):
             chars[kept] = chars[j]
             kept += ONE
@@ -330,13 +621,15 @@ def _split_into_characters(chars: U32, starts: U32, ends: U32, hashes: U64, coun
 
 
 @kernel(
-    "uint8[]", "int64[]", "uint32[]", "uint8[]", "uint64[]", "int64", "boolean",
-    "uint32[][]!", "uint64[]!", "int64[]!",
+    "uint8[]", "int64[]", "uint32[]", "uint8[]", "uint32[][]", "uint8[]", "uint64[]",
+    "int64", "boolean", "uint32[][]!", "uint64[]!", "int64[]!",
 )  # fmt: skip
 def scan(
     data: U8,
     offsets: I64,
     table: U32,
+    roles: U8,
+    folds: U32,
     stop_symbols: U8,
     stop_words: U64,
     emit: int,
@@ -351,13 +644,15 @@ def scan(
         data: The encoded texts, one after another.
         offsets: Text `i` is `data[offsets[i] : offsets[i + 1]]`.
         table: The Unicode table.
+        roles: The role of each symbol. Empty if `symbols` is off.
+        folds: The table of spelling variants. Empty if `fold` is off.
         stop_symbols: A flag for each code point, set for those to remove. Empty if there are none.
         stop_words: The number of units in the longest stop word, followed by the sorted hashes of
             all the stop words. Empty if there are none.
         emit: What to hash: `WORDS`, `CHARACTERS` or `UNITS`.
         locate: Fill in `starts` even if hashing does not need it. `UNITS` always fills it in.
         scratch: Four rows of working space: `chars`, `origins`, `starts` and `ends`. Afterwards
-            they describe the last text.
+            they describe the last text. Only `UNITS` fills in `origins`.
         hashes: Receives the hashes.
         bounds: Receives their ranges. Those of text `i` are `hashes[bounds[i] : bounds[i + 1]]`.
 
@@ -365,13 +660,14 @@ def scan(
         0 on success, or `BUFFER_TOO_SMALL` if `scratch` or `hashes` needs to be longer.
     """
     chars, origins, starts, ends = scratch[0], scratch[1], scratch[2], scratch[3]
+    origins = origins[: len(origins) if emit == UNITS else 0]
     bounds[0] = 0
     for text in range(len(offsets) - 1):
         position, end = u64(offsets[text]), u64(offsets[text + 1])
         text_hashes = hashes[bounds[text] :]
         if end - position >= u64(len(chars)):
             return BUFFER_TOO_SMALL
-        # The units of a token list are final: they are not filtered, split or grouped in step 4.
+        # The units of a token list are final: they are not filtered, split or grouped in step 6.
         units_are_final = position < end and data[position] == TOKEN_LIST
 
         # Steps 1 and 2: normalise. ASCII has nothing to compose.
@@ -382,7 +678,15 @@ def scan(
         if non_ascii or (len(stop_symbols) and not units_are_final):
             length, has_unspaced = _compose(chars, origins, length, table, stop_symbols)
 
-        # Step 3: find the units. If there are none, make the text one word and try once more.
+        # Steps 3 and 4: apply `fold` and `symbols`. ASCII has no spelling variants.
+        if non_ascii and len(folds):
+            length, scripts = _fold_letters(chars, origins, length, folds, stop_symbols)
+            if _has_several(scripts):
+                _fold_look_alikes(chars, length, folds)
+        if len(roles) and not units_are_final:
+            _mark_symbols(chars, length, roles)
+
+        # Step 5: find the units. If there are none, make the text one word and try once more.
         count = ZERO
         while length:
             count = _split_units(chars, length, ends, text_hashes)
@@ -394,19 +698,19 @@ def scan(
         if locate or has_unspaced or emit != WORDS or len(stop_words):
             start = ZERO
             for i in range(count):
-                while u64(chars[start]) >> CLASS_SHIFT < WORD:
+                while _class(chars[start]) < WORD:
                     start += ONE
                 starts[i] = start
                 if emit == UNITS:
-                    code_point = min(u64(chars[start]) & CODE_POINT, PAIR_TABLE_START - ONE)
-                    char_class = u64(chars[start]) >> CLASS_SHIFT
+                    code_point = min(_code_point(chars[start]), PAIR_TABLE_START - ONE)
+                    char_class = _class(chars[start])
                     if units_are_final and ends[i] == start + ONE:
                         # A token of one character weighs the same as it would in a text.
-                        char_class = max(u64(table[code_point]) >> CLASS_SHIFT, WORD)
+                        char_class = max(_class(table[code_point]), WORD)
                     text_hashes[i] = (text_hashes[i] << UNIT_WEIGHT_BITS) | (char_class - WORD)
                 start = u64(ends[i])
 
-        # Step 4: turn the units into tokens.
+        # Step 6: turn the units into tokens.
         if emit != UNITS and not units_are_final:
             if len(stop_words):
                 count = _drop_stop_words(starts, ends, text_hashes, count, stop_words)

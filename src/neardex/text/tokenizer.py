@@ -23,6 +23,21 @@ def _unicode_table() -> U32:
         return np.cumsum(np.repeat(runs["steps"], runs["repeats"]), dtype=np.uint32)
 
 
+@functools.cache
+def _rule_tables() -> tuple[U8, U32]:
+    """Load the scanner's `roles` and `folds` tables."""
+    path = resources.files("neardex.text") / "rules14.npz"
+    with path.open("rb") as file, np.load(file) as tables:
+        return tables["roles"], tables["folds"]
+
+
+@functools.cache
+def _url_roles() -> U8:
+    """Return a `roles` table under which a URL is one word, but no symbol is a token."""
+    roles = _rule_tables()[0]
+    return np.where(roles == scanner.URL_MARK, roles, np.uint8(scanner.NEVER))
+
+
 class Tokenizer:
     """Splits texts into tokens, for one choice of settings.
 
@@ -30,17 +45,31 @@ class Tokenizer:
         unit: `"word"` to make a token of each word, or `"char"` for each character.
         stop_symbols: The characters to remove before splitting.
         stop_words: The words and phrases to drop. They do not affect `units` or `located_units`.
+        symbols: Whether operators, brackets and emoji are tokens, and a URL is one word.
+        fold: Whether spelling variants, such as accented and plain letters, are equal.
     """
 
     def __init__(
-        self, unit: str = "word", stop_symbols: str = "", stop_words: Sequence[str] = ()
+        self,
+        unit: str = "word",
+        stop_symbols: str = "",
+        stop_words: Sequence[str] = (),
+        *,
+        symbols: bool = True,
+        fold: bool = True,
     ) -> None:
         self._emit = scanner.CHARACTERS if unit == "char" else scanner.WORDS
-        # Both start empty, because preparing them uses the scanner.
+        # These start empty, because the stop symbols are prepared by a scan that uses none of them.
+        self._roles = self._passage_roles = np.empty(0, np.uint8)
+        self._folds = np.empty((0, 0), np.uint32)
         self._stop_symbols = np.empty(0, np.uint8)
         self._stop_words = np.empty(0, np.uint64)
         if stop_symbols:
             self._stop_symbols = self._flag_stop_symbols(stop_symbols)
+        if symbols:
+            self._roles, self._passage_roles = _rule_tables()[0], _url_roles()
+        if fold:
+            self._folds = _rule_tables()[1]
         if stop_words:
             self._stop_words = self._hash_stop_words(stop_words)
 
@@ -52,9 +81,10 @@ class Tokenizer:
         """Return the hash of each unit of each text, for passage search.
 
         A unit is a word, or a single character of a script without spaces. The low bits of its hash
-        say how much of a word it counts for: see `scanner.UNIT_WEIGHT_BITS`.
+        say how much of a word it counts for: see `scanner.UNIT_WEIGHT_BITS`. Symbols are left out,
+        so a run of words is found however it is punctuated, wrapped or quoted.
         """
-        return self._scan(packed, scanner.UNITS)[0]
+        return self._scan(packed, scanner.UNITS, for_passages=True)[0]
 
     def tokens(self, encoded: bytes) -> list[str]:
         """Return the tokens of one text, as normalised strings."""
@@ -74,7 +104,8 @@ class Tokenizer:
 
         The offsets count the characters of the original text, or the tokens of a list of tokens.
         """
-        units, (_, origins, starts, ends) = self._scan(encoding.pack([encoded]), scanner.UNITS)
+        packed = encoding.pack([encoded])
+        units, (_, origins, starts, ends) = self._scan(packed, scanner.UNITS, for_passages=True)
         count = units.bounds[1]
         spans = np.empty((count, 2), np.int64, order="F")
         if encoding.is_token_list(encoded):
@@ -85,9 +116,12 @@ class Tokenizer:
             spans[:, 1] = np.maximum(origins[ends[:count]], origins[ends[:count] - 1] + 1)
         return units.values[:count], spans
 
-    def _scan(self, packed: PackedTexts, emit: int, locate: bool = False) -> tuple[Ragged, U32]:
+    def _scan(
+        self, packed: PackedTexts, emit: int, *, locate: bool = False, for_passages: bool = False
+    ) -> tuple[Ragged, U32]:
         """Run `scanner.scan`, and return its hashes and its four rows of working space."""
         data, offsets, longest = packed.data, packed.offsets, packed.longest
+        roles = self._passage_roles if for_passages else self._roles
         bounds = np.empty(len(offsets), np.int64)
         # Normalisation can lengthen a text. If this much extra space is too little, try with more.
         extra = 64 + longest // 8
@@ -95,8 +129,8 @@ class Tokenizer:
             scratch = np.empty((4, longest + extra), np.uint32)
             hashes = np.empty(len(data) + extra, np.uint64)
             status = scanner.scan(
-                data, offsets, _unicode_table(), self._stop_symbols, self._stop_words,
-                emit, locate, scratch, hashes, bounds,
+                data, offsets, _unicode_table(), roles, self._folds, self._stop_symbols,
+                self._stop_words, emit, locate, scratch, hashes, bounds,
             )  # fmt: skip
             if status != scanner.BUFFER_TOO_SMALL:
                 return Ragged(hashes, bounds), scratch

@@ -53,6 +53,8 @@ def _render(info: "Info") -> Iterator["RenderableType"]:
             "size": size,
             **describe_banding(settings),
             "shingles": f"{shingles}, repeats counted" if settings.bag else shingles,
+            "symbols": "compared" if settings.symbols else "not compared",
+            "spelling": "variants are equal" if settings.fold else "variants differ",
             "seed": settings.seed,
             "ignored": ", ".join(ignored) or "nothing",
             "texts": "stored" if settings.store_text else "not stored",
