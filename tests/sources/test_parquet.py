@@ -8,6 +8,7 @@ import pytest
 from neardex.errors import SourceError
 from neardex.sources import parquet as parquet_reader
 from neardex.sources import read
+from neardex.sources.parquet_size import estimate_row_size
 
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
@@ -109,3 +110,11 @@ def test_string_view_columns_are_read_and_written(save):
     with reading.writer("out.parquet") as writer:
         writer.write(text != texts[1] for _, text, _ in reading)
     assert pq.read_table("out.parquet").to_pydict() == {"text": [texts[0], *texts[2:]]}
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("options", [{}, {"write_page_checksum": True}, {"row_group_size": 100}])
+def test_the_size_of_a_row_counts_a_value_that_is_stored_only_once(nested, options):
+    text = "a" * 40_000
+    content = io.BytesIO(parquet({"text": [[text] if nested else text] * 500}, **options))
+    assert 40_000 <= estimate_row_size(content, pq.read_metadata(content)) < 41_000

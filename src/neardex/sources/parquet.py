@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
 from typing import Any
 
 import msgspec
@@ -11,6 +10,7 @@ from neardex.sources.chat import chat_fields, is_chat
 from neardex.sources.extras import import_extra, translate_errors
 from neardex.sources.fields import Field, FieldSelection, select, text_rank
 from neardex.sources.options import ReadOptions
+from neardex.sources.parquet_size import estimate_row_size
 from neardex.sources.records import (
     build_chunks,
     build_ids,
@@ -30,10 +30,9 @@ from neardex.sources.types import (
     RecordOrigin,
 )
 
-_CHUNK_BYTES = 2**21
+_CHUNK_BYTES = 2**20
 _MAX_CHUNK_BYTES = 2**23
 _MAX_CHUNK_ROWS = 1024
-_SMALL_COLUMN_BYTES = 2**15
 
 
 def import_pyarrow(module: str = "") -> Any:
@@ -46,7 +45,10 @@ def read_parquet(
     """Only the columns in use are read, unless `every_column` asks for whole originals."""
     with stream.seekable() as content, translate_errors("Parquet"):
         size = content.seek(0, 2)
-        parquet = _open(content)
+        # Without these two settings a whole row group, or the whole file, is held in memory.
+        parquet = import_pyarrow(".parquet").ParquetFile(
+            content, buffer_size=2**20, pre_buffer=False
+        )
         schema = parquet.schema_arrow
         selection = _select(schema, options)
         origin = RecordOrigin(
@@ -56,15 +58,8 @@ def read_parquet(
         build = _builder(origin, selection, lift=options.metadata_fields is None)
         fields = [selection.id, selection.title, *selection.texts, *(selection.metadata or ())]
         columns = list(dict.fromkeys(field.key for field in fields if field))
-        longest = _longest_repeated_value(
-            content, parquet.metadata, schema.names if every_column else columns
-        )
         done = 0
-        for rows in parquet.iter_batches(
-            min(_rows_per_chunk(parquet.metadata), _MAX_CHUNK_BYTES // (longest + 1) + 1),
-            columns=None if every_column else columns,
-            use_threads=False,
-        ):
+        for rows in _read_chunks(content, parquet, None if every_column else columns):
             numbers = range(done + 1, done + 1 + len(rows))
             done += len(rows)
             stream.consumed = size * done // parquet.metadata.num_rows
@@ -102,44 +97,20 @@ def _holds_chats(column: Any) -> bool:
     return is_chat([dict.fromkeys(keys)])
 
 
-def _rows_per_chunk(metadata: Any) -> int:
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    row_bytes = max((group.total_byte_size // (group.num_rows or 1) for group in groups), default=0)
-    return int(max(1, min(_MAX_CHUNK_ROWS, _CHUNK_BYTES // (row_bytes + 1))))
+def _read_chunks(content: Any, parquet: Any, columns: list[str] | None) -> Iterator[Any]:
+    """Yield the rows of some columns, or of all, few enough at a time to keep memory flat."""
+    count = min(_MAX_CHUNK_ROWS, _CHUNK_BYTES // (estimate_row_size(content, parquet.metadata) + 1))
+    for batch in parquet.iter_batches(max(1, count), columns=columns, use_threads=False):
+        # The estimate is an average, so a batch of unusually long rows is cut up further.
+        size = sum(_decoded(column).get_total_buffer_size() for column in batch.columns)
+        step = max(1, len(batch) * _MAX_CHUNK_BYTES // (size + 1))
+        for start in range(0, len(batch), step):
+            yield batch if step >= len(batch) else batch.slice(start, step)
 
 
-def _longest_repeated_value(content: Any, metadata: Any, columns: list[str]) -> int:
-    """Return the size in bytes of the longest value in the dictionaries of some columns.
-
-    A dictionary stores a value once however many rows have it, so the sizes that the file states
-    do not show how much memory the rows will take. Small dictionaries are not looked at.
-    """
-    longest = 0
-    compute = import_pyarrow(".compute")
-    flat_columns = [column.path for column in metadata.schema if column.path in columns]
-    parquet = _open(content, metadata=metadata, read_dictionary=flat_columns)
-    for group in range(metadata.num_row_groups):
-        names = [
-            chunk.path_in_schema
-            for chunk in map(metadata.row_group(group).column, range(metadata.num_columns))
-            if chunk.total_uncompressed_size > _SMALL_COLUMN_BYTES
-            and chunk.physical_type == "BYTE_ARRAY"
-            and chunk.has_dictionary_page
-            and chunk.path_in_schema in flat_columns
-        ]
-        # The first row comes with the whole dictionary.
-        rows = parquet.iter_batches(1, [group], names, use_threads=False) if names else ()
-        for column in chain.from_iterable(row.columns for row in islice(rows, 1)):
-            if values := getattr(column, "dictionary", None):
-                longest = max(longest, compute.max(compute.binary_length(values)).as_py())
-    return longest
-
-
-def _open(content: Any, **settings: Any) -> Any:
-    # Without these two settings a whole row group, or the whole file, is held in memory.
-    return import_pyarrow(".parquet").ParquetFile(
-        content, buffer_size=2**20, pre_buffer=False, **settings
-    )
+def _decoded(array: Any) -> Any:
+    """Return a column with a value for each row, even if it is categorical."""
+    return array.dictionary_decode() if hasattr(array, "dictionary") else array
 
 
 def _builder(
