@@ -13,15 +13,14 @@ from neardex.sources.chat import chat_fields, is_chat
 from neardex.sources.fields import ABSENT, FieldSelection, find, follow, select, text_rank
 from neardex.sources.options import ReadOptions
 from neardex.sources.records import (
+    DocumentColumns,
     build_chunks,
-    build_ids,
-    build_texts,
+    build_ids_and_texts,
     chosen_metadata,
-    field_values,
-    join_titles,
+    given_ids,
     lift_metadata,
 )
-from neardex.sources.types import NoSuchFieldError, ReaderItem, RecordChunk, RecordOrigin, Unread
+from neardex.sources.types import NoSuchFieldError, ReaderItem, RecordOrigin, Unread
 
 _AS_TYPED = json.JSONDecoder(strict=False, parse_constant=lambda _: None, parse_float=str)
 
@@ -69,10 +68,9 @@ class JsonObjects:
                 for number, value in zip(numbers[part], values[part], strict=True):
                     yield self._origin.error_at(number, _with_hint(selection, value))
             else:
+                origin = self._origin._replace(text_fields=selection.text_names)
                 build = partial(self._build, selection)
-                yield from build_chunks(
-                    self._origin, build, numbers[part], values[part], originals[part]
-                )
+                yield from build_chunks(origin, build, numbers[part], values[part], originals[part])
 
     def warnings(self) -> Iterator[Unread]:
         """At the end of the file, report a wrapper object or a misspelt field."""
@@ -95,30 +93,27 @@ class JsonObjects:
 
     def _build(
         self, selection: FieldSelection, numbers: Sequence[int], records: Any, originals: Any
-    ) -> RecordChunk:
+    ) -> DocumentColumns:
         column = partial(_column, records)
-        texts = build_texts(selection, column, typed=True)
-        given = selection.id and field_values(selection.id, column, "--id-field")
-        if selection.id and given and float in set(map(type, given)):
+        given = given_ids(selection, column)
+        if given and float in set(map(type, given)):
             # As a float, the id 1.50 would come back as 1.5.
             as_typed = [_AS_TYPED.decode(text.decode().lstrip("\ufeff")) for text in originals]
-            given = field_values(selection.id, partial(_column, as_typed), "--id-field")
-        ids = build_ids(given, self._origin.file, numbers, texts)
-        texts = join_titles(selection, column, texts)
+            given = given_ids(selection, partial(_column, as_typed))
+        file = self._origin.file
+        ids, texts = build_ids_and_texts(selection, file, numbers, column, given, typed=True)
         self._unseen_texts = {name for name in self._unseen_texts if not _any_has(records, name)}
         if selection.metadata is not None:
             self._unseen = {name for name in self._unseen if not _any_has(records, name)}
-            metadata = chosen_metadata(selection.metadata, column, len(records))
-        else:
-            # Nothing can fail from here on, so the records themselves can become the metadata.
-            for key in selection.taken:
-                for record in records:
-                    del record[key]
-            metadata = [record or None for record in records]
-            if any(map(contains, records, repeat("metadata"))):
-                lift_metadata(metadata, "metadata")
-        origin = self._origin._replace(text_fields=selection.text_names)
-        return RecordChunk(origin, numbers, ids, texts, metadata, originals)
+            return ids, texts, chosen_metadata(selection.metadata, column, len(records))
+        # Nothing can fail from here on, so the records themselves can become the metadata.
+        for key in selection.taken:
+            for record in records:
+                del record[key]
+        metadata = [record or None for record in records]
+        if any(map(contains, records, repeat("metadata"))):
+            lift_metadata(metadata)
+        return ids, texts, metadata
 
 
 def _column(records: list[dict[str, Any]], key: str) -> list[Any]:

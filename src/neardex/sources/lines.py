@@ -3,18 +3,21 @@
 from collections.abc import Iterator, Sequence
 from itertools import compress
 
-from neardex.sources.records import build_chunks, build_ids
+from neardex.sources.records import (
+    DocumentColumns,
+    build_chunks,
+    build_ids,
+)
 from neardex.sources.text import TextStream
-from neardex.sources.types import ReaderItem, RecordChunk, RecordOrigin
+from neardex.sources.types import ReaderItem, RecordOrigin
 
 
 def read_lines(text: TextStream, file: str) -> Iterator[ReaderItem]:
     origin = RecordOrigin(file, "line", text.layout("lines of text"))
 
-    def build(numbers: Sequence[int], lines: list[bytes], originals: list[bytes]) -> RecordChunk:
+    def build(numbers: Sequence[int], lines: list[bytes], originals: object) -> DocumentColumns:
         texts = [line.decode().rstrip("\r\n") for line in lines]
-        ids = build_ids(None, file, numbers, texts)
-        return RecordChunk(origin, numbers, ids, texts, [None] * len(texts), originals)
+        return build_ids(None, file, numbers, texts), texts, [None] * len(texts)
 
     for first, block in text.blocks():
         if not block:

@@ -1,7 +1,8 @@
 """Parquet, read in batches of rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -12,12 +13,11 @@ from neardex.sources.fields import Field, FieldSelection, select, text_rank
 from neardex.sources.options import ReadOptions
 from neardex.sources.parquet_size import estimate_row_size
 from neardex.sources.records import (
+    DocumentColumns,
     build_chunks,
-    build_ids,
-    build_texts,
+    build_ids_and_texts,
     chosen_metadata,
-    field_values,
-    join_titles,
+    given_ids,
     lift_metadata,
 )
 from neardex.sources.stream import ByteStream
@@ -55,8 +55,18 @@ def read_parquet(
             file, "row", FileLayout("Parquet", schema=schema), selection.text_names
         )
         yield RecordChunk(origin)
-        build = _builder(origin, selection, lift=options.metadata_fields is None)
-        fields = [selection.id, selection.title, *selection.texts, *(selection.metadata or ())]
+        labels = selection.metadata or ()
+
+        def build(numbers: Sequence[int], rows: Any, originals: Any) -> DocumentColumns:
+            column = partial(_values, rows)
+            given = given_ids(selection, column)
+            ids, texts = build_ids_and_texts(selection, file, numbers, column, given)
+            metadata = chosen_metadata(labels, partial(_json_values, rows), len(rows))
+            if options.metadata_fields is None and Field("metadata") in labels:
+                lift_metadata(metadata)
+            return ids, texts, metadata
+
+        fields = [selection.id, selection.title, *selection.texts, *labels]
         columns = list(dict.fromkeys(field.key for field in fields if field))
         done = 0
         for rows in _read_chunks(content, parquet, None if every_column else columns):
@@ -113,40 +123,17 @@ def _decoded(array: Any) -> Any:
     return array.dictionary_decode() if hasattr(array, "dictionary") else array
 
 
-def _builder(
-    origin: RecordOrigin, selection: FieldSelection, *, lift: bool
-) -> Callable[[Sequence[int], Any, Any], RecordChunk]:
-    labels = selection.metadata or ()
-
-    def build(numbers: Sequence[int], rows: Any, originals: Any) -> RecordChunk:
-        def column(key: str) -> list[Any]:
-            return _values(rows.column(key))
-
-        def as_json(key: str) -> list[Any]:
-            return _json_values(rows.column(key))
-
-        texts = build_texts(selection, column)
-        given = selection.id and field_values(selection.id, column, "--id-field")
-        ids = build_ids(given, origin.file, numbers, texts)
-        texts = join_titles(selection, column, texts)
-        metadata = chosen_metadata(labels, as_json, len(numbers))
-        if lift and Field("metadata") in labels:
-            lift_metadata(metadata, "metadata")
-        return RecordChunk(origin, numbers, ids, texts, metadata, originals)
-
-    return build
-
-
-def _values(array: Any) -> list[Any]:
+def _values(rows: Any, key: str) -> list[Any]:
+    array = rows.column(key)
     if import_pyarrow().types.is_timestamp(array.type):
         array = array.cast("string")  # Python's datetime cannot hold nanoseconds.
     values: list[Any] = array.to_pylist()
     return values
 
 
-def _json_values(array: Any) -> list[Any]:
-    values = _values(array)
-    if str(array.type).removeprefix("large_") in ("string", "int32", "int64", "bool"):
+def _json_values(rows: Any, key: str) -> list[Any]:
+    values = _values(rows, key)
+    if str(rows.column(key).type).removeprefix("large_") in ("string", "int32", "int64", "bool"):
         return values
     # The round trip spells dates and decimals as text, and turns NaN into null, at any depth.
     return msgspec.json.decode(msgspec.json.encode(values, enc_hook=str), type=list)

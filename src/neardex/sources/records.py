@@ -21,6 +21,8 @@ from neardex.sources.types import (
 
 ColumnGetter = Callable[[str], list[Any]]
 """Gives the value that each record has under a key."""
+DocumentColumns = tuple[list[str], list[Any], list[RecordMetadata]]
+"""The ids, the texts and the metadata of some records."""
 
 # A text within both limits may only stand in for a missing one, as "[No abstract available]" does.
 _FEW_WORDS = 8
@@ -29,18 +31,18 @@ _FEW_CHARACTERS = 60
 
 def build_chunks(
     origin: RecordOrigin,
-    build: Callable[[Sequence[int], Any, Any], RecordChunk],
+    build: Callable[[Sequence[int], Any, Any], DocumentColumns],
     numbers: Sequence[int],
     records: Any,
     originals: Any,
 ) -> Iterator[ReaderItem]:
     """Build one chunk; if that fails, close in on the bad records by halves, keeping the order."""
     try:
-        chunk = build(numbers, records, originals)
+        ids, texts, metadata = build(numbers, records, originals)
     except (SourceError, UnicodeDecodeError) as error:
         reason = describe_decode_error(error) if isinstance(error, UnicodeDecodeError) else error
     else:
-        yield chunk
+        yield RecordChunk(origin, numbers, ids, texts, metadata, originals)
         return
     if len(numbers) == 1:
         yield origin.error_at(numbers[0], reason)
@@ -50,18 +52,39 @@ def build_chunks(
         yield from build_chunks(origin, build, numbers[half], records[half], originals[half])
 
 
-def field_values(field: Field, column: ColumnGetter, option: str) -> list[Any]:
-    values = column(field.key)
-    if field.path:
-        values = [follow(value, field.path) for value in values]
-        if ABSENT in values:
-            raise _no_such_path(field, option)
+def build_ids_and_texts(
+    selection: FieldSelection,
+    file: str,
+    numbers: Sequence[int],
+    column: ColumnGetter,
+    given: list[Any] | None,
+    *,
+    typed: bool = False,
+) -> tuple[list[str], list[Any]]:
+    """Return each record's id and text. `given` is the result of `given_ids`."""
+    texts = _texts(selection, column, typed)
+    # A generated id depends on the text field alone, so it is made before any title is added.
+    return build_ids(given, file, numbers, texts), _with_titles(selection, column, texts)
+
+
+def given_ids(selection: FieldSelection, column: ColumnGetter) -> list[Any] | None:
+    """Return the values of the id field, or None if there is no such field."""
+    return selection.id and _field_values(selection.id, column, "--id-field")
+
+
+def _field_values(field: Field, column: ColumnGetter, option: str) -> list[Any]:
+    values = _follow_all(field, column)
+    if field.path and ABSENT in values:
+        raise _no_such_path(field, option)
     return values
 
 
-def build_texts(
-    selection: FieldSelection, column: ColumnGetter, *, typed: bool = False
-) -> list[Any]:
+def _follow_all(field: Field, column: ColumnGetter) -> list[Any]:
+    values = column(field.key)
+    return [follow(value, field.path) for value in values] if field.path else values
+
+
+def _texts(selection: FieldSelection, column: ColumnGetter, typed: bool) -> list[Any]:
     """Each record's text. Several fields are joined; a lone list is taken as tokens.
 
     A cell may hold a number that was typed as text, but in a `typed` format that is a mistake.
@@ -80,11 +103,10 @@ def build_texts(
     return ["\n".join(filter(None, parts)) for parts in zip(*columns, strict=True)]
 
 
-def join_titles(selection: FieldSelection, column: ColumnGetter, texts: list[Any]) -> list[Any]:
+def _with_titles(selection: FieldSelection, column: ColumnGetter, texts: list[Any]) -> list[Any]:
     """Put each record's title before its text, if that is only a few words.
 
-    Different records often share such a text, as in "NA" or "[removed]". Call this after
-    `build_ids`, because a generated id depends on the text field alone. A text whose first line
+    Different records often share such a text, as in "NA" or "[removed]". A text whose first line
     is already the title stays as it is.
     """
     if selection.title is None or min(map(len, texts)) > _FEW_CHARACTERS:
@@ -120,9 +142,7 @@ def chosen_metadata(
     records: list[Any] = []
     has_gaps = False
     for field in dict.fromkeys(fields):
-        name, values = str(field), column(field.key)
-        if field.path:
-            values = [follow(value, field.path) for value in values]
+        name, values = str(field), _follow_all(field, column)
         if records:
             for record, value in zip(records, values, strict=True):
                 record[name] = value
@@ -136,18 +156,18 @@ def chosen_metadata(
     return [record or None for record in records] if has_gaps else records or [None] * count
 
 
-def lift_metadata(records: list[RecordMetadata], key: str) -> None:
+def lift_metadata(records: list[RecordMetadata]) -> None:
     """Move the content of each record's own metadata object up, where filters can reach it."""
     for record in records:
-        if record and isinstance(record.get(key, ABSENT), dict | None):
-            record.update(record.pop(key) or {})
+        if record and isinstance(record.get("metadata", ABSENT), dict | None):
+            record.update(record.pop("metadata") or {})
 
 
 def _text_values(fields: Sequence[Field], column: ColumnGetter) -> list[list[Any]]:
     """Return the values of each text field. A record may lack some of the fields, but not all."""
     if len(fields) == 1 or not any(field.path for field in fields):
-        return [field_values(field, column, "--text-field") for field in fields]
-    columns = [[follow(value, field.path) for value in column(field.key)] for field in fields]
+        return [_field_values(field, column, "--text-field") for field in fields]
+    columns = [_follow_all(field, column) for field in fields]
     if any(all(value is ABSENT for value in values) for values in zip(*columns, strict=True)):
         raise _no_such_path(fields[0], "--text-field")
     return [[None if value is ABSENT else value for value in values] for values in columns]

@@ -10,14 +10,13 @@ from neardex.errors import SourceError
 from neardex.sources.fields import Field, FieldSelection, is_number, select, text_rank, usual_ids
 from neardex.sources.options import ReadOptions
 from neardex.sources.records import (
+    DocumentColumns,
     build_chunks,
-    build_ids,
-    build_texts,
+    build_ids_and_texts,
     chosen_metadata,
-    field_values,
-    join_titles,
+    given_ids,
 )
-from neardex.sources.types import NoSuchFieldError, ReaderItem, RecordChunk, RecordOrigin
+from neardex.sources.types import NoSuchFieldError, ReaderItem, RecordOrigin
 
 _NO_HEADER = "If that row is a record, not the names of the columns, pass --no-header"
 # A number, a sentence or a long phrase.
@@ -67,13 +66,11 @@ class TableReader:
     ) -> Iterator[ReaderItem]:
         """Yield the documents and the errors of some rows. `check` raises for bad originals."""
 
-        def build(
-            numbers: Sequence[int], rows: list[list[Any]], originals: list[Any]
-        ) -> RecordChunk:
+        def build(numbers: Sequence[int], rows: list[list[Any]], originals: Any) -> DocumentColumns:
             if check:
                 check(originals)
             if set(map(len, rows)) != {len(self.names)}:
-                rows = [self._fitted(row) for row in rows]
+                rows = [row if len(row) == len(self.names) else self._fitted(row) for row in rows]
 
             def column(key: str) -> list[Any]:
                 at = self._columns[key]
@@ -82,14 +79,9 @@ class TableReader:
             def trimmed(key: str) -> list[Any]:
                 return [cell.strip() if type(cell) is str else cell for cell in column(key)]
 
-            id, labels = self._selection.id, self._selection.metadata
-            texts = build_texts(self._selection, column)
-            ids = build_ids(
-                id and field_values(id, trimmed, "--id-field"), origin.file, numbers, texts
-            )
-            texts = join_titles(self._selection, column, texts)
-            metadata = chosen_metadata(labels or (), trimmed, len(rows))
-            return RecordChunk(origin, numbers, ids, texts, metadata, originals)
+            given = given_ids(self._selection, trimmed)
+            ids, texts = build_ids_and_texts(self._selection, origin.file, numbers, column, given)
+            return ids, texts, chosen_metadata(self._selection.metadata or (), trimmed, len(rows))
 
         filled = [row != self._header and _has_content(row) for row in rows]
         if not all(filled):
