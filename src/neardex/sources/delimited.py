@@ -9,7 +9,7 @@ from neardex.errors import LimitError
 from neardex.sources.csv_parser import CsvError
 from neardex.sources.dialect import CsvDialect, find_dialect
 from neardex.sources.header import SAMPLE_ROWS, cell_names
-from neardex.sources.line_breaks import BadCsvRow, BrokenRowFinder, CsvRows
+from neardex.sources.line_breaks import BadCsvRow, CsvRows, refuse_broken_rows
 from neardex.sources.options import ReadOptions
 from neardex.sources.stream import CHUNK_BYTES
 from neardex.sources.table import TableReader
@@ -56,7 +56,7 @@ def read_delimited(text: TextStream, file: str, options: ReadOptions) -> Iterato
     may_be_unquoted = dialect.delimiter == "\t" and options.quotes is None
     parsed = iter(_CsvParser(body, dialect, start + 1, may_be_unquoted))
     if table and table.early_stops and not options.short_rows:
-        parsed = _without_broken_rows(parsed, BrokenRowFinder(len(table.names), table.early_stops))
+        parsed = refuse_broken_rows(parsed, len(table.names), table.early_stops)
     for rows in parsed:
         if rows is None:
             yield None
@@ -68,18 +68,6 @@ def read_delimited(text: TextStream, file: str, options: ReadOptions) -> Iterato
                 origin = origin._replace(text_fields=table.text_names)
             if table:
                 yield from table.items(origin, *rows, check=_check_encoding)
-
-
-def _without_broken_rows(
-    parsed: Iterator[CsvRows | BadCsvRow | None], finder: BrokenRowFinder
-) -> Iterator[CsvRows | BadCsvRow | None]:
-    for rows in parsed:
-        if isinstance(rows, CsvRows):
-            yield from finder.sift(rows)
-        else:
-            yield from finder.release()
-            yield rows
-    yield from finder.release()
 
 
 def _could_be_rows(original: bytes, width: int) -> bool:

@@ -1,9 +1,10 @@
 """Telling a CSV row that ends early from one that an unquoted line break has cut in two."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 _LONGEST_CELL = 200  # Lines. A longer run of single cells is a column that was left empty.
+_Row = tuple[int, list[str], bytes]  # Its line number, its cells and its bytes.
 
 
 class CsvRows(NamedTuple):
@@ -22,43 +23,41 @@ class BadCsvRow(NamedTuple):
     reason: str
 
 
-class BrokenRowFinder:
-    """Refuses a row that stops at its text, if the lines below have just the cells that it lacks.
+def refuse_broken_rows(
+    parsed: Iterable[CsvRows | BadCsvRow | None], width: int, stops: set[int]
+) -> Iterator[CsvRows | BadCsvRow | None]:
+    """Refuse a row that stops at its text, if the lines below have just the cells that it lacks.
 
-    Such a row is held back until they have been seen, which may be in the next block.
+    Such a row is held back until they have been seen, which may be in the next block. `stops` has
+    the numbers of cells that a row has if it stops at a text.
     """
-
-    def __init__(self, width: int, stops: set[int]) -> None:
-        self._width, self._stops = width, stops
-        self._held = CsvRows([], [], [])
-
-    def sift(self, rows: CsvRows) -> Iterator[CsvRows | BadCsvRow]:
-        if not self._held.cells and self._stops.isdisjoint(map(len, rows.cells)):
+    held: list[_Row] = []
+    for rows in parsed:
+        if not isinstance(rows, CsvRows) or (not held and stops.isdisjoint(map(len, rows.cells))):
+            yield from _as_block(held)
+            held = []
             yield rows
-            return
-        held = self._held
-        numbers, cells = held.numbers + rows.numbers, held.cells + rows.cells
-        rows = CsvRows(numbers, cells, held.originals + rows.originals)
-        start = at = 0
-        while at < len(cells):
-            if len(cells[at]) in self._stops and cells[at][-1].strip():
-                below = range(at + 1, min(at + _LONGEST_CELL, len(cells)))
-                last = next((i for i in below if len(cells[i]) > 1), None)
-                if last is None and below.stop == len(cells):
-                    break
-                if last and len(cells[at]) + len(cells[last]) - 1 == self._width:
-                    yield from rows.part(start, at)
-                    yield BadCsvRow(numbers[at], _cut_in_two(numbers[last]))
-                    start = last + 1
-                at = below.stop - 1 if last is None else max(last, start) - 1
-            at += 1
-        yield from rows.part(start, at)
-        self._held = next(rows.part(at, len(cells)), CsvRows([], [], []))
+            continue
+        good: list[_Row] = []
+        for row in zip(*rows, strict=True):
+            number, cells, _ = row
+            may_continue = 0 < len(held) < _LONGEST_CELL
+            if may_continue and len(cells) <= 1:
+                held.append(row)
+            elif may_continue and len(held[0][1]) + len(cells) - 1 == width:
+                yield from _as_block(good)
+                yield BadCsvRow(held[0][0], _cut_in_two(number))
+                good, held = [], []
+            else:
+                good += held
+                held = []
+                (held if len(cells) in stops and cells[-1].strip() else good).append(row)
+        yield from _as_block(good)
+    yield from _as_block(held)
 
-    def release(self) -> Iterator[CsvRows]:
-        """What is held back, when no more is coming for now."""
-        held, self._held = self._held, CsvRows([], [], [])
-        return held.part(0, len(held.cells))
+
+def _as_block(rows: list[_Row]) -> list[CsvRows]:
+    return [CsvRows(*map(list, zip(*rows, strict=True)))] if rows else []
 
 
 def _cut_in_two(last_line: int) -> str:
