@@ -1,6 +1,5 @@
 """The text of an HTML page, without the navigation around it."""
 
-import codecs
 import re
 from collections.abc import Container
 from html import escape
@@ -8,7 +7,7 @@ from typing import Any
 
 from neardex.errors import InvalidTypeError, InvalidValueError, SourceError
 from neardex.sources.extras import import_extra
-from neardex.sources.text import describe_decode_error
+from neardex.sources.text import describe_decode_error, find_encoding
 from neardex.sources.types import FileReadError
 
 # "rt" and "rp" hold ruby readings, which spell out the pronunciation of the text beside them.
@@ -30,13 +29,6 @@ _POSSIBLE_MENUS = ", ".join(["header", *(f"#{name}, .{name}" for name in _MENU_N
 
 _SELF_CLOSING_TAG = re.compile(r"<([A-Za-z][\w:-]*+)(\s[^<>]*)?/>")
 _CDATA_SECTION = re.compile(r"<!\[CDATA\[((?:(?!<!\[CDATA\[|\]\]>).)*+)\]\]>", re.DOTALL)
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF32_LE: "utf-32",  # This comes before UTF-16's mark, with which it begins.
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 def html_text(html: str, selector: str | None = None) -> str:
@@ -71,11 +63,10 @@ def html_text(html: str, selector: str | None = None) -> str:
 
 def decode_html(data: bytes, encoding: str | None = None) -> str:
     """Decode a page by its byte order mark, `encoding` or its declared charset, in that order."""
-    marked = (name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark))
-    encoding = next(marked, encoding)
+    bom, encoding = find_encoding(data, encoding or "")
     try:
         if encoding:
-            return data.decode(encoding)
+            return data.removeprefix(bom).decode(encoding)
         utf8: bytes = _import_lexbor().LexborHTMLParser(data, encoding=True).raw_html
         if 4 * utf8.count(0) > len(utf8):
             raise FileReadError(

@@ -8,6 +8,7 @@ import codecs
 import json
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from neardex.errors import SourceError
@@ -37,20 +38,15 @@ def read_json_values(text: TextStream, file: str, options: ReadOptions) -> Itera
     objects = JsonObjects(origin, options)
     parser = _JsonParser(is_array)
     count = 0
-    for chunk, is_last in _mark_end(text):
-        values, originals, error = parser.feed(chunk, is_last=is_last)
+    for chunk in chain(text, [None]):  # None marks the end of the file.
+        values, originals, error = parser.feed(chunk or b"", is_last=chunk is None)
         yield from objects.items(range(count + 1, count + 1 + len(values)), values, originals)
         count += len(values)
         if error:
             raise error
-        if chunk == PAUSE and not is_last:
+        if chunk == PAUSE:
             yield None
     yield from objects.warnings()
-
-
-def _mark_end(text: TextStream) -> Iterator[tuple[bytes, bool]]:
-    yield from ((chunk, False) for chunk in text)
-    yield b"", True
 
 
 class _JsonParser:

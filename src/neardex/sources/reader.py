@@ -3,18 +3,11 @@
 import os
 from collections.abc import Callable, Iterable
 
-from neardex.errors import (
-    InvalidTypeError,
-    NeardexError,
-)
-from neardex.sources.files import (
-    StrPath,
-)
+from neardex.errors import InvalidTypeError, NeardexError
+from neardex.sources.files import StrPath
 from neardex.sources.options import ReadOptions, codec_name
 from neardex.sources.reading import Reading
-from neardex.sources.types import (
-    Unread,
-)
+from neardex.sources.types import Unread
 
 _Names = str | int | Iterable[str | int]
 

@@ -6,7 +6,7 @@ Any other encoding is turned into UTF-8 here, and back again by the writer.
 
 import codecs
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
@@ -39,7 +39,7 @@ class TextStream:
     """A stream's chunks in UTF-8, without a byte order mark. `head` holds the first bytes."""
 
     def __init__(self, stream: ByteStream, encoding: str) -> None:
-        self._bom, self._encoding = _find_encoding(stream.head, encoding)
+        self._bom, self._encoding = find_encoding(stream.head, encoding)
         chunks = iter(stream)
         if self._bom:
             chunks = chain([next(chunks)[len(self._bom) :]], chunks)
@@ -57,7 +57,12 @@ class TextStream:
         return FileLayout(format, encoding=self._encoding, bom=self._bom, **details)
 
     def whole(self) -> str:
-        content = read_all(self, MAX_TEXT_BYTES, " If each line is a document, pass --lines.")
+        content = bytearray()
+        for chunk in self:
+            content += chunk
+            if len(content) > MAX_TEXT_BYTES:
+                advice = " If each line is a document, pass --lines."
+                raise too_long_error("the text", MAX_TEXT_BYTES, advice=advice)
         try:
             return content.decode()
         except UnicodeDecodeError as error:
@@ -93,22 +98,13 @@ class TextStream:
 
 def decode_head(head: bytes, encoding: str) -> bytes:
     """Return a stream's first bytes as UTF-8, well enough to tell its format by."""
-    bom, encoding = _find_encoding(head, encoding)
+    bom, encoding = find_encoding(head, encoding)
     return head[len(bom) :].decode(encoding, "replace").encode(errors="replace")
 
 
 def split_lines(block: bytes) -> list[bytes]:
     # readlines is several times faster, but knows only the line feed.
     return block.splitlines(keepends=True) if b"\r" in block else io.BytesIO(block).readlines()
-
-
-def read_all(chunks: Iterable[bytes], limit: int, advice: str = "") -> bytes:
-    content = io.BytesIO()
-    for chunk in chunks:
-        content.write(chunk)
-        if content.tell() > limit:
-            raise too_long_error("the text", limit, advice=advice)
-    return content.getvalue()
 
 
 def too_long_error(what: str, limit: int, line: int = 0, advice: str = "") -> FileReadError:
@@ -125,7 +121,7 @@ def describe_decode_error(error: UnicodeError, encoding: str = "UTF-8") -> str:
     return f"not valid {encoding}{byte}. {ENCODING_ADVICE}"
 
 
-def _find_encoding(head: bytes, default: str) -> tuple[bytes, str]:
+def find_encoding(head: bytes, default: str) -> tuple[bytes, str]:
     """Return the byte order mark that `head` starts with, if any, and the encoding to use."""
     bom = next((bom for bom in _BOMS if head.startswith(bom)), b"")
     return bom, _BOMS.get(bom, default)
