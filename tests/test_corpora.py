@@ -52,10 +52,24 @@ def test_articles_give_the_twenty_labelled_pairs_and_no_others(corpus, table):
     assert pairs_in(corpus("labelled/articles_2500")) == truth
 
 
-def test_citations_reach_an_f1_of_98_percent(corpus, table):
+def test_citations_reach_an_f1_of_99_percent(corpus, table):
     truth = set(map(frozenset, table("citations_diabetes.truth.tsv")))
     found = pairs_in(corpus("labelled/citations_diabetes"))
-    assert 2 * len(found & truth) / (len(found) + len(truth)) >= 0.98
+    assert 2 * len(found & truth) / (len(found) + len(truth)) >= 0.99
+
+
+def test_symbols_and_fold_change_few_pairs_of_news_stories(reuters):
+    index, documents = reuters
+    with Index(":memory:", symbols=False, fold=False) as words_only:
+        words_only.add_many(documents)
+        assert len(list(index.pairs())) == pytest.approx(len(list(words_only.pairs())), rel=0.02)
+
+
+def test_fold_joins_few_words_of_a_language(corpus):
+    texts = dict(corpus("natural/udhr"))
+    for language in ("arb", "ces", "ell_monotonic", "fra", "hin", "pol", "rus", "tur", "ukr"):
+        folded, unfolded = (set(tokenize(texts[language], fold=fold)) for fold in (True, False))
+        assert len(folded) >= 0.98 * len(unfolded), language
 
 
 def test_reuters_recall_against_all_signatures(reuters):

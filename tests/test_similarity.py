@@ -112,6 +112,26 @@ def test_golden_signatures_never_change(text, settings, signature):
         assert index.get("golden").signature == signature
 
 
+GOLDEN_WITH_SYMBOLS_AND_FOLD = [
+    ("if (a[i] >= -1) x = 2*y; // 50% 👍", {}, [813707748, 320599243, 247200312, 79673819]),
+    (
+        "> - Read **this**: https://example.com/a?b=1, J.-P. ====",
+        {},
+        [1616361053, 270028563, 507180157, 321521526],
+    ),
+    ("José cœur İZMİR ёж мой Việt مُحَمَّـد کی ۱۲", {}, [383981097, 358025167, 1181876689, 71038048]),
+    ("with а pаper, где нe знаю", {}, [1699627128, 14783302, 1599899735, 200426835]),
+    ("a + b, é", {"unit": "char"}, [125814630, 720337580, 49162427, 1133632924]),
+]
+
+
+@pytest.mark.parametrize(("text", "settings", "signature"), GOLDEN_WITH_SYMBOLS_AND_FOLD)
+def test_golden_signatures_with_symbols_and_fold_never_change(text, settings, signature):
+    with Index(":memory:", num_hashes=4, **settings) as index:
+        index.add("golden", text)
+        assert index.get("golden").signature == signature
+
+
 @given(st.text())
 def test_an_index_stores_the_signature_of_the_tokens(plain_index, anything):
     plain_index.add("a", anything, replace=True)

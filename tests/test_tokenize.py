@@ -139,3 +139,13 @@ def test_a_string_is_no_list_of_stop_words():
         tokenize("a", stop_words="the")
     with pytest.raises(InvalidValueError, match="stop_words"):
         tokenize("a", stop_symbols=["the"])
+
+
+@pytest.mark.skipif(unicodedata.unidata_version != "14.0.0", reason="needs Unicode 14")
+def test_the_shipped_rule_tables_are_what_their_generator_makes():
+    from neardex.text.tokenizer import _rule_tables
+    from tools.make_rule_tables import build_folds, build_roles
+
+    roles, folds = _rule_tables()
+    assert (build_roles() == roles).all()
+    assert (build_folds() == folds).all()

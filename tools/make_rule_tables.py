@@ -41,11 +41,13 @@ VIETNAMESE = parse_ranges("01A1 01B0 1EA0-1EF1 1EF4-1EF9")
 # The variants that removing the accents of Latin and Greek letters does not cover. Other Cyrillic
 # letters with marks, such as й and ї, are letters in their own right.
 VARIANTS = {
+    "ae": "æ",
     "d": "đ",
     "h": "ħ",
     "i": "ı",
     "l": "ł",
     "o": "ø",
+    "oe": "œ",
     "t": "ŧ",
     "е": "ёѐ",
     "и": "ѝ",
@@ -81,7 +83,7 @@ def script_of(char: str) -> int:
 
 
 def plain_form(char: str) -> str:
-    """Return the character that `char` is folded to, or an empty string if it is dropped."""
+    """Return what `char` is folded to: one character, two for a ligature, or none."""
     category = unicodedata.category(char)
     if ord(char) in OPTIONAL_MARKS and category in ("Mn", "Lm"):
         return ""
@@ -102,7 +104,8 @@ def build_folds() -> np.ndarray:
     folds = np.zeros((scanner.LOOK_ALIKES + len(SCRIPTS), FOLD_COUNT), np.uint32)
     for point, char in enumerate(map(chr, range(FOLD_COUNT))):
         if (plain := plain_form(char)) != char:
-            folds[scanner.PLAIN, point] = ord(plain) if plain else scanner.DROPPED
+            folds[scanner.PLAIN, point] = ord(plain[0]) if plain else scanner.DROPPED
+            folds[scanner.SECOND_LETTER, point] = ord(plain[1]) if len(plain) > 1 else 0
         folds[scanner.SCRIPT, point] = script = script_of(char)
         # A digit, for example, is at home in a word of any script.
         folds[[scanner.RESEMBLES, scanner.IDENTICAL], point] = script or scanner.ANY_SCRIPT

@@ -85,10 +85,11 @@ URL_PUNCTUATION = u64(sum(1 << ord(char) for char in "!#$%&*+,-./:;=?"))
 
 # The `folds` table has these rows, each with an entry for the lowest few thousand code points.
 PLAIN = 0  # The letter without its optional marks, `DROPPED`, or 0 if it stays as it is.
-SCRIPT = 1  # The letter's script, or 0 if that is none of the three below.
-RESEMBLES = 2  # The set of scripts that have a letter like this one, in at least one letter case.
-IDENTICAL = 3  # The set of scripts that have a letter which looks the same in both cases.
-LOOK_ALIKES = 4  # This row and the next two hold the similar Latin, Cyrillic and Greek letter.
+SECOND_LETTER = 1  # The second letter of a ligature, such as the e of œ, or else 0.
+SCRIPT = 2  # The letter's script, or 0 if that is none of the three below.
+RESEMBLES = 3  # The set of scripts that have a letter like this one, in at least one letter case.
+IDENTICAL = 4  # The set of scripts that have a letter which looks the same in both cases.
+LOOK_ALIKES = 5  # This row and the next two hold the similar Latin, Cyrillic and Greek letter.
 DROPPED = 1
 LATIN, CYRILLIC, GREEK = 1, 2, 4  # Each script is one bit, so that a set of them is one number.
 ANY_SCRIPT = LATIN | CYRILLIC | GREEK
@@ -276,10 +277,10 @@ def _fold_letters(chars: U32, origins: U32, length: Any, folds: U32, stop_symbol
     """Replace each letter of `chars[:length]` with its plain form, and drop the optional marks.
 
     Returns:
-        The new length, and the set of scripts that the text uses.
+        The new length, the set of scripts that the text uses, and the number of its ligatures.
     """
     plain_forms, letter_scripts = folds[PLAIN], folds[SCRIPT]
-    kept, scripts = ZERO, np.int64(0)
+    kept, scripts, ligatures = ZERO, np.int64(0), ZERO
     for i in range(length):
         character = u64(chars[i])
         if _class(character) == WORD:
@@ -287,13 +288,34 @@ def _fold_letters(chars: U32, origins: U32, length: Any, folds: U32, stop_symbol
             if plain:
                 if plain == DROPPED or (len(stop_symbols) and stop_symbols[plain]):
                     continue
-                character = u64(plain) | (WORD << CLASS_SHIFT)
+                if _look_up(folds[SECOND_LETTER], character):
+                    ligatures += ONE  # `_expand_ligatures` replaces it.
+                else:
+                    character = u64(plain) | (WORD << CLASS_SHIFT)
             scripts |= _look_up(letter_scripts, character)
         chars[kept] = character
         _copy_origin(origins, kept, i)
         kept += ONE
     _copy_origin(origins, kept, length)
-    return kept, scripts
+    return kept, scripts, ligatures
+
+
+@helper
+def _expand_ligatures(chars: U32, origins: U32, length: Any, ligatures: Any, folds: U32) -> None:
+    """Replace each ligature with its two letters, working backwards so that nothing is lost."""
+    _copy_origin(origins, length + ligatures, length)
+    i = length
+    while ligatures:
+        i -= ONE
+        character = u64(chars[i])
+        second = _look_up(folds[SECOND_LETTER], character)
+        if second:
+            chars[i + ligatures] = u64(second) | (WORD << CLASS_SHIFT)
+            _copy_origin(origins, i + ligatures, i)
+            character = u64(_look_up(folds[PLAIN], character)) | (WORD << CLASS_SHIFT)
+            ligatures -= ONE
+        chars[i + ligatures] = character
+        _copy_origin(origins, i + ligatures, i)
 
 
 @helper
@@ -302,7 +324,7 @@ def _has_several(scripts: Any) -> Any:
 
 
 @helper
-def _read_scripts(chars: U32, start: Any, length: Any, folds: U32) -> Any:
+def _read_scripts(chars: U32, start: Any, length: Any, folds: U32, after_mixed: Any) -> Any:
     """Examine the word that starts at `chars[start]`. If none starts there, it is an empty word.
 
     Returns:
@@ -315,21 +337,23 @@ def _read_scripts(chars: U32, start: Any, length: Any, folds: U32) -> Any:
         resembles &= np.int64(folds[RESEMBLES, code_point])
         identical &= np.int64(folds[IDENTICAL, code_point])
         end += ONE
-    # A word in one script is probably genuine, so only identical letters put it in doubt.
-    return end, used, resembles if _has_several(used) else identical
+    # A word in one script is probably genuine, so only identical letters put it in doubt. That is
+    # not so `after_mixed`, when the last word of a certain script had letters of another.
+    return end, used, resembles if after_mixed or _has_several(used) else identical
 
 
 @helper
 def _respell_words(
-    chars: U32, start: Any, stop: Any, folds: U32, context: Any, only_mixed: Any
+    chars: U32, start: Any, stop: Any, folds: U32, context: Any, after_mixed: Any, only_mixed: Any
 ) -> None:
     """Write the words of `chars[start:stop]` in the script `context`, where that is possible.
 
     A word that mixes scripts and does not fit `context` takes the first script that it can. With
-    `only_mixed`, the words that use a single script are left alone.
+    `only_mixed`, the words that use a single script are left alone. `after_mixed` is passed on to
+    `_read_scripts`.
     """
     while start < stop:
-        end, used, possible = _read_scripts(chars, start, stop, folds)
+        end, used, possible = _read_scripts(chars, start, stop, folds, after_mixed)
         choices = possible & context
         if _has_several(used):
             choices = choices or possible
@@ -356,13 +380,14 @@ def _fold_look_alikes(chars: U32, length: Any, folds: U32) -> None:
     start = pending = ZERO  # The words from `pending` onwards are waiting for a certain word.
     previous, previous_is_mixed = np.int64(ANY_SCRIPT), False
     while start <= length + ONE:
-        end, used, possible = _read_scripts(chars, start, length, folds)
+        end, used, possible = _read_scripts(chars, start, length, folds, previous_is_mixed)
         is_mixed = _has_several(used)
         # The last round reads an empty word beyond the text, which settles the words still waiting.
         if start > length or (possible and not _has_several(possible)):
             at_edge = previous == ANY_SCRIPT or possible == ANY_SCRIPT
             only_mixed = at_edge and not (is_mixed or previous_is_mixed)
-            _respell_words(chars, pending, min(end, length), folds, previous & possible, only_mixed)
+            stop, context = min(end, length), previous & possible
+            _respell_words(chars, pending, stop, folds, context, previous_is_mixed, only_mixed)
             pending, previous, previous_is_mixed = end + ONE, possible, is_mixed
         start = end + ONE
 
@@ -397,13 +422,18 @@ def _starts_line(chars: U32, start: Any, markup_end: Any) -> Any:
 def _is_minus(chars: U32, end: Any, length: Any, before: Any, roles: U8) -> Any:
     """Tell whether the dash that ends at `end`, and follows the character `before`, is a minus."""
     after = chars[end]
-    if _class(before) >= WORD and _class(before) != SYMBOL_TOKEN:
-        # This is a hyphen, as in "well-known" and "COVID-19", unless it is in "12-7" or "x-=1".
-        return (_is_digit(before) and _is_digit(after)) or _equals(after, ord("="))
+    if _equals(after, ord("=")):
+        return True
+    if WORD <= _class(before) < SYMBOL_TOKEN:
+        # This is a hyphen, as in "well-known" and "COVID-19", unless it is in a sum like "12-7".
+        return _is_digit(before) and _is_digit(after)
     if _class(after) != SPACE:
         role = _look_up(roles, after)
-        is_operand = _class(after) == WORD or ALWAYS <= role <= OPENING
-        return is_operand or _equals(after, ord("=")) or _equals(after, ord("."))
+        if _class(after) != WORD or _is_digit(after):
+            return _is_digit(after) or ALWAYS <= role <= OPENING or _equals(after, ord("."))
+        # Before a letter, it is a minus in "= -x" and "(-x)", but not in "J.-P." or "(DNA)-based".
+        follows_operator = _class(before) == SYMBOL_TOKEN and _look_up(roles, before) != CLOSING
+        return _class(before) == SPACE or follows_operator
     # A dash between spaces is punctuation unless a number follows, perhaps on the next quoted line.
     while end < length and (_class(chars[end]) == SPACE or _equals(chars[end], ord(">"))):
         end += ONE
@@ -680,7 +710,11 @@ def scan(
 
         # Steps 3 and 4: apply `fold` and `symbols`. ASCII has no spelling variants.
         if non_ascii and len(folds):
-            length, scripts = _fold_letters(chars, origins, length, folds, stop_symbols)
+            length, scripts, ligatures = _fold_letters(chars, origins, length, folds, stop_symbols)
+            if length + ligatures >= u64(min(len(chars), len(text_hashes))):
+                return BUFFER_TOO_SMALL
+            _expand_ligatures(chars, origins, length, ligatures, folds)
+            length += ligatures
             if _has_several(scripts):
                 _fold_look_alikes(chars, length, folds)
         if len(roles) and not units_are_final:
