@@ -66,3 +66,21 @@ def test_blank_texts_have_no_boilerplate():
 def test_anything_but_texts_is_refused(texts):
     with pytest.raises(neardex.InvalidTypeError):
         find_boilerplate(texts)
+
+
+@pytest.mark.parametrize("bag", [False, True])
+@pytest.mark.parametrize("exact", [False, True])
+def test_a_text_of_only_boilerplate_matches_its_copies_and_nothing_else(bag, exact):
+    shorter = PROMPT.rsplit(" ", 1)[0]
+    documents = {"other": text(1), "whole": PROMPT, "blank": "", "part": shorter}
+    documents |= {"question": questions(1)[0]}
+    with neardex.Index(":memory:", ignore=PROMPT, bag=bag, store_text=True) as index:
+        index.add_many(documents.items())
+        matches = index.query(f"{PROMPT.upper()}.", exact=exact, threshold=0.01)
+        assert [(match.id, match.similarity) for match in matches] == [("whole", 1.0)]
+        assert index.query("", exact=exact) == []
+
+
+def test_without_match_ignored_a_text_of_only_boilerplate_matches_nothing():
+    comparison = neardex.compare(PROMPT, PROMPT, ignore=PROMPT, match_ignored=False)
+    assert (comparison.jaccard, comparison.estimate) == (0, 0)

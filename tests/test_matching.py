@@ -100,7 +100,7 @@ def test_a_template_that_is_ignored_counts_for_nothing(memory):
     assert len(list(memory.pairs())) == 1
     with Index(":memory:", ignore=[prompt]) as index:
         index.add_many([*answers, ("bare", prompt), ("bare too", prompt)])
-        assert list(index.pairs(threshold=0.05)) == []
+        assert list(index.pairs(threshold=0.05)) == [("bare", "bare too", 1.0)]
         assert [match.id for match in index.query(text("a", 30))] == ["a"]
 
 

@@ -22,6 +22,7 @@ HASH_MULTIPLIER = u64(0xD1342543DE82EF95)
 # shingle to 32 bits in its own way. If all did it the same way, a million short texts would
 # sometimes include two different ones with the same signature.
 QUARTERS = 4
+_WHOLE_TEXT_SEED = u64(0x9E3779B97F4A7C15)
 
 
 class HashFamily(NamedTuple):
@@ -47,15 +48,27 @@ def hash_family(num_hashes: int, seed: int) -> HashFamily:
     return HashFamily(coefficients, random_values("mixer", QUARTERS) | ONE)
 
 
-def sign(tokens: Ragged, k: int, bag: bool, ignored: U64, family: HashFamily) -> U32:
+def shingle_table(shingles: U64) -> U64:
+    """Put shingles into a hash table, in which `sign` looks them up. A free slot holds 0."""
+    # Most lookups find nothing, and in a table this empty they seldom need a second slot.
+    table = np.zeros(1 << (4 * len(shingles)).bit_length(), np.uint64)
+    _fill_table(shingles, table)
+    return table
+
+
+def sign(
+    tokens: Ragged, k: int, bag: bool, ignored: U64, family: HashFamily, match_ignored: bool = False
+) -> U32:
     """Compute the signature of each text.
 
     Args:
         tokens: The token hashes of each text. They are overwritten with the text's shingles.
         k: The number of tokens in a shingle.
         bag: Count every repeat of a shingle, instead of treating the shingles as a set.
-        ignored: The shingles to leave out, sorted.
+        ignored: A `shingle_table` of the shingles to leave out, or an empty array.
         family: The hash functions.
+        match_ignored: Give a text whose shingles are all left out one shingle made of all its
+            tokens, so that it matches its copies and nothing else.
 
     Returns:
         An array with a row for each text and a column for each hash function.
@@ -64,17 +77,20 @@ def sign(tokens: Ragged, k: int, bag: bool, ignored: U64, family: HashFamily) ->
     if bag:
         # Make the shingles without signing them, by using no hash functions. Then give each repeat
         # its own hash, so that the bag can be signed like a set.
-        sign(tokens, k, False, ignored, hash_family(0, 0))
+        sign(tokens, k, False, ignored, hash_family(0, 0), match_ignored)
         _sort_each(tokens)
         _make_repeats_distinct(*tokens)
         k, ignored = 0, ignored[:0]
-    _shingle_and_sign(*tokens, k, ignored, *family, signatures)
+    _shingle_and_sign(*tokens, k, ignored, int(match_ignored), *family, signatures)
     return signatures
 
 
-def shingle_sets(tokens: Ragged, k: int, bag: bool, ignored: U64) -> Ragged:
+def shingle_sets(
+    tokens: Ragged, k: int, bag: bool, ignored: U64, match_ignored: bool = False
+) -> Ragged:
     """Return each text's distinct shingles, sorted. The arguments are the same as for `sign`."""
-    sign(tokens, k, bag, ignored, hash_family(0, 0))  # With no hash functions, this only shingles.
+    # With no hash functions, this only makes the shingles.
+    sign(tokens, k, bag, ignored, hash_family(0, 0), match_ignored)
     _sort_each(tokens)
     values = tokens.values[: tokens.bounds[-1]]
     # Keep each value that differs from the one before it, or that is the first of its text.
@@ -114,6 +130,30 @@ def _make_repeats_distinct(shingles: U64, bounds: I64) -> None:
 
 
 @helper
+def _find_slot(table: U64, shingle: Any) -> Any:
+    """Return the slot of a `shingle_table` that holds a shingle, or the free one where it would."""
+    mask = u64(len(table)) - ONE
+    slot = (shingle >> u64(32)) & mask
+    while table[slot] != ZERO and table[slot] != shingle:
+        slot = (slot + ONE) & mask
+    return slot
+
+
+@kernel("uint64[]", "uint64[]!")
+def _fill_table(shingles: U64, table: U64) -> None:
+    for shingle in shingles:
+        table[_find_slot(table, shingle)] = shingle
+
+
+@helper
+def _hash_whole_text(values: U64, start: Any, end: Any) -> Any:
+    state = _WHOLE_TEXT_SEED
+    for i in range(start, end):
+        state = _mix_bits(state + values[i])
+    return state
+
+
+@helper
 def _hash_shingles(values: U64, start: Any, end: Any, k: Any, ignored: U64, write_at: Any) -> Any:
     """Hash each run of `k` tokens in `values[start:end]`, with a rolling hash.
 
@@ -135,20 +175,24 @@ def _hash_shingles(values: U64, start: Any, end: Any, k: Any, ignored: U64, writ
         state = state * HASH_MULTIPLIER + values[i]
         shingle = (state ^ (state >> u64(32))) * HASH_MULTIPLIER
         state -= oldest_multiplier * values[i + ONE - k]
-        # Keep the shingle unless a binary search finds it in `ignored`.
-        low, high = ZERO, u64(len(ignored))
-        while low < high:
-            middle = (low + high) >> ONE
-            low, high = (middle + ONE, high) if ignored[middle] < shingle else (low, middle)
-        if low == u64(len(ignored)) or ignored[low] != shingle:
+        if len(ignored) == 0 or ignored[_find_slot(ignored, shingle)] == ZERO:
             values[write_at] = shingle
             write_at += ONE
     return write_at
 
 
-@kernel("uint64[]!", "int64[]!", "int64", "uint64[]", "uint32[][]", "uint64[]", "uint32[][]!")
+@kernel(
+    "uint64[]!", "int64[]!", "int64", "uint64[]", "int64", "uint32[][]", "uint64[]", "uint32[][]!"
+)
 def _shingle_and_sign(
-    values: U64, bounds: I64, k: int, ignored: U64, coefficients: U32, mixers: U64, signatures: U32
+    values: U64,
+    bounds: I64,
+    k: int,
+    ignored: U64,
+    match_ignored: int,
+    coefficients: U32,
+    mixers: U64,
+    signatures: U32,
 ) -> None:
     """Replace each text's tokens with its shingles, and compute its signature.
 
@@ -156,7 +200,8 @@ def _shingle_and_sign(
         values: The token hashes of all the texts. They are overwritten with the shingles.
         bounds: The range of `values` that belongs to each text. It is updated to match.
         k: The number of tokens in a shingle, or 0 if `values` already holds shingles.
-        ignored: The shingles to leave out, sorted.
+        ignored: A `shingle_table` of the shingles to leave out, or an empty array.
+        match_ignored: 1 to give a text with only ignored shingles a shingle of its own, or 0.
         coefficients: The coefficients of the `HashFamily`.
         mixers: The mixers of the `HashFamily`.
         signatures: Receives a row for each text. A text with no shingles is signed as if it had
@@ -173,6 +218,10 @@ def _shingle_and_sign(
             if k
             else tokens_end
         )
+        if match_ignored and end == start and tokens_start < tokens_end:
+            # No shingle was written, so none of the text's tokens has been overwritten.
+            values[start] = _hash_whole_text(values, tokens_start, tokens_end)
+            end = start + ONE
         bounds[text + 1] = end
 
         # Find the minimum of each hash function, for one quarter of the functions at a time.

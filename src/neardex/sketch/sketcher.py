@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from neardex.banding import Banding
 from neardex.jit import U32, U64
 from neardex.settings import Settings
-from neardex.sketch import lsh, minhash, sorting
+from neardex.sketch import lsh, minhash
 from neardex.sketch.winnowing import Winnower
 from neardex.text import encoding
 from neardex.text.ragged import Ragged
@@ -75,13 +75,16 @@ class Sketcher:
         if not self._boilerplate:
             return nothing
         tokens = self.tokenizer.hashes(encoding.pack(self._boilerplate))
-        return sorting.unique(minhash.shingle_sets(tokens, self.settings.k, False, nothing).values)
+        shingles = minhash.shingle_sets(tokens, self.settings.k, False, nothing)
+        return minhash.shingle_table(shingles.values)
 
     def signatures(self, texts: Sequence[bytes]) -> U32:
         """Return the MinHash signature of each text, one to a row."""
         tokens, settings = self.tokenizer.hashes(encoding.pack(texts)), self.settings
-        ignored = self._ignored_shingles
-        return minhash.sign(tokens, settings.k, settings.bag, ignored, self._hash_family)
+        ignored, family = self._ignored_shingles, self._hash_family
+        return minhash.sign(
+            tokens, settings.k, settings.bag, ignored, family, settings.match_ignored
+        )
 
     def sketches(self, texts: Sequence[bytes], with_fingerprints: bool) -> Sketches:
         packed = encoding.pack(texts)
@@ -91,7 +94,9 @@ class Sketcher:
     def shingle_sets(self, texts: Sequence[bytes]) -> Ragged:
         """Return the sorted hashes of each text's shingles, from which exact scores are made."""
         tokens, settings = self.tokenizer.hashes(encoding.pack(texts)), self.settings
-        return minhash.shingle_sets(tokens, settings.k, settings.bag, self._ignored_shingles)
+        return minhash.shingle_sets(
+            tokens, settings.k, settings.bag, self._ignored_shingles, settings.match_ignored
+        )
 
     def band_postings(self, signatures: U32, banding: Banding | None = None) -> U64:
         return lsh.band_postings(signatures, banding or self.banding, self.blank_signature)
