@@ -24,7 +24,8 @@ class TextSample(Generic[_T]):
     repeated. Of a very long text it keeps the start and the end, where boilerplate usually is.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, max_texts: int = _MAX_TEXTS) -> None:
+        self._max_texts = max_texts
         self._entries: dict[int, tuple[Text, _T]] = {}
         self._negated_hashes: list[int] = []
         self._total_length = 0
@@ -40,7 +41,7 @@ class TextSample(Generic[_T]):
         self._entries[hashed] = kept, value
         self._total_length += len(kept)
         heapq.heappush(self._negated_hashes, -hashed)
-        while len(self._entries) > _MAX_TEXTS or self._total_length > _MAX_TOTAL_LENGTH:
+        while len(self._entries) > self._max_texts or self._total_length > _MAX_TOTAL_LENGTH:
             self._cutoff = -heapq.heappop(self._negated_hashes)
             self._total_length -= len(self._entries.pop(self._cutoff)[0])
 

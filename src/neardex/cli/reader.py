@@ -14,6 +14,7 @@ from neardex.cli.terminal import terminal
 
 if TYPE_CHECKING:
     from neardex.sources import Reading
+    from neardex.text.encoding import Text
 
 _MAX_SKIP_MESSAGES = 100
 
@@ -46,6 +47,7 @@ class InputReader:
         from neardex.outputs import index_files
         from neardex.sources import read
 
+        self._has_stdin = "-" in sources
         self._skipped_count = 0
         self._skip_messages: list[str] = []
         self._globs = options.glob or []
@@ -71,21 +73,37 @@ class InputReader:
         """Start a second pass over the same files, which does not repeat the warnings."""
         return self._read(on_bad=(lambda error: None) if self.on_error else None)
 
+    def sample(self, *, is_stream: bool) -> list["Text"]:
+        """Return a sample of the distinct texts, before the documents are read.
+
+        It is drawn from the whole input, or if that `is_stream` and may never end, from its start.
+        """
+        from neardex.boilerplate.sample import sample_texts
+        from neardex.limits import MAX_TEXT_BYTES
+
+        if is_stream:
+            terminal.info("Waiting for the first records, to find their boilerplate.")
+        texts = self.reading.preview_start() if is_stream else self.reading.preview()
+        # A text that may be over the limit is left for the main pass, which can say where it is.
+        return sample_texts(text for text in texts if len(text) <= MAX_TEXT_BYTES // 4)
+
     @property
     def has_pipe(self) -> bool:
         """Whether a source is a pipe. The program at its other end may be waiting for results."""
         return self.reading.bytes_total is None
 
-    def documents(self, *, allow_empty: bool = False) -> "Reading":
+    def documents(self, *, allow_empty: bool = False, may_sample: bool = False) -> "Reading":
         """Return the documents, ready to pass to a bulk call.
 
         Unless there is a pipe, the first documents are read at once. A wrong input option then
-        fails before the command has created an index.
+        fails before the command has created an index. With `may_sample`, standard input is left
+        unread too, because `sample` needs all of it.
 
         Raises:
             SourceError: If there were files but none could be read, unless `allow_empty` is set.
         """
-        may_have_documents = self.has_pipe or self.reading.read_ahead()
+        must_wait = self.has_pipe or (may_sample and self._has_stdin)
+        may_have_documents = must_wait or self.reading.read_ahead()
         if not may_have_documents and not allow_empty and self.reading.missed:
             files = format_count(len(self.reading.missed), "file")
             raise SourceError(f"No documents were found, and {files} could not be read.")

@@ -10,6 +10,7 @@ from neardex.cli.output import RowWriter
 
 if TYPE_CHECKING:
     from neardex import Index, Match, Verdict
+    from neardex.cli.boilerplate import BoilerplateGuard
     from neardex.sources import Reading
 
 DROPPED_COLUMNS = ("id", "kept", "similarity", "identical", "source", "text", "kept_text")
@@ -66,6 +67,7 @@ class VerdictLog:
         counts: How many documents had each outcome.
         dropped_writer: If set, it receives a row of `DROPPED_COLUMNS` for each dropped document.
         index: The index that the kept documents are stored in, if there is one.
+        guard: If set, it is told of each dropped document.
     """
 
     def __init__(self, reading: "Reading") -> None:
@@ -74,6 +76,7 @@ class VerdictLog:
         self.counts: Counter[str] = Counter()
         self.dropped_writer: RowWriter | None = None
         self.index: Index | None = None
+        self.guard: BoilerplateGuard | None = None
         self._next_position = 0
         self._group_sizes: Counter[object] = Counter()
         self._group_excerpts: dict[object, str] = {}
@@ -98,9 +101,20 @@ class VerdictLog:
                 text_at(position)  # This lets the reading forget the texts before it.
             yield outcome != "dropped"
 
+    def check_boilerplate(self) -> None:
+        """Have the guard judge all the verdicts. Call this before the results are made final."""
+        if self.guard:
+            self.guard.finish(self._kept_count)
+
+    @property
+    def _kept_count(self) -> int:
+        return self._next_position - self.counts["dropped"]
+
     def _log_drop(self, position: int, id: str, match: "Match") -> None:
         text = self._reading.recent.text(position)
         group = match.id if self.index else match.metadata["position"]
+        if self.guard:
+            self.guard.add_drop(text, match, group, self._kept_count)
         if group not in self._group_excerpts:
             if len(self._group_excerpts) >= _MAX_GROUPS:
                 self._group_sizes = Counter(dict(self._group_sizes.most_common(_MAX_GROUPS // 2)))

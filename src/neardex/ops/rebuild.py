@@ -21,7 +21,7 @@ def rebuild(transaction: Transaction, options: Mapping[str, Any]) -> None:
         not old.passages or settings_differ(old, new, FINGERPRINT_SETTINGS)
     )
     needs_texts = settings_differ(old, new, SIGNATURE_SETTINGS) or new_fingerprints
-    if (needs_texts or new.store_text) and not old.store_text:
+    if (needs_texts or new.store_text) and not old.store_text and transaction.state.documents:
         changed = [name for name in options if settings_differ(old, new, [name])]
         raise SettingsError(
             f"Changing {', '.join(changed)} needs the texts, and {transaction.database.name}"

@@ -19,6 +19,19 @@ class InputOpener:
     def __init__(self) -> None:
         self._copies: dict[str, Any] = {}
 
+    def save_pipes(self, files: Iterable[InputFile]) -> None:
+        """Save the inputs that can be read only once in temporary files. Do it before reading."""
+        for file in files:
+            if (file.path == STDIN or file.size is None) and file.path not in self._copies:
+                self._save_copy(file)
+
+    def duplicate(self) -> "InputOpener":
+        """Return an opener for a pass that comes before this one's, over the same saved pipes."""
+        opener = InputOpener()
+        for path, copy in self._copies.items():
+            opener._copies[path] = os.fdopen(os.dup(copy.fileno()), "rb")
+        return opener
+
     def open(self, file: InputFile) -> AbstractContextManager[Any]:
         """Return a context manager that gives the input as a binary file."""
         if copy := self._copies.pop(file.path, None):
@@ -34,9 +47,10 @@ class InputOpener:
         """Hash the names and contents of the inputs. A pipe is saved, to be read again later."""
         whole = xxh3_128()
         for file in files:
-            if file.path == STDIN or file.size is None:
-                self._save_copy(file)
-                content = _hash_content(self._copies[file.path])
+            self.save_pipes([file])
+            if copy := self._copies.get(file.path):
+                copy.seek(0)
+                content = _hash_content(copy)
             else:
                 content = b""
                 # A file that cannot be opened is reported when its turn comes to be read.

@@ -1,5 +1,6 @@
 """`Reading`, which yields the documents of all the sources in turn and tracks its progress."""
 
+import dataclasses
 import os
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -37,6 +38,7 @@ from neardex.sources.types import (
     Place,
     ReaderItem,
     RecordChunk,
+    RecordText,
     Unread,
 )
 from neardex.sources.writer import RecordWriter, may_be_whole_file
@@ -45,6 +47,7 @@ if TYPE_CHECKING:
     from neardex.ingest.batch import Batch
 
 _MIN_BATCH_RECORDS = 32
+_FIRST_TEXTS, _FIRST_TEXTS_BEFORE_PAUSE, _FIRST_BYTES = 20_000, 200, 2**25
 
 
 class Reading(BatchSource):
@@ -73,10 +76,11 @@ class Reading(BatchSource):
         on_unread: Callable[[Unread], object] | None,
     ) -> None:
         self._sources, self._options, self._globs = sources, options, globs
+        self._exclude = list(exclude)
         self._base = None if base is None else os.path.realpath(base)
         self._on_bad, self._on_unread = on_bad, on_unread
         self._listing = [
-            self._skip_if_unsupported(file) for file in list_files(sources, globs, exclude)
+            self._skip_if_unsupported(file) for file in list_files(sources, globs, self._exclude)
         ]
         self._files = [file for file in self._listing if isinstance(file, InputFile)]
         sizes = [file.size for file in self._files]
@@ -169,6 +173,53 @@ class Reading(BatchSource):
         first = next(filter(None, chunks), None)
         self._chunks_read_ahead = chain([first], chunks) if first else iter(())
         return first is not None
+
+    def preview(self) -> Iterator[RecordText]:
+        """Yield every text in a pass of its own, which passes over bad records in silence.
+
+        Standard input or a pipe is read to its end and saved in a temporary file, so with those,
+        call this before anything else reads from them.
+        """
+        self._opener.save_pipes(self._files)
+        options = dataclasses.replace(self._options, metadata_fields=())
+        other = Reading(
+            self._sources, options, self._globs, self._base, self._exclude, lambda error: None, None
+        )
+        other._opener = self._opener.duplicate()
+        return chain.from_iterable(chunk.texts for chunk in filter(None, other._start()))
+
+    def preview_start(self) -> list[RecordText]:
+        """Return the first texts, without waiting for the end of a pipe.
+
+        They are still yielded when the reading is iterated. Call this instead of `read_ahead`.
+
+        Returns:
+            About 20,000 texts or 32 MiB. It returns sooner if a pipe pauses after 200 texts.
+
+        Raises:
+            NeardexError: Whatever iterating the reading would raise for them.
+        """
+        chunks = self._start()
+        held: list[RecordChunk | None] = []
+        texts: list[RecordText] = []
+        length = 0
+        for chunk in chunks:
+            held.append(chunk)
+            if chunk:
+                texts += chunk.texts
+                length += sum(map(len, chunk.texts))
+            enough = _FIRST_TEXTS if chunk else _FIRST_TEXTS_BEFORE_PAUSE
+            if len(texts) >= enough or length >= _FIRST_BYTES:
+                break
+        self._chunks_read_ahead = chain(self._replay(held), chunks)
+        return texts
+
+    def _replay(self, chunks: list[RecordChunk | None]) -> Iterator[RecordChunk | None]:
+        """Yield the first chunks again, and count them again, since positions come from `count`."""
+        self.count = 0
+        for chunk in chunks:
+            self.count += len(chunk.ids) if chunk else 0
+            yield chunk
 
     @property
     def bytes_done(self) -> int:

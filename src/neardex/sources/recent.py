@@ -8,13 +8,21 @@ from operator import itemgetter
 from neardex.sources.types import Place, RecordChunk, RecordOrigin, RecordText
 
 _PLACES_KEPT = 300_000
+_STARTS_KEPT, _START_LENGTH = 400, 400
 
 
 class RecentDocuments:
-    """The places of the latest documents and, on request, their texts."""
+    """The places of the latest documents and, on request, their texts.
+
+    Attributes:
+        text_starts: The beginnings of a few hundred texts, evenly spread over all the documents.
+            For a list of tokens, it is empty.
+    """
 
     def __init__(self) -> None:
         self.keeps_texts = False
+        self.text_starts: list[str] = []
+        self._start_interval = 1
         self._count = 0
         self._places: list[tuple[int, RecordOrigin, Sequence[int]]] = []
         self._texts: deque[tuple[int, Sequence[RecordText]]] = deque()
@@ -25,7 +33,17 @@ class RecentDocuments:
         self._places.append((self._count, chunk.origin, chunk.numbers))
         if self.keeps_texts:
             self._texts.append((self._count, chunk.texts))
+        self._sample_starts(chunk.texts)
         self._count += len(chunk.ids)
+
+    def _sample_starts(self, texts: Sequence[RecordText]) -> None:
+        chosen = texts[-self._count % self._start_interval :: self._start_interval]
+        self.text_starts += [
+            text[:_START_LENGTH] if isinstance(text, str) else "" for text in chosen
+        ]
+        while len(self.text_starts) > _STARTS_KEPT:
+            del self.text_starts[1::2]
+            self._start_interval *= 2
 
     def place(self, position: int) -> Place | None:
         at = self._chunk_at(position)

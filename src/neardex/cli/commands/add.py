@@ -7,6 +7,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 from neardex import SourceError
+from neardex.cli.boilerplate import (
+    BoilerplateGuard,
+    IgnoreCommonOption,
+    check_sample,
+    open_ignoring_common,
+)
 from neardex.cli.errors import UsageError
 from neardex.cli.formatting import format_count
 from neardex.cli.options.common import (
@@ -23,6 +29,7 @@ from neardex.cli.options.input import InputOptions
 from neardex.cli.options.settings import IndexSettingsOptions, settings_needed
 from neardex.cli.output import open_row_writer
 from neardex.cli.reader import InputReader
+from neardex.cli.short_texts import note_short_texts
 from neardex.cli.terminal import terminal
 from neardex.cli.verdicts import DROPPED_COLUMNS, VerdictLog
 
@@ -59,6 +66,7 @@ def add(
         ),
     ] = False,
     measure: MeasureOption = "jaccard",
+    ignore_common: IgnoreCommonOption = None,
     force: Annotated[
         bool,
         flag(
@@ -102,13 +110,25 @@ def add(
     reader = InputReader(sources, input_options, sqlite_path(location))
     log = VerdictLog(reader.reading) if if_new else None
     try:
-        documents = reader.documents(allow_empty=remove_missing)
+        documents = reader.documents(allow_empty=remove_missing, may_sample=ignore_common or if_new)
     except SourceError as error:
         error.committed = 0  # The message will say that nothing was added.
         raise
 
     counts: Counter[str] = Counter()
-    with database.open(location, **keywords) as index:
+    if ignore_common:
+        index = open_ignoring_common(
+            database, location, reader, keywords, is_stream=reader.has_pipe
+        )
+    else:
+        index = database.open(location, **keywords)
+    with index:
+        if log and ignore_common is not False:
+            # Documents are committed as they are read, so only a check in advance can stop them.
+            can_learn = not ignore_common and not len(index)
+            if can_learn and not reader.has_pipe:
+                check_sample(reader, index.settings, measure=measure, exact=exact)
+            log.guard = BoilerplateGuard(index.settings, can_stop=False, can_learn=can_learn)
         with _explain_interrupt(index), reader.track("Adding"):
             # Remove first, or --if-new would drop a renamed file as a copy of its old entry.
             if remove_missing:
@@ -127,10 +147,12 @@ def add(
                     log.index, log.dropped_writer = index, dropped_writer
                     for _ in log.keep_flags(verdicts):
                         pass  # The documents are added as their verdicts are produced.
+                log.check_boilerplate()
                 counts.update(log.counts)
             else:
                 counts.update(_add_all(index, documents, reader, replace, scheduler)._asdict())
         terminal.info(f"{_summarize(counts)} The index holds {len(index):,}.")
+        note_short_texts(reader.reading, index.settings, keywords)
 
 
 def _reject_moved_files(reading: "Reading", index: "Index") -> None:

@@ -8,8 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import neardex
 from neardex import NeardexError, SourceError
+from neardex.cli.boilerplate import (
+    BoilerplateGuard,
+    IgnoreCommonOption,
+    learn_boilerplate,
+    open_ignoring_common,
+)
 from neardex.cli.errors import UsageError
 from neardex.cli.formatting import format_count
+from neardex.cli.held_output import hold_stdout
 from neardex.cli.options.common import (
     ForceOption,
     MeasureOption,
@@ -25,11 +32,12 @@ from neardex.cli.options.input import InputOptions
 from neardex.cli.options.settings import IndexSettingsOptions, settings_needed
 from neardex.cli.output import RowWriter, open_row_writer, resolve_format
 from neardex.cli.reader import InputReader
+from neardex.cli.short_texts import note_short_texts
 from neardex.cli.terminal import escape_stdout, terminal
 from neardex.cli.verdicts import DROPPED_COLUMNS, VerdictLog, label_documents
 
 if TYPE_CHECKING:
-    from neardex import Index, Verdict
+    from neardex import Index, Settings, Verdict
     from neardex.sources import Reading
 
 _STREAM_RECORDS_PER_COMMIT = 8192
@@ -76,6 +84,7 @@ def dedup(
             " stopping with an error.",
         ),
     ] = False,
+    ignore_common: IgnoreCommonOption = None,
     force: ForceOption = False,
     input_options: InputOptions,
     settings: IndexSettingsOptions,
@@ -91,9 +100,10 @@ def dedup(
     Examples:
         neardex dedup corpus.jsonl -o unique.jsonl --dropped dropped.csv
         neardex dedup today.csv -o new.csv --index seen.db
+        neardex dedup prompts.jsonl -o unique.jsonl --ignore-common
         neardex dedup papers/ -o unique-papers/ --threshold 0.9 --exact
     """
-    from neardex.outputs import check_output_path, is_device
+    from neardex.outputs import STDOUT_NAMES, check_output_path, is_device
 
     reject_combination(index=location, scheduler=scheduler)
     reject_combination(measure=measure != "jaccard", scheduler=scheduler)
@@ -127,6 +137,13 @@ def dedup(
     log, on_error = VerdictLog(reading), reader.on_error
     is_stream = reader.has_pipe and is_device(output)
     run = reading.digest() if location is not None and not is_stream else None
+    # What goes to a named pipe or a device cannot be taken back, but standard output can be held.
+    can_stop = not is_stream and (output in STDOUT_NAMES or not is_device(output))
+
+    def guard_against_boilerplate(settings: "Settings", is_first_run: bool) -> None:
+        if ignore_common is not False:
+            can_learn = is_first_run and not ignore_common
+            log.guard = BoilerplateGuard(settings, can_stop=can_stop, can_learn=can_learn)
 
     def write(verdicts: Iterable["Verdict"]) -> None:
         kept_writer.write(log.keep_flags(verdicts))
@@ -134,15 +151,26 @@ def dedup(
     # The outputs are completed first, and only then is the index's transaction committed. So a
     # record counts as seen only once an output holds it.
     with reader.track("Deduplicating"), ExitStack() as services, ExitStack() as outputs:
-        if output in ("-", "/dev/stdout"):
+        if can_stop and ignore_common is not False and {output, dropped} & set(STDOUT_NAMES):
+            outputs.enter_context(hold_stdout())
+        if output in STDOUT_NAMES:
             outputs.enter_context(escape_stdout())
         if dropped is not None:
             log.dropped_writer = outputs.enter_context(_open_dropped(dropped))
         outputs.enter_context(kept_writer)
-        documents = reader.documents(allow_empty=kept_writer.names_folder)
+        documents = reader.documents(
+            allow_empty=kept_writer.names_folder, may_sample=bool(ignore_common)
+        )
         if location is not None:
             keywords = settings_needed(exact, measure) | keywords
-            index = log.index = services.enter_context(database.open(location, **keywords))
+            if ignore_common:
+                index = open_ignoring_common(
+                    database, location, reader, keywords, is_stream=is_stream
+                )
+            else:
+                index = database.open(location, **keywords)
+            log.index, chosen = services.enter_context(index), index.settings
+            guard_against_boilerplate(chosen, is_first_run=not len(index))
             if is_stream:
                 _dedup_stream(
                     index, documents, write, on_error, measure=measure, exact=exact, replace=replace
@@ -160,6 +188,10 @@ def dedup(
                     )
                 )
         else:
+            if ignore_common:
+                keywords = learn_boilerplate(reader, keywords, is_stream=is_stream)
+            chosen = neardex.Settings.from_options(keywords)
+            guard_against_boilerplate(chosen, is_first_run=True)
             labelled = label_documents(documents, with_excerpts=dropped is not None)
             if scheduler is None:
                 keywords |= database.resource_keywords()
@@ -174,7 +206,9 @@ def dedup(
                     labelled, client=client, exact=exact, on_error=on_error, **keywords
                 )
             write(_read_alongside(verdicts, reading) if read_twice else verdicts)
+        log.check_boilerplate()
     _summarize(log, reading)
+    note_short_texts(reading, chosen, keywords)
 
 
 def _dedup_stream(

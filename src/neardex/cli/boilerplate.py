@@ -1,0 +1,178 @@
+"""`--ignore-common`, and the stop for shared text, which `add` and `dedup` have in common."""
+
+import contextlib
+from typing import TYPE_CHECKING, Annotated, Any
+
+import neardex
+from neardex import IndexNotFoundError, SettingsError, SourceError
+from neardex.cli.formatting import format_count
+from neardex.cli.help import HelpSection
+from neardex.cli.options.common import flag
+from neardex.cli.options.database import CreateOptions
+from neardex.cli.reader import InputReader
+from neardex.cli.terminal import terminal
+
+if TYPE_CHECKING:
+    from neardex import Index, Match, Settings
+    from neardex.text.encoding import Text
+
+IgnoreCommonOption = Annotated[
+    bool | None,
+    flag(
+        "--ignore-common/--no-ignore-common",
+        "Find the boilerplate in a sample of the input and ignore it, or count it like any other"
+        " text. Default: stop if it would make many different records look like copies.",
+        section=HelpSection.TEXT_SETTINGS,
+    ),
+]
+
+_PASSAGES_SHOWN = 5
+_QUOTED_LENGTH = 300
+_MIN_CHARACTER_K = 5
+
+
+def learn_boilerplate(
+    reader: InputReader, keywords: dict[str, Any], *, is_stream: bool
+) -> dict[str, Any]:
+    """Return the settings in `keywords` with the input's boilerplate added to `ignore`.
+
+    A stream, whose results may be awaited before it ends, is sampled only at its start.
+    """
+    sample = reader.sample(is_stream=is_stream)
+    passages = neardex.find_boilerplate(sample, **keywords)
+    sampled = f"a sample of {format_count(len(sample), 'text')}"
+    if not passages:
+        terminal.info(f"Found no boilerplate to ignore in {sampled}.")
+        return keywords
+    terminal.info(f"Ignoring {format_count(len(passages), 'common passage')}, found in {sampled}:")
+    for passage in passages[:_PASSAGES_SHOWN]:
+        terminal.info(f"  {_quote(passage)}")
+    if len(passages) > _PASSAGES_SHOWN:
+        terminal.info(f"  and {len(passages) - _PASSAGES_SHOWN:,} more.")
+    settings = neardex.Settings.from_options(keywords)
+    if settings.unit == "char" and settings.k < _MIN_CHARACTER_K:
+        terminal.warn(
+            f"Warning: Every run of {settings.k} characters in those passages is ignored wherever"
+            f" it occurs, which may leave little to compare. Use --k {_MIN_CHARACTER_K} or more."
+        )
+    return keywords | {"ignore": [*settings.ignore, *passages]}
+
+
+def open_ignoring_common(
+    database: CreateOptions,
+    location: str,
+    reader: InputReader,
+    keywords: dict[str, Any],
+    *,
+    is_stream: bool,
+) -> "Index":
+    """Open or create an index. If it holds no documents, have it learn the boilerplate."""
+    others = {name: value for name, value in keywords.items() if name != "ignore"}
+    index = None
+    with contextlib.suppress(IndexNotFoundError):
+        index = database.open(location, create=False, **others)
+    if index is None:
+        return database.open(location, **learn_boilerplate(reader, keywords, is_stream=is_stream))
+    with contextlib.ExitStack() as on_failure:
+        on_failure.enter_context(index)
+        stored = index.settings
+        if not set(keywords.get("ignore", ())) <= set(stored.ignore):
+            raise SettingsError(
+                "The index was created without the text that --ignore names. Leave the option out"
+                " to use the stored setting, or change it with rebuild."
+            )
+        if not len(index):
+            learnt = learn_boilerplate(reader, stored.as_dict(), is_stream=is_stream)
+            index.rebuild(ignore=learnt["ignore"])
+        elif stored.ignore:
+            passages = format_count(len(stored.ignore), "passage")
+            terminal.info(f"Ignoring the {passages} that the index has stored.")
+        else:
+            terminal.warn(
+                "The index ignores no boilerplate. --ignore-common learns it only for an index"
+                " that holds no documents yet."
+            )
+        on_failure.pop_all()
+    return index
+
+
+class BoilerplateGuard:
+    """Stops a command, or warns, if one shared text makes it drop many different records.
+
+    Args:
+        settings: The settings of the deduplication.
+        can_stop: Whether the results can still be discarded when `finish` is called. If not, the
+            guard gives one warning, as early as it can.
+        can_learn: Whether running the command again with `--ignore-common` would help.
+    """
+
+    def __init__(self, settings: "Settings", *, can_stop: bool, can_learn: bool) -> None:
+        from neardex.boilerplate.check import BoilerplateCheck
+
+        self._check = BoilerplateCheck(settings)
+        self._can_stop, self._can_learn = can_stop, can_learn
+        self._has_warned = False
+        self._next_check = 0
+
+    def add_drop(self, text: "Text", match: "Match", group: object, kept_count: int) -> None:
+        """Note a dropped record. The arguments are those of `BoilerplateCheck`."""
+        if self._has_warned:
+            return
+        check = self._check
+        check.add_drop(text, match, group)
+        if self._can_stop or check.drop_count < self._next_check:
+            return
+        if check.has_enough_drops(kept_count):
+            self._next_check = 2 * check.drop_count  # This keeps the cost low in a long stream.
+            self.finish(kept_count)
+
+    def finish(self, kept_count: int) -> None:
+        """Judge the records so far.
+
+        Raises:
+            SourceError: If the command must stop.
+        """
+        shared = None if self._has_warned else self._check.find_shared_text(kept_count)
+        if shared is None:
+            return
+        if self._can_learn:
+            advice = "Pass --ignore-common to compare the records without it"
+        else:
+            advice = (
+                "--ignore-common learns only from a sample, and only before an index holds"
+                " documents. To compare the records without this text, name a file of it with"
+                " --ignore (for an existing index, in `neardex rebuild`)"
+            )
+        message = (
+            f"Many different records look like copies because they share this text:"
+            f" {_quote(shared.text)} {advice}, or pass --no-ignore-common to count it."
+        )
+        if self._can_stop:
+            raise SourceError(f"{message} Nothing was written.")
+        self._has_warned = True
+        terminal.warn(f"Warning: {message} About {shared.dropped:,} have been dropped so far.")
+
+
+def check_sample(reader: InputReader, settings: "Settings", **criteria: Any) -> None:
+    """Deduplicate a sample of some files, to stop before a command that commits as it goes.
+
+    Raises:
+        SourceError: If one shared text makes many different texts of the sample look like copies.
+    """
+    sample = reader.sample(is_stream=False)
+    guard, kept_count = BoilerplateGuard(settings, can_stop=True, can_learn=True), 0
+    documents = ((str(row), text) for row, text in enumerate(sample))
+    for verdict in neardex.dedup(documents, **criteria, **settings.as_dict()):
+        if verdict.match:
+            guard.add_drop(sample[verdict.position], verdict.match, verdict.match.id, kept_count)
+        else:
+            kept_count += 1
+    guard.finish(kept_count)
+
+
+def _quote(passage: "Text") -> str:
+    """Put a passage on one line, in quotation marks, and without its middle if it is long."""
+    line = " ".join((passage if isinstance(passage, str) else " ".join(passage)).split())
+    if len(line) > _QUOTED_LENGTH:
+        line = f"{line[: _QUOTED_LENGTH * 2 // 3]} [...] {line[-_QUOTED_LENGTH // 3 :]}"
+    return f'"{line}"'

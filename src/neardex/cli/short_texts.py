@@ -1,0 +1,39 @@
+"""Telling the user when most texts are too short for word shingles."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from neardex.cli.terminal import terminal
+
+if TYPE_CHECKING:
+    from neardex import Settings
+    from neardex.sources import Reading
+
+# One changed word alters up to three shingles. In a shorter text than this, that is enough to fall
+# under the default threshold.
+_MIN_WORDS = 19
+_MIN_TEXTS = 10
+
+
+def note_short_texts(reading: "Reading", settings: "Settings", given: Mapping[str, Any]) -> None:
+    """Point to `tune` if most of the texts that were read are short.
+
+    Nothing is said if the user chose the shingles, in the `given` settings or for the index.
+    """
+    from neardex.sketch import winnowing
+    from neardex.sketch.sketcher import Sketcher
+    from neardex.text import encoding
+
+    defaults = type(settings)
+    if given.keys() & {"unit", "k"} or (settings.unit, settings.k) != (defaults.unit, defaults.k):
+        return
+    starts = [encoding.encode(start) for start in reading.recent.text_starts if start.strip()]
+    if len(starts) < _MIN_TEXTS:
+        return
+    units = Sketcher(settings).tokenizer.units(encoding.pack(starts))
+    weights = [winnowing.weights(units.at(row)).sum() for row in range(len(starts))]
+    if 2 * sum(weight < _MIN_WORDS * winnowing.WORD_WEIGHT for weight in weights) > len(starts):
+        terminal.info(
+            "Most of these texts are so short that one changed word can hide a near-duplicate."
+            " Run `neardex tune` on them to find better settings."
+        )
