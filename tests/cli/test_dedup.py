@@ -110,7 +110,7 @@ def test_a_killed_run_is_finished_by_another_with_the_same_output(cli, save, sta
 
     # Nobody reads its list of dropped records, so the run stalls part of the way through.
     line = "dedup - -o out.jsonl --index seen.db --dropped"
-    process = start(line, "-")
+    process = start(line, "-", "--no-ignore-common")
     with open(process.stdin.fileno(), "wb", closefd=False) as pipe:
         pipe.write(content)
     process.stdin.close()

@@ -27,7 +27,8 @@ def note_short_texts(reading: "Reading", settings: "Settings", given: Mapping[st
     defaults = type(settings)
     if given.keys() & {"unit", "k"} or (settings.unit, settings.k) != (defaults.unit, defaults.k):
         return
-    starts = [encoding.encode(start) for start in reading.recent.text_starts if start.strip()]
+    # A text that is repeated many times, such as "N/A", should not outvote the others.
+    starts = [encoding.encode(start) for start in set(reading.recent.text_starts) if start.strip()]
     if len(starts) < _MIN_TEXTS:
         return
     units = Sketcher(settings).tokenizer.units(encoding.pack(starts))
