@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 from pathlib import Path
 
 import pytest
@@ -144,3 +145,12 @@ def test_the_shared_text_cannot_control_the_terminal(cli, save):
 def test_short_texts_get_a_pointer_to_tune(cli, save, line, texts, flags, is_said):
     save("in.jsonl", records(texts))
     assert cli(f"{line} {flags}").stderr.count("neardex tune") == is_said
+
+
+def test_records_that_differ_only_in_symbols_are_different(cli, save):
+    rng = random.Random(0)
+    puzzles = [" ".join(rng.choices("()[]{}<>", k=30)) for _ in range(100)]
+    save("q.jsonl", records(f"{PROMPT} {puzzle}" for puzzle in puzzles))
+    cli("dedup q.jsonl -o out.jsonl", status=1)
+    cli("dedup q.jsonl -o out.jsonl --ignore-common")
+    assert len(lines("out.jsonl")) == 100

@@ -67,7 +67,9 @@ class BoilerplateCheck:
         if not self.has_enough_drops(kept_count):
             return None
         texts, drops = zip(*self._sample.entries(), strict=True)
-        passages = find_common_passages(texts, Sketcher(self._settings))
+        # A passage in fewer of the texts than this cannot account for enough of the drops.
+        min_share = self._limit(kept_count) / self._sample.distinct_count
+        passages = find_common_passages(texts, Sketcher(self._settings), 0.9 * min_share)
         if not passages:
             return None
         # Each text is put down to the longest passage that it has.

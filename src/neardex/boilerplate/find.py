@@ -9,8 +9,9 @@ from typing import NamedTuple, Unpack
 import numpy as np
 
 from neardex import validation
-from neardex.boilerplate.differences import ShingledText, has_different_texts
+from neardex.boilerplate.differences import has_different_texts
 from neardex.boilerplate.sample import sample_texts
+from neardex.boilerplate.shingles import ShingledText, shingle_texts
 from neardex.jit import I64, U64
 from neardex.settings import Settings, TextOptions
 from neardex.sketch import winnowing
@@ -69,11 +70,13 @@ def find_boilerplate(texts: Iterable[Text], **settings: Unpack[TextOptions]) -> 
     return [passage.text for passage in find_common_passages(sample, sketcher)]
 
 
-def find_common_passages(sample: Sequence[Text], sketcher: Sketcher) -> list[CommonPassage]:
-    """Find the boilerplate in a sample of distinct texts, commonest first."""
+def find_common_passages(
+    sample: Sequence[Text], sketcher: Sketcher, min_share: float = _MIN_SHARE
+) -> list[CommonPassage]:
+    """Find the boilerplate that is in `min_share` of some distinct texts, commonest first."""
     if len(sample) < _MIN_TEXTS:
         return []
-    finder = _PassageFinder([ShingledText.of(text, sketcher) for text in sample])
+    finder = _PassageFinder(shingle_texts(sample, sketcher), min_share)
     return sorted(finder.passages(), key=lambda passage: (-len(passage.rows), -len(passage.text)))
 
 
@@ -84,9 +87,9 @@ class _PassageFinder:
     text, stands for all the other shingles.
     """
 
-    def __init__(self, texts: list[ShingledText]) -> None:
+    def __init__(self, texts: list[ShingledText], min_share: float) -> None:
         self._texts = texts
-        self._min_count = max(_MIN_TEXTS, _MIN_SHARE * len(texts))
+        self._min_count = max(_MIN_TEXTS, min_share * len(texts))
         hashes = np.concatenate([text.distinct_hashes for text in texts])
         rows = np.repeat(np.arange(len(texts)), [len(text.distinct_hashes) for text in texts])
         order = np.argsort(hashes, kind="stable")
@@ -95,6 +98,7 @@ class _PassageFinder:
         self._hashes: U64 = np.append(distinct[is_common], winnowing.NO_SHINGLE)
         self._counts: I64 = np.append(counts[is_common], 0)
         self._rows, self._starts = rows[order], starts[is_common]
+        self._numbers = [self._number_shingles(text) for text in texts]
         self._is_used = np.zeros(len(self._hashes), np.bool_)
 
     def passages(self) -> Iterator[CommonPassage]:
@@ -103,21 +107,21 @@ class _PassageFinder:
                 continue
             # One text may have a typing error in the passage, so take the longest of several.
             spans = (self._grow(seed, row) for row in self._rows_with(seed)[:_TEXTS_TRIED])
-            text, start, stop = max(spans, key=lambda span: span[2] - span[1])
-            numbers, end = self._numbers(text), stop - 1 + int(text.lengths[stop - 1])
+            row, start, stop = max(spans, key=lambda span: span[2] - span[1])
+            text, numbers = self._texts[row], self._numbers[row]
+            end = stop - 1 + int(text.lengths[stop - 1])
             is_new = ~text.covered_by(self._is_used[numbers])[start:end]
             self._is_used[numbers[start:stop]] = True
             if winnowing.weights(text.units[start:end][is_new]).sum() < _MIN_PASSAGE_WEIGHT:
                 continue
             rows = self._rows_with_most_of(np.unique(numbers[start:stop]))
-            compared = [self._texts[row] for row in rows[:_TEXTS_COMPARED]]
+            compared = [self._texts[each] for each in rows[:_TEXTS_COMPARED]]
             if len(rows) >= self._min_count and has_different_texts(compared, _MIN_TEXTS):
                 yield CommonPassage(_original_text(text, start, end), rows)
 
-    def _grow(self, seed: int, row: int) -> tuple[ShingledText, int, int]:
-        """Return a text, and the range of its shingles around `seed` that are about as common."""
-        text = self._texts[row]
-        numbers = self._numbers(text)
+    def _grow(self, seed: int, row: int) -> tuple[int, int, int]:
+        """Return the row, and the range of its shingles around `seed` that are about as common."""
+        numbers = self._numbers[row]
         at = int(np.argmax(numbers == seed))
         is_rarer = self._counts[numbers] < _MOST * self._counts[seed]
         limits = np.concatenate([[-1], np.flatnonzero(is_rarer), [len(numbers)]])
@@ -125,9 +129,9 @@ class _PassageFinder:
         start, stop = int(limits[after - 1]) + 1, int(limits[after])
         # Leave out either end if an earlier passage has it.
         unused = start + np.flatnonzero(~self._is_used[numbers[start:stop]])
-        return text, int(unused[0]), int(unused[-1]) + 1
+        return row, int(unused[0]), int(unused[-1]) + 1
 
-    def _numbers(self, text: ShingledText) -> I64:
+    def _number_shingles(self, text: ShingledText) -> I64:
         nearest = self._hashes.searchsorted(text.hashes)
         return np.where(self._hashes[nearest] == text.hashes, nearest, len(self._hashes) - 1)
 

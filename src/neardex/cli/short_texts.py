@@ -9,9 +9,8 @@ if TYPE_CHECKING:
     from neardex import Settings
     from neardex.sources import Reading
 
-# One changed word alters up to three shingles. In a shorter text than this, that is enough to fall
-# under the default threshold.
-_MIN_WORDS = 19
+# In a text shorter than this, three changed words are enough to fall under the default threshold.
+_MIN_WORDS = 53
 _MIN_TEXTS = 10
 
 
@@ -35,6 +34,6 @@ def note_short_texts(reading: "Reading", settings: "Settings", given: Mapping[st
     weights = [winnowing.weights(units.at(row)).sum() for row in range(len(starts))]
     if 2 * sum(weight < _MIN_WORDS * winnowing.WORD_WEIGHT for weight in weights) > len(starts):
         terminal.info(
-            "Most of these texts are so short that one changed word can hide a near-duplicate."
+            "Most of these texts are so short that a few changed words hide a near-duplicate."
             " Run `neardex tune` on them to find better settings."
         )

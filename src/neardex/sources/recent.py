@@ -8,7 +8,7 @@ from operator import itemgetter
 from neardex.sources.types import Place, RecordChunk, RecordOrigin, RecordText
 
 _PLACES_KEPT = 300_000
-_STARTS_KEPT, _START_LENGTH = 400, 400
+_STARTS_KEPT, _START_LENGTH = 400, 1200
 
 
 class RecentDocuments:

@@ -99,13 +99,16 @@ class Tokenizer:
         spans = zip(starts[:count].tolist(), ends[:count].tolist(), strict=True)
         return [normalised[start:end] for start, end in spans]
 
-    def located_units(self, encoded: bytes) -> tuple[U64, I64]:
+    def located_units(self, encoded: bytes, *, with_symbols: bool = False) -> tuple[U64, I64]:
         """Return the units of one text, and a row of (start, end) for each of them.
 
         The offsets count the characters of the original text, or the tokens of a list of tokens.
+        If `with_symbols` is set, each symbol that is a token is a unit too.
         """
         packed = encoding.pack([encoded])
-        units, (_, origins, starts, ends) = self._scan(packed, scanner.UNITS, for_passages=True)
+        units, (_, origins, starts, ends) = self._scan(
+            packed, scanner.UNITS, for_passages=not with_symbols
+        )
         count = units.bounds[1]
         spans = np.empty((count, 2), np.int64, order="F")
         if encoding.is_token_list(encoded):
