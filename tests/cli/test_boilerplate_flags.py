@@ -139,7 +139,7 @@ def test_the_shared_text_cannot_control_the_terminal(cli, save):
         ([text(n, 3) for n in range(30)], "--unit char", False),
         ([text(n, 3).split() for n in range(30)], "", False),
         ([text(n) for n in range(30)], "", False),
-        ([chr(0x4E00 + n) * 60 for n in range(30)], "", False),
+        ([chr(0x4E00 + n) * 120 for n in range(30)], "", False),
     ],
 )
 def test_short_texts_get_a_pointer_to_tune(cli, save, line, texts, flags, is_said):
