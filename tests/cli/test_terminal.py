@@ -228,7 +228,8 @@ def test_control_characters_and_markup_in_documents_stay_text(cli, save, format)
 def test_control_characters_never_reach_a_terminal_through_errors_or_kept_records(
     cli, save, terminal
 ):
-    for line, status in (("add n.db", 1), ("info", 1), ("tune", 2), ("tune --rows", 2), ("", 2)):
+    failures = {"add n.db": 1, "info": 1, "info n.db": 2, "tune": 1, "tune --rows": 2, "": 2}
+    for line, status in failures.items():
         assert not CONTROLS.search(cli(line, HOSTILE, status=status).stderr)
     save("f.txt", f"{HOSTILE}\n")
     assert SPELT_OUT in terminal("dedup f.txt --lines -o -").finish()
@@ -239,7 +240,8 @@ def test_control_characters_never_reach_a_terminal_through_errors_or_kept_record
     ("line", "status"),
     [
         ("", 2),
-        ("tune", 2),
+        ("info n.db", 2),
+        ("tune", 1),
         ("tune --rows", 2),
         ("add n.db", 1),
         ("backup n.db", 2),

@@ -1,4 +1,4 @@
-"""Describing which pairs an index's bands can find, for `info` and `tune`."""
+"""Describing which pairs an index's bands can find and what they cost, for `info` and `tune`."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from neardex import Settings
 
 _CHART_WIDTH = 40
+_MAX_SQLITE_PAGE_BYTES = 65_536
 
 
 def describe_banding(settings: "Settings") -> dict[str, object]:
@@ -43,3 +44,14 @@ def render_chance_curve(settings: "Settings") -> Iterator["RenderableType"]:
         style = "green" if similarity >= settings.threshold else "dim"
         line.append("█" * round(chance * _CHART_WIDTH), style)
         yield line.append(" threshold" if similarity == settings.threshold else "")
+
+
+def estimate_document_bytes(settings: "Settings") -> int:
+    """Estimate the disk space that one document takes.
+
+    The constants were fitted to SQLite indexes of documents with short ids and no metadata.
+    """
+    # Only a few very long signatures fit in the largest page, and the rest of the page is wasted.
+    signatures_per_page = (_MAX_SQLITE_PAGE_BYTES - 1) // (4 * settings.num_hashes)
+    signature_bytes = max(4.25 * settings.num_hashes, _MAX_SQLITE_PAGE_BYTES / signatures_per_page)
+    return int(round(signature_bytes + 8.5 * settings.bands + 75, -1))

@@ -41,7 +41,7 @@ def compare(
 
     Examples:
         neardex compare draft.txt final.docx
-        neardex compare a.txt b.txt --unit char --k 5
+        neardex compare a.txt b.txt --unit char --k 3
     """
     keywords = settings.load()
     texts = _read_single_text(file_a, input_options), _read_single_text(file_b, input_options)
@@ -79,7 +79,7 @@ def _render(
     if is_short and comparison.jaccard < 1 and settings.unit == "word":
         yield (
             f"\nChanging one word changes up to {format_count(settings.k, 'shingle')}, which is a"
-            " large part of a short text. For short texts, try --unit char --k 5."
+            " large part of a short text. For short texts, try --unit char --k 3."
         )
     if not comparison.passages:
         yield f"\nThey share no passage of {format_count(settings.passage_words, 'word')} or more."

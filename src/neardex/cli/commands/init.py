@@ -15,7 +15,7 @@ def init(location: IndexArgument, settings: IndexSettingsOptions, database: Crea
 
     Examples:
         neardex init essays.db --store-text --passages
-        neardex init tweets.db --unit char --k 5 --threshold 0.8
+        neardex init titles.db --unit char --k 3
     """
     keywords = settings.load()
     try:

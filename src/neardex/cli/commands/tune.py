@@ -1,47 +1,117 @@
 """The `tune` command."""
 
+import os
+import shlex
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import neardex
-from neardex.cli.banding import chance_curve, describe_banding, render_chance_curve
+from neardex import SourceError
+from neardex.cli.banding import (
+    chance_curve,
+    describe_banding,
+    estimate_document_bytes,
+    render_chance_curve,
+)
+from neardex.cli.errors import UsageError
 from neardex.cli.formatting import format_size
-from neardex.cli.options.common import FormatOption, option
-from neardex.cli.options.settings import BandsOption, NumHashesOption, RowsOption, validate_settings
+from neardex.cli.options.common import FormatOption, OutputFormat, argument, option
+from neardex.cli.options.flags import as_flags, given_options
+from neardex.cli.options.input import InputOptions
+from neardex.cli.options.settings import (
+    BandsOption,
+    RowsOption,
+    TextSettingsOptions,
+    validate_settings,
+)
 from neardex.cli.output import key_value_table, print_record, print_rows, resolve_format
+from neardex.cli.progress import show_progress
+from neardex.cli.reader import InputReader
+from neardex.cli.tuning import print_analysis
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from neardex import Settings
 
-_MAX_SQLITE_PAGE_BYTES = 65_536
+_BANDING_SETTINGS = ("threshold", "num_hashes", "bands", "rows")
 
 
 def tune(
+    sources: Annotated[
+        list[str] | None,
+        argument("[SOURCE...]", "Files or folders of your data. Use - for standard input."),
+    ] = None,
     *,
     threshold: Annotated[
         float | None, option("X", "The threshold to try, from 0 to 1. Default: 0.7.")
     ] = None,
-    num_hashes: NumHashesOption = None,
+    sample_size: Annotated[
+        int | None,
+        option("N", "The most records to put in the sample. Default: 25,000.", "--sample", min=2),
+    ] = None,
+    format: FormatOption = None,
+    input_options: InputOptions,
+    settings: TextSettingsOptions,
     bands: BandsOption = None,
     rows: RowsOption = None,
-    format: FormatOption = None,
 ) -> None:
     """Help choose a threshold and other settings.
 
-    This shows how likely an index would be to find pairs of each similarity, and how much disk
-    space it would take. Give a threshold to see the bands that would be chosen for it, or give
-    --bands and --rows to see which thresholds they suit. No index is needed.
+    With sources, this takes a sample of your data and advises the flags that suit it. It also
+    shows any boilerplate, how many records each threshold would drop, and example pairs near each
+    threshold. Any setting that you give is kept. Nothing is written, and no index is needed.
+
+    Without sources, it shows how likely an index would be to find pairs of each similarity, and
+    how much disk space it would take. Give a threshold to see the bands that would be chosen for
+    it, or give --bands and --rows to see which thresholds they suit.
 
     Examples:
+        neardex tune products.csv --text-field title
         neardex tune --threshold 0.8
         neardex tune --bands 20 --rows 5
     """
-    options = {"threshold": threshold, "num_hashes": num_hashes, "bands": bands, "rows": rows}
-    settings = neardex.Settings.from_options(validate_settings(options))
-    document_bytes = _estimate_document_bytes(settings)
-    record = {name: getattr(settings, name) for name in options}
+    band_options = {"threshold": threshold, "bands": bands, "rows": rows}
+    options = settings.load() | validate_settings(band_options)
+    checked = neardex.Settings.from_options(options)
+    if not sources:
+        if unused := as_flags(given_options(input_options) | {"sample": sample_size}):
+            raise UsageError(f"{unused[0]} can only be used with a SOURCE.")
+        _print_banding(checked, format)
+        return
+
+    from neardex.tuning.analysis import analyse
+    from neardex.tuning.sample import SAMPLE_SIZE, draw_sample
+
+    reader = InputReader(sources, input_options, index_path=None, keep_metadata=False)
+    with reader.track("Reading"):
+        sample = draw_sample(reader.documents(), sample_size or SAMPLE_SIZE)
+    if not any(sample.texts):
+        raise SourceError("The sources hold no text, so there is nothing to base advice on.")
+    with show_progress("Trying settings"):
+        analysis = analyse(sample, options)
+    flags = as_flags(given_options(settings) | band_options) + as_flags(analysis.advised_options)
+    command = _dedup_command(sources, as_flags(given_options(input_options)) + flags)
+    print_analysis(analysis, list(reader.reading.text_fields), flags, command, format)
+
+
+def _dedup_command(sources: list[str], flags: list[str]) -> str:
+    """Write the command that applies the advice to the same sources."""
+    first = sources[0]
+    if first == "-":
+        output = "-"
+    elif os.path.isdir(first):
+        output = "unique/"
+    else:
+        output = f"unique-{Path(first).name}"
+    paths = [f"./{path}" if path.startswith("-") and path != "-" else path for path in sources]
+    return shlex.join(["neardex", "dedup", *paths, *flags, "-o", output])
+
+
+def _print_banding(settings: "Settings", format: OutputFormat | None) -> None:
+    document_bytes = estimate_document_bytes(settings)
+    record: dict[str, Any] = {name: getattr(settings, name) for name in _BANDING_SETTINGS}
     record["bytes_per_document"] = document_bytes
     if resolve_format(format) == "csv":
         points = [point | record for point in chance_curve(settings)]
@@ -57,14 +127,3 @@ def tune(
         yield from render_chance_curve(settings)
 
     print_record(format, record | {"chances": chance_curve(settings)}, render)
-
-
-def _estimate_document_bytes(settings: "Settings") -> int:
-    """Estimate the disk space that one document takes.
-
-    The constants were fitted to SQLite indexes of documents with short ids and no metadata.
-    """
-    # Only a few very long signatures fit in the largest page, and the rest of the page is wasted.
-    signatures_per_page = (_MAX_SQLITE_PAGE_BYTES - 1) // (4 * settings.num_hashes)
-    signature_bytes = max(4.25 * settings.num_hashes, _MAX_SQLITE_PAGE_BYTES / signatures_per_page)
-    return int(round(signature_bytes + 8.5 * settings.bands + 75, -1))

@@ -1,0 +1,38 @@
+"""Everything that `neardex tune` finds out about a sample."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from neardex.settings import Settings
+from neardex.tuning.advice import Advice, advise
+from neardex.tuning.sample import Sample
+from neardex.tuning.thresholds import ThresholdTrial, try_thresholds
+
+
+class Analysis(NamedTuple):
+    """The advice for a sample, and what following it would do.
+
+    Attributes:
+        sample: The sample.
+        advice: The advised shingles and threshold, or None if the sample has no words.
+        settings: The user's settings together with the advised ones.
+        trials: What `dedup` drops from the sample with those settings, at several thresholds.
+    """
+
+    sample: Sample
+    advice: Advice | None
+    settings: Settings
+    trials: list[ThresholdTrial]
+
+    @property
+    def advised_options(self) -> dict[str, Any]:
+        """The options to add to the user's own, by name."""
+        return self.advice.changes if self.advice else {}
+
+
+def analyse(sample: Sample, options: Mapping[str, Any]) -> Analysis:
+    """Advise settings for a sample and try them out. The settings in `options` are kept."""
+    advice = advise(sample.texts, options)
+    options = {**options, **(advice.changes if advice else {})}
+    trials = list(try_thresholds(sample, options))
+    return Analysis(sample, advice, Settings.from_options(options), trials)
