@@ -85,3 +85,25 @@ def test_odd_inputs_get_an_answer_or_a_plain_error(cli, save):
     assert "line 2" in cli("tune", bad, status=1).stderr
     assert cli("tune --skip-bad", bad).rows[0]["read"] == 1
     assert "SOURCE" in cli("tune --text-field body", status=2).stderr
+
+
+@pytest.mark.parametrize("prompt_words", [12, 200])
+def test_a_shared_prompt_is_shown_and_the_advice_keeps_the_different_records(
+    cli, save, prompt_words
+):
+    prompt = text("prompt", prompt_words)
+    save("f.jsonl", [{"text": f"{prompt} {text(n % 40, 20)}"} for n in range(43)])
+    (row,) = cli("tune f.jsonl").rows
+    assert row["flags"] == ["--ignore-common"]
+    assert row["boilerplate"] == [{"text": prompt, "records": 43}]
+    assert [trial["dropped"] for trial in row["thresholds"]] == [3] * 5
+    assert prompt[:60] in cli("tune f.jsonl --format table").stdout
+    cli(row["command"].removeprefix("neardex "))
+    assert len(Path("unique-f.jsonl").read_text().splitlines()) == 40
+
+
+def test_rare_boilerplate_that_changes_nothing_is_only_shown(cli, save):
+    footers = [text("footer", 10)] * 6 + [""] * 94
+    save("f.jsonl", [{"text": f"{text(n)} {footer}"} for n, footer in enumerate(footers)])
+    (row,) = cli("tune f.jsonl").rows
+    assert (row["flags"], row["boilerplate"]) == ([], [{"text": footers[0], "records": 6}])

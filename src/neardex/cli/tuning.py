@@ -45,6 +45,9 @@ def print_analysis(
         "read_all": sample.read_all,
         "median_words": advice and advice.median_words,
         "typo_recall": advice and advice.typo_recall,
+        "boilerplate": [
+            {"text": text, "records": count} for text, count in analysis.boilerplate.commonest
+        ],
         "threshold": analysis.settings.threshold,
         "thresholds": thresholds,
     }
@@ -90,6 +93,7 @@ def _render(
     analysis: "Analysis", text_fields: list[str], flags: list[str]
 ) -> Iterator["RenderableType"]:
     yield escape_controls(" ".join(_describe_sample(analysis.sample, text_fields)))
+    yield from _render_boilerplate(analysis)
     yield from _render_thresholds(analysis)
     yield from _render_examples(analysis)
     yield _heading("Advice")
@@ -117,6 +121,24 @@ def _describe_sample(sample: "Sample", text_fields: list[str]) -> Iterator[str]:
         yield "The text came from " + " and ".join(f'"{name}"' for name in text_fields) + "."
     if sample.shortened:
         yield f"Only the start of {format_count(sample.shortened, 'very long text')} was compared."
+
+
+def _render_boilerplate(analysis: "Analysis") -> Iterator["RenderableType"]:
+    from rich.table import Table
+
+    passages, commonest, _, _ = analysis.boilerplate
+    if not passages:
+        yield "No boilerplate was found."
+        return
+    yield _heading("Boilerplate that many different records share")
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(justify="right", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for text, count in commonest:
+        grid.add_row(format_count(count, "record"), escape_controls(excerpt(text)))
+    yield grid
+    if remaining := len(passages) - len(commonest):
+        yield f"...and {format_count(remaining, 'more passage')}."
 
 
 def _render_thresholds(analysis: "Analysis") -> Iterator["RenderableType"]:
@@ -167,7 +189,13 @@ def _render_examples(analysis: "Analysis") -> Iterator["RenderableType"]:
 
 def _reasons(analysis: "Analysis") -> Iterator[str]:
     """Yield the sentences that explain the advice."""
-    advice, settings = analysis.advice, analysis.settings
+    advice, settings, boilerplate = analysis.advice, analysis.settings, analysis.boilerplate
+    if boilerplate.should_ignore:
+        yield "Ignore the boilerplate, unless it is part of what you want to compare."
+        if boilerplate.saved:
+            yield f"Otherwise it makes dedup drop {format_count(boilerplate.saved, 'record')}."
+    elif boilerplate.passages:
+        yield "The boilerplate is rare and changes little, so it need not be ignored."
     if advice is None:
         yield "No text has words to measure, so no change is advised."
         return
@@ -177,6 +205,8 @@ def _reasons(analysis: "Analysis") -> Iterator[str]:
         return
     yield f"{length}. Under {advice.words_needed}, a few changed words can hide a copy."
     if not advice.changes:
+        if settings.ignore and settings.unit == "word":
+            yield "But runs of characters work badly with ignored text, so words are compared."
         yield f"With these settings, {advice.typo_recall:.1%} of texts match a copy with one typo."
         return
     yield (

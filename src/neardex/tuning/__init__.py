@@ -1,5 +1,6 @@
 """Advising settings from a sample of the user's data, for `neardex tune`.
 
-`sample` draws the sample, `advice` chooses settings for it, and `thresholds` shows what `dedup`
-would drop from it with those settings.
+`sample` draws the sample, and `analysis` takes it through three steps: `boilerplate` decides
+whether to ignore shared text, `advice` chooses the shingles, and `thresholds` shows what `dedup`
+would then drop.
 """

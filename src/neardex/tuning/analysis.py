@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from neardex.settings import Settings
 from neardex.tuning.advice import Advice, advise
+from neardex.tuning.boilerplate import BoilerplateTrial, ignoring, try_boilerplate
 from neardex.tuning.sample import Sample
 from neardex.tuning.thresholds import ThresholdTrial, try_thresholds
 
@@ -14,12 +15,14 @@ class Analysis(NamedTuple):
 
     Attributes:
         sample: The sample.
+        boilerplate: The passages that many of its texts share.
         advice: The advised shingles and threshold, or None if the sample has no words.
         settings: The user's settings together with the advised ones.
         trials: What `dedup` drops from the sample with those settings, at several thresholds.
     """
 
     sample: Sample
+    boilerplate: BoilerplateTrial
     advice: Advice | None
     settings: Settings
     trials: list[ThresholdTrial]
@@ -27,12 +30,16 @@ class Analysis(NamedTuple):
     @property
     def advised_options(self) -> dict[str, Any]:
         """The options to add to the user's own, by name."""
-        return self.advice.changes if self.advice else {}
+        changes = self.advice.changes if self.advice else {}
+        return changes | {"ignore_common": True} if self.boilerplate.should_ignore else changes
 
 
 def analyse(sample: Sample, options: Mapping[str, Any]) -> Analysis:
     """Advise settings for a sample and try them out. The settings in `options` are kept."""
+    boilerplate = try_boilerplate(sample.texts, options)
+    if boilerplate.should_ignore:
+        options = ignoring(boilerplate.passages, options)
     advice = advise(sample.texts, options)
     options = {**options, **(advice.changes if advice else {})}
     trials = list(try_thresholds(sample, options))
-    return Analysis(sample, advice, Settings.from_options(options), trials)
+    return Analysis(sample, boilerplate, advice, Settings.from_options(options), trials)

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from neardex import Settings
+    from neardex.sources import Reading
 
 _BANDING_SETTINGS = ("threshold", "num_hashes", "bands", "rows")
 
@@ -92,19 +93,22 @@ def tune(
     with show_progress("Trying settings"):
         analysis = analyse(sample, options)
     flags = as_flags(given_options(settings) | band_options) + as_flags(analysis.advised_options)
-    command = _dedup_command(sources, as_flags(given_options(input_options)) + flags)
+    output = _output_name(reader.reading, input_options)
+    command = _dedup_command(sources, as_flags(given_options(input_options)) + flags, output)
     print_analysis(analysis, list(reader.reading.text_fields), flags, command, format)
 
 
-def _dedup_command(sources: list[str], flags: list[str]) -> str:
+def _output_name(reading: "Reading", input_options: InputOptions) -> str:
+    """Suggest an output that suits the input, since `dedup` writes records in their own format."""
+    first_file = next(filter(os.path.isfile, reading.paths), None)
+    if first_file is None or first_file.startswith("/dev/"):
+        return "-"
+    has_records = reading.text_fields or input_options.lines
+    return f"unique-{Path(first_file).name}" if has_records else "unique/"
+
+
+def _dedup_command(sources: list[str], flags: list[str], output: str) -> str:
     """Write the command that applies the advice to the same sources."""
-    first = sources[0]
-    if first == "-":
-        output = "-"
-    elif os.path.isdir(first):
-        output = "unique/"
-    else:
-        output = f"unique-{Path(first).name}"
     paths = [f"./{path}" if path.startswith("-") and path != "-" else path for path in sources]
     return shlex.join(["neardex", "dedup", *paths, *flags, "-o", output])
 
