@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _CSV_COLUMNS = ("threshold", "dropped", "sampled", "estimate_low", "estimate_high", "read", "flags")
 _CHARACTERS_BEFORE_DIFFERENCE = 30
+_SHORTEST_RELIABLE_K = 3
 
 
 def print_analysis(
@@ -199,14 +200,15 @@ def _reasons(analysis: "Analysis") -> Iterator[str]:
     if advice is None:
         yield "No text has words to measure, so no change is advised."
         return
+    if settings.ignore and settings.unit == "word":
+        yield "Keep comparing runs of words, since runs of characters work badly with ignored text."
+        return
     length = f"The median text has {format_count(advice.median_words, 'word')}"
     if advice.median_words >= advice.words_needed:
         yield f"{length}, which is enough to compare runs of words."
         return
     yield f"{length}. Under {advice.words_needed}, a few changed words can hide a copy."
     if not advice.changes:
-        if settings.ignore and settings.unit == "word":
-            yield "But runs of characters work badly with ignored text, so words are compared."
         yield f"With these settings, {advice.typo_recall:.1%} of texts match a copy with one typo."
         return
     yield (
@@ -214,7 +216,8 @@ def _reasons(analysis: "Analysis") -> Iterator[str]:
         f" {settings.threshold:g} matches {advice.typo_recall:.1%} of the texts to a copy with one"
         f" typo, against {advice.typo_recall_before:.1%} without this advice."
     )
-    yield (
-        "Short texts that differ in only a name or a number will match too, so review the matches"
-        " before you delete anything."
-    )
+    if settings.k < _SHORTEST_RELIABLE_K:
+        yield "But among texts this short, many different ones are as alike as a typo makes them."
+    else:
+        yield "Short texts that differ in only a name or a number will match too."
+    yield "Add --dropped FILE to list the matches, and review them before you delete anything."
