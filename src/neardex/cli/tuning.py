@@ -216,8 +216,13 @@ def _reasons(analysis: "Analysis") -> Iterator[str]:
         f" {settings.threshold:g} matches {advice.typo_recall:.1%} of the texts to a copy with one"
         f" typo, against {advice.typo_recall_before:.1%} without this advice."
     )
+    dropped = next(each.dropped for each in analysis.trials if each.threshold == settings.threshold)
+    yield (
+        f"It drops {dropped:,} of the {format_count(len(analysis.sample.texts), 'record')}"
+        f" compared, instead of {analysis.dropped_before:,}."
+    )
     if settings.k < _SHORTEST_RELIABLE_K:
-        yield "But among texts this short, many different ones are as alike as a typo makes them."
+        yield "Among texts this short, many different ones are as alike as a typo makes them."
     else:
         yield "Short texts that differ in only a name or a number will match too."
     yield "Add --dropped FILE to list the matches, and review them before you delete anything."
