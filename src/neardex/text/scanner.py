@@ -79,6 +79,10 @@ ASTERISK = 8  # A token only as a multiplication sign.
 NEGATION = 9  # `!` is a token only as the operator "not".
 URL_MARK = 10  # `:` and `.` are never tokens, but `://` and `www.` identify a URL.
 SHORTEST_RULE = u64(4)  # This many copies of an operator draw a line, such as `====`.
+# Three packed characters. They have 32 bits, so that vector instructions can compare more at once.
+COMMA = np.uint32(u64(ord(",")) | SYMBOL << CLASS_SHIFT)
+FULL_STOP = np.uint32(u64(ord(".")) | SYMBOL << CLASS_SHIFT)
+LETTER_W = np.uint32(u64(ord("w")) | WORD << CLASS_SHIFT)
 # Each of these is a set of ASCII characters, with one bit for each of the first 64 code points.
 LINE_BREAKS = u64(sum(1 << ord(char) for char in "\n\v\f\r"))
 URL_PUNCTUATION = u64(sum(1 << ord(char) for char in "!#$%&*+,-./:;=?"))
@@ -165,18 +169,23 @@ def _decompose(
     capacity = u64(len(chars)) - LONGEST_EXPANSION - TWO
     length = origin = ZERO
     non_ascii = False
+    highest_byte = np.uint8(0)
+    for i in range(position, end):
+        highest_byte = max(highest_byte, data[i])
     while position < end:
         code_point = u64(data[position])
         # The fast path: in a run of ASCII, each byte becomes exactly one character.
         if code_point < u64(0x80) and not is_token_list:
-            run_start, chars_shift = position, length - position
-            while position < end and data[position] < 0x80:
-                chars[position + chars_shift] = table[data[position]]
-                position += ONE
+            run_end = end if highest_byte < 0x80 else position + ONE
+            while run_end < end and data[run_end] < 0x80:
+                run_end += ONE
+            run = run_end - position
+            for i in range(run):
+                chars[length + i] = table[data[position + i]]
             if len(origins):
-                for i in range(position - run_start):
+                for i in range(run):
                     origins[length + i] = origin + i
-            length, origin = position + chars_shift, origin + (position - run_start)
+            position, length, origin = run_end, length + run, origin + run
             continue
         position += ONE
         if length + (end - position) >= capacity:
@@ -479,8 +488,37 @@ def _join_url(chars: U32, start: Any) -> Any:
 
 
 @helper
-def _mark_symbols(chars: U32, length: Any, roles: U8) -> None:
-    """Give the class SYMBOL_TOKEN to the symbols that are tokens, and make each URL one word."""
+def _flag_symbols(chars: U32, length: Any, flags: U8) -> None:
+    """Set a flag for each symbol that needs a closer look, in a loop that can be vectorised.
+
+    Most symbols in prose are commas and full stops, and only the dot of "www." matters among those.
+    """
+    flags[0] = _class(chars[0]) == SYMBOL
+    for i in range(ONE, length):
+        is_prose = (chars[i] == COMMA) | ((chars[i] == FULL_STOP) & (chars[i - ONE] != LETTER_W))
+        flags[i] = (np.uint8(_class(chars[i])) == np.uint8(SYMBOL)) & ~is_prose
+    flags[length] = 1  # This ends the search for the next flag.
+
+
+@helper
+def _next_flag(flag_groups: U64, start: Any) -> Any:
+    """Return the index of the first flag that is set, from `start` on. It tests eight at a time."""
+    group, skipped_bits = start >> u64(3), (start & u64(7)) << u64(3)
+    flags = flag_groups[group] >> skipped_bits << skipped_bits
+    while flags == ZERO:
+        group += ONE
+        flags = flag_groups[group]
+    # Put a 1 in each byte below the lowest flag. Multiplying adds them up in the highest byte.
+    ones = u64(0x0101010101010101)
+    return (group << u64(3)) + ((((flags - ONE) & ~flags & ones) * ones) >> u64(56))
+
+
+@helper
+def _mark_symbols(chars: U32, length: Any, roles: U8, flag_groups: U64) -> None:
+    """Give the class SYMBOL_TOKEN to the symbols that are tokens, and make each URL one word.
+
+    `flag_groups` is working space. Each of its items holds the flags of eight characters.
+    """
     # A text without words is left for `_join_symbols`, which keeps all of its punctuation.
     start = ZERO
     while start < length and _class(chars[start]) < WORD:
@@ -488,11 +526,10 @@ def _mark_symbols(chars: U32, length: Any, roles: U8) -> None:
     if start == length:
         return
     chars[length] = ZERO  # This lets the rules look at the character after the last one.
+    _flag_symbols(chars, length, flag_groups.view(np.uint8))
     end = markup_end = ZERO
     while True:
-        start = end
-        while start < length and _class(chars[start]) != SYMBOL:
-            start += ONE
+        start = _next_flag(flag_groups, end)
         if start >= length:
             return
         symbol, end = chars[start], start + ONE
@@ -540,7 +577,8 @@ def _split_units(chars: U32, length: Any, ends: U32, hashes: U64) -> Any:
     """Write the end and the hash of each unit in `chars[:length]`, and return how many there are.
 
     The loop has no branches, because the processor cannot predict where words end. It writes a
-    hash and an end for every character, and advances `count` only when a unit is complete.
+    hash and an end for every character, and advances `count` only when a unit is complete. If
+    `ends` is empty, it writes only the hashes.
     """
     chars[length] = ZERO
     count = state = word_continues = ZERO
@@ -550,7 +588,8 @@ def _split_units(chars: U32, length: Any, ends: U32, hashes: U64) -> Any:
         next_character = u64(chars[i])
         state = _update_hash(state, character, HASH_MULTIPLIER * word_continues)
         hashes[count] = state
-        ends[count] = i
+        if len(ends):
+            ends[count] = i
         next_in_word = u64(next_character >> CLASS_SHIFT == WORD)
         word_continues = in_word & next_in_word
         count += (character >> u64(31)) - word_continues  # Bit 31 is set inside any unit.
@@ -718,18 +757,19 @@ def scan(
             if _has_several(scripts):
                 _fold_look_alikes(chars, length, folds)
         if len(roles) and not units_are_final:
-            _mark_symbols(chars, length, roles)
+            _mark_symbols(chars, length, roles, text_hashes)
 
         # Step 5: find the units. If there are none, make the text one word and try once more.
+        needs_ranges = locate or has_unspaced or emit != WORDS or len(stop_words) > 0
         count = ZERO
         while length:
-            count = _split_units(chars, length, ends, text_hashes)
+            count = _split_units(chars, length, ends[: len(ends) * needs_ranges], text_hashes)
             if count:
                 break
             length, units_are_final = _join_symbols(chars, origins, length), True
 
         # Find where each unit starts, if anything needs that. For UNITS, also add the weights.
-        if locate or has_unspaced or emit != WORDS or len(stop_words):
+        if needs_ranges:
             start = ZERO
             for i in range(count):
                 while _class(chars[start]) < WORD:
