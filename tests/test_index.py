@@ -3,6 +3,7 @@
 import itertools
 import pickle
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -336,3 +337,27 @@ def test_indexes_with_names_share_a_database(tmp_path):
         assert (len(named), named.settings.k) == (0, 3)
     with Index(path, name="other", read_only=True) as named:
         assert named.query(text(1)) == []
+
+
+@pytest.mark.parametrize("fails", [False, True])
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_a_transaction_may_end_on_another_thread(open_index, location, in_memory, fails):
+    index = open_index(":memory:" if in_memory else location, timeout=2)
+    block = index.transaction()
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        first.submit(block.__enter__).result()
+        first.submit(index.add, "inside", text(1)).result()
+        second.submit(block.__exit__, ValueError if fails else None, None, None).result()
+        for name, thread in [("first", first), ("second", second)]:
+            assert thread.submit(index.add, name, text(name)).result() == "added"
+    assert list(index) == ["inside", "first", "second"][fails:]
+
+
+def test_looking_at_a_transaction_inside_its_block_does_not_end_it(index):
+    block = index.transaction()
+    with pytest.raises(ZeroDivisionError), block:
+        index.add("before", text(1))
+        assert hasattr(block, "__exit__")
+        index.add("after", text(2))
+        raise ZeroDivisionError
+    assert list(index) == []

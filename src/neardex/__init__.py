@@ -67,6 +67,7 @@ __all__ = [
     "jaccard",
     "jaccard_distance",
     "minhash_signature",
+    "restore",
     "shingles",
     "tokenize",
 ]
@@ -86,6 +87,7 @@ if TYPE_CHECKING:
     )
     from neardex.index import Index
     from neardex.ingest.stream import FLUSH
+    from neardex.ops.backup import restore
     from neardex.ops.info import Info
     from neardex.results import (
         CheckReport,
@@ -104,10 +106,20 @@ if TYPE_CHECKING:
 else:
     # A public name is imported on first use, from the first of these modules that has it. That way
     # `neardex --help` loads neither numpy nor SQLAlchemy.
-    _MODULES = "results ingest.stream banding settings functions boilerplate.find index deduplicate"
+    _MODULES = (
+        "results",
+        "ingest.stream",
+        "banding",
+        "settings",
+        "functions",
+        "boilerplate.find",
+        "index",
+        "deduplicate",
+        "ops.backup",
+    )
 
     def __getattr__(name: str) -> object:
-        for module in _MODULES.split() if name in __all__ else ():
+        for module in _MODULES if name in __all__ else ():
             names = vars(importlib.import_module(f"neardex.{module}"))
             if name in names:
                 globals()[name] = names[name]

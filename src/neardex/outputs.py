@@ -6,6 +6,7 @@ and closing it again, would release SQLite's locks on it.
 
 import os
 import shutil
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -168,5 +169,10 @@ def _sync(path: str, flags: int) -> None:
     descriptor = os.open(path, flags)
     try:
         os.fsync(descriptor)
+        if sys.platform == "darwin":  # There `fsync` leaves the data in the drive's own cache.
+            import fcntl
+
+            with suppress(OSError):
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
     finally:
         os.close(descriptor)

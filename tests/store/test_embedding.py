@@ -26,7 +26,7 @@ def test_a_commit_is_synced_and_the_file_is_marked_as_ours(tmp_path):
     with Index(tmp_path / "a.db") as index, index._session.connect() as connection:
         pragmas = ("journal_mode", "synchronous", "application_id")
         values = [connection.cursor.execute(f"PRAGMA {name}").fetchone()[0] for name in pragmas]
-    assert values == ["wal", 2, int.from_bytes(b"NDX1")]
+    assert values == ["wal", 3, int.from_bytes(b"NDX1")]
 
 
 @pytest.mark.parametrize("name", ["a?b.db", "a%20b.db", "a#b é.db", "file:x.db"])

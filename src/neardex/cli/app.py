@@ -23,6 +23,7 @@ from neardex.cli.commands.query import query
 from neardex.cli.commands.rebuild import rebuild
 from neardex.cli.commands.remove import remove
 from neardex.cli.commands.report import report
+from neardex.cli.commands.restore import restore
 from neardex.cli.commands.show import show
 from neardex.cli.commands.tune import tune
 from neardex.cli.help import PlainHelpCommand
@@ -39,6 +40,7 @@ COMMAND_GROUPS: dict[str, dict[str, Callable[..., None]]] = {
         "check": check,
         "compact": compact,
         "backup": backup,
+        "restore": restore,
         "merge": merge,
         "rebuild": rebuild,
     },

@@ -1,13 +1,24 @@
 """The interface that SQLite and PostgreSQL both implement: a `Database` and its `Connection`s."""
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from neardex.db.columns import Column
 from neardex.errors import LockTimeoutError, NeardexError
+
+
+def is_own_table(name: str) -> bool:
+    """Say whether a table belongs to some index, or to SQLite itself."""
+    return name.startswith(("neardex_", "sqlite_"))
+
+
+def index_prefixes(table_names: Iterable[str]) -> list[str]:
+    """Return the table prefix of each index that has tables among these."""
+    versions = (name for name in table_names if is_own_table(name) and name.endswith("_version"))
+    return [name.removesuffix("version") for name in versions]
 
 
 class Database(abc.ABC):
@@ -26,6 +37,8 @@ class Database(abc.ABC):
     in_memory = False
     is_temporary = False
     file: str | None = None
+    file_identity: tuple[int, int] | None = None
+    """Which file that name led to when the index was opened."""
 
     def __init__(self, table_prefix: str, timeout: float, read_only: bool) -> None:
         self.table_prefix = table_prefix
@@ -42,9 +55,19 @@ class Database(abc.ABC):
         """Return False if connecting would create the database."""
         return True
 
-    @abc.abstractmethod
     def connect(self) -> "Connection":
         """Open a new connection, or take one from the application's engine."""
+        try:
+            return self._connect()
+        except sa.exc.TimeoutError:
+            raise self.lock_timeout_error() from None
+        except sa.exc.DBAPIError as error:
+            raise self.translate_error(error.orig or error, None) from None
+        except self.driver_errors as error:
+            raise self.translate_error(error, None) from None
+
+    @abc.abstractmethod
+    def _connect(self) -> "Connection": ...
 
     @abc.abstractmethod
     def translate_error(
@@ -63,6 +86,15 @@ class Database(abc.ABC):
     @abc.abstractmethod
     def concatenate_blobs(self, column: Any) -> sa.ColumnElement[Any]:
         """Build the aggregate that joins all the blobs of a column into one."""
+
+    def decode_blobs(self, value: Any) -> bytes:
+        """Return the bytes that `concatenate_blobs` stands for, given what was fetched."""
+        blob: bytes = value
+        return blob
+
+    def join_in_order(self, first: Any, second: Any, condition: Any) -> sa.Join:
+        """Build a join that looks up the rows of `first` in `second`, and never the reverse."""
+        return sa.join(first, second, condition)
 
     @abc.abstractmethod
     def json_array(self, column: Any) -> sa.ColumnElement[Any]:
@@ -110,6 +142,9 @@ class Connection(abc.ABC):
     @abc.abstractmethod
     def insert(self, table: str, columns: Sequence[Column]) -> None:
         """Insert many rows in the fastest way that the database has."""
+
+    def check_still_valid(self, for_write: bool = False) -> None:  # noqa: B027
+        """Raise if the database is no longer the one that this connection was opened on."""
 
     # Transactions
 
@@ -167,9 +202,15 @@ class Connection(abc.ABC):
     def integrity_problems(self) -> list[str]:
         """Return what the database's own check of its files finds wrong."""
 
+    def correct_statistics(self, tables: Sequence[str]) -> None:  # noqa: B027
+        """Keep the planner from scanning these tables because it once found them nearly empty."""
+
     @abc.abstractmethod
     def vacuum(self, tables: Sequence[str]) -> None:
-        """Give back the space of deleted rows. No transaction is open."""
+        """Free the space of deleted rows, and change no other program's tables.
+
+        No transaction is open.
+        """
 
     @abc.abstractmethod
     def copy_to(self, path: str) -> None:

@@ -12,8 +12,6 @@ import threading
 import time
 import weakref
 
-import sqlalchemy as sa
-
 from neardex.db.database import Connection, Database
 from neardex.errors import ForkError, StorageError
 
@@ -59,7 +57,7 @@ class ConnectionPool:
             slot = self._wait_for_slot(borrower)
         connection = self._connections.get(slot)
         if connection is None:
-            connection = self._connections[slot] = self._connect()
+            connection = self._connections[slot] = self.database.connect()
         if self.database.uses_application_engine and connection.in_transaction:
             raise StorageError(
                 f"The engine of {self.database.name} has one connection for everyone, and it is"
@@ -102,16 +100,6 @@ class ConnectionPool:
                 raise self.database.lock_timeout_error()
             with contextlib.suppress(queue.Empty):
                 wakeup.get(timeout=_RECHECK_SECONDS)
-
-    def _connect(self) -> Connection:
-        try:
-            return self.database.connect()
-        except sa.exc.TimeoutError:
-            raise self.database.lock_timeout_error() from None
-        except sa.exc.DBAPIError as error:
-            raise self.database.translate_error(error.orig or error, None) from None
-        except self.database.driver_errors as error:
-            raise self.database.translate_error(error, None) from None
 
     def borrowing_threads(self) -> set[int]:
         return {borrower.thread for borrower in self._borrowers.copy().values()}

@@ -45,7 +45,7 @@ class Postgres(Database):
         self._secrets = [str(secret) for secret in secrets if secret]
         self.name = url.difference_update_query(secret_keys).render_as_string(hide_password=True)
 
-    def connect(self) -> Connection:
+    def _connect(self) -> Connection:
         return PostgresConnection(self, self.engine.connect())
 
     def translate_error(

@@ -1,6 +1,26 @@
 """What can be learned about a SQLite database's files without opening them."""
 
 import os
+from pathlib import PurePath
+from urllib.parse import quote
+
+from neardex.errors import StorageError
+
+
+def file_uri(path: str | PurePath) -> str:
+    """Return the URI under which SQLite opens an absolute path.
+
+    `Path.as_uri` makes a host of a Windows share's server, and SQLite refuses any host.
+    """
+    name = (PurePath(path) if isinstance(path, str) else path).as_posix()
+    return f"file://{'' if name.startswith('/') else '/'}{quote(os.fsencode(name), safe='/:')}"
+
+
+def moved_error(name: str) -> StorageError:
+    return StorageError(
+        f"{name}, or its -wal file, was renamed, replaced or deleted while it was open. Everything"
+        " that was committed is in the original file. Close this index, and open it again."
+    )
 
 
 def file_size(path: str) -> int:

@@ -28,9 +28,16 @@ class WriteLock:
     @classmethod
     def open(cls, path: str) -> "WriteLock | None":
         """Return the lock for this log, or None if there is no log or the system has no `flock`."""
-        if sys.platform == "win32" or not os.path.exists(path):
+        if sys.platform == "win32" or not os.access(path, os.W_OK):
             return None
-        return cls(os.open(path, os.O_RDONLY))
+        return cls(os.open(path, os.O_RDWR))  # NFS locks only what is open for writing.
+
+    @property
+    def log_was_deleted(self) -> bool:
+        return not os.fstat(self._descriptor).st_nlink
+
+    def log_size(self) -> int:
+        return os.fstat(self._descriptor).st_size
 
     def acquire(self, timeout: float) -> bool:
         """Wait up to `timeout` seconds for the lock, and return whether it was taken."""

@@ -22,8 +22,8 @@ _SELECT_BY_NUMBER = schema.select_by_number("documents")
 
 
 def _select_by_id(tables: schema.Tables) -> sa.ClauseElement:
-    table, values = tables.documents, tables.value_list(sa.Text)
-    return sa.select(table).select_from(values.join(table, table.c.id == values.c.value))
+    table = tables.documents
+    return sa.select(table).select_from(tables.rows_in_list(table.c.id, sa.Text))
 
 
 def _select_labels(tables: schema.Tables) -> sa.ClauseElement:

@@ -39,6 +39,7 @@ class OptimisticRead(Transaction):
         self, statements: CompiledStatements, connection: Connection, cache: IndexCache
     ) -> None:
         super().__init__(statements, connection, cache)
+        connection.check_still_valid()
         state, sketcher = cache.state, cache.sketcher
         if not (connection.reusable and state and sketcher):
             raise CacheMissError

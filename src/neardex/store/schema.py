@@ -55,6 +55,11 @@ class Tables:
         """Return the list that is bound as the parameter `values`, as a table of one column."""
         return self.database.list_as_table("values", item_type)
 
+    def rows_in_list(self, key: sa.ColumnClause[Any], item_type: Any = sa.BigInteger) -> sa.Join:
+        """Join the list `values` with the rows that have one of them as their `key`."""
+        values = self.value_list(item_type)
+        return self.database.join_in_order(values, key.table, key == values.c.value)
+
 
 Statement = Callable[[Tables], sa.ClauseElement]
 """A function that builds one SQL statement. It is called, and its result compiled, only once."""
@@ -68,8 +73,7 @@ def select_all(name: str) -> Statement:
 @functools.cache
 def select_by_number(name: str) -> Statement:
     def statement(tables: Tables) -> sa.ClauseElement:
-        table, values = tables[name], tables.value_list()
-        return sa.select(table).select_from(values.join(table, table.c.number == values.c.value))
+        return sa.select(tables[name]).select_from(tables.rows_in_list(tables[name].c.number))
 
     return statement
 

@@ -23,12 +23,12 @@ _decode_strings = msgspec.json.Decoder(list[str]).decode
 @functools.cache
 def _select_by_number(with_metadata: bool) -> schema.Statement:
     def statement(tables: schema.Tables) -> sa.ClauseElement:
-        database, table, values = tables.database, tables.documents, tables.value_list()
+        database, table = tables.database, tables.documents
         names = ("number", "id", "metadata") if with_metadata else ("number", "id")
         return sa.select(
             database.concatenate_blobs(table.c.signature),
             *(database.json_array(table.c[name]) for name in names),
-        ).select_from(values.join(table, table.c.number == values.c.value))
+        ).select_from(tables.rows_in_list(table.c.number))
 
     return statement
 
@@ -65,7 +65,7 @@ def scan(executor: Executor, num_hashes: int) -> Iterator[tuple[Sequence[int], U
 def _decode(
     executor: Executor,
     num_hashes: int,
-    signatures: bytes | None,
+    signatures: bytes | str | None,
     numbers: str | None,
     ids: str | None = None,
     metadata: str | None = None,
@@ -76,7 +76,8 @@ def _decode(
             ids=_decode_strings(ids or "[]"),
             metadata=_decode_strings(metadata or "[]"),
         )
-        matrix = np.frombuffer(signatures or b"", np.uint32).reshape(len(rows.numbers), num_hashes)
+        data = executor.database.decode_blobs(signatures) if signatures else b""
+        matrix = np.frombuffer(data, np.uint32).reshape(len(rows.numbers), num_hashes)
     except ValueError:
         raise executor.damage_error("a document cannot be read") from None
     if rows.numbers != sorted(rows.numbers):  # No database promises an order within an aggregate.

@@ -83,6 +83,9 @@ def write_pending_segments(transaction: Transaction, newest: Sketches | None = N
         first_pending=before.next_number, pending_postings=0, layout=state.new_token()
     )
     merge_segments(transaction, postings_changed=before.pending_postings)
+    transaction.connection.correct_statistics(
+        [transaction.tables[name].name for name in ("documents", "texts", "fingerprints", "blocks")]
+    )
 
 
 def write_segments(transaction: Transaction, numbers: Sequence[int], sketches: Sketches) -> None:
