@@ -72,6 +72,67 @@ def test_check_names_a_damaged_document_and_removing_it_mends_the_index(path, ch
         assert index.check().ok
 
 
+BODY = text("the damaged one")
+ELSEWHERE = {"site": "elsewhere"}
+CALLS = {
+    "query": lambda index: index.query(BODY),
+    "scan": lambda index: index.query(BODY, threshold=0.05),
+    "query_many": lambda index: list(index.query_many([BODY])),
+    "where": lambda index: index.query(BODY, where=ELSEWHERE),
+    "similar_to it": lambda index: index.similar_to("a"),
+    "similar_to another": lambda index: index.similar_to("b"),
+    "containment": lambda index: index.query(BODY, measure="containment"),
+    "passages": lambda index: index.find_passages(BODY),
+    "pairs": lambda index: list(index.pairs()),
+    "clusters": lambda index: list(index.clusters()),
+    "ids": list,
+    "in": lambda index: "a" in index,
+    "documents where": lambda index: list(index.documents(where=ELSEWHERE)),
+    "add": lambda index: index.add("a", BODY, {"site": "wirf"}),
+    "add_if_new": lambda index: index.add_if_new("c", BODY),
+}
+
+
+@pytest.fixture
+def altered(tmp_path):
+    """An index in which one letter of the metadata of "a" has changed."""
+    with Index(tmp_path / "a.db", passages=True) as index:
+        index.add_many([("a", BODY, {"site": "wire"}), ("b", BODY), ("other", text(1))])
+    execute(
+        tmp_path / "a.db", "UPDATE neardex_documents SET metadata = replace(metadata, 're', 'rf')"
+    )
+    with Index(tmp_path / "a.db") as index:
+        yield index
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_no_call_relies_on_a_damaged_document(altered, call):
+    for _ in range(3):  # Later queries take the path that needs no transaction.
+        assert [match.id for match in altered.query(text(1))] == ["other"]
+    with pytest.raises(DamagedIndexError, match="'a' fails its checksum"):
+        CALLS[call](altered)
+
+
+@pytest.mark.parametrize("site", ["wire", "wirf"])
+def test_replacing_a_damaged_document_mends_the_index(altered, site):
+    altered.add("a", BODY, {"site": site}, replace=True)
+    assert altered.check().ok
+    assert altered.get("a").metadata == {"site": site}
+
+
+def test_an_id_that_leads_to_another_document_removes_nothing(tmp_path):
+    path = tmp_path / "a.db"
+    with Index(path) as index:
+        index.add_many([("zero", text(0)), ("one", text(1)), ("first", text(2)), ("next", text(3))])
+    data = path.read_bytes()
+    assert data.count(b"\x01first\x02") == 1  # The entry that leads from the id to number 2.
+    path.write_bytes(data.replace(b"\x01first\x02", b"\x01first\x03"))
+    with Index(path) as index:
+        with pytest.raises(DamagedIndexError, match="wrong document"):
+            index.remove("first")
+        assert "next" in index
+
+
 @pytest.mark.parametrize("table", ["texts", "fingerprints"])
 def test_check_verifies_texts_and_fingerprints(path, table):
     execute(path, f"UPDATE neardex_{table} SET data = x'41' WHERE number = 9")

@@ -4,6 +4,7 @@ This is the one place that says what happens to a document that is to be stored 
 
 - With the same text and the same metadata, nothing changes.
 - With anything else, the new document is refused, or with `replace` it takes the old one's place.
+- A damaged document cannot be compared with. That is an error, except that `replace` replaces it.
 
 An id that came earlier in the same batch counts as stored, so a batch gives the same result as its
 documents would one by one.
@@ -19,6 +20,8 @@ from neardex.ingest.batch import Batch
 from neardex.results import Counts, Outcome, Verdict
 from neardex.store import documents, writer
 from neardex.store.transaction import Transaction
+
+_IMPOSSIBLE_DIGEST = 2**64
 
 
 class ExistingDocument(NamedTuple):
@@ -37,9 +40,14 @@ class ExistingDocument(NamedTuple):
         return "another text" if same_metadata else "another text and other metadata"
 
 
-def existing_documents(transaction: Transaction, ids: Sequence[str]) -> dict[str, ExistingDocument]:
-    rows = documents.by_id(transaction, ids)
-    existing = map(ExistingDocument, rows.digests, rows.metadata, rows.numbers)
+def existing_documents(
+    transaction: Transaction, ids: Sequence[str], allow_damage: bool = False
+) -> dict[str, ExistingDocument]:
+    """Look up some ids. With `allow_damage`, a damaged document differs from every other."""
+    rows = documents.by_id(transaction, ids, allow_damage)
+    existing = list(map(ExistingDocument, rows.digests, rows.metadata, rows.numbers))
+    for row in rows.damaged_rows() if allow_damage and existing else ():
+        existing[row] = ExistingDocument(_IMPOSSIBLE_DIGEST, metadata.EMPTY, rows.numbers[row])
     return dict(zip(rows.ids, existing, strict=True))
 
 
@@ -76,7 +84,7 @@ class WritePlan:
         self._first_number = transaction.state.next_number
         self._outcomes: list[Outcome | None] = [Outcome.ADDED] * len(batch)
         self._errors: list[NeardexError] = []
-        self.existing = existing_documents(transaction, batch.ids)
+        self.existing = existing_documents(transaction, batch.ids, allow_damage=replace)
         self.replaced_numbers: set[int] = set()
         self.stopped = False
 

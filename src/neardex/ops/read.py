@@ -37,7 +37,6 @@ def list_documents(session: Session, accepts: Filter | None) -> Iterator[Documen
 
 
 def _as_documents(transaction: Transaction, rows: DocumentRows) -> list[Document]:
-    documents.verified(transaction, rows)
     texts = transaction.texts(rows.numbers) if transaction.settings.store_text else None
     return [
         Document(
@@ -62,7 +61,7 @@ def _read_in_pages(
             # each document would never end.
             stop = min(stop, transaction.state.next_number)
             rows = documents.page(transaction, start, stop, sizer.rows)
-            items = convert(transaction, rows)
+            items = convert(transaction, documents.verified(transaction, rows))
         if not rows.numbers:
             return
         yield from items

@@ -26,9 +26,9 @@ def remove_ids(session: Session, ids: Iterable[str]) -> int:
             finally:  # As in a bulk add, everything before an error is committed.
                 if part:
                     with session.write() as transaction:
-                        numbers = documents.by_id(transaction, list(set(part))).numbers
-                        writer.delete(transaction, numbers)
-                    removed, done = removed + len(numbers), done + len(part)
+                        rows = documents.by_id(transaction, list(set(part)), allow_damage=True)
+                        writer.delete(transaction, rows.numbers)
+                    removed, done = removed + len(rows.numbers), done + len(part)
         except BaseException as error:
             if done:
                 error.add_note(f"The first {done:,} ids were dealt with before this.")

@@ -20,6 +20,7 @@ from neardex.sketch.overlap import estimate_coverage
 from neardex.sketch.sketcher import Sketcher
 from neardex.sketch.winnowing import Winnower
 from neardex.store import probe
+from neardex.store.documents import verified
 from neardex.store.segments import PostingKind
 from neardex.store.transaction import Transaction
 from neardex.text.ragged import Ragged
@@ -101,6 +102,7 @@ def _score(
     query_rows = (candidates.hits[exists] & lsh.OFFSET_MASK).view(np.int64)
     shorter = np.minimum(np.diff(stored.bounds)[rows], np.diff(queries.bounds)[query_rows])
     promising = shared_counts[exists] >= _MIN_SHARED_FRACTION * cutoff.threshold * shorter
+    verified(transaction, documents, set(rows[promising].tolist()))
 
     for query, row in zip(query_rows[promising].tolist(), rows[promising].tolist(), strict=True):
         score = _estimate(queries.at(query).tolist(), stored.at(row).tolist(), winnower)

@@ -40,7 +40,7 @@ def load_documents(transaction: Transaction, criteria: Criteria) -> LoadedDocume
     start, sizer = 0, paging.PageSizer(paging.max_page_rows(num_hashes))
     while start < len(numbers):
         wanted = numbers[start : start + sizer.rows].tolist()
-        rows, page = signatures.by_number(transaction, wanted, num_hashes, bool(accepts))
+        rows, page = signatures.by_number(transaction, wanted, num_hashes)
         sizer.update(len(rows.ids) or len(wanted), rows.metadata_size)
         start += len(wanted)
         if accepts:

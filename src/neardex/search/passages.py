@@ -14,7 +14,7 @@ from neardex.search.criteria import require_passages
 from neardex.search.filters import Filter, Where, parse_filter
 from neardex.sketch import lsh, sorting, spans, winnowing
 from neardex.sketch.overlap import estimate_coverage
-from neardex.store import probe
+from neardex.store import documents, probe
 from neardex.store.rows import DocumentRows
 from neardex.store.segments import PostingKind
 from neardex.store.session import Session
@@ -121,7 +121,7 @@ def _find_candidates(
         seen |= numbers
         for start in range(0, len(unseen), _DOCUMENTS_AT_ONCE):
             rows = transaction.read_candidates(unseen[start : start + _DOCUMENTS_AT_ONCE])
-            pages.append(rows.filter(criteria.filter))
+            pages.append(documents.verified(transaction, rows).filter(criteria.filter))
         # Documents that were removed or filtered out must not use up the cap, so raise it by as
         # many and look again.
         unusable = len(seen) - sum(len(rows.numbers) for rows in pages)

@@ -12,6 +12,7 @@ from neardex.jit import I64, U32
 from neardex.search import kernels
 from neardex.search.candidates import Candidates, agreeing_pairs
 from neardex.search.filters import Filter
+from neardex.store.documents import verified
 from neardex.store.rows import DocumentRows
 from neardex.store.transaction import Transaction
 from neardex.text.ragged import Ragged
@@ -25,10 +26,17 @@ Scores = Iterable[tuple[int, int, float]]
 def count_agreements(
     transaction: Transaction, candidates: Candidates, query_signatures: U32, min_agreements: I64
 ) -> I64:
-    """Return the pairs whose signatures agree at enough positions, in the order of their rows."""
+    """Return the pairs whose signatures agree at enough positions, in the order of their rows.
+
+    The documents in those pairs are verified, so later steps can trust their ids and metadata.
+    """
     documents, hits = candidates.documents, candidates.hits
     numbers, stored = np.array(documents.numbers, np.int64), transaction.signatures(documents)
-    return agreeing_pairs(hits, numbers, stored, query_signatures, min_agreements)
+    pairs = agreeing_pairs(hits, numbers, stored, query_signatures, min_agreements)
+    # Picking out the rows is worthwhile only if that is sure to leave some out.
+    among = None if len(pairs) >= len(numbers) else set(pairs[:, _ROW].tolist())
+    verified(transaction, documents, among)
+    return pairs
 
 
 def filter_by_metadata(pairs: I64, documents: DocumentRows, accepts: Filter | None) -> I64:

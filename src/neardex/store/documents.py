@@ -1,7 +1,7 @@
 """Reading and inserting whole rows of the documents table."""
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,9 +47,25 @@ def by_number(executor: Executor, numbers: Sequence[int]) -> DocumentRows:
     return from_fetched(executor, executor.fetch_for_values(_SELECT_BY_NUMBER, numbers))
 
 
-def by_id(executor: Executor, ids: Sequence[str]) -> DocumentRows:
-    """Read those of the documents that exist."""
-    return from_fetched(executor, executor.fetch_for_values(_select_by_id, ids))
+def by_id(executor: Executor, ids: Sequence[str], allow_damage: bool = False) -> DocumentRows:
+    """Read and verify those of the documents that exist.
+
+    `allow_damage` is for a caller that will delete them. It lets a damaged document through, but
+    not an intact one that a damaged lookup has taken for another.
+    """
+    rows = from_fetched(executor, executor.fetch_for_values(_select_by_id, ids))
+    if not rows.numbers:
+        return rows
+    misled = not set(ids).issuperset(rows.ids)
+    if not allow_damage:
+        verified(executor, rows)
+    elif damaged := rows.damaged_rows():
+        # SQLite takes the id from its lookup table, so only a read by number shows the row's own.
+        reread = by_number(executor, rows.take(damaged).numbers)
+        misled |= len(reread.damaged_rows()) < len(damaged)
+    if misled:
+        raise executor.damage_error("an id leads to the wrong document")
+    return rows
 
 
 def from_fetched(executor: Executor, fetched: list[Any]) -> DocumentRows:
@@ -109,10 +125,13 @@ def signature_matrix(executor: Executor, rows: DocumentRows, num_hashes: int) ->
         raise executor.damage_error("a signature has the wrong length") from None
 
 
-def verified(executor: Executor, rows: DocumentRows) -> DocumentRows:
-    """Return `rows`, or raise if one of them fails its checksum."""
-    if damaged := rows.damaged_rows():
-        raise executor.damage_error(f"the document {rows.ids[damaged[0]]!r} fails its checksum")
+def verified(
+    executor: Executor, rows: DocumentRows, among: Iterable[int] | None = None
+) -> DocumentRows:
+    """Return `rows`, or raise if one fails its checksum. `among` names the only ones to verify."""
+    if any(rows.checksum_errors(range(len(rows.numbers)) if among is None else among)):
+        id = rows.ids[rows.damaged_rows()[0]]
+        raise executor.damage_error(f"the document {id!r} fails its checksum")
     return rows
 
 

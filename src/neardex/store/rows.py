@@ -1,7 +1,8 @@
 """Rows of the documents table, and their checksums."""
 
+import itertools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from neardex.jit import I64
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
+_64_BITS = 2**64 - 1
 
 
 class DocumentRows(NamedTuple):
@@ -51,20 +53,28 @@ class DocumentRows(NamedTuple):
 
     def compute_checksums(self) -> I64:
         """Work out each row's checksum from all of its other columns."""
-        count = len(self.ids)
-        strings = map(str.encode, map(operator.add, self.ids, self.metadata))
-        hashes = np.fromiter(map(xxh3_64_intdigest, strings, self.numbers), np.uint64, count)
-        hashes ^= np.fromiter(map(xxh3_64_intdigest, self.signatures), np.uint64, count)
-        checksums = hashes.view(np.int64)
-        checksums ^= np.array(self.digests, np.int64) ^ np.array(self.added_at, np.int64)
-        return checksums
+        count = len(self.numbers)
+        errors = self._replace(checksums=[0] * count).checksum_errors(range(count))
+        return np.array(errors, np.uint64).view(np.int64)
+
+    def checksum_errors(self, rows: Iterable[int]) -> list[int]:
+        """For each row, return the bits in which its stored checksum differs from the true one.
+
+        This is a plain loop because most queries verify only a row or two, and setting up arrays
+        for those would take several times as long.
+        """
+        numbers, ids, digests, added_at, checksums, metadata, signatures = self
+        errors = []
+        for row in rows:
+            try:
+                hashes = xxh3_64_intdigest((ids[row] + metadata[row]).encode(), numbers[row])
+                hashes ^= xxh3_64_intdigest(signatures[row])
+                errors.append(hashes ^ (digests[row] ^ added_at[row] ^ checksums[row]) & _64_BITS)
+            except (TypeError, ValueError, AttributeError):  # A value is of the wrong type.
+                errors.append(_64_BITS)
+        return errors
 
     def damaged_rows(self) -> list[int]:
         """Return the rows that fail their checksum."""
-        try:
-            stored = np.array(self.checksums, np.int64)
-            return np.flatnonzero(self.compute_checksums() != stored).tolist()
-        except (TypeError, ValueError, OverflowError):  # Some value is not even of the right type.
-            if len(self.numbers) == 1:
-                return [0]
-            return [row for row in range(len(self.numbers)) if self.take([row]).damaged_rows()]
+        rows = range(len(self.numbers))
+        return list(itertools.compress(rows, self.checksum_errors(rows)))

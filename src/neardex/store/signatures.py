@@ -3,34 +3,32 @@
 The database joins each column into a single value, which is five times as fast as fetching rows.
 """
 
-import functools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
 import sqlalchemy as sa
 
+from neardex.db.columns import rows_as_blobs
 from neardex.jit import U32
 from neardex.store import documents, schema
 from neardex.store.executor import Executor
 from neardex.store.paging import max_page_rows
 from neardex.store.rows import DocumentRows
 
-_decode_numbers = msgspec.json.Decoder(list[int]).decode
-_decode_strings = msgspec.json.Decoder(list[str]).decode
+_COLUMN_DECODERS = [
+    msgspec.json.Decoder(column).decode
+    for column in (list[int], list[str], list[int], list[int], list[int], list[str])
+]
 
 
-@functools.cache
-def _select_by_number(with_metadata: bool) -> schema.Statement:
-    def statement(tables: schema.Tables) -> sa.ClauseElement:
-        database, table = tables.database, tables.documents
-        names = ("number", "id", "metadata") if with_metadata else ("number", "id")
-        return sa.select(
-            database.concatenate_blobs(table.c.signature),
-            *(database.json_array(table.c[name]) for name in names),
-        ).select_from(tables.rows_in_list(table.c.number))
-
-    return statement
+def _select_by_number(tables: schema.Tables) -> sa.ClauseElement:
+    database, table = tables.database, tables.documents
+    return sa.select(
+        database.concatenate_blobs(table.c.signature),
+        *(database.json_array(column) for column in table.c if column is not table.c.signature),
+    ).select_from(tables.rows_in_list(table.c.number))
 
 
 def _select_page(tables: schema.Tables) -> sa.ClauseElement:
@@ -42,11 +40,13 @@ def _select_page(tables: schema.Tables) -> sa.ClauseElement:
 
 
 def by_number(
-    executor: Executor, numbers: Sequence[int], num_hashes: int, with_metadata: bool
+    executor: Executor, numbers: Sequence[int], num_hashes: int
 ) -> tuple[DocumentRows, U32]:
-    """Read those of the documents that exist: their numbers and ids, and their signatures."""
-    (columns,) = executor.fetch_for_values(_select_by_number(with_metadata), numbers)
-    return _decode(executor, num_hashes, *columns)
+    """Read and verify those of the documents that exist, with their signatures as an array."""
+    (columns,) = executor.fetch_for_values(_select_by_number, numbers)
+    rows, matrix = _decode(executor, num_hashes, *columns)
+    documents.verified(executor, rows._replace(signatures=rows_as_blobs(matrix)))
+    return rows, matrix
 
 
 def scan(executor: Executor, num_hashes: int) -> Iterator[tuple[Sequence[int], U32]]:
@@ -63,19 +63,14 @@ def scan(executor: Executor, num_hashes: int) -> Iterator[tuple[Sequence[int], U
 
 
 def _decode(
-    executor: Executor,
-    num_hashes: int,
-    signatures: bytes | str | None,
-    numbers: str | None,
-    ids: str | None = None,
-    metadata: str | None = None,
+    executor: Executor, num_hashes: int, signatures: bytes | str | None, *arrays: str | None
 ) -> tuple[DocumentRows, U32]:
+    """`arrays` holds the first few columns of the table, each as a JSON array."""
     try:
-        rows = DocumentRows(
-            numbers=_decode_numbers(numbers or "[]"),
-            ids=_decode_strings(ids or "[]"),
-            metadata=_decode_strings(metadata or "[]"),
+        columns: Any = (
+            decode(array or "[]") for decode, array in zip(_COLUMN_DECODERS, arrays, strict=False)
         )
+        rows = DocumentRows(*columns)
         data = executor.database.decode_blobs(signatures) if signatures else b""
         matrix = np.frombuffer(data, np.uint32).reshape(len(rows.numbers), num_hashes)
     except ValueError:
