@@ -39,6 +39,7 @@ from neardex.results import (
 from neardex.search import pairs, passages
 from neardex.search.criteria import Criteria, Measure, require_passages
 from neardex.search.filters import Where, parse_filter
+from neardex.search.pairs import LoadedDocuments
 from neardex.search.passages import MAX_PER_PASSAGE, PassageCriteria
 from neardex.search.query import query_batches, query_id, query_text
 from neardex.settings import Options, Settings, Unit, check_options
@@ -551,9 +552,7 @@ class Index:
             SettingsError: If `exact` is set and the index stores no texts.
         """
         criteria = Criteria.from_arguments(threshold, limit, where, exact)
-        with self._session.read() as transaction:
-            documents = pairs.load_documents(transaction, criteria)
-        return pairs.list_pairs(documents, criteria.limit)
+        return pairs.list_pairs(self._load_for_pairs(criteria), criteria.limit)
 
     def clusters(
         self,
@@ -578,9 +577,11 @@ class Index:
             SettingsError: If `exact` is set and the index stores no texts.
         """
         criteria = Criteria.from_arguments(threshold, limit, where, exact)
+        return pairs.list_clusters(self._load_for_pairs(criteria), criteria.limit)
+
+    def _load_for_pairs(self, criteria: Criteria) -> LoadedDocuments:
         with self._session.read() as transaction:
-            documents = pairs.load_documents(transaction, criteria)
-        return pairs.list_clusters(documents, criteria.limit)
+            return pairs.load_documents(transaction, criteria)
 
     def find_passages(
         self,

@@ -4,9 +4,9 @@ import bisect
 import dataclasses
 import functools
 import itertools
-import operator
 from collections.abc import Sequence
 
+import msgspec
 import numpy as np
 
 from neardex.ingest.batch import Batch
@@ -16,12 +16,11 @@ from neardex.search import query
 from neardex.search.containment import ContainmentMatcher
 from neardex.search.criteria import Criteria
 from neardex.search.memory import MemoryMatcher
-from neardex.search.rank import ScoredDocument, sort_best_first
+from neardex.search.rank import ScoredDocument, sort_best_first, sort_earliest_first
 from neardex.store import notes
 from neardex.store.transaction import Transaction
 
 _POSITION_DIGITS = 10
-_NUMBER = operator.attrgetter("number")
 _new_verdict = functools.partial(tuple.__new__, Verdict)  # It runs no Python code for a document.
 
 
@@ -85,7 +84,9 @@ class Deduplicator:
     ) -> dict[int, ScoredDocument]:
         """Fill in the plan, and return the match of each row that is not to be stored."""
         shared_ids = plan.rows_with_shared_ids()
-        stored_matches = self._search_index(transaction, batch, self._replace and bool(shared_ids))
+        stored_matches = self._search_index(
+            transaction, batch, len(shared_ids) if self._replace else 0
+        )
         # Most documents match nothing and have an id of their own. The matcher keeps those without
         # returning to Python, and yields only the ones that need a decision.
         needs_decision = np.fromiter(map(bool, stored_matches), np.uint8, len(batch))
@@ -106,7 +107,7 @@ class Deduplicator:
                 outcome, match = self._decide_unchanged(batch.ids[row], plan)
             else:
                 matches = self._earlier_matches(batch, plan, earlier_rows, similarities)
-                match = self._choose([*stored_matches[row], *matches], batch.ids[row], plan)
+                match = self._choose(stored_matches[row], matches, batch.ids[row], plan)
                 if match:
                     outcome = Outcome.DROPPED
                 else:
@@ -136,32 +137,33 @@ class Deduplicator:
         return Outcome.UNCHANGED, itself if accepts is None or accepts(fields) else None
 
     def _choose(
-        self, matches: list[ScoredDocument], id: str, plan: WritePlan
+        self,
+        stored: Sequence[ScoredDocument],
+        earlier: list[ScoredDocument],
+        id: str,
+        plan: WritePlan,
     ) -> ScoredDocument | None:
-        """Choose the match that a document is dropped for, if it has one."""
+        """Choose the match that a document is dropped for. The `stored` ones are already ranked."""
         if self._replace:  # Neither its own old version counts, nor that of another document.
             replaced = plan.replaced_numbers
-            matches = [each for each in matches if each.id != id and each.number not in replaced]
+
+            def counts(match: ScoredDocument) -> bool:
+                return match.id != id and match.number not in replaced
+
+            stored = list(itertools.islice(filter(counts, stored), 1))
+            earlier = list(filter(counts, earlier))
+        matches = [*stored[:1], *earlier]
         if len(matches) > 1:
-            if self._repeatable:
-                return min(matches, key=_NUMBER)
-            sort_best_first(matches)
+            (sort_earliest_first if self._repeatable else sort_best_first)(matches)
         return matches[0] if matches else None
 
     def _search_index(
-        self, transaction: Transaction, batch: Batch, may_replace: bool
+        self, transaction: Transaction, batch: Batch, replaceable: int
     ) -> list[Sequence[ScoredDocument]]:
-        """Return each row's matches among the documents that were stored before this batch."""
-        # The best match is enough, unless it may be replaced before its turn comes.
-        criteria = self._criteria._replace(limit=None if self._repeatable or may_replace else 1)
-        queries = query.queries_in(batch, criteria)
-        matches: list[Sequence[ScoredDocument]] = []
-        step = len(batch)
-        while len(matches) < len(batch):
-            part = queries.take_slice(len(matches), len(matches) + step)
-            found = query.find_some_matches(transaction, part, criteria)
-            matches, step = matches + found, len(found)
-        return matches
+        """Return each row's first few matches among the documents stored before this batch."""
+        # One match is enough, apart from those that may be replaced before their turn comes.
+        criteria = self._criteria._replace(limit=1 + replaceable, earliest_first=self._repeatable)
+        return query.find_all_matches(transaction, query.queries_in(batch, criteria), criteria)
 
     def _matcher_for(
         self, transaction: Transaction, batch: Batch
@@ -212,7 +214,8 @@ class Deduplicator:
         """Give a verdict for each row that was not refused."""
         matches: list[object] = [None] * len(outcomes)
         for row, match in chosen.items():
-            match.id = match.id[self._id_prefix_length :]
+            if self._id_prefix_length:  # Rows can share a match, so it must not be changed.
+                match = msgspec.structs.replace(match, id=match.id[self._id_prefix_length :])
             matches[row] = match.as_match(batch.digests[row])
         rows = zip(batch.positions or [0], labels, outcomes, matches, strict=False)
         return list(map(_new_verdict, itertools.compress(rows, outcomes)))

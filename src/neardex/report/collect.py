@@ -6,8 +6,10 @@ from typing import IO, NamedTuple
 from neardex import Index, SettingsError, validation
 from neardex.ingest.collect import collect_documents
 from neardex.ingest.stream import Documents, OnError
-from neardex.report.findings import Findings, SavedQuery, ScoredPair, summarize_clusters
+from neardex.report.findings import MAX_PAIRS, Findings, SavedQuery, ScoredPair, summarize_clusters
 from neardex.results import Span
+from neardex.search.best_pairs import find_best_pairs
+from neardex.search.criteria import Criteria
 from neardex.search.filters import Where
 from neardex.text import encoding
 from neardex.text.encoding import Text
@@ -68,9 +70,14 @@ def collect_findings(
 def _collect_pairs_and_clusters(index: Index, search: ReportSearch) -> Findings:
     threshold, where, exact, _ = search
     findings = Findings()
-    for a, b, similarity in index.pairs(threshold=threshold, where=where, exact=exact):
-        if findings.count_pair(similarity):
-            findings.keep_pair(ScoredPair(a, b, similarity))
+    criteria = Criteria.from_arguments(threshold, None, where, exact)
+    ids, matcher = index._load_for_pairs(criteria)
+    best = find_best_pairs(ids, matcher, MAX_PAIRS, ties_by_id=False)
+    del ids, matcher  # The search for clusters loads its own.
+    for pair in best.pairs:
+        findings.keep_pair(ScoredPair(*pair))
+    for similarity, count in best.counts.items():
+        findings.count_pairs(similarity, count)
     listed_ids = {id for pair in findings.best_pairs() for id in (pair.a, pair.b)}
     clusters = index.clusters(threshold=threshold, where=where, exact=exact)
     findings.clusters = summarize_clusters(clusters, listed_ids)
@@ -106,7 +113,8 @@ def _collect_matches(
                 findings.add_unread([f"{id}: has no text."])
             saved = None
             for match in matches:
-                if findings.count_pair(match.score):
+                findings.count_pairs(match.score, 1)
+                if findings.is_among_best(match.score):
                     saved = saved or _save_query(query_file, metadata, text)
                     findings.keep_pair(ScoredPair(id, match.id, match.score, saved, match.spans))
     return findings

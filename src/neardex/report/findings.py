@@ -1,6 +1,7 @@
 """The results of a report's searches. All are counted, but only what fits on a page is kept."""
 
 import heapq
+import itertools
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -93,17 +94,21 @@ class Findings:
         self.unread_total = 0
         # The top of this heap is the pair to drop next: the lowest score, and the last one found.
         self._best: list[tuple[float, int, ScoredPair]] = []
+        self._arrivals = itertools.count()
 
-    def count_pair(self, score: float) -> bool:
-        """Count a pair. Return True if it is among the best so far and should go to `keep_pair`."""
-        self.total += 1
-        self.histogram[min(int(score * HISTOGRAM_BINS), HISTOGRAM_BINS - 1)] += 1
+    def count_pairs(self, score: float, count: int) -> None:
+        """Count some pairs that have the same score."""
+        self.total += count
+        self.histogram[min(int(score * HISTOGRAM_BINS), HISTOGRAM_BINS - 1)] += count
+
+    def is_among_best(self, score: float) -> bool:
+        """Say whether a pair with this score should go to `keep_pair`."""
         return len(self._best) < MAX_PAIRS or score > self._best[0][0]
 
     def keep_pair(self, pair: ScoredPair) -> None:
-        """Keep the pair that was just counted. If the table is full, drop its worst pair."""
+        """Keep a pair for the table. If the table is full, drop its worst pair."""
         push = heapq.heappush if len(self._best) < MAX_PAIRS else heapq.heapreplace
-        push(self._best, (pair.score, -self.total, pair))
+        push(self._best, (pair.score, -next(self._arrivals), pair))
 
     def add_unread(self, inputs: Iterable[object]) -> None:
         """Record inputs that could not be checked."""

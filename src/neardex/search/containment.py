@@ -45,7 +45,7 @@ def find_by_containment(
     cutoff, queries = criteria.cutoff(transaction.settings), Ragged.from_blobs(fingerprints)
     if len(fingerprints) > 1 and len(queries.values) > _KEYS_AT_ONCE:
         raise probe.TooManyHitsError
-    ranking = Ranking(len(fingerprints), criteria.limit, cutoff, transaction.settings.num_hashes)
+    ranking = Ranking(len(fingerprints), criteria, cutoff, transaction.settings.num_hashes)
     hits, shared_counts = _count_shared_fingerprints(transaction, queries, cutoff.threshold)
     for candidates in fetch_candidates(transaction, hits):
         counts = shared_counts[hits.searchsorted(candidates.hits)]

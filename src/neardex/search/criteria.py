@@ -23,6 +23,8 @@ class Criteria(NamedTuple):
     filter: Filter | None = None
     exact: bool = False
     measure: Measure = "jaccard"
+    earliest_first: bool = False
+    """Rank the matches in the order they were added, and not by their similarity."""
 
     @classmethod
     def from_arguments(

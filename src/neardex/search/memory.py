@@ -7,6 +7,7 @@ import numpy as np
 from neardex.banding import Banding
 from neardex.jit import I64, U8, U32
 from neardex.search import kernels
+from neardex.search.copies import group_copies
 from neardex.search.criteria import Cutoff
 from neardex.sketch.sketcher import Sketcher
 from neardex.text.ragged import Ragged
@@ -34,6 +35,7 @@ class MemoryMatcher:
         banding: Banding,
     ) -> None:
         size = self._size = len(signatures)
+        self._signatures, self._shingles = signatures, shingles
         self._comparison = (
             signatures, cutoff.min_agreements, *(shingles or _NO_SHINGLES), cutoff.threshold
         )  # fmt: skip
@@ -50,6 +52,23 @@ class MemoryMatcher:
         """Yield each document that is similar to later ones, so that every pair appears once."""
         kernels.fill_buckets(*self._buckets)
         return self._walk(_NO_FLAGS)
+
+    def similar_groups(self) -> Iterator[tuple[list[int], list[int], float]]:
+        """Cover the same pairs as `later_neighbours`, but with copies gathered into groups.
+
+        Each item holds the rows of two groups, and the similarity of every pair between them. The
+        pairs within a group come first, as items that hold the same list twice.
+        """
+        keys, shingles = self._buckets[0], self._shingles
+        groups = group_copies(self._signatures, lambda row: shingles and shingles.at(row).tobytes())
+        for first, rows in groups.items():
+            if keys[first, 0] != kernels.NO_POSTING:  # Blank texts do not even match each other.
+                keys[rows[1:], 0] = kernels.NO_POSTING  # The first row stands in for the others.
+                yield rows, rows, 1.0
+        for row, others, similarities in self.later_neighbours():
+            rows = groups.get(row) or [row]
+            for other, similarity in zip(others, similarities, strict=True):
+                yield rows, groups.get(other) or [other], similarity
 
     def earlier_kept_neighbours(self, always_yield: U8) -> Iterator[Neighbours]:
         """Yield each document that is similar to earlier, kept ones, or is flagged to be yielded.

@@ -1,6 +1,5 @@
 """Listing the similar pairs, and the clusters, among the stored documents."""
 
-import heapq
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from neardex.jit import I64, U64
 from neardex.results import Pair
+from neardex.search.best_pairs import find_best_pairs
 from neardex.search.criteria import Criteria
 from neardex.search.memory import MemoryMatcher
 from neardex.sketch import lsh, sorting
@@ -61,14 +61,13 @@ def load_documents(transaction: Transaction, criteria: Criteria) -> LoadedDocume
 
 def list_pairs(documents: LoadedDocuments, limit: int | None) -> Iterator[Pair]:
     ids = documents.ids
-    all_pairs = (
+    if limit is not None:
+        return iter(find_best_pairs(ids, documents.matcher, limit, ties_by_id=True).pairs)
+    return (
         Pair(ids[row], ids[other], similarity)
         for row, others, similarities in documents.matcher.later_neighbours()
         for other, similarity in sorted(zip(others, similarities, strict=True))
     )
-    if limit is None:
-        return all_pairs
-    return iter(heapq.nsmallest(limit, all_pairs, lambda pair: (-pair.similarity, pair.a, pair.b)))
 
 
 def list_clusters(documents: LoadedDocuments, limit: int | None) -> Iterator[list[str]]:

@@ -15,6 +15,7 @@ from neardex.results import Match
 from neardex.search import scores
 from neardex.search.candidates import find_candidates
 from neardex.search.containment import find_by_containment
+from neardex.search.copies import group_copies
 from neardex.search.criteria import Criteria
 from neardex.search.rank import Ranking, ScoredDocument
 from neardex.store import documents
@@ -38,6 +39,13 @@ class Queries(msgspec.Struct):
             self.signatures[start:stop], self.texts[start:stop], self.fingerprints[start:stop]
         )
 
+    def take(self, rows: list[int]) -> "Queries":
+        texts, fingerprints = (
+            [column[row] for row in rows] if column else ()
+            for column in (self.texts, self.fingerprints)
+        )
+        return Queries(self.signatures[rows], texts, fingerprints)
+
 
 def find_matches(
     transaction: Transaction, queries: Queries, criteria: Criteria
@@ -51,7 +59,7 @@ def find_matches(
         return _find_contained(transaction, queries, criteria)
     sketcher, signatures = transaction.sketcher, queries.signatures
     cutoff = criteria.cutoff(sketcher.settings)
-    ranking = Ranking(len(signatures), criteria.limit, cutoff, sketcher.settings.num_hashes)
+    ranking = Ranking(len(signatures), criteria, cutoff, sketcher.settings.num_hashes)
     shingles = sketcher.shingle_sets(queries.texts) if criteria.exact else None
 
     # `ranking.add` raises `min_agreements` in place, so later candidates are screened harder.
@@ -145,6 +153,29 @@ def queries_in(batch: Batch, criteria: Criteria) -> Queries:
     texts = batch.require_texts() if criteria.exact else ()
     signatures, fingerprints = batch.require_sketches()
     return Queries(signatures, texts, fingerprints or ())
+
+
+def find_all_matches(
+    transaction: Transaction, queries: Queries, criteria: Criteria
+) -> list[Sequence[ScoredDocument]]:
+    """Like `find_matches`, for any number of queries. Identical ones share one search."""
+    count, columns = len(queries.signatures), (queries.texts, queries.fingerprints)
+    groups = group_copies(queries.signatures, lambda row: tuple(c[row] for c in columns if c))
+    first_copy = {row: first for first, rows in groups.items() for row in rows[1:]}
+    if first_copy:
+        queries = queries.take([row for row in range(count) if row not in first_copy])
+    found: list[Sequence[ScoredDocument]] = []
+    step = count
+    while len(found) < len(queries.signatures):
+        part = queries.take_slice(len(found), len(found) + step)
+        results = find_some_matches(transaction, part, criteria)
+        found, step = found + results, len(results)
+    if not first_copy:
+        return found
+    distinct, found = iter(found), []
+    for row in range(count):
+        found.append(found[first_copy[row]] if row in first_copy else next(distinct))
+    return found
 
 
 def find_some_matches(

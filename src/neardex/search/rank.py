@@ -9,12 +9,12 @@ import numpy as np
 
 from neardex import metadata
 from neardex.results import Match
-from neardex.search.criteria import Cutoff
+from neardex.search.criteria import Criteria, Cutoff
 from neardex.search.scores import Scores
 from neardex.store import probe
 from neardex.store.rows import DocumentRows
 
-_ID, _SIMILARITY = attrgetter("id"), attrgetter("similarity")
+_ID, _NUMBER, _SIMILARITY = attrgetter("id"), attrgetter("number"), attrgetter("similarity")
 _new_tuple = tuple.__new__  # This builds a named tuple twice as fast as calling its class does.
 
 
@@ -42,13 +42,19 @@ def sort_best_first(matches: list[ScoredDocument]) -> None:
     matches.sort(key=_SIMILARITY, reverse=True)
 
 
+def sort_earliest_first(matches: list[ScoredDocument]) -> None:
+    """Put the matches in the order they were added."""
+    matches.sort(key=_NUMBER)
+
+
 class Ranking:
     """Collects the matches of several queries, keeping no more of them than the limit needs."""
 
     def __init__(
-        self, query_count: int, limit: int | None, cutoff: Cutoff, num_hashes: int
+        self, query_count: int, criteria: Criteria, cutoff: Cutoff, num_hashes: int
     ) -> None:
-        self._query_count, self._limit = query_count, limit
+        self._query_count, self._limit = query_count, criteria.limit
+        self._earliest_first = criteria.earliest_first
         self._exact, self._num_hashes = cutoff.exact, num_hashes
         self._matches: defaultdict[int, list[ScoredDocument]] = defaultdict(list)
         self._size = 0
@@ -56,6 +62,7 @@ class Ranking:
         """What a candidate needs, for each query. With a limit, it rises as matches pile up."""
 
     def add(self, scores: Scores, rows: DocumentRows) -> None:
+        """Take in the scores for a page of documents. Pages must come in the order of adding."""
         numbers, ids, digests, _, _, fields, _ = rows
         matches, size = self._matches, self._size
         for query, row, similarity in scores:
@@ -78,8 +85,10 @@ class Ranking:
         limit = self._limit
         for query, matches in self._matches.items():
             if len(matches) > 1:
-                sort_best_first(matches)
+                (sort_earliest_first if self._earliest_first else sort_best_first)(matches)
             if limit is not None and len(matches) >= limit:
                 del matches[limit:]
-                if matches and not self._exact:
+                if self._earliest_first:  # No later document can take the place of these.
+                    self.min_agreements[query] = self._num_hashes + 1
+                elif matches and not self._exact:
                     self.min_agreements[query] = round(matches[-1].similarity * self._num_hashes)

@@ -1,0 +1,74 @@
+"""Many copies of one text give the answers of brute force, for work that grows linearly."""
+
+import cProfile
+import random
+
+import pytest
+from writing import edited, estimated_pairs, text
+
+from neardex import Index
+from neardex.report import write_report
+
+BODY = text("copied")
+
+
+def mixed_documents(seed, count=90):
+    """Copies, near-copies and blank texts, under ids that are not in the order of adding."""
+    rng = random.Random(seed)
+    bodies = ["", BODY, BODY.upper(), text(1), *(edited(BODY, 1, each) for each in range(5))]
+    return [(f"{seed}-{number}", rng.choice(bodies)) for number in rng.sample(range(999), count)]
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_the_best_pairs_are_the_first_of_all_pairs(open_index, tmp_path, exact):
+    index = open_index(store_text=True)
+    index.add_many(mixed_documents(0))
+    every = list(index.pairs(exact=exact))
+    if not exact:
+        stored = [document for document in index.documents() if document.text]
+        ids, signatures = [each.id for each in stored], [each.signature for each in stored]
+        assert {(a, b): score for a, b, score in every} == estimated_pairs(
+            ids, signatures, index.settings.threshold
+        )
+    every.sort(key=lambda pair: (-pair.similarity, pair.a, pair.b))
+    for limit in (0, 1, 2, 50, 700, 1500, 10**6):
+        assert list(index.pairs(limit=limit, exact=exact)) == every[:limit]
+    assert write_report(index, tmp_path / "report.html", exact=exact).pairs == len(every)
+
+
+@pytest.mark.parametrize("options", [{}, {"exact": True}, {"measure": "containment"}])
+def test_copies_are_dropped_for_their_earliest_match(open_index, options):
+    index = open_index(store_text=True, passages=True)
+    stored, new = mixed_documents(1), [each for each in mixed_documents(2) if each[1]]
+    index.add_many(stored)
+    order = [id for id, _ in stored]
+    expected = [
+        min(index.query(body, **options), key=lambda match: order.index(match.id))
+        for _, body in new
+    ]
+    assert [verdict.match for verdict in index.dedup(new, **options)] == expected
+
+
+def copies(prefix, count):
+    return [(f"{prefix}{number}", BODY) for number in range(count)]
+
+
+CALLS = {
+    "dedup": lambda index, _: list(index.dedup(copies("new", len(index)))),
+    "add_many_if_new": lambda index, _: index.add_many_if_new(copies("new", len(index))),
+    "pairs": lambda index, _: list(index.pairs(limit=1)),
+    "report": lambda index, folder: write_report(index, folder / f"{len(index)}.html"),
+}
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_the_work_is_linear_in_the_number_of_copies(tmp_path, call):
+    def count_function_calls(size):
+        with Index(tmp_path / f"{size}.db") as index:
+            index.add_many(copies("old", size))
+            with cProfile.Profile() as profile:
+                CALLS[call](index, tmp_path)
+        return sum(entry.callcount for entry in profile.getstats())
+
+    count_function_calls(2)  # The first run loads the kernels.
+    assert count_function_calls(1200) < 6 * count_function_calls(300)
