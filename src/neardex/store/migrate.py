@@ -1,6 +1,8 @@
 """Creating and upgrading the schema. Alembic is imported only when there is work for it."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -36,9 +38,25 @@ def scripts_folder() -> Path:
     return packaged if packaged.is_dir() else package.parents[1] / "migrations"
 
 
+@contextmanager
+def _preserve_proxies() -> Iterator[None]:
+    """Put `alembic.op` and `alembic.context` back as they were, once the block has ended.
+
+    Alembic clears both after a migration, but the application may be in the middle of its own.
+    """
+    from alembic import context, op
+
+    saved = [(vars(module), dict(vars(module))) for module in (context, op)]
+    try:
+        yield
+    finally:
+        for namespace, contents in saved:
+            namespace.update(contents)
+
+
 def upgrade(executor: Executor) -> None:
     """Bring the schema up to date, as part of the transaction that is open."""
-    with _alembic_lock:
+    with _alembic_lock, _preserve_proxies():
         from alembic import command
         from alembic.config import Config
 
