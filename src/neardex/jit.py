@@ -11,11 +11,14 @@ import functools
 import logging
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+from neardex import jit_cache
 
 # Short names for arrays, by the type of their elements.
 U8 = NDArray[np.uint8]
@@ -67,13 +70,43 @@ def kernel(*arguments: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
         def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
             nonlocal compiled
             if compiled is None:
-                with _compile_lock:
+                with _compile_lock, _jit_enabled():
                     compiled = compiled or _compile(function, arguments)
             return compiled(*args, **kwargs)
 
         return call
 
     return decorate
+
+
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """Override `NUMBA_DISABLE_JIT` for the block, leaving it in force for the application's code.
+
+    Kernels rely on numba's rules for integers. Run as plain Python, they would hash differently.
+    """
+    from numba import config
+
+    was_disabled, config.DISABLE_JIT = config.DISABLE_JIT, False
+    try:
+        yield
+    finally:
+        config.DISABLE_JIT = was_disabled
+
+
+def _new_dispatcher(function: Callable[..., Any]) -> Any:
+    """Make numba's wrapper for a kernel, with a cache if there can be a sound one."""
+    import numba
+
+    decorate = numba.njit(nogil=True, **_NUMBA_OPTIONS)
+    dispatcher = decorate(function)
+    try:
+        dispatcher.enable_caching()
+        jit_cache.remove_damaged_files(dispatcher.stats.cache_path, function)
+    except (RuntimeError, OSError):
+        log.info("No folder is writable for compiled code. Set NUMBA_CACHE_DIR to keep it.")
+        return decorate(function)
+    return dispatcher
 
 
 def _compile(function: Callable[_P, _R], arguments: tuple[str, ...]) -> Callable[_P, _R]:
@@ -99,11 +132,7 @@ def _compile(function: Callable[_P, _R], arguments: tuple[str, ...]) -> Callable
         numba.extending.register_jitable(forceinline=True, **_NUMBA_OPTIONS)(
             _unregistered_helpers.pop()
         )
-    dispatcher = numba.njit(nogil=True, **_NUMBA_OPTIONS)(function)
-    try:
-        dispatcher.enable_caching()
-    except RuntimeError:
-        log.info("No folder is writable for compiled code. Set NUMBA_CACHE_DIR to keep it.")
+    dispatcher = _new_dispatcher(function)
     signature = tuple(map(parse_type, arguments))
     with event.install_listener("numba:compile", CompileLogger()):
         try:
@@ -112,6 +141,8 @@ def _compile(function: Callable[_P, _R], arguments: tuple[str, ...]) -> Callable
             # If only saving the cache failed, as on a full disk, the compiled code is still usable.
             if not dispatcher.signatures:
                 raise
+    if dispatcher.stats.cache_path and dispatcher.stats.cache_misses:
+        jit_cache.record_checksums(dispatcher.stats.cache_path, function)
     dispatcher.disable_compile()
     compiled: Callable[_P, _R] = dispatcher
     return compiled
