@@ -67,6 +67,8 @@ class Application(PlainHelpGroup):
     def main(self, args: Sequence[str] | None = None, *more: Any, **options: Any) -> NoReturn:
         self._arguments = sys.argv[1:] if args is None else args
         options["standalone_mode"] = False
+        # On Windows, Typer would expand wildcards and variables even in --glob and --text.
+        options["windows_expand_args"] = False
         try:
             sys.exit(super().main(args if self._arguments else ["--help"], *more, **options))
         except typer.TyperException as error:

@@ -4,6 +4,7 @@ import codecs
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from itertools import compress, groupby
@@ -11,6 +12,7 @@ from typing import Any
 
 from neardex.sources.extras import import_extra
 from neardex.sources.parquet import import_pyarrow
+from neardex.sources.stream import can_seek
 from neardex.sources.types import FileLayout
 
 Sink = Callable[[Any, list[bool]], object]
@@ -163,4 +165,11 @@ def _xlsx_sink(layout: FileLayout, file: Any) -> Iterator[Sink]:
     except BaseException:
         sheet.close()
         raise
-    book.save(file)
+    if can_seek(file):
+        book.save(file)
+        return
+    # The ZIP writer goes back to fill in sizes whenever a seek seems to work.
+    with tempfile.TemporaryFile() as copy:
+        book.save(copy)
+        copy.seek(0)
+        shutil.copyfileobj(copy, file)

@@ -1,7 +1,9 @@
 """Reading a file or a pipe as chunks of decompressed bytes, and noticing when a pipe pauses."""
 
 import io
+import os
 import select
+import stat
 import sys
 import tempfile
 import time
@@ -37,7 +39,8 @@ class ByteStream:
     def __init__(self, file: io.BufferedIOBase) -> None:
         self.consumed = 0
         self._file = file
-        self._in_place = file.seekable() and file.tell() == 0
+        self._is_pipe = not can_seek(file)
+        self._in_place = not self._is_pipe and file.tell() == 0
         self.head, self._chunks = peek(self._read())
         if compression := detect_compression(self.head):
             self._in_place = False
@@ -65,12 +68,11 @@ class ByteStream:
             yield copy
 
     def _read(self) -> Iterator[bytes]:
-        may_block = not self._file.seekable()
-        if may_block:
+        if self._is_pipe:
             _enlarge_pipe_buffer(self._file)
         waited = 0.0
         while True:
-            if may_block:
+            if self._is_pipe:
                 start = time.monotonic()
                 ready = _is_ready(self._file)
                 waited += time.monotonic() - start
@@ -82,6 +84,14 @@ class ByteStream:
                 return
             self.consumed += len(chunk)
             yield chunk
+
+
+def can_seek(file: IO[bytes] | io.BufferedIOBase) -> bool:
+    """Say whether a file can really seek. On Windows, a pipe claims that it can."""
+    try:
+        return file.seekable() and stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+    except OSError:  # A file in memory has no descriptor.
+        return file.seekable()
 
 
 def peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:

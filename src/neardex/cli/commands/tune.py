@@ -16,7 +16,7 @@ from neardex.cli.banding import (
 )
 from neardex.cli.errors import UsageError
 from neardex.cli.formatting import format_size
-from neardex.cli.options.common import FormatOption, OutputFormat, argument, option
+from neardex.cli.options.common import FormatOption, OutputFormat, option, sources_argument
 from neardex.cli.options.flags import as_flags, given_options
 from neardex.cli.options.input import InputOptions
 from neardex.cli.options.settings import (
@@ -42,7 +42,7 @@ _BANDING_SETTINGS = ("threshold", "num_hashes", "bands", "rows")
 def tune(
     sources: Annotated[
         list[str] | None,
-        argument("[SOURCE...]", "Files or folders of your data. Use - for standard input."),
+        sources_argument("[SOURCE...]", "Files or folders of your data. Use - for standard input."),
     ] = None,
     *,
     threshold: Annotated[

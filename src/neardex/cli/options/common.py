@@ -6,11 +6,17 @@ import typer
 
 from neardex.cli.errors import UsageError
 from neardex.cli.help import HelpSection
+from neardex.cli.wildcards import expand_wildcards
 
 
 def argument(metavar: str, help: str) -> Any:
     """Declare a positional argument, which the help calls `metavar`."""
     return typer.Argument(metavar=metavar, help=help, show_default=False)
+
+
+def sources_argument(metavar: str, help: str) -> Any:
+    """Declare a positional argument that takes any number of paths, which may have wildcards."""
+    return typer.Argument(metavar=metavar, help=help, show_default=False, callback=expand_wildcards)
 
 
 def option(
@@ -40,11 +46,13 @@ OutputFormat = Literal["table", "jsonl", "csv"]
 
 IndexArgument = Annotated[str, argument("INDEX", "A SQLite file, or a postgresql:// URL.")]
 SourcesArgument = Annotated[
-    list[str], argument("SOURCE...", "Files or folders to read. Use - for standard input.")
+    list[str], sources_argument("SOURCE...", "Files or folders to read. Use - for standard input.")
 ]
 QuerySourcesArgument = Annotated[
     list[str] | None,
-    argument("[SOURCE...]", "Files or folders of texts to search for. Use - for standard input."),
+    sources_argument(
+        "[SOURCE...]", "Files or folders of texts to search for. Use - for standard input."
+    ),
 ]
 
 MeasureOption = Annotated[
