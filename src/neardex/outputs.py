@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from neardex.errors import InvalidValueError
+from neardex.permissions import permission_limit
 
 STDOUT_NAMES = ("-", "/dev/stdout")
 SQLITE_SIDE_FILES = ("-wal", "-shm", "-journal")
@@ -105,25 +106,29 @@ def _is_one_of(path: str, others: Iterable[str]) -> bool:
 
 
 @contextmanager
-def atomic_file(path: str, permissions: int | None = None) -> Iterator[str]:
+def atomic_file(
+    path: str, permissions: int | None = None, sources: Iterable[str] = ()
+) -> Iterator[str]:
     """Give the path of an empty draft, which replaces `path` only if the block succeeds.
 
     Args:
         path: The file's final name. If it is a link, the file that it leads to is replaced.
         permissions: The new file's mode. By default it keeps the mode of the file it replaces.
+        sources: The files that it is made from. Neither it nor the draft is more open than they.
     """
     path = os.path.realpath(path)
     draft = _draft_path(path)
     if permissions is None:
         with suppress(FileNotFoundError):
             permissions = os.stat(path).st_mode & 0o777
+    limit = permission_limit(path, sources)
     try:
-        mode = 0o666 if permissions is None else permissions | 0o600
+        mode = (0o666 if permissions is None else permissions | 0o600) & limit
         os.close(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
         yield draft
         _sync(draft, os.O_RDWR)
         if permissions is not None:
-            os.chmod(draft, permissions)
+            os.chmod(draft, permissions & limit)
         os.replace(draft, path)
         if os.name == "posix":
             # A folder that may be written but not listed cannot be opened, and so not synced.
@@ -135,18 +140,20 @@ def atomic_file(path: str, permissions: int | None = None) -> Iterator[str]:
 
 
 @contextmanager
-def atomic_folder(path: str) -> Iterator[str]:
+def atomic_folder(path: str, sources: Iterable[str] = ()) -> Iterator[str]:
     """Give a draft folder, whose files move to `path` only if the block succeeds.
 
-    Other files that are already in `path` stay there.
+    Other files that are already in `path` stay there. No folder that this creates is more open than
+    the `sources`, and one that exists keeps its permissions.
     """
     path = os.path.realpath(path)
     draft = _draft_path(path)
-    os.mkdir(draft)
+    mode = permission_limit(path, sources)
+    os.mkdir(draft, mode)
     try:
         yield draft
         if os.path.exists(path):
-            shutil.copytree(draft, path, copy_function=_move, dirs_exist_ok=True)
+            _move_contents(draft, path, mode)
         else:
             os.rename(draft, path)
     finally:
@@ -157,6 +164,14 @@ def _draft_path(path: str) -> str:
     # The name is hidden, so that a draft left by a killed process is never read as a document.
     folder, name = os.path.split(path)
     return os.path.join(folder, f".{name[:50]}.{os.urandom(4).hex()}.part")
+
+
+def _move_contents(source: str, target: str, folder_mode: int) -> None:
+    for folder, _, names in os.walk(source):
+        destination = os.path.normpath(os.path.join(target, os.path.relpath(folder, source)))
+        os.makedirs(destination, folder_mode, exist_ok=True)
+        for name in names:
+            _move(os.path.join(folder, name), os.path.join(destination, name))
 
 
 def _move(source: str, target: str) -> None:

@@ -72,7 +72,8 @@ def open_ignoring_common(
     with contextlib.suppress(IndexNotFoundError):
         index = database.open(location, create=False, **others)
     if index is None:
-        return database.open(location, **learn_boilerplate(reader, keywords, is_stream=is_stream))
+        keywords = learn_boilerplate(reader, keywords, is_stream=is_stream)
+        return database.open(location, reader.reading.paths, **keywords)
     with contextlib.ExitStack() as on_failure:
         on_failure.enter_context(index)
         stored = index.settings

@@ -103,7 +103,9 @@ def write_report(
         rows = build_rows(index, findings.best_pairs(), query_file)
     findings.add_unread(unread)
 
-    _write_file(path, render_page(index.info(), index.path, search, findings, rows))
+    sources = [index.path] if index.path else []
+    sources += queries.paths if isinstance(queries, Reading) else []
+    _write_file(path, render_page(index.info(), index.path, search, findings, rows), sources)
     return Summary(
         pairs=findings.total,
         listed=len(rows),
@@ -142,9 +144,9 @@ def _skipped_inputs(reading: Reading) -> Iterator[object]:
         yield f"Bad records skipped: {reading.bad:,}."
 
 
-def _write_file(path: str, html: str) -> None:
+def _write_file(path: str, html: str, sources: list[str]) -> None:
     try:
-        with new_file(path) as file:
+        with new_file(path, sources) as file:
             file.write(html.encode())
     except BrokenPipeError:
         raise  # The program reading the pipe, such as `head`, has stopped. Storage is not at fault.

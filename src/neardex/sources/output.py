@@ -1,7 +1,7 @@
 """Opening an output, which may be a file, a compressed file, a device or standard output."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -10,7 +10,7 @@ from neardex.sources.compression import open_compressed, split_suffixes
 
 
 @contextmanager
-def new_file(path: str) -> Iterator[Any]:
+def new_file(path: str, sources: Iterable[str] = ()) -> Iterator[Any]:
     """Open an output for writing bytes.
 
     A regular file is written atomically, so it appears only if the `with` block succeeds. Standard
@@ -19,6 +19,7 @@ def new_file(path: str) -> Iterator[Any]:
 
     Args:
         path: The output's path, or "-" for standard output. A suffix such as `.gz` compresses it.
+        sources: The files that the content comes from. The new file is no more open than they are.
 
     Yields:
         A binary file object.
@@ -33,7 +34,9 @@ def new_file(path: str) -> Iterator[Any]:
         sys.stdout.buffer.flush()
         return
     with ExitStack() as stack:
-        target = path if is_device(path) else stack.enter_context(atomic_file(path))
+        target = (
+            path if is_device(path) else stack.enter_context(atomic_file(path, sources=sources))
+        )
         file = stack.enter_context(open(target, "wb"))
         compression = split_suffixes(path)[1]
         yield stack.enter_context(open_compressed(compression, file)) if compression else file

@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from neardex.ingest.batch import Batch
 
 _MIN_BATCH_RECORDS = 32
+_MAX_METADATA_FIELDS = 1000
 _FIRST_TEXTS, _FIRST_TEXTS_BEFORE_PAUSE, _FIRST_BYTES = 20_000, 200, 2**25
 
 
@@ -62,6 +63,7 @@ class Reading(BatchSource):
         bad: The number of bad records and files that were passed to `on_bad`.
         unread: The files, and parts of files, that have been skipped, each with the reason.
         text_fields: The names of the fields that texts have come from, as the keys of a dict.
+        metadata_fields: The first thousand or so names that the metadata has held, likewise.
         bytes_total: The total size of the files on disk, or None if a source is a pipe.
     """
 
@@ -90,6 +92,7 @@ class Reading(BatchSource):
         self._bytes_before = 0
         self._stream: ByteStream | None = None
         self.text_fields: dict[str, None] = {}
+        self.metadata_fields: dict[str, None] = {}
         self.recent = RecentDocuments()
         self._opener = InputOpener()
         self._generated_ids = GeneratedIds(self._files, self._base)
@@ -283,7 +286,7 @@ class Reading(BatchSource):
             raise InvalidValueError("Ask for the writer before reading any document.")
         path = os.fspath(output)
         check_output_path(path, overwrite=overwrite, inputs=self.paths, allow_folder=True)
-        self._writer = RecordWriter(path, self._sources, self._files, self._options)
+        self._writer = RecordWriter(path, self._sources, self._files, self._options, self.paths)
         return self._writer
 
     def digest(self) -> str:
@@ -433,6 +436,8 @@ class Reading(BatchSource):
             return False
         self.recent.add(chunk)
         self.text_fields |= dict.fromkeys(chunk.origin.text_fields)
+        if len(self.metadata_fields) < _MAX_METADATA_FIELDS:
+            self.metadata_fields |= dict.fromkeys(chain.from_iterable(filter(None, chunk.metadata)))
         self.count += len(chunk.ids)
         self.empty += chunk.texts.count("")
         return True

@@ -43,9 +43,15 @@ class RecordWriter:
     """
 
     def __init__(
-        self, output: str, sources: list[str], files: list[InputFile], options: ReadOptions
+        self,
+        output: str,
+        sources: list[str],
+        files: list[InputFile],
+        options: ReadOptions,
+        inputs: list[str],
     ) -> None:
         self._output = output
+        self._inputs = inputs
         self._paths = [os.path.abspath(source) for source in sources if source != STDIN]
         if options.format is None and not options.lines:
             _check_same_format(files)
@@ -94,7 +100,7 @@ class RecordWriter:
             self._first = RecordOrigin(self._output, "", WHOLE_FILES)
             self._sink = self._open(self._first)
         if self._first is None or self._sink is None:  # No input makes an empty output.
-            self._stack.enter_context(new_file(self._output))
+            self._stack.enter_context(new_file(self._output, self._inputs))
         elif self._first.layout == WHOLE_FILES:
             paths = list(self._unread)
             self._sink(paths, list(map(_can_be_copied, paths)))
@@ -170,7 +176,7 @@ class RecordWriter:
             names_folder or (could_be_new_folder and not is_device(output))
         ):
             folders = [p if os.path.isdir(p) else os.path.dirname(p) for p in self._paths]
-            draft = self._stack.enter_context(atomic_folder(output))
+            draft = self._stack.enter_context(atomic_folder(output, self._inputs))
             return copying_sink(os.path.commonpath(folders or ["."]), draft)
         if names_folder:
             raise InvalidValueError(f"{output} is a folder. Give -o a file for the kept records.")
@@ -184,7 +190,7 @@ class RecordWriter:
                 f"{output} names another format than the input's ({layout.format}), and kept"
                 f" records are written as they are. {advice}"
             )
-        self._file = self._stack.enter_context(new_file(output))
+        self._file = self._stack.enter_context(new_file(output, self._inputs))
         return self._stack.enter_context(file_sink(layout, self._file))
 
     @contextmanager

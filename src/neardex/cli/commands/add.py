@@ -121,7 +121,7 @@ def add(
             database, location, reader, keywords, is_stream=reader.has_pipe
         )
     else:
-        index = database.open(location, **keywords)
+        index = database.open(location, reader.reading.paths, **keywords)
     with index:
         if log and ignore_common is not False:
             # Documents are committed as they are read, so only a check in advance can stop them.
@@ -152,6 +152,8 @@ def add(
             else:
                 counts.update(_add_all(index, documents, reader, replace, scheduler)._asdict())
         terminal.info(f"{_summarize(counts)} The index holds {len(index):,}.")
+        if counts["added"] or counts["replaced"]:
+            _name_metadata_fields(reader.reading)
         note_short_texts(reader.reading, index.settings, keywords)
 
 
@@ -191,6 +193,17 @@ def _explain_interrupt(index: "Index") -> Iterator[None]:
             " Run the same command again to add the rest."
         )
         raise
+
+
+def _name_metadata_fields(reading: "Reading") -> None:
+    """Say which fields went into the index, since some may be private."""
+    from neardex.sources.fields import format_names
+    from neardex.sources.files import WHOLE_FILE
+
+    if names := [f'"{name}"' for name in reading.metadata_fields if name != WHOLE_FILE]:
+        terminal.info(
+            f"Stored as metadata: {format_names(names)}. Choose the fields with --metadata-field."
+        )
 
 
 def _summarize(counts: Counter[str]) -> str:

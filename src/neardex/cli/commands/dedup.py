@@ -156,7 +156,8 @@ def dedup(
         if output in STDOUT_NAMES:
             outputs.enter_context(escape_stdout())
         if dropped is not None:
-            log.dropped_writer = outputs.enter_context(_open_dropped(dropped))
+            quoted = [*reading.paths, *([index_path] if index_path else [])]
+            log.dropped_writer = outputs.enter_context(_open_dropped(dropped, quoted))
         outputs.enter_context(kept_writer)
         documents = reader.documents(
             allow_empty=kept_writer.names_folder, may_sample=bool(ignore_common)
@@ -168,7 +169,7 @@ def dedup(
                     database, location, reader, keywords, is_stream=is_stream
                 )
             else:
-                index = database.open(location, **keywords)
+                index = database.open(location, reader.reading.paths, **keywords)
             log.index, chosen = services.enter_context(index), index.settings
             guard_against_boilerplate(chosen, is_first_run=not len(index))
             if is_stream:
@@ -275,7 +276,7 @@ def _read_alongside(verdicts: Iterable["Verdict"], reading: "Reading") -> Iterat
 
 
 @contextlib.contextmanager
-def _open_dropped(path: str) -> Iterator[RowWriter]:
+def _open_dropped(path: str, sources: list[str]) -> Iterator[RowWriter]:
     """Open the `--dropped` file, in the format that its name suggests."""
     from neardex.sources.formats import format_named_by
     from neardex.sources.output import new_file
@@ -286,5 +287,5 @@ def _open_dropped(path: str) -> Iterator[RowWriter]:
     format: OutputFormat = "csv" if suggested == "csv" else "jsonl"
     if path == "-":
         format = resolve_format(None)
-    with new_file(path) as file, open_row_writer(format, DROPPED_COLUMNS, file) as writer:
+    with new_file(path, sources) as file, open_row_writer(format, DROPPED_COLUMNS, file) as writer:
         yield writer

@@ -7,18 +7,20 @@ from typing import TYPE_CHECKING, Annotated
 
 from neardex import IndexNotFoundError
 from neardex.cli.formatting import format_count
-from neardex.cli.options.common import argument
+from neardex.cli.options.common import argument, sources_argument
 from neardex.cli.options.database import CreateOptions, OpenOptions, sqlite_path
 from neardex.cli.progress import show_progress
 from neardex.cli.terminal import terminal
 
 if TYPE_CHECKING:
-    from neardex import Index, Settings
+    from neardex import Index
 
 
 def merge(
     target: Annotated[str, argument("TARGET", "The index to add to. It is created if necessary.")],
-    sources: Annotated[list[str], argument("SOURCE...", "The indexes to copy documents from.")],
+    sources: Annotated[
+        list[str], sources_argument("SOURCE...", "The indexes to copy documents from.")
+    ],
     database: CreateOptions,
 ) -> None:
     """Copy the documents of other indexes into one index.
@@ -35,7 +37,7 @@ def merge(
         source_indexes = [
             stack.enter_context(source_options.open(source, read_only=True)) for source in sources
         ]
-        index = stack.enter_context(_open_or_create(target, database, source_indexes[0].settings))
+        index = stack.enter_context(_open_or_create(target, database, source_indexes))
         with show_progress("Merging"), index.transaction():
             results = [index.merge(source_index) for source_index in source_indexes]
         total = len(index)
@@ -47,9 +49,9 @@ def merge(
 
 @contextlib.contextmanager
 def _open_or_create(
-    location: str, database: OpenOptions, settings: "Settings"
+    location: str, database: OpenOptions, sources: list["Index"]
 ) -> Iterator["Index"]:
-    """Open an index, or create it with `settings`.
+    """Open an index, or create it with the settings of the first of the `sources`.
 
     If this creates a SQLite file and the block fails while it is still empty, the file is deleted.
     """
@@ -60,7 +62,8 @@ def _open_or_create(
     try:
         index = database.open(location, create=False)
     except IndexNotFoundError:
-        index = database.open(location, **settings.as_dict())
+        files = [source.path for source in sources if source.path]
+        index = database.open(location, files, **sources[0].settings.as_dict())
     with index:
         try:
             yield index

@@ -1,8 +1,10 @@
 """The options that control how an index is opened. They apply to one run only."""
 
+import contextlib
 import dataclasses
 import functools
 import os
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import neardex
@@ -25,12 +27,16 @@ class OpenOptions:
         _option("SECONDS", "How long to wait while another process is writing. Default: 30."),
     ] = None
 
-    def open(self, location: str, **keywords: Any) -> "Index":
-        """Open an index with these options, and with any other `keywords` that `Index` takes."""
+    def open(self, location: str, made_from: Iterable[str] = (), **keywords: Any) -> "Index":
+        """Open an index with these options, and with any other `keywords` that `Index` takes.
+
+        If this creates a SQLite file, it is no more open than the files that it is `made_from`.
+        """
         may_create = keywords.get("create", not keywords.get("read_only"))
         if may_create:
             _reject_empty_source_file(location)
-        return neardex.Index(location, **self._keywords(), **keywords)
+        with _limit_permissions(location, made_from):
+            return neardex.Index(location, **self._keywords(), **keywords)
 
     def _keywords(self) -> dict[str, Any]:
         keywords = {name: value for name, value in vars(self).items() if value is not None}
@@ -84,6 +90,24 @@ def sqlite_path(location: str) -> str | None:
     from neardex.db.location import database_at
 
     return database_at(location).file
+
+
+@contextlib.contextmanager
+def _limit_permissions(location: str, sources: Iterable[str]) -> Iterator[None]:
+    """Narrow the umask while SQLite creates a file. Its side files then take the same mode."""
+    from neardex.permissions import permission_limit
+
+    path = sqlite_path(location) if sources else None
+    if path is None or os.path.exists(path):
+        yield
+        return
+    forbidden = 0o777 & ~permission_limit(path, sources)
+    umask = os.umask(0o077)
+    try:
+        os.umask(umask | forbidden)
+        yield
+    finally:
+        os.umask(umask)
 
 
 def _reject_empty_source_file(location: str) -> None:
