@@ -2,12 +2,15 @@ import gzip
 import itertools
 import json
 import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from neardex import Index
+from tools import pgbouncer
 from tools.postgres_server import PostgresServer, find_programs
 
 settings.register_profile(
@@ -20,6 +23,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+POOLED_FILES = {"test_index.py", "test_dedup.py", "test_maintenance.py", "test_cache.py"}
+"""The tests in these files also run through PgBouncer. With NEARDEX_POOL_ALL=1, all of them do."""
 _index_names = (f"t{number}" for number in itertools.count())
 
 
@@ -66,9 +71,54 @@ def postgres_location(postgres):
     return lambda: f"{postgres.url}?index={next(_index_names)}"
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(scope="session")
+def pooler(postgres, missing_program):
+    if pgbouncer.find_program() is None:
+        missing_program("PgBouncer is not installed")
+    with pgbouncer.PgBouncer(postgres) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def neighbour(pooler):
+    """Another index behind the pooler, which answers the same statements with other documents."""
+    with Index(f"{pooler.url}?index=neighbour") as index:
+        index.add_many((id, f"the neighbour's own {id}", {"neighbour": id}) for id in "abc")
+        yield index
+
+
+@pytest.fixture
+def pooled_location(pooler, neighbour):
+    """Like `postgres_location`, but through PgBouncer, while a thread uses another index there."""
+    stop = threading.Event()
+
+    def use_neighbour():
+        while True:
+            assert neighbour.get("a").metadata == {"neighbour": "a"}
+            assert [match.id for match in neighbour.query("the neighbour's own b")] == ["b"]
+            if stop.wait(0.02):
+                return
+
+    with ThreadPoolExecutor(1) as elsewhere:
+        in_use = elsewhere.submit(use_neighbour)
+        yield lambda: f"{pooler.url}?index={next(_index_names)}"
+        stop.set()
+        in_use.result()
+
+
+def pytest_generate_tests(metafunc):
+    if "new_location" in metafunc.fixturenames:
+        kinds = ["sqlite", "postgres"]
+        if metafunc.definition.path.name in POOLED_FILES or os.environ.get("NEARDEX_POOL_ALL"):
+            kinds.append("pgbouncer")
+        metafunc.parametrize("new_location", kinds, indirect=True)
+
+
+@pytest.fixture
 def new_location(request, tmp_path):
     """A function that gives a fresh location. The test runs once on each database."""
+    if request.param == "pgbouncer":
+        return request.getfixturevalue("pooled_location")
     if request.param == "postgres":
         return request.getfixturevalue("postgres_location")
     return lambda: str(tmp_path / f"{next(_index_names)}.db")

@@ -1,4 +1,7 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
+import sqlalchemy as sa
 from writing import families, text
 
 from neardex import ConnectionLostError, Index, NeardexError
@@ -75,3 +78,46 @@ def test_a_transaction_that_the_server_gave_up_does_not_pass_for_committed(postg
                 transaction.connection.execute("SELECT 1 / 0")
         index.add("next", text(2))
         assert (list(index), index.query(text(2))[0].id) == (["next"], "next")
+
+
+@pytest.mark.parametrize("through_engine", [False, True])
+def test_indexes_behind_a_pooler_get_only_their_own_documents(pooler, through_engine):
+    engine = sa.create_engine(pooler.url.replace("://", "+psycopg://"))
+
+    def use(name):
+        with Index(engine if through_engine else pooler.url, name=name) as index:
+            index.add("a", text(1), {"owner": name})
+            return {index.get("a").metadata["owner"] for _ in range(100)}
+
+    names = [f"pooled_{int(through_engine)}_{n}" for n in range(3)]
+    with ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(use, names)) == [{name} for name in names]
+    with engine.connect() as connection:
+        assert connection.connection.driver_connection.prepare_threshold == 5
+    engine.dispose()
+
+
+def test_a_direct_connection_keeps_its_prepared_statements(postgres_location):
+    with Index(postgres_location()) as index:
+        assert [index.get("a") for _ in range(10)] == [None] * 10
+        with index._session.connect() as connection:
+            assert connection.fetch("SELECT name FROM pg_prepared_statements")
+
+
+@pytest.mark.parametrize(("inherited", "used"), [("off", "on"), ("remote_apply", "remote_apply")])
+def test_a_commit_is_durable_whatever_the_session_inherits(postgres_location, inherited, used):
+    url = f"{postgres_location()}&options=-csynchronous_commit%3D{inherited}"
+    show = "SELECT current_setting('synchronous_commit')"
+    with Index(url) as index:
+        with index._session.write() as transaction:
+            assert transaction.connection.fetch(show) == [(used,)]
+        with index._session.connect() as connection:
+            assert connection.fetch(show) == [(inherited,)]
+
+
+def test_a_url_may_name_several_hosts(postgres, postgres_location):
+    live, dead = f"127.0.0.1:{postgres.port}", f"127.0.0.1:{free_port()}"
+    url = postgres_location().replace(live, f"{dead},{live}")
+    with Index(f"{url}&target_session_attrs=read-write") as index:
+        assert index.add("a", text(1)) == "added"
+        assert PASSWORD not in repr(index)

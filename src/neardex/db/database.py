@@ -1,6 +1,8 @@
 """The interface that SQLite and PostgreSQL both implement: a `Database` and its `Connection`s."""
 
 import abc
+import ctypes
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -21,6 +23,12 @@ def index_prefixes(table_names: Iterable[str]) -> list[str]:
     return [name.removesuffix("version") for name in versions]
 
 
+def keep_forever(*objects: object) -> None:
+    """Take references that are never released, so that not even the interpreter's exit closes."""
+    for each in objects:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(each))
+
+
 class Database(abc.ABC):
     """Where one index is kept: how to connect to it, and how to write SQL for it."""
 
@@ -34,6 +42,11 @@ class Database(abc.ABC):
     """If so, each connection goes back to the application after use, with its settings restored."""
     has_one_connection = False
     """If so, the data lives inside a single connection, and threads take turns with it."""
+    max_connections = 32
+    """How many connections one index may have open, unless an application's engine limits them."""
+    is_server = False
+    schema: str | None = None
+    """On a server, the schema of the index's tables. The first connection decides it."""
     in_memory = False
     is_temporary = False
     file: str | None = None
@@ -45,10 +58,39 @@ class Database(abc.ABC):
         self.timeout = timeout
         self.read_only = read_only
 
-    def lock_timeout_error(self) -> LockTimeoutError:
+    def shares_write_lock_with(self, other: "Database") -> bool:
+        if self.is_server:
+            mine = self.name, self.schema, self.table_prefix
+            return mine == (other.name, other.schema, other.table_prefix)
+        return self.file is not None and self.file == other.file
+
+    def lock_timeout_error(self, holder: str | None = None) -> LockTimeoutError:
+        """Explain a wait for a lock. Unless `holder` is given, it is some write transaction."""
+        advice = "Try again, or wait longer with a larger timeout."
+        if self._application_may_hold_lock():
+            holder = holder or "an open transaction"
+            advice = (
+                "Another connection of the application's engine is in use. If it is this thread's,"
+                " the index was waiting for you: commit, or finish reading, before you call it."
+            )
         return LockTimeoutError(
-            f"{self.name} is locked: another writer held it for over {self.timeout:g} s."
-            " Try again, or wait longer with a larger timeout."
+            f"{self.name} is locked: {holder or 'another writer'} held it for over"
+            f" {self.timeout:g} s. {advice}"
+        )
+
+    def _application_may_hold_lock(self) -> bool:
+        pool = self.engine.pool
+        return bool(self.file and isinstance(pool, sa.QueuePool) and pool.checkedout() > 1)
+
+    def pool_timeout_error(self) -> LockTimeoutError:
+        """Explain a wait for one of the index's own connections."""
+        busy = f"all {self.max_connections} connections of this Index were"
+        if self.has_one_connection:
+            busy = "its only connection was"
+        more = " raise pool_size in the URL," if self.is_server else ""
+        return LockTimeoutError(
+            f"{self.name} is busy: {busy} in use for over {self.timeout:g} s."
+            f" Use fewer threads,{more} or wait longer with a larger timeout."
         )
 
     def may_exist(self) -> bool:
@@ -59,8 +101,11 @@ class Database(abc.ABC):
         """Open a new connection, or take one from the application's engine."""
         try:
             return self._connect()
-        except sa.exc.TimeoutError:
-            raise self.lock_timeout_error() from None
+        except sa.exc.TimeoutError as error:
+            raise LockTimeoutError(
+                f"The application's engine had no free connection for {self.name}"
+                f" ({error.args[0]}). Return connections to its pool sooner, or enlarge the pool."
+            ) from None
         except sa.exc.DBAPIError as error:
             raise self.translate_error(error.orig or error, None) from None
         except self.driver_errors as error:
@@ -114,12 +159,18 @@ class Connection(abc.ABC):
         driver: Any = wrapper.connection.driver_connection
         self.driver = driver
         self.cursor: Any = driver.cursor(**cursor_options)
+        self.pid = os.getpid()
         self.savepoint_depth = 0
         self.reusable = True
         """Whether the pool may keep it for another use."""
 
     def close(self) -> None:
         self.wrapper.close()
+
+    def close_inherited(self) -> bool:
+        """Give up a parent process's idle connection, and say if this process may connect anew."""
+        keep_forever(self)
+        return True
 
     def fetch(self, sql: str, parameters: Any = ()) -> list[Any]:
         """Run a statement, and return all of its rows."""
@@ -171,13 +222,16 @@ class Connection(abc.ABC):
     def in_transaction(self) -> bool:
         """Whether a transaction is open and can still be committed."""
 
-    # Steps in opening an index, for which only SQLite has work to do
+    # Steps in opening an index
 
     def check_can_hold_index(self, tables: Sequence[str]) -> None:  # noqa: B027
         """Raise if this database, which has `tables` but not the index, is no place to add one."""
 
     def before_creating(self, tables: Sequence[str], row_bytes: int) -> None:  # noqa: B027
         """Configure the database for a new index. No transaction is open."""
+
+    def before_migrating(self) -> None:  # noqa: B027
+        """Prepare the open transaction for Alembic."""
 
     def after_creating(self, earlier_tables: Sequence[str]) -> None:  # noqa: B027
         """Finish the transaction that creates the index."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+from urllib.parse import unquote
 
 import sqlalchemy as sa
 
@@ -51,6 +52,12 @@ def database_at(
                 f"neardex runs on sqlite and on postgresql (with psycopg 3), not on {driver}."
             )
         if isinstance(location, sa.Engine):
+            schemas = location.get_execution_options().get("schema_translate_map") or {}
+            if schemas.get(None) not in (None, "main"):
+                raise InvalidValueError(
+                    "On SQLite an index is kept in the main database, whatever the engine's"
+                    " schema_translate_map says. Use the plain engine, and a name for each index."
+                )
             return SQLite(location, prefix, timeout, read_only)
         if url.query or url.host:
             raise InvalidValueError(
@@ -79,13 +86,29 @@ def table_prefix(index_name: str | None) -> str:
 
 def _parse_url(text: str) -> sa.URL:
     try:
-        url = sa.make_url(text)
+        url = _parse_with_several_hosts(text) or sa.make_url(text)
     except (sa.exc.ArgumentError, ValueError):
         url = None
     # A stray @ means that part of a password was read as the host, so the URL must not be shown.
     if url is None or (url.host and "@" in f"{url.host}{url.database}"):
         raise _unreadable_url()
     return url
+
+
+def _parse_with_several_hosts(text: str) -> sa.URL | None:
+    """Read libpq's HOST:PORT,HOST:PORT, which SQLAlchemy takes only as query parameters."""
+    parts = re.fullmatch(r"(postgres[\w+]*://(?:[^@]*@)?)([^@/?]*,[^@/?]*)([/?][^@]*)?", text)
+    if parts is None:
+        return None
+    hosts, ports = [], []
+    for address in parts[2].split(","):
+        host_and_port = re.fullmatch(r"(\[.+\]|[^:]+)(?::(\d+))?", address)
+        if host_and_port is None:
+            raise _unreadable_url()
+        hosts.append(unquote(host_and_port[1].strip("[]")))
+        ports.append(host_and_port[2] or "")
+    url = sa.make_url(parts[1] + (parts[3] or ""))
+    return url.update_query_dict({"host": ",".join(hosts), "port": ",".join(ports)})
 
 
 def _unreadable_url() -> InvalidValueError:

@@ -6,12 +6,14 @@ operation that also records whose it is.
 """
 
 import contextlib
+import os
 import queue
 import sys
 import threading
 import time
 import weakref
 
+from neardex.db import fork
 from neardex.db.database import Connection, Database
 from neardex.errors import ForkError, StorageError
 
@@ -33,18 +35,25 @@ class ConnectionPool:
         self.closed = False
         self.paused = False
         """While this is set, no connection is lent. See `fork.py`."""
-        self.unsafe_after_fork = False
-        self._slots = range(1 if database.has_one_connection else sys.maxsize)
+        self._was_abandoned = False
+        size = sys.maxsize if database.uses_application_engine else database.max_connections
+        self._slots = range(1 if database.has_one_connection else size)
         self._connections: dict[int, Connection] = {}
         self._borrowers: dict[int, Borrower] = {}
         self._waiting: dict[Borrower, queue.SimpleQueue[None]] = {}
         weakref.finalize(self, _close_all, self._connections)
 
+    @property
+    def unsafe_after_fork(self) -> bool:
+        fork.notice()
+        return self._was_abandoned
+
     def require_usable(self) -> None:
         if self.unsafe_after_fork:
             raise ForkError(
                 f"{self.database.name} was in use when this process was forked, so using it here"
-                ' could lose data. Fork outside any transaction, or start workers with "spawn".'
+                ' could lose data. Fork outside any transaction, or start workers with "spawn"'
+                " (in uWSGI, with lazy-apps)."
             )
         if self.closed:
             raise StorageError(f"{self.database.name} is closed.")
@@ -75,8 +84,11 @@ class ConnectionPool:
                 del self._borrowers[slot]
         if self._waiting:
             self._waiting.pop(borrower, None)
-            for wakeup in list(self._waiting.values())[:1]:
-                wakeup.put(None)
+            self._wake_next()
+
+    def _wake_next(self) -> None:
+        for wakeup in list(self._waiting.values())[:1]:
+            wakeup.put(None)
 
     def _claim_slot(self, borrower: Borrower) -> int | None:
         for slot in self._slots:
@@ -95,14 +107,24 @@ class ConnectionPool:
             is_next = next(iter(self._waiting.copy())) is borrower
             if is_next and (slot := self._claim_slot(borrower)) is not None:
                 del self._waiting[borrower]
+                self._wake_next()  # More than one slot may have come free.
                 return slot
             if time.monotonic() > deadline and is_next and not self.paused:
-                raise self.database.lock_timeout_error()
+                raise self.database.pool_timeout_error()
             with contextlib.suppress(queue.Empty):
                 wakeup.get(timeout=_RECHECK_SECONDS)
 
     def borrowing_threads(self) -> set[int]:
         return {borrower.thread for borrower in self._borrowers.copy().values()}
+
+    def is_blocked_by_this_thread(self) -> bool:
+        """Say whether this thread is in a transaction of another `Index` with the same lock."""
+        return any(
+            pool is not self
+            and pool.database.shares_write_lock_with(self.database)
+            and threading.get_ident() in pool.borrowing_threads()
+            for pool in fork.protected_pools()
+        )
 
     def close_idle(self) -> None:
         """Close the connections that are not lent out."""
@@ -116,6 +138,7 @@ class ConnectionPool:
 
     def close(self) -> None:
         """Close the idle connections now, and each of the others when it is released."""
+        fork.notice()
         self.closed = True
         self.close_idle()
 
@@ -124,9 +147,15 @@ class ConnectionPool:
         self._borrowers.clear()
         self._waiting.clear()
 
+    def close_inherited(self) -> bool:
+        """Give up the parent process's connections, and say whether it is safe to make new ones."""
+        closed = [connection.close_inherited() for connection in self._connections.values()]
+        self._connections.clear()
+        return all(closed)
+
     def abandon_connections(self) -> list[Connection]:
         """Hand over every connection without closing it, and refuse all further use."""
-        self.unsafe_after_fork = True
+        self._was_abandoned = True
         connections = list(self._connections.values())
         self._connections.clear()
         return connections
@@ -135,4 +164,8 @@ class ConnectionPool:
 def _close_all(connections: dict[int, Connection]) -> None:
     while connections:
         with contextlib.suppress(Exception):  # Closing a broken connection may fail again.
-            connections.popitem()[1].close()
+            _, connection = connections.popitem()
+            if connection.pid == os.getpid() or connection.database.in_memory:
+                connection.close()
+            else:
+                connection.close_inherited()

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from neardex import errors
 from neardex.db import sqlite_guard, sqlite_insert
 from neardex.db.columns import Column
-from neardex.db.database import Connection, Database, index_prefixes, is_own_table
+from neardex.db.database import Connection, Database, index_prefixes, is_own_table, keep_forever
 from neardex.db.sqlite_files import (
     file_size,
     has_log,
@@ -139,6 +139,22 @@ class SQLiteConnection(Connection):
             if self._is_own:
                 sqlite_guard.close_spare_descriptors()
 
+    def close_inherited(self) -> bool:
+        # While it is open, SQLite believes that this process holds the parent's locks, and takes
+        # none for a new connection to the same file.
+        keep_forever(self)
+        if not (self._is_own and self.database.file):
+            return False
+        with sqlite_guard.preventing_cleanup(self.database.file) as is_safe:
+            if is_safe:
+                self.cursor.close()
+                self.driver.close()
+                if self._guard:
+                    self._guard.close_inherited()
+                if self._write_lock:
+                    self._write_lock.close()
+            return is_safe
+
     def _pragma(self, pragma: str) -> Any:
         rows = self.fetch(f"PRAGMA {pragma}")
         return rows[0][0] if rows else None
@@ -195,6 +211,9 @@ class SQLiteConnection(Connection):
             self.execute("COMMIT")
             if self._is_writing and self._is_own and self._write_lock:
                 self._limit_log(self._write_lock.log_size())
+        except errors.LockTimeoutError:
+            # With a rollback journal, a commit waits for readers.
+            raise self.database.lock_timeout_error("a reader's unfinished SELECT") from None
         finally:
             self.rollback()
 
@@ -290,7 +309,7 @@ class SQLiteConnection(Connection):
                 return
             except errors.LockTimeoutError:
                 if time.monotonic() > deadline:
-                    raise
+                    raise self.database.lock_timeout_error("another open connection") from None
                 time.sleep(0.002)
 
     # Maintenance

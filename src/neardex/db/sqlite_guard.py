@@ -16,6 +16,7 @@ import os
 import struct
 import sys
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -29,6 +30,7 @@ if sys.platform == "linux":
 _DATABASE_IN_USE = (0x40000002, 510)  # The start and length of the range that SQLite locks.
 _SHM_IN_USE = (128, 1)
 _MARKS = (2**32, 2**30)
+_INHERITED_WAIT_SECONDS = 30
 _FLOCK = struct.Struct("hhqqi4x")
 
 _lock = threading.RLock()
@@ -56,6 +58,38 @@ class FileGuard:
         """Call this before closing the connection, and `close_spare_descriptors` afterwards."""
         while self._descriptors:
             descriptor = self._descriptors.pop()
+            with suppress(OSError):
+                _control(descriptor, fcntl.F_OFD_SETLK, fcntl.F_UNLCK, 0, 0)
+            _set_aside(descriptor)
+
+    def close_inherited(self) -> None:
+        """Close a parent process's descriptors. Unlocking them would unlock the parent's too."""
+        while self._descriptors:
+            os.close(self._descriptors.pop())
+
+
+@contextmanager
+def preventing_cleanup(file: str) -> Iterator[bool]:
+    """Close inherited connections in this block, if it gives True.
+
+    A connection that takes itself for the last one copies its log into the database and deletes
+    it, and an inherited connection's idea of the log may be out of date. This block holds the lock
+    of one more user, so that SQLite leaves the files alone.
+    """
+    descriptor, is_locked = None, False
+    deadline = time.monotonic() + _INHERITED_WAIT_SECONDS
+    try:
+        with suppress(OSError):
+            descriptor = _open(file)
+            while descriptor is not None and not is_locked and time.monotonic() < deadline:
+                try:
+                    _share(descriptor, *_DATABASE_IN_USE)
+                    is_locked = True
+                except BlockingIOError:
+                    time.sleep(0.002)
+        yield is_locked
+    finally:
+        if descriptor is not None:
             with suppress(OSError):
                 _control(descriptor, fcntl.F_OFD_SETLK, fcntl.F_UNLCK, 0, 0)
             _set_aside(descriptor)
@@ -178,7 +212,7 @@ def close_spare_descriptors() -> None:
                 os.close(descriptor)
 
 
-def _forget_parent() -> None:
+def forget_parent() -> None:
     """A child shares the locks of the descriptors that it inherits, so it must not reuse them."""
     global _lock
     _lock = threading.RLock()
@@ -186,4 +220,4 @@ def _forget_parent() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_parent)
+    os.register_at_fork(after_in_child=forget_parent)

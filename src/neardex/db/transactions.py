@@ -46,7 +46,16 @@ class TransactionScope(ConnectionScope):
 
     def _begin_on(self, connection: Connection) -> None:
         if self._write:
-            connection.begin_write(self._may_nest)
+            try:
+                connection.begin_write(self._may_nest)
+            except errors.LockTimeoutError:
+                if not self._pool.is_blocked_by_this_thread():
+                    raise
+                raise errors.LockTimeoutError(
+                    f"{connection.database.name} is locked by this thread's own transaction on"
+                    f" another Index, so the wait of {connection.database.timeout:g} s was in vain."
+                    " Write through that Index, or after its transaction."
+                ) from None
         else:
             connection.begin_read()
 
@@ -80,6 +89,7 @@ class MigrationScope(TransactionScope):
         connection.wrapper.begin()
         connection.rollback()
         super()._begin_on(connection)
+        connection.before_migrating()
 
     def close(self) -> None:
         if self._connection:

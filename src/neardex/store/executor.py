@@ -1,5 +1,6 @@
 """Running the index's SQL statements on one connection."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +15,12 @@ class CompiledStatements(dict[Statement, str]):
     """The SQL of each statement for one database, compiled on first use."""
 
     def __init__(self, database: Database) -> None:
-        self.tables = Tables(database)
+        self._database = database
+
+    @functools.cached_property
+    def tables(self) -> Tables:
+        """These are made on first use, because the first connection decides their schema."""
+        return Tables(self._database)
 
     def __missing__(self, statement: Statement) -> str:
         dialect = self.tables.database.dialect

@@ -23,7 +23,8 @@ class Tables:
 
     def __init__(self, database: Database) -> None:
         def table(name: str, columns: str) -> sa.TableClause:
-            return sa.table(database.table_prefix + name, *map(sa.column, columns.split()))
+            full_name = database.table_prefix + name
+            return sa.table(full_name, *map(sa.column, columns.split()), schema=database.schema)
 
         self.database = database
         self.version = table("version", "version_num")
