@@ -110,7 +110,7 @@ class ReadOnlyError(StorageError):
 
 
 class LockTimeoutError(StorageError, TimeoutError):
-    """Another writer held the lock for longer than `timeout`."""
+    """A wait for a lock or for a free connection timed out. The message says what held it."""
 
 
 class DiskFullError(StorageError):
