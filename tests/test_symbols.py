@@ -74,7 +74,7 @@ def test_quoting_each_line_changes_nothing(text, prefix):
 @pytest.mark.parametrize("store_text", [False, True])
 @pytest.mark.parametrize("width", [1, 12, 30])
 def test_nine_words_are_found_however_they_are_wrapped_and_quoted(width, store_text):
-    run = "if the total > 12 - 7 + (tax) then * pay # now"
+    run = "if the total < 12 / 7 = (tax) then, pay $5 now"
     stored = " ".join([*words(1, 40), run, *words(2, 40)])
     query = textwrap.indent(textwrap.fill(run, width, break_long_words=False), "> ")
     with Index(":memory:", passages=True, store_text=store_text) as index:

@@ -134,3 +134,20 @@ def test_real_stories_are_found_from_their_first_half_and_quarter(corpus):
                     for (id, _), each in zip(queries, answers, strict=True)
                 ]
             assert sum(found) >= 297
+
+
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize(
+    "make_body",
+    [
+        lambda rng: " ".join(f"{n} {rng.choice('+-*/')}" for n in range(30)),
+        lambda rng: " ".join(rng.choices("([{<)]}", k=40)),
+    ],
+    ids=["arithmetic", "brackets"],
+)
+def test_texts_that_differ_only_in_symbols_are_kept(make_body, exact):
+    rng = random.Random(0)
+    texts = [f"{text(1, 12)} {make_body(rng)}" for _ in range(20)]
+    documents = [(str(n), body) for n, body in enumerate([*texts, texts[0][:-20]])]
+    verdicts = neardex.dedup(documents, exact=exact, **CONTAINMENT)
+    assert [each.id for each in verdicts if each.outcome == "dropped"] == ["20"]

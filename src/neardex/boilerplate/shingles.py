@@ -49,7 +49,7 @@ def shingle_texts(texts: Sequence[Text], sketcher: Sketcher) -> list[ShingledTex
     """Split each text. What the settings already ignore is in none of the shingles."""
 
     def split(text: Text) -> ShingledText:
-        units, offsets = sketcher.tokenizer.located_units(encoding.encode(text), with_symbols=True)
+        units, offsets = sketcher.tokenizer.located_units(encoding.encode(text))
         return _shingle(text, units.copy(), offsets)  # The units are a view of a large buffer.
 
     shingled = list(map(split, texts))

@@ -5,10 +5,10 @@ here is a little shorter than such a run, so every run contains several. A docum
 smallest shingle hash of each of its runs, and these are its *fingerprints*. A query looks up all of
 its own shingles, so it finds a fingerprint wherever it shares a run with the document.
 
-The functions work on *units*, which come from `Tokenizer.units`. A unit is the hash of a word, or
-of one character in a script without spaces. Its *weight* is its length in quarters of a word: 4 for
-a word, 2 for a Han character and 1 for a Thai character. The lengths of runs and shingles are given
-as weights too.
+The functions work on *units*, which come from `Tokenizer.units`. A unit is the hash of a word, a
+symbol, or one character in a script without spaces. Its *weight* is its length in quarters of a
+word: 4 for a word or a symbol, 2 for a Han character and 1 for a Thai character. The lengths of
+runs and shingles are given as weights too.
 """
 
 from collections.abc import Sequence

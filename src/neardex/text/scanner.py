@@ -107,7 +107,7 @@ PHRASE_MULTIPLIER = u64(0xD6E8FEB86659FD93)
 # The values of `scan`'s `emit` argument.
 WORDS, CHARACTERS, UNITS = 0, 1, 2
 # With UNITS, the low bits of each hash say how much the unit counts for in a passage: 0 for a whole
-# word, 1 for half a word (HAN) and 2 for a quarter (UNSPACED).
+# word (WORD and SYMBOL_TOKEN), 1 for half a word (HAN) and 2 for a quarter (UNSPACED).
 UNIT_WEIGHT_BITS = u64(2)
 BUFFER_TOO_SMALL = -1
 
@@ -781,7 +781,8 @@ def scan(
                     if units_are_final and ends[i] == start + ONE:
                         # A token of one character weighs the same as it would in a text.
                         char_class = max(_class(table[code_point]), WORD)
-                    text_hashes[i] = (text_hashes[i] << UNIT_WEIGHT_BITS) | (char_class - WORD)
+                    halvings = ZERO if char_class == SYMBOL_TOKEN else char_class - WORD
+                    text_hashes[i] = (text_hashes[i] << UNIT_WEIGHT_BITS) | halvings
                 start = u64(ends[i])
 
         # Step 6: turn the units into tokens.

@@ -31,13 +31,6 @@ def _rule_tables() -> tuple[U8, U32]:
         return tables["roles"], tables["folds"]
 
 
-@functools.cache
-def _url_roles() -> U8:
-    """Return a `roles` table under which a URL is one word, but no symbol is a token."""
-    roles = _rule_tables()[0]
-    return np.where(roles == scanner.URL_MARK, roles, np.uint8(scanner.NEVER))
-
-
 class Tokenizer:
     """Splits texts into tokens, for one choice of settings.
 
@@ -60,14 +53,14 @@ class Tokenizer:
     ) -> None:
         self._emit = scanner.CHARACTERS if unit == "char" else scanner.WORDS
         # These start empty, because the stop symbols are prepared by a scan that uses none of them.
-        self._roles = self._passage_roles = np.empty(0, np.uint8)
+        self._roles = np.empty(0, np.uint8)
         self._folds = np.empty((0, 0), np.uint32)
         self._stop_symbols = np.empty(0, np.uint8)
         self._stop_words = np.empty(0, np.uint64)
         if stop_symbols:
             self._stop_symbols = self._flag_stop_symbols(stop_symbols)
         if symbols:
-            self._roles, self._passage_roles = _rule_tables()[0], _url_roles()
+            self._roles = _rule_tables()[0]
         if fold:
             self._folds = _rule_tables()[1]
         if stop_words:
@@ -80,11 +73,10 @@ class Tokenizer:
     def units(self, packed: PackedTexts) -> Ragged:
         """Return the hash of each unit of each text, for passage search.
 
-        A unit is a word, or a single character of a script without spaces. The low bits of its hash
-        say how much of a word it counts for: see `scanner.UNIT_WEIGHT_BITS`. Symbols are left out,
-        so a run of words is found however it is punctuated, wrapped or quoted.
+        A unit is a word, a symbol that is a token, or one character of a script without spaces. The
+        low bits of its hash say how much of a word it counts for: see `scanner.UNIT_WEIGHT_BITS`.
         """
-        return self._scan(packed, scanner.UNITS, for_passages=True)[0]
+        return self._scan(packed, scanner.UNITS)[0]
 
     def tokens(self, encoded: bytes) -> list[str]:
         """Return the tokens of one text, as normalised strings."""
@@ -99,15 +91,14 @@ class Tokenizer:
         spans = zip(starts[:count].tolist(), ends[:count].tolist(), strict=True)
         return [normalised[start:end] for start, end in spans]
 
-    def located_units(self, encoded: bytes, *, with_symbols: bool = False) -> tuple[U64, I64]:
+    def located_units(self, encoded: bytes) -> tuple[U64, I64]:
         """Return the units of one text, and a row of (start, end) for each of them.
 
         The offsets count the characters of the original text, or the tokens of a list of tokens.
-        If `with_symbols` is set, each symbol that is a token is a unit too.
         """
         packed = encoding.pack([encoded])
         units, (_, origins, starts, ends) = self._scan(
-            packed, scanner.UNITS, for_passages=not with_symbols
+            packed, scanner.UNITS
         )
         count = units.bounds[1]
         spans = np.empty((count, 2), np.int64, order="F")
@@ -120,11 +111,10 @@ class Tokenizer:
         return units.values[:count], spans
 
     def _scan(
-        self, packed: PackedTexts, emit: int, *, locate: bool = False, for_passages: bool = False
+        self, packed: PackedTexts, emit: int, *, locate: bool = False
     ) -> tuple[Ragged, U32]:
         """Run `scanner.scan`, and return its hashes and its four rows of working space."""
         data, offsets, longest = packed.data, packed.offsets, packed.longest
-        roles = self._passage_roles if for_passages else self._roles
         bounds = np.empty(len(offsets), np.int64)
         # Normalisation can lengthen a text. If this much extra space is too little, try with more.
         extra = 64 + longest // 8
@@ -132,7 +122,7 @@ class Tokenizer:
             scratch = np.empty((4, longest + extra), np.uint32)
             hashes = np.empty(len(data) + extra, np.uint64)
             status = scanner.scan(
-                data, offsets, _unicode_table(), roles, self._folds, self._stop_symbols,
+                data, offsets, _unicode_table(), self._roles, self._folds, self._stop_symbols,
                 self._stop_words, emit, locate, scratch, hashes, bounds,
             )  # fmt: skip
             if status != scanner.BUFFER_TOO_SMALL:
