@@ -9,8 +9,6 @@ if TYPE_CHECKING:
     from neardex import Settings
     from neardex.sources import Reading
 
-# In a text shorter than this, three changed words are enough to fall under the default threshold.
-_MIN_WORDS = 53
 _MIN_TEXTS = 10
 
 
@@ -22,6 +20,7 @@ def note_short_texts(reading: "Reading", settings: "Settings", given: Mapping[st
     from neardex.sketch import winnowing
     from neardex.sketch.sketcher import Sketcher
     from neardex.text import encoding
+    from neardex.tuning.advice import shortest_text_for_words
 
     defaults = type(settings)
     if given.keys() & {"unit", "k"} or (settings.unit, settings.k) != (defaults.unit, defaults.k):
@@ -32,7 +31,8 @@ def note_short_texts(reading: "Reading", settings: "Settings", given: Mapping[st
         return
     units = Sketcher(settings).tokenizer.units(encoding.pack(starts))
     weights = [winnowing.weights(units.at(row)).sum() for row in range(len(starts))]
-    if 2 * sum(weight < _MIN_WORDS * winnowing.WORD_WEIGHT for weight in weights) > len(starts):
+    min_weight = shortest_text_for_words() * winnowing.WORD_WEIGHT
+    if 2 * sum(weight < min_weight for weight in weights) > len(starts):
         terminal.info(
             "Most of these texts are so short that a few changed words hide a near-duplicate."
             " Run `neardex tune` on them to find better settings."

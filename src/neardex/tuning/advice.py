@@ -66,7 +66,7 @@ def advise(texts: Sequence[Text], options: Mapping[str, Any]) -> Advice | None:
     originals = rng.sample(distinct, min(len(distinct), _MAX_TEXTS_MEASURED))
     copies = [with_typo(text, rng) for text in originals]
 
-    median_words, words_needed = _median_words(originals, options), _words_needed()
+    median_words, words_needed = _median_words(originals, options), shortest_text_for_words()
     changes: dict[str, Any] = {}
     recall = recall_before = match_rate(originals, copies, options)
     # The shingles of an ignored text include most of a language's runs of two or three characters,
@@ -106,7 +106,7 @@ def _median_words(texts: Sequence[str], options: Mapping[str, Any]) -> int:
     return int(np.median(np.diff(tokens.bounds)))
 
 
-def _words_needed() -> int:
+def shortest_text_for_words() -> int:
     """Return the length of the shortest text that matches by default after `CHANGED_WORDS` edits.
 
     A changed word replaces `k` shingles. If `changed` of `n` shingles are replaced, the similarity
