@@ -84,3 +84,8 @@ def test_a_text_of_only_boilerplate_matches_its_copies_and_nothing_else(bag, exa
 def test_without_match_ignored_a_text_of_only_boilerplate_matches_nothing():
     comparison = neardex.compare(PROMPT, PROMPT, ignore=PROMPT, match_ignored=False)
     assert (comparison.jaccard, comparison.estimate) == (0, 0)
+
+
+def test_symbols_do_not_make_a_short_phrase_long_enough_to_be_boilerplate():
+    texts = [f"{text(n, 30)} glucagon-like peptide-1 (GLP-1) ({text((n, 1), 30)})" for n in range(20)]
+    assert find_boilerplate(texts) == []

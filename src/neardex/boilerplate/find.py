@@ -112,7 +112,7 @@ class _PassageFinder:
             end = stop - 1 + int(text.lengths[stop - 1])
             is_new = ~text.covered_by(self._is_used[numbers])[start:end]
             self._is_used[numbers[start:stop]] = True
-            if winnowing.weights(text.units[start:end][is_new]).sum() < _MIN_PASSAGE_WEIGHT:
+            if text.weight_of_words(start + np.flatnonzero(is_new)) < _MIN_PASSAGE_WEIGHT:
                 continue
             rows = self._rows_with_most_of(np.unique(numbers[start:stop]))
             compared = [self._texts[each] for each in rows[:_TEXTS_COMPARED]]

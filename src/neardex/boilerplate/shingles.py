@@ -4,6 +4,7 @@ They have five words, whatever the settings. Symbols count as words, since the r
 may differ in nothing else. See `sketch.winnowing` for units and their weights.
 """
 
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -43,6 +44,12 @@ class ShingledText(NamedTuple):
         """Say for each unit whether it lies in one of the chosen shingles."""
         positions = np.arange(len(self.units))
         return positions < np.maximum.accumulate((positions + self.lengths) * is_chosen)
+
+    def weight_of_words(self, positions: I64) -> int:
+        """Return the weight of the units at these positions, leaving out the symbols."""
+        firsts = (self.text[offset][:1] for offset in self.offsets[positions, 0].tolist())
+        is_word = [not first or unicodedata.category(first)[0] not in "PS" for first in firsts]
+        return int(winnowing.weights(self.units[positions]).sum(where=np.array(is_word, np.bool_)))
 
 
 def shingle_texts(texts: Sequence[Text], sketcher: Sketcher) -> list[ShingledText]:
