@@ -87,5 +87,7 @@ def test_without_match_ignored_a_text_of_only_boilerplate_matches_nothing():
 
 
 def test_symbols_do_not_make_a_short_phrase_long_enough_to_be_boilerplate():
-    texts = [f"{text(n, 30)} glucagon-like peptide-1 (GLP-1) ({text((n, 1), 30)})" for n in range(20)]
+    texts = [
+        f"{text(n, 30)} glucagon-like peptide-1 (GLP-1) ({text((n, 1), 30)})" for n in range(20)
+    ]
     assert find_boilerplate(texts) == []

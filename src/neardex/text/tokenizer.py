@@ -97,9 +97,7 @@ class Tokenizer:
         The offsets count the characters of the original text, or the tokens of a list of tokens.
         """
         packed = encoding.pack([encoded])
-        units, (_, origins, starts, ends) = self._scan(
-            packed, scanner.UNITS
-        )
+        units, (_, origins, starts, ends) = self._scan(packed, scanner.UNITS)
         count = units.bounds[1]
         spans = np.empty((count, 2), np.int64, order="F")
         if encoding.is_token_list(encoded):
@@ -110,9 +108,7 @@ class Tokenizer:
             spans[:, 1] = np.maximum(origins[ends[:count]], origins[ends[:count] - 1] + 1)
         return units.values[:count], spans
 
-    def _scan(
-        self, packed: PackedTexts, emit: int, *, locate: bool = False
-    ) -> tuple[Ragged, U32]:
+    def _scan(self, packed: PackedTexts, emit: int, *, locate: bool = False) -> tuple[Ragged, U32]:
         """Run `scanner.scan`, and return its hashes and its four rows of working space."""
         data, offsets, longest = packed.data, packed.offsets, packed.longest
         bounds = np.empty(len(offsets), np.int64)
