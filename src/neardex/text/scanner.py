@@ -79,8 +79,9 @@ ASTERISK = 8  # A token only as a multiplication sign.
 NEGATION = 9  # `!` is a token only as the operator "not".
 URL_MARK = 10  # `:` and `.` are never tokens, but `://` and `www.` identify a URL.
 SHORTEST_RULE = u64(4)  # This many copies of an operator draw a line, such as `====`.
-# Three packed characters. They have 32 bits, so that vector instructions can compare more at once.
-COMMA = np.uint32(u64(ord(",")) | SYMBOL << CLASS_SHIFT)
+# These have 32 bits, so that vector instructions can compare more packed characters at once.
+LOWEST_SYMBOL = np.uint32(SYMBOL << CLASS_SHIFT)
+COMMA_TO_FULL_STOP = np.uint32(ord(",") ^ ord("."))  # The two differ in this one bit.
 FULL_STOP = np.uint32(u64(ord(".")) | SYMBOL << CLASS_SHIFT)
 LETTER_W = np.uint32(u64(ord("w")) | WORD << CLASS_SHIFT)
 # Each of these is a set of ASCII characters, with one bit for each of the first 64 code points.
@@ -161,14 +162,13 @@ def _decompose(
     each token.
 
     Returns:
-        The number of characters, or `len(chars)` if they do not fit, and whether any character
-        beyond ASCII was normalised.
+        The number of characters, or `len(chars)` if they do not fit; whether they need `_compose`;
+        and the set of classes, one bit for each, that the characters beyond ASCII became.
     """
     is_token_list = position < end and data[position] == TOKEN_LIST
     position += u64(is_token_list)
     capacity = u64(len(chars)) - LONGEST_EXPANSION - TWO
-    length = origin = ZERO
-    non_ascii = False
+    length = origin = all_bits = classes = ZERO
     highest_byte = np.uint8(0)
     for i in range(position, end):
         highest_byte = max(highest_byte, data[i])
@@ -189,7 +189,7 @@ def _decompose(
             continue
         position += ONE
         if length + (end - position) >= capacity:
-            return u64(len(chars)), False
+            return u64(len(chars)), False, ZERO
         # End a token of a list.
         if code_point == TOKEN_LIST:
             if length == ZERO or chars[length - ONE] == ZERO:
@@ -211,7 +211,6 @@ def _decompose(
             length += ONE
             continue
         # Look up the normalised form, which is `table[entry : entry + count]`.
-        non_ascii = True
         entry, count = min(code_point, PAIR_TABLE_START - ONE), ONE
         if len(stop_symbols) and stop_symbols[entry]:
             # `_compose` would be too late to remove a symbol like №, which becomes two letters.
@@ -220,20 +219,23 @@ def _decompose(
             entry, count = _code_point(table[entry]), _rank(table[entry])
         # Append it, keeping combining marks in order of rank with an insertion sort.
         for i in range(entry, entry + count):
-            insert_at, rank = length, _rank(table[i])
+            character = u64(table[i])
+            all_bits |= character
+            classes |= ONE << _class(character)
+            insert_at, rank = length, _rank(character)
             while rank and insert_at and length - insert_at < LONGEST_MARK_RUN:
                 if _rank(chars[insert_at - ONE]) <= rank:
                     break
                 chars[insert_at] = chars[insert_at - ONE]
                 insert_at -= ONE
-            chars[insert_at] = table[i]
+            chars[insert_at] = character
             if len(origins):
                 origins[length] = origin
             length += ONE
         origin += ONE
     if len(origins):
         origins[length] = origin
-    return length, non_ascii
+    return length, all_bits & (COMPOSES | MARK) != ZERO, classes
 
 
 @helper
@@ -495,8 +497,9 @@ def _flag_symbols(chars: U32, length: Any, flags: U8) -> None:
     """
     flags[0] = _class(chars[0]) == SYMBOL
     for i in range(ONE, length):
-        is_prose = (chars[i] == COMMA) | ((chars[i] == FULL_STOP) & (chars[i - ONE] != LETTER_W))
-        flags[i] = (np.uint8(_class(chars[i])) == np.uint8(SYMBOL)) & ~is_prose
+        is_symbol = np.uint32(chars[i] - LOWEST_SYMBOL) < LOWEST_SYMBOL
+        is_prose = np.uint32(chars[i] | COMMA_TO_FULL_STOP) == FULL_STOP
+        flags[i] = is_symbol & ((chars[i - ONE] == LETTER_W) | ~is_prose)
     flags[length] = 1  # This ends the search for the next flag.
 
 
@@ -739,16 +742,18 @@ def scan(
         # The units of a token list are final: they are not filtered, split or grouped in step 6.
         units_are_final = position < end and data[position] == TOKEN_LIST
 
-        # Steps 1 and 2: normalise. ASCII has nothing to compose.
-        length, non_ascii = _decompose(data, position, end, table, stop_symbols, chars, origins)
+        # Steps 1 and 2: normalise. Most texts have nothing to compose.
+        length, has_marks, classes = _decompose(
+            data, position, end, table, stop_symbols, chars, origins
+        )
         if length >= u64(min(len(chars), len(text_hashes))):
             return BUFFER_TOO_SMALL
-        has_unspaced = False
-        if non_ascii or (len(stop_symbols) and not units_are_final):
+        has_unspaced = classes & (ONE << UNSPACED) != ZERO
+        if has_marks or (len(stop_symbols) and not units_are_final):
             length, has_unspaced = _compose(chars, origins, length, table, stop_symbols)
 
-        # Steps 3 and 4: apply `fold` and `symbols`. ASCII has no spelling variants.
-        if non_ascii and len(folds):
+        # Steps 3 and 4: apply `fold` and `symbols`. Only words beyond ASCII have spelling variants.
+        if len(folds) and (has_marks or classes & (ONE << WORD)):
             length, scripts, ligatures = _fold_letters(chars, origins, length, folds, stop_symbols)
             if length + ligatures >= u64(min(len(chars), len(text_hashes))):
                 return BUFFER_TOO_SMALL
