@@ -7,8 +7,8 @@ import pytest
 
 from neardex.errors import SourceError
 from neardex.sources import parquet as parquet_reader
-from neardex.sources import read
-from neardex.sources.parquet_size import estimate_row_size
+from neardex.sources import parquet_size, read
+from neardex.sources.parquet_size import estimate_row_size, limit_batch_rows
 
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
@@ -118,3 +118,25 @@ def test_the_size_of_a_row_counts_a_value_that_is_stored_only_once(nested, optio
     text = "a" * 40_000
     content = io.BytesIO(parquet({"text": [[text] if nested else text] * 500}, **options))
     assert 40_000 <= estimate_row_size(content, pq.read_metadata(content)) < 41_000
+
+
+def distinct_texts(count):
+    return [f"{number} {'text ' * 300}" for number in range(count)]
+
+
+@pytest.mark.parametrize("wrap", [str, lambda text: [text], lambda text: [{"content": text}]])
+@pytest.mark.parametrize("following", [0, 3000])
+def test_batches_shrink_for_repeats_of_one_long_text_among_short_ones(wrap, following):
+    texts = [*map(str, range(3000)), *["a" * 200_000] * 700, *distinct_texts(following)]
+    content = io.BytesIO(parquet({"text": list(map(wrap, texts))}))
+    assert limit_batch_rows(content, pq.read_metadata(content), 1024, 2**21) == 10
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"row_group_size": 500}, {"data_page_version": "2.0"}, {"write_page_checksum": True}],
+)
+def test_the_dictionaries_of_distinct_texts_are_not_read(options, monkeypatch):
+    monkeypatch.delattr(parquet_size, "_longest_value")
+    content = io.BytesIO(parquet({"text": distinct_texts(5000)}, **options))
+    assert limit_batch_rows(content, pq.read_metadata(content), 1024, 2**21) == 1024

@@ -29,3 +29,7 @@ def translate_errors(kind: str) -> Iterator[None]:
         raise FileReadError(
             f"cannot be read as {kind} ({detail}). It may be damaged, cut short or of another type."
         ) from error
+
+
+def import_pyarrow(module: str = "") -> Any:
+    return import_extra(f"pyarrow{module}", "Parquet", "parquet")

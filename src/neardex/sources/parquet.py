@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 
 from neardex.sources.chat import chat_fields, is_chat
-from neardex.sources.extras import import_extra, translate_errors
+from neardex.sources.extras import import_pyarrow, translate_errors
 from neardex.sources.fields import Field, FieldSelection, select, text_rank
 from neardex.sources.options import ReadOptions
-from neardex.sources.parquet_size import estimate_row_size
+from neardex.sources.parquet_size import estimate_row_size, limit_batch_rows
 from neardex.sources.records import (
     DocumentColumns,
     build_chunks,
@@ -33,10 +33,6 @@ from neardex.sources.types import (
 _CHUNK_BYTES = 2**20
 _MAX_CHUNK_BYTES = 2**23
 _MAX_CHUNK_ROWS = 1024
-
-
-def import_pyarrow(module: str = "") -> Any:
-    return import_extra(f"pyarrow{module}", "Parquet", "parquet")
 
 
 def read_parquet(
@@ -110,7 +106,8 @@ def _holds_chats(column: Any) -> bool:
 def _read_chunks(content: Any, parquet: Any, columns: list[str] | None) -> Iterator[Any]:
     """Yield the rows of some columns, or of all, few enough at a time to keep memory flat."""
     count = min(_MAX_CHUNK_ROWS, _CHUNK_BYTES // (estimate_row_size(content, parquet.metadata) + 1))
-    for batch in parquet.iter_batches(max(1, count), columns=columns, use_threads=False):
+    count = limit_batch_rows(content, parquet.metadata, max(1, count), _MAX_CHUNK_BYTES)
+    for batch in parquet.iter_batches(count, columns=columns, use_threads=False):
         # The estimate is an average, so a batch of unusually long rows is cut up further.
         size = sum(_decoded(column).get_total_buffer_size() for column in batch.columns)
         step = max(1, len(batch) * _MAX_CHUNK_BYTES // (size + 1))

@@ -10,8 +10,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from itertools import compress, groupby
 from typing import Any
 
-from neardex.sources.extras import import_extra
-from neardex.sources.parquet import import_pyarrow
+from neardex.sources.extras import import_extra, import_pyarrow
 from neardex.sources.stream import can_seek
 from neardex.sources.types import FileLayout
 
