@@ -46,6 +46,10 @@ def fetch_candidates(transaction: Transaction, hits: U64) -> Iterator[Candidates
     """Read the documents that sorted hits point to."""
     page_rows, sizer = paging.FIRST_PAGE_ROWS, None
     while len(hits):
+        if len(hits) <= paging.FIRST_PAGE_ROWS:  # For so few, Python is faster than NumPy.
+            numbers = list({hit >> lsh.OFFSET_BITS: None for hit in hits.tolist()})
+            yield Candidates(transaction.read_candidates(numbers), hits)
+            return
         page = hits
         if len(hits) > page_rows:  # A page ends with all the hits on its last document.
             page = hits[: hits.searchsorted(hits[page_rows - 1] | lsh.OFFSET_MASK, "right")]
