@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 import sqlalchemy as sa
 from writing import families, text
@@ -105,14 +106,15 @@ def test_a_direct_connection_keeps_its_prepared_statements(postgres_location):
 
 
 @pytest.mark.parametrize(("inherited", "used"), [("off", "on"), ("remote_apply", "remote_apply")])
-def test_a_commit_is_durable_whatever_the_session_inherits(postgres_location, inherited, used):
-    url = f"{postgres_location()}&options=-csynchronous_commit%3D{inherited}"
-    show = "SELECT current_setting('synchronous_commit')"
-    with Index(url) as index:
-        with index._session.write() as transaction:
-            assert transaction.connection.fetch(show) == [(used,)]
-        with index._session.connect() as connection:
-            assert connection.fetch(show) == [(inherited,)]
+def test_a_commit_is_durable_whatever_the_session_inherits(postgres, inherited, used):
+    url = f"{postgres.url}?options=-csynchronous_commit%3D{inherited}"
+    with Index(url, name=inherited) as index:
+        with psycopg.connect(postgres.url) as connection:
+            connection.execute(
+                f"ALTER TABLE neardex_{inherited}_documents"
+                f" ADD CHECK (current_setting('synchronous_commit') = '{used}')"
+            )
+        assert index.add("a", text(1)) == "added"
 
 
 def test_a_url_may_name_several_hosts(postgres, postgres_location):

@@ -35,6 +35,7 @@ class ConnectionPool:
         self.closed = False
         self.paused = False
         """While this is set, no connection is lent. See `fork.py`."""
+        self.keeps_connections = database.has_one_connection or not database.uses_application_engine
         self._was_abandoned = False
         size = sys.maxsize if database.uses_application_engine else database.max_connections
         self._slots = range(1 if database.has_one_connection else size)

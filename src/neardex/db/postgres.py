@@ -39,6 +39,8 @@ class Postgres(Database):
     driver_errors = (psycopg.Error,)
     is_server = True
     max_connections = 10
+    checked_search_path: list[bytes] | None = None
+    """The server's last answer to `SEARCH_PATH` that led to the index's schema."""
 
     def __init__(
         self, location: sa.URL | sa.Engine, table_prefix: str, timeout: float, read_only: bool
@@ -133,6 +135,7 @@ class PostgresConnection(Connection):
         self.reusable = not database.uses_application_engine
         self._original_settings = self.driver.autocommit, self.driver.prepare_threshold
         self._schema_is_checked = False
+        self._use_indexes = _USE_INDEXES
         self._is_in_application_transaction = not self._is_idle and isinstance(
             database.engine.pool, sa.StaticPool | sa.SingletonThreadPool
         )
@@ -163,6 +166,9 @@ class PostgresConnection(Connection):
         driver.autocommit = True
         if self._is_direct():
             driver.prepare_threshold = self._original_settings[1]
+            if self.reusable:  # Nobody else uses this session, so once is enough.
+                self._execute_script(_USE_INDEXES.replace(" LOCAL", ""))
+                self._use_indexes = ""
 
     def _is_direct(self) -> bool:
         """Say whether one server process serves this connection, as prepared statements require.
@@ -199,10 +205,10 @@ class PostgresConnection(Connection):
             self.wrapper.invalidate()
         super().close()
 
-    def _execute_script(self, sql: str) -> Any:
-        """Run several statements in one round trip, which a binary cursor cannot do."""
+    def _execute_script(self, sql: str) -> None:
+        """Run several statements in one round trip, which is possible only in text format."""
         try:
-            return self.driver.execute(sql)
+            self.cursor.execute(sql, prepare=False, binary=False)
         except psycopg.errors.LockNotAvailable as error:
             if "pg_advisory" in sql:
                 raise self.database.lock_timeout_error() from None
@@ -214,10 +220,14 @@ class PostgresConnection(Connection):
         """Begin a transaction, and check the schema of an application's connection on the way."""
         if self._schema_is_checked:
             self._execute_script(f"{begin}; {rest}")
-        else:
-            cursor = self._execute_script(f"{begin}; SELECT {SEARCH_PATH}; {rest}")
-            cursor.nextset()
-            self._use_search_path(*cursor.fetchone())
+            return
+        self._execute_script(f"{begin}; SELECT {SEARCH_PATH}; {rest}")
+        self.cursor.nextset()
+        result = self.cursor.pgresult
+        undecoded = [result.get_value(0, column) for column in range(result.nfields)]
+        if undecoded != self.database.checked_search_path:
+            self._use_search_path(*self.cursor.fetchone())
+            self.database.checked_search_path = undecoded
 
     def insert(self, table: str, columns: Sequence[Column]) -> None:
         rows = list(as_rows(columns))
@@ -234,14 +244,14 @@ class PostgresConnection(Connection):
             raise self.translate_error(error) from None
 
     def begin_read(self) -> None:
-        self._begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", _USE_INDEXES)
+        self._begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", self._use_indexes)
 
     def begin_write(self, may_nest: bool) -> None:
         # Under a stricter isolation level, the snapshot would be taken before the wait for the
         # lock, and would miss what the previous writer committed.
         self._begin(
             "BEGIN ISOLATION LEVEL READ COMMITTED",
-            f"{_USE_INDEXES};"
+            f"{self._use_indexes};"
             f" SET LOCAL lock_timeout = {max(round(self.database.timeout * 1000), 1)};"
             f" SELECT {_COMMIT_DURABLY}, {self.database.take_write_lock}",
         )

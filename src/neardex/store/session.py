@@ -86,7 +86,8 @@ class Session:
     def search(self, search: Callable[[Transaction], _T]) -> _T:
         """Run a search, as an `OptimisticRead` if the cache is likely to be enough for it."""
         store, cache = self.store, self.store.cache
-        if cache.state_was_unchanged and cache.served_last_search and not self.in_block:
+        is_cached = cache.state_was_unchanged and cache.served_last_search
+        if is_cached and store.pool.keeps_connections and not self.in_block:
             borrower = Borrower()
             try:
                 read = OptimisticRead(store.statements, store.pool.acquire(borrower), cache)
