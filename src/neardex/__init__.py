@@ -27,6 +27,7 @@ from neardex.errors import (
 __version__ = "0.1.0"
 __all__ = [
     "FLUSH",
+    "Assignment",
     "Banding",
     "CheckReport",
     "Comparison",
@@ -56,6 +57,7 @@ __all__ = [
     "ReadOnlyError",
     "Settings",
     "SettingsError",
+    "Signature",
     "SourceError",
     "StorageError",
     "UnknownIdError",
@@ -90,6 +92,7 @@ if TYPE_CHECKING:
     from neardex.ops.backup import restore
     from neardex.ops.info import Info
     from neardex.results import (
+        Assignment,
         CheckReport,
         Comparison,
         Counts,
@@ -103,12 +106,14 @@ if TYPE_CHECKING:
         Verdict,
     )
     from neardex.settings import Settings
+    from neardex.signature import Signature
 else:
     # A public name is imported on first use, from the first of these modules that has it. That way
     # `neardex --help` loads neither numpy nor SQLAlchemy.
     _MODULES = (
         "results",
         "ingest.stream",
+        "signature",
         "banding",
         "settings",
         "functions",

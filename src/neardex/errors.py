@@ -9,8 +9,8 @@ class NeardexError(Exception):
             counting from 0. Otherwise None.
         committed: In a bulk write, how many of the stream's documents are safely stored.
             Otherwise None.
-        results: From `add_many_if_new`, the results for the documents before the error. Otherwise
-            None.
+        results: From `add_many_if_new` and `assign_many`, the results for the documents before
+            the error. Otherwise None.
     """
 
     position: int | None = None

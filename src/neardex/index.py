@@ -2,21 +2,24 @@
 
 import contextlib
 import functools
-import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
-from typing import Any, Literal, Self, Unpack
+from typing import Any, Generic, Literal, Self, Unpack, cast, overload
+from uuid import UUID
 
 from neardex import validation
 from neardex.db.location import Location, database_at
-from neardex.errors import InvalidValueError, NeardexError
+from neardex.errors import InvalidValueError
+from neardex.ids import IdTypeName
 from neardex.ingest.batch import Batch
-from neardex.ingest.collect import collect_documents, collect_queries, report_error
-from neardex.ingest.stream import Documents, InputHistory, Marker, OnError
+from neardex.ingest.collect import collect_documents, collect_queries
+from neardex.ingest.stream import Content, Documents, InputHistory, Marker, OnError
 from neardex.ingest.workers import thread_count
+from neardex.metadata import encode as encode_metadata
 from neardex.ops import read, remove
 from neardex.ops.add import add_batch
+from neardex.ops.assign import assign_batch
 from neardex.ops.backup import backup
 from neardex.ops.check import check
 from neardex.ops.compact import compact
@@ -25,11 +28,14 @@ from neardex.ops.history import StoredInputHistory
 from neardex.ops.info import Info, describe
 from neardex.ops.merge import merge_into
 from neardex.ops.rebuild import rebuild
-from neardex.ops.write import BulkWrite, write_one
+from neardex.ops.update import update_metadata
+from neardex.ops.write import BulkWrite, ResultList, write_one
 from neardex.results import (
+    Assignment,
     CheckReport,
     Counts,
     Document,
+    IdT,
     Match,
     Outcome,
     Pair,
@@ -42,15 +48,29 @@ from neardex.search.filters import Where, parse_filter
 from neardex.search.pairs import LoadedDocuments
 from neardex.search.passages import MAX_PER_PASSAGE, PassageCriteria
 from neardex.search.query import query_batches, query_id, query_text
-from neardex.settings import Options, Settings, Unit, check_options
+from neardex.search.selection import require_partition
+from neardex.settings import Options, Settings, Unit, UntypedOptions, check_options
+from neardex.signature import Signature
 from neardex.store.open import open_store
 from neardex.store.session import Session
-from neardex.text.encoding import Text, encode
+from neardex.text.encoding import Text, digests, encode
 
 CACHE_BYTES = 256 * 2**20
 
 
-class Index:
+class _Keywords(UntypedOptions, total=False):
+    """The keywords of `Index` other than `id_type`, for type checkers."""
+
+    read_only: bool
+    create: bool
+    name: str | None
+    timeout: float
+    cache_bytes: int
+    threads: int | None
+    journal: Literal["wal", "delete"] | None
+
+
+class Index(Generic[IdT]):
     """A persistent index that finds near-duplicate texts. Threads and processes may share it.
 
     The arguments from `threshold` on are the index's settings, which are stored when it is
@@ -90,6 +110,11 @@ class Index:
         store_text: Keep the texts. Exact scores need them, and so do most rebuilds.
         passages: Index passages too, for `find_passages`.
         passage_words: The fewest words in a shared passage that is sure to be found. Defaults to 9.
+        id_type: The type of the ids: `"str"`, which is the default, `"int"` or `"uuid"`.
+        partition_by: A metadata key, such as a tenant, that every document must have. Documents
+            then match only others with the same value, and a search names that value in `where`.
+        indexed: Metadata keys to index, so that a filter on their values need not read every
+            document.
 
     Raises:
         IndexNotFoundError: If there is no index, and it may not be created.
@@ -97,6 +122,34 @@ class Index:
         SettingsError: If a setting that is given differs from the stored one.
     """
 
+    @overload
+    def __init__(
+        self: "Index[int]",
+        location: Location,
+        *,
+        id_type: Literal["int"],
+        **keywords: Unpack[_Keywords],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: "Index[UUID]",
+        location: Location,
+        *,
+        id_type: Literal["uuid"],
+        **keywords: Unpack[_Keywords],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: "Index[str]",
+        location: Location,
+        *,
+        id_type: Literal["str"],
+        **keywords: Unpack[_Keywords],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self, location: Location, *, id_type: None = None, **keywords: Unpack[_Keywords]
+    ) -> None: ...
     def __init__(
         self,
         location: Location,
@@ -125,12 +178,16 @@ class Index:
         store_text: bool | None = None,
         passages: bool | None = None,
         passage_words: int | None = None,
+        id_type: IdTypeName | None = None,
+        partition_by: str | None = None,
+        indexed: str | Iterable[str] | None = None,
     ) -> None:
         options = Options(
             threshold=threshold, num_hashes=num_hashes, k=k, seed=seed, bands=bands, rows=rows,
             unit=unit, symbols=symbols, fold=fold, stop_symbols=stop_symbols, stop_words=stop_words,
             ignore=ignore, match_ignored=match_ignored, bag=bag, store_text=store_text,
-            passages=passages, passage_words=passage_words,
+            passages=passages, passage_words=passage_words, id_type=id_type,
+            partition_by=partition_by, indexed=indexed,
         )  # fmt: skip
         self._threads = thread_count(threads)
         database = database_at(
@@ -186,8 +243,8 @@ class Index:
 
     def add(
         self,
-        id: str,
-        text: Text,
+        id: IdT,
+        text: Content,
         metadata: Mapping[str, Any] | None = None,
         *,
         replace: bool = False,
@@ -195,8 +252,8 @@ class Index:
         """Store one document. It is safely on disk when this returns.
 
         Args:
-            id: A non-empty string that identifies the document.
-            text: A string, or a list of tokens to use as given.
+            id: What identifies the document. It is a non-empty string, unless `id_type` is set.
+            text: A string, a list of tokens to use as given, or a `Signature`.
             metadata: A dict that can be written as JSON. It is returned with each match.
             replace: Overwrite the document that has this id, if there is one.
 
@@ -208,7 +265,7 @@ class Index:
                 `replace` is not set.
             LimitError: If the id, the text or the metadata is too large.
         """
-        batch = Batch.from_columns([id], [text], [metadata])
+        batch = self._batch_of_one(id, text, metadata)
         replace = validation.boolean("replace", replace)
         write_batch = functools.partial(add_batch, replace=replace, stop_at_error=True)
         (outcome,) = write_one(self._session, batch, write_batch).outcomes
@@ -216,7 +273,7 @@ class Index:
         return outcome
 
     def add_many(
-        self, documents: Documents, *, replace: bool = False, on_error: OnError | None = None
+        self, documents: Documents[IdT], *, replace: bool = False, on_error: OnError | None = None
     ) -> Counts:
         """Store a stream of documents, many times faster than `add`, committing in batches.
 
@@ -238,12 +295,12 @@ class Index:
         replace = validation.boolean("replace", replace)
         write_batch = functools.partial(add_batch, replace=replace, stop_at_error=on_error is None)
         bulk_write = BulkWrite(self._session, write_batch, on_error, self._threads)
-        return bulk_write.run_to_end(collect_documents(documents, on_error, self.input_history))
+        return bulk_write.run_to_end(self._collect(documents, on_error, self.input_history))
 
     def add_if_new(
         self,
-        id: str,
-        text: Text,
+        id: IdT,
+        text: Content,
         metadata: Mapping[str, Any] | None = None,
         *,
         threshold: float | None = None,
@@ -251,15 +308,15 @@ class Index:
         measure: Measure = "jaccard",
         exact: bool = False,
         replace: bool = False,
-    ) -> Match | None:
+    ) -> Match[IdT] | None:
         """Store a document unless a near-duplicate of it is stored already.
 
         Looking and storing are one atomic step, so of two processes that race with near-duplicates,
         exactly one stores its document.
 
         Args:
-            id: A non-empty string that identifies the document.
-            text: A string, or a list of tokens to use as given.
+            id: What identifies the document. It is a non-empty string, unless `id_type` is set.
+            text: A string, a list of tokens to use as given, or a `Signature`.
             metadata: A dict that can be written as JSON.
             threshold: The lowest similarity that makes a duplicate. Defaults to the index's.
             where: A filter on metadata. Only the documents that it accepts count as duplicates.
@@ -278,16 +335,16 @@ class Index:
                 rejects, and `replace` is not set.
             SettingsError: If `exact` is set and the index stores no texts.
         """
-        batch = Batch.from_columns([id], [text], [metadata])
         criteria = Criteria.from_arguments(threshold, None, where, exact, measure)
+        batch = self._batch_of_one(id, text, metadata, criteria)
         replace = validation.boolean("replace", replace)
         deduplicator = Deduplicator(criteria, repeatable=False, replace=replace)
-        (verdict,) = write_one(self._session, batch, deduplicator.write_batch).verdicts
+        verdict: Verdict[IdT] = write_one(self._session, batch, deduplicator.write_batch).answers[0]
         return verdict.match
 
     def add_many_if_new(
         self,
-        documents: Documents,
+        documents: Documents[IdT],
         *,
         threshold: float | None = None,
         where: Where | None = None,
@@ -318,24 +375,15 @@ class Index:
                 the list for those.
         """
         criteria = self._stream_criteria(threshold, None, where, exact, measure)
-        results: dict[int | None, object] = {}
-
-        def skip(error: NeardexError) -> None:
-            results[error.position] = error
-            report_error(error, on_error)
-
-        handler = skip if callable(on_error) else on_error
-        verdicts = self._deduplicate(documents, criteria, replace, handler, repeatable=False)
-        try:
-            results.update((verdict.position, verdict.match) for verdict in verdicts)
-        except NeardexError as error:
-            error.results = _in_order(results)
-            raise
-        return _in_order(results)
+        results = ResultList(on_error)
+        verdicts = self._deduplicate(
+            documents, criteria, replace, results.on_error, repeatable=False
+        )
+        return results.fill((verdict.position, verdict.match) for verdict in verdicts)
 
     def dedup(
         self,
-        documents: Documents,
+        documents: Documents[IdT],
         *,
         threshold: float | None = None,
         where: Where | None = None,
@@ -344,7 +392,7 @@ class Index:
         replace: bool = False,
         run: str | None = None,
         on_error: OnError | None = None,
-    ) -> Iterator[Verdict]:
+    ) -> Iterator[Verdict[IdT]]:
         """Keep and store the first of each set of near-duplicates, and say what became of each.
 
         The work is done as you iterate, so iterate to the end. Running the same documents again,
@@ -375,7 +423,116 @@ class Index:
             raise validation.wrong_type("run", "a str", run)
         return self._deduplicate(documents, criteria, replace, on_error, repeatable=True, run=run)
 
-    def remove(self, id: str) -> bool:
+    def assign(
+        self,
+        id: IdT,
+        text: Content,
+        metadata: Mapping[str, Any] | None = None,
+        *,
+        threshold: float | None = None,
+        where: Where | None = None,
+        measure: Measure = "jaccard",
+        exact: bool = False,
+        replace: bool = False,
+    ) -> Assignment[IdT]:
+        """Store a document in the group of its best match, or in a new group if it has none.
+
+        A group is named by the id of its first member, and keeps that name when the member is
+        removed. The call is atomic, and repeating it gives the same group.
+
+        Args:
+            id: What identifies the document.
+            text: A string, a list of tokens to use as given, or a `Signature`.
+            metadata: A dict that can be written as JSON.
+            threshold: The lowest similarity that makes a match. Defaults to the index's.
+            where: A filter on metadata. Only the documents that it accepts count as matches.
+            measure: `"jaccard"` or `"containment"`, as for `query`.
+            exact: Decide by the true similarity instead of the estimate.
+            replace: Overwrite the document that has this id. The new version stays in its group.
+
+        Returns:
+            The group, whether it is new, and the match that led to it.
+
+        Raises:
+            DuplicateIdError: If the id is stored with another text or other metadata, and
+                `replace` is not set. Also if the document matches nothing, but its id is still the
+                name of a group.
+            SettingsError: If `exact` is set and the index stores no texts.
+        """
+        criteria = Criteria.from_arguments(threshold, None, where, exact, measure)
+        batch = self._batch_of_one(id, text, metadata, criteria)
+        write_batch = functools.partial(
+            assign_batch,
+            criteria=criteria,
+            replace=validation.boolean("replace", replace),
+            stop_at_error=True,
+        )
+        ((_, assignment),) = write_one(self._session, batch, write_batch).answers
+        return cast(Assignment[IdT], assignment)
+
+    def assign_many(
+        self,
+        documents: Documents[IdT],
+        *,
+        threshold: float | None = None,
+        where: Where | None = None,
+        measure: Measure = "jaccard",
+        exact: bool = False,
+        replace: bool = False,
+        on_error: OnError | None = None,
+    ) -> list[Assignment[IdT]]:
+        """Do `assign` for each document in turn, committing in batches.
+
+        Args:
+            documents: An iterable of `(id, text)` or `(id, text, metadata)`.
+            threshold: The lowest similarity that makes a match. Defaults to the index's.
+            where: A filter on metadata. Only the documents that it accepts count as matches.
+            measure: `"jaccard"` or `"containment"`, as for `query`.
+            exact: Decide by the true similarity instead of the estimate.
+            replace: Overwrite the documents that have the same ids.
+            on_error: A function to call with the error of each bad document, which is skipped.
+
+        Returns:
+            The `Assignment` of each document. A document that went to `on_error` has its error
+            here instead, so the list stays in step with `documents`.
+
+        Raises:
+            NeardexError: What `assign` would raise for the first bad document, unless `on_error`
+                is given. All before it are committed, and the error's `results` holds the list for
+                those.
+        """
+        criteria = self._stream_criteria(threshold, None, where, exact, measure)
+        write_batch = functools.partial(
+            assign_batch,
+            criteria=criteria,
+            replace=validation.boolean("replace", replace),
+            stop_at_error=on_error is None,
+        )
+        results = ResultList(on_error)
+        bulk_write = BulkWrite(self._session, write_batch, results.on_error, self._threads)
+        batches = self._collect(documents, results.on_error, self.input_history, criteria)
+        return results.fill(bulk_write.run(batches))
+
+    def update(self, id: IdT, metadata: Mapping[str, Any], *, replace: bool = False) -> None:
+        """Change a document's metadata, without needing its text.
+
+        Its signature, its time of adding, its place in the order and its group all stay. Only if
+        it moves to another partition does it leave its group, and become the last in the order.
+
+        Args:
+            id: The document's id.
+            metadata: The keys to set. The document's other keys are kept.
+            replace: Remove the other keys instead.
+
+        Raises:
+            UnknownIdError: If no document has this id.
+        """
+        id, changes = self._store.id_type.check(id), encode_metadata(metadata)
+        replace = validation.boolean("replace", replace)
+        with self._session.write() as transaction:
+            update_metadata(transaction, id, changes, replace)
+
+    def remove(self, id: IdT) -> bool:
         """Remove one document.
 
         Args:
@@ -386,7 +543,7 @@ class Index:
         """
         return remove.remove_ids(self._session, [id]) == 1
 
-    def remove_many(self, ids: Iterable[str]) -> int:
+    def remove_many(self, ids: Iterable[IdT]) -> int:
         """Remove documents, committing in batches.
 
         Args:
@@ -435,18 +592,18 @@ class Index:
 
     def query(
         self,
-        text: Text,
+        text: Content,
         *,
         threshold: float | None = None,
         limit: int | None = None,
         where: Where | None = None,
         measure: Measure = "jaccard",
         exact: bool = False,
-    ) -> list[Match]:
+    ) -> list[Match[IdT]]:
         """Find the stored documents that are similar to a text.
 
         Args:
-            text: A string, or a list of tokens to use as given.
+            text: A string, a list of tokens to use as given, or a `Signature`.
             threshold: The lowest similarity to return, from 0 to 1. Defaults to the index's. A
                 lower one than that works too, but more slowly.
             limit: Return only this many of the best matches.
@@ -461,22 +618,20 @@ class Index:
         Raises:
             SettingsError: If `exact` is set and the index stores no texts.
         """
-        encoded, criteria = (
-            encode(text),
-            Criteria.from_arguments(threshold, limit, where, exact, measure),
-        )
+        criteria = Criteria.from_arguments(threshold, limit, where, exact, measure)
+        encoded = encode(text, self._signature_length(criteria) if type(text) is not str else None)
         return self._session.search(lambda transaction: query_text(transaction, encoded, criteria))
 
     def query_many(
         self,
-        texts: Iterable[Text | Batch | Marker],
+        texts: Iterable[Content | Batch | Marker],
         *,
         threshold: float | None = None,
         limit: int | None = None,
         where: Where | None = None,
         measure: Measure = "jaccard",
         exact: bool = False,
-    ) -> Iterator[list[Match]]:
+    ) -> Iterator[list[Match[IdT]]]:
         """Do `query` for each of a stream of texts, many times faster.
 
         Args:
@@ -495,18 +650,20 @@ class Index:
             SettingsError: If `exact` is set and the index stores no texts.
         """
         criteria = self._stream_criteria(threshold, limit, where, exact, measure)
-        return query_batches(self._session, collect_queries(texts), criteria, self._threads)
+        require_partition(self._store.last_sketcher.settings, criteria.filter)
+        batches = collect_queries(texts, self._signature_length(criteria))
+        return query_batches(self._session, batches, criteria, self._threads)
 
     def similar_to(
         self,
-        id: str,
+        id: IdT,
         *,
         threshold: float | None = None,
         limit: int | None = None,
         where: Where | None = None,
         measure: Measure = "jaccard",
         exact: bool = False,
-    ) -> list[Match]:
+    ) -> list[Match[IdT]]:
         """Find the other documents that are similar to a stored one.
 
         Args:
@@ -524,7 +681,7 @@ class Index:
             UnknownIdError: If no document has this id.
             SettingsError: If `exact` is set and the index stores no texts.
         """
-        id = validation.document_id(id)
+        id = self._store.id_type.check(id)
         criteria = Criteria.from_arguments(threshold, limit, where, exact, measure)
         with self._session.read() as transaction:
             return query_id(transaction, id, criteria)
@@ -536,7 +693,7 @@ class Index:
         limit: int | None = None,
         where: Where | None = None,
         exact: bool = False,
-    ) -> Iterator[Pair]:
+    ) -> Iterator[Pair[IdT]]:
         """List the pairs of stored documents that are similar to each other.
 
         Args:
@@ -561,7 +718,7 @@ class Index:
         limit: int | None = None,
         where: Where | None = None,
         exact: bool = False,
-    ) -> Iterator[list[str]]:
+    ) -> Iterator[list[IdT]]:
         """List the groups of documents that are connected by similar pairs.
 
         Args:
@@ -591,7 +748,7 @@ class Index:
         limit: int | None = None,
         where: Where | None = None,
         max_per_passage: int | None = MAX_PER_PASSAGE,
-    ) -> PassageMatches:
+    ) -> PassageMatches[IdT]:
         """Find the stored documents that share a run of `passage_words` words with a text.
 
         Args:
@@ -621,7 +778,7 @@ class Index:
         limit: int | None = None,
         where: Where | None = None,
         max_per_passage: int | None = MAX_PER_PASSAGE,
-    ) -> Iterator[PassageMatches]:
+    ) -> Iterator[PassageMatches[IdT]]:
         """Do `find_passages` for each of a stream of texts.
 
         Args:
@@ -639,12 +796,28 @@ class Index:
             SettingsError: If the index was not created with `passages=True`.
         """
         criteria = PassageCriteria.from_arguments(min_coverage, limit, where, max_per_passage)
-        require_passages(self.settings)
+        settings = self.settings
+        require_passages(settings)
+        require_partition(settings, criteria.filter)
         return passages.find_passages_in_batches(self._session, collect_queries(texts), criteria)
+
+    def sign(self, text: Text) -> Signature:
+        """Work out a text's signature with this index's settings, and store nothing.
+
+        Args:
+            text: A string, or a list of tokens to use as given.
+
+        Returns:
+            A signature that can be added or searched for in the place of the text.
+        """
+        encoded = [encode(text)]
+        with self._session.read() as transaction:
+            sketcher = transaction.sketcher
+        return Signature(sketcher.signatures(encoded)[0].tolist(), *digests(encoded))
 
     # Reading
 
-    def get(self, id: str) -> Document | None:
+    def get(self, id: IdT) -> Document[IdT] | None:
         """Read one document.
 
         Args:
@@ -656,15 +829,13 @@ class Index:
         Raises:
             DamagedIndexError: If the document fails its checksum.
         """
-        id = validation.document_id(id)
+        id = self._store.id_type.check(id)
         with self._session.read() as transaction:
             return read.get_document(transaction, id)
 
     def __contains__(self, id: object) -> bool:
-        if not isinstance(id, str):
-            raise validation.wrong_type("An id", "a str", id)
         try:
-            validation.document_id(id)
+            id = self._store.id_type.check(id)
         except InvalidValueError:
             return False
         with self._session.read() as transaction:
@@ -677,11 +848,11 @@ class Index:
     def __bool__(self) -> bool:
         return True  # Otherwise `if index:` would be false for an empty index.
 
-    def __iter__(self) -> Iterator[str]:
+    def __iter__(self) -> Iterator[IdT]:
         """Iterate over the ids, in the order in which they were added."""
         return read.list_ids(self._session)
 
-    def documents(self, *, where: Where | None = None) -> Iterator[Document]:
+    def documents(self, *, where: Where | None = None) -> Iterator[Document[IdT]]:
         """Read the stored documents.
 
         Args:
@@ -691,6 +862,19 @@ class Index:
             An iterator of documents, in the order in which they were added.
         """
         return read.list_documents(self._session, parse_filter(where))
+
+    def members(self, group: IdT) -> list[IdT]:
+        """List the documents that `assign` has put in a group.
+
+        Args:
+            group: The group's name.
+
+        Returns:
+            Their ids, first added first. The list is empty if there is no such group.
+        """
+        group = self._store.id_type.check(group)
+        with self._session.read() as transaction:
+            return read.list_members(transaction, group)
 
     def info(self) -> Info:
         """Return the index's size, settings and storage format."""
@@ -734,7 +918,7 @@ class Index:
         overwrite = validation.boolean("overwrite", overwrite)
         backup(self._session, validation.path("path", path), overwrite)
 
-    def merge(self, other: "Index | Location") -> Counts:
+    def merge(self, other: "Index[IdT] | Location") -> Counts:
         """Add every document of another index, all or nothing, keeping the times they were added.
 
         Args:
@@ -748,7 +932,7 @@ class Index:
             DuplicateIdError: If an id is in both, with another text or other metadata.
         """
         if not isinstance(other, Index):
-            with Index(other, read_only=True, timeout=self._store.database.timeout) as opened:
+            with Index[IdT](other, read_only=True, timeout=self._store.database.timeout) as opened:
                 return self.merge(opened)
         with self._session.write() as target:
             if other is self:
@@ -760,14 +944,41 @@ class Index:
         """Change the index's settings, all or nothing. Other processes notice the change.
 
         Args:
-            **settings: The settings to change, as for `Index`. The threshold and the bands can
-                always be changed. The others need an index created with `store_text=True`.
+            **settings: The settings to change, as for `Index`. The threshold, the bands,
+                `partition_by` and `indexed` can always be changed, and `id_type` never. The others
+                need an index created with `store_text=True`. `partition_by=""` removes partitions.
 
         Raises:
             SettingsError: If the change needs the texts, and the index stores none.
         """
         with self._session.write() as transaction:
             rebuild(transaction, settings)
+
+    def _signature_length(self, criteria: Criteria | None, to_store: bool = False) -> int | None:
+        """Return the length of a `Signature` that can stand for a text, or None if none can."""
+        settings = self._store.last_sketcher.settings
+        if to_store and (settings.store_text or settings.passages):
+            return None
+        return None if criteria and criteria.needs_texts else settings.num_hashes
+
+    def _batch_of_one(
+        self, id: IdT, text: Content, metadata: object, criteria: Criteria | None = None
+    ) -> Batch:
+        length = self._signature_length(criteria, to_store=True) if type(text) is not str else None
+        return Batch.from_columns([id], [text], [metadata], (), self._store.id_type, length)
+
+    def _collect(
+        self,
+        documents: Documents[IdT],
+        on_error: OnError | None,
+        history: InputHistory | None = None,
+        criteria: Criteria | None = None,
+    ) -> Iterator[Batch]:
+        settings, length = (
+            self._store.last_sketcher.settings,
+            self._signature_length(criteria, to_store=True),
+        )
+        return collect_documents(documents, on_error, history, settings, length)
 
     def _stream_criteria(
         self,
@@ -784,13 +995,13 @@ class Index:
 
     def _deduplicate(
         self,
-        documents: Documents,
+        documents: Documents[IdT],
         criteria: Criteria,
         replace: bool,
         on_error: OnError | None,
         repeatable: bool,
         run: str | None = None,
-    ) -> Iterator[Verdict]:
+    ) -> Iterator[Verdict[IdT]]:
         deduplicator = Deduplicator(
             criteria,
             repeatable=repeatable,
@@ -799,9 +1010,4 @@ class Index:
             stop_at_error=on_error is None,
         )
         bulk_write = BulkWrite(self._session, deduplicator.write_batch, on_error, self._threads)
-        return bulk_write.run(collect_documents(documents, on_error))
-
-
-def _in_order(results: Mapping[int | None, object]) -> list[Any]:
-    """List the results by position, as far as they go without a gap."""
-    return [results[each] for each in itertools.takewhile(results.__contains__, itertools.count())]
+        return bulk_write.run(self._collect(documents, on_error, criteria=criteria))

@@ -1,7 +1,12 @@
-"""Encoding metadata as JSON. A value that would not come back as it went in is refused."""
+"""Encoding metadata as JSON.
+
+UUIDs, dates and times become text. Any other value that JSON has no form for is refused.
+"""
 
 import math
+import uuid
 from collections.abc import Mapping
+from datetime import UTC, date, datetime
 from typing import Any
 
 import msgspec
@@ -11,6 +16,9 @@ from neardex import validation
 from neardex.errors import DamagedIndexError, InvalidTypeError, InvalidValueError, LimitError
 from neardex.limits import MAX_METADATA_BYTES, MAX_METADATA_DEPTH
 from neardex.results import Metadata
+
+Partition = str | int
+"""A document's value of the key that the index is partitioned by."""
 
 EMPTY = "{}"
 _to_json = msgspec.json.Encoder().encode
@@ -44,6 +52,22 @@ def decode(encoded: str) -> Metadata:
         return _from_json(encoded)
     except (ValueError, TypeError, RecursionError):
         raise DamagedIndexError("Stored metadata is damaged.") from None
+
+
+def partition_of(key: str, encoded_metadata: str) -> Partition:
+    """Return a document's value of the partition key, or raise if it has no usable one."""
+    value = decode(encoded_metadata).get(key)
+    if value is None:
+        raise InvalidValueError(
+            f"This index is partitioned by {validation.short_repr(key)}, so every document's"
+            " metadata needs a value for that key."
+        )
+    if type(value) is not str and type(value) is not int:
+        raise InvalidTypeError(
+            f"The partition key {validation.short_repr(key)} must be a str, an int or a UUID, not"
+            f" {type(value).__name__}."
+        )
+    return value
 
 
 def equal_json(a: str, b: str) -> bool:
@@ -100,6 +124,8 @@ def _convert(value: object, name: str, depth: int, bytes_left: list[int]) -> obj
         value = value.item()
     if value is None or isinstance(value, bool):
         return value
+    if isinstance(value, uuid.UUID | date):
+        value = _as_text(value, name)
     if isinstance(value, str):
         bytes_left[0] -= len(value)
         return str.__str__(value)
@@ -115,6 +141,17 @@ def _convert(value: object, name: str, depth: int, bytes_left: list[int]) -> obj
     if not math.isfinite(value):
         raise InvalidValueError(f"{name} holds {value}, which JSON has no form for. Use None.")
     return float(value)
+
+
+def _as_text(value: uuid.UUID | date, name: str) -> str:
+    if isinstance(value, uuid.UUID):
+        return str(value)
+    try:
+        if isinstance(value, datetime) and value.utcoffset() is not None:
+            value = value.astimezone(UTC)  # In one time zone, texts sort as their times do.
+    except (OverflowError, ValueError):
+        raise InvalidValueError(f"{name} holds {value}, which is not a usable time.") from None
+    return value.isoformat()
 
 
 def _too_large(name: str) -> LimitError:

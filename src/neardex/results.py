@@ -3,7 +3,12 @@
 import dataclasses
 import enum
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple
+
+from typing_extensions import TypeVar
+
+IdT = TypeVar("IdT", default=str)
+"""The type of an index's ids: `str`, `int` or `UUID`."""
 
 Metadata = dict[str, Any]
 Span = tuple[int, int]
@@ -43,7 +48,7 @@ class Counts(NamedTuple):
     replaced: int = 0
 
 
-class Match(NamedTuple):
+class Match(NamedTuple, Generic[IdT]):
     """A stored document that is similar to a query.
 
     Attributes:
@@ -54,13 +59,13 @@ class Match(NamedTuple):
         identical: Whether the two texts are the same, byte for byte.
     """
 
-    id: str
+    id: IdT
     similarity: float
     metadata: Metadata
     identical: bool
 
 
-class Pair(NamedTuple):
+class Pair(NamedTuple, Generic[IdT]):
     """Two stored documents that are similar.
 
     Attributes:
@@ -69,12 +74,12 @@ class Pair(NamedTuple):
         similarity: The Jaccard similarity, from 0 to 1. It is an estimate unless `exact` was set.
     """
 
-    a: str
-    b: str
+    a: IdT
+    b: IdT
     similarity: float
 
 
-class Verdict(NamedTuple):
+class Verdict(NamedTuple, Generic[IdT]):
     """What `dedup` decided about one document.
 
     Attributes:
@@ -86,9 +91,9 @@ class Verdict(NamedTuple):
     """
 
     position: int
-    id: str
+    id: IdT
     outcome: Outcome
-    match: Match | None
+    match: Match[IdT] | None
 
     @property
     def kept(self) -> bool:
@@ -96,7 +101,7 @@ class Verdict(NamedTuple):
         return self.outcome is not Outcome.DROPPED
 
 
-class Document(NamedTuple):
+class Document(NamedTuple, Generic[IdT]):
     """A stored document.
 
     Attributes:
@@ -105,13 +110,29 @@ class Document(NamedTuple):
         metadata: Its metadata.
         added_at: When it was added, in UTC.
         text: Its text or tokens, or None if the index does not store texts.
+        group: The group that `Index.assign` put it in, or None.
     """
 
-    id: str
+    id: IdT
     signature: list[int]
     metadata: Metadata
     added_at: datetime
     text: str | list[str] | None
+    group: IdT | None = None
+
+
+class Assignment(NamedTuple, Generic[IdT]):
+    """The group that `Index.assign` put a document in.
+
+    Attributes:
+        group: The group's name, which is the id of its first member.
+        is_new: Whether the document matched nothing, and so has begun a group of its own.
+        match: The document that it matched, or None. One that was already assigned matches itself.
+    """
+
+    group: IdT
+    is_new: bool
+    match: Match[IdT] | None
 
 
 class Passage(NamedTuple):
@@ -126,7 +147,7 @@ class Passage(NamedTuple):
     b: Span
 
 
-class PassageMatch(NamedTuple):
+class PassageMatch(NamedTuple, Generic[IdT]):
     """A stored document that shares passages with a query.
 
     Attributes:
@@ -139,7 +160,7 @@ class PassageMatch(NamedTuple):
             is an estimate unless the index stores texts.
     """
 
-    id: str
+    id: IdT
     coverage: float
     spans: list[Span]
     source_spans: list[Span] | None
@@ -147,7 +168,7 @@ class PassageMatch(NamedTuple):
     source_coverage: float
 
 
-class PassageMatches(list[PassageMatch]):
+class PassageMatches(list[PassageMatch[IdT]]):
     """A list of the documents that share passages with one text, highest coverage first.
 
     Attributes:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import functools
 import json
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypedDict
@@ -9,6 +10,7 @@ from typing import Any, Literal, TypedDict
 from neardex import validation
 from neardex.banding import Banding
 from neardex.errors import InvalidTypeError, InvalidValueError, SettingsError
+from neardex.ids import ID_TYPES, IdTypeName
 from neardex.limits import MAX_K, MAX_NUM_HASHES, SEEDS
 from neardex.text import encoding
 from neardex.text.encoding import Text
@@ -34,14 +36,22 @@ class TextOptions(TypedDict, total=False):
     passage_words: int | None
 
 
-class Options(TextOptions, total=False):
-    """All the settings."""
+class UntypedOptions(TextOptions, total=False):
+    """All the settings but `id_type`, which decides the types of an index's arguments."""
 
     threshold: float | None
     bands: int | None
     rows: int | None
     store_text: bool | None
     passages: bool | None
+    partition_by: str | None
+    indexed: str | Iterable[str] | None
+
+
+class Options(UntypedOptions, total=False):
+    """All the settings."""
+
+    id_type: IdTypeName | None
 
 
 SIGNATURE_SETTINGS = (
@@ -84,6 +94,10 @@ class Settings:
         store_text: Whether the texts are kept, which exact scores and most rebuilds need.
         passages: Whether passages are indexed too, for `Index.find_passages`.
         passage_words: The fewest words in a shared passage that is sure to be found.
+        id_type: Whether ids are of the type `"str"`, `"int"` or `"uuid"`.
+        partition_by: A metadata key, or None. Documents match only others with the same value.
+        indexed: The metadata keys by which documents can be found without reading the others.
+        has_groups: Whether `Index.assign` has been used. Unlike the others, this is no keyword.
     """
 
     threshold: float = 0.7
@@ -103,6 +117,10 @@ class Settings:
     store_text: bool = False
     passages: bool = False
     passage_words: int = 9
+    id_type: IdTypeName = "str"
+    partition_by: str | None = None
+    indexed: tuple[str, ...] = ()
+    has_groups: bool = dataclasses.field(default=False, compare=False, repr=False)
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> "Settings":
@@ -142,13 +160,28 @@ class Settings:
         """The bands and rows, as a `Banding`."""
         return Banding(self.bands, self.rows)
 
+    @functools.cached_property
+    def indexed_keys(self) -> tuple[str, ...]:
+        """The keys in `indexed`, and the partition key, which is always indexed."""
+        if self.partition_by is None or self.partition_by in self.indexed:
+            return self.indexed
+        return (*self.indexed, self.partition_by)
+
     def as_dict(self) -> dict[str, Any]:
         """Return the keywords for an index like this one: `Index(path, **settings.as_dict())`."""
-        return dataclasses.asdict(self)
+        return {name: value for name, value in dataclasses.asdict(self).items() if name in _CHECKS}
 
     def to_json(self) -> str:
         """Return the settings in the form in which an index stores them."""
-        return json.dumps(self.as_dict())
+        return json.dumps(dataclasses.asdict(self))
+
+    def with_groups(self, has_groups: bool = True) -> "Settings":
+        """Return a copy with another value of `has_groups`.
+
+        Args:
+            has_groups: The new value.
+        """
+        return dataclasses.replace(self, has_groups=has_groups)
 
     def with_changes(self, options: Mapping[str, Any]) -> "Settings":
         """Work out what `Index.rebuild` would make of these settings.
@@ -167,7 +200,7 @@ class Settings:
             del kept["threshold"]
         if given.keys() & {*BAND_SETTINGS, "num_hashes"}:
             del kept["bands"], kept["rows"]
-        return Settings.from_options(kept | given)
+        return Settings.from_options(kept | given).with_groups(self.has_groups)
 
 
 def settings_differ(a: Settings, b: Settings, names: Iterable[str]) -> bool:
@@ -200,6 +233,19 @@ def _unit(name: str, value: object) -> object:
     if value not in ("word", "char"):
         raise InvalidValueError(f'{name} must be "word" or "char", not {short_repr(value)}.')
     return value
+
+
+def _id_type(name: str, value: object) -> object:
+    if not isinstance(value, str) or value not in ID_TYPES:
+        raise InvalidValueError(f'{name} must be "str", "int" or "uuid", not {short_repr(value)}.')
+    return value
+
+
+def _partition_key(name: str, value: object) -> str | None:
+    """None would mean that the setting is not given, so an empty string turns partitions off."""
+    if not isinstance(value, str):
+        raise validation.wrong_type(name, "a metadata key, as a str", value)
+    return value or None
 
 
 def _strings(name: str, values: object) -> tuple[str, ...]:
@@ -249,4 +295,7 @@ _CHECKS: dict[str, Callable[[str, object], object]] = {
     "store_text": validation.boolean,
     "passages": validation.boolean,
     "passage_words": _integer(1, MAX_K),
+    "id_type": _id_type,
+    "partition_by": _partition_key,
+    "indexed": lambda name, keys: _strings(name, [keys] if isinstance(keys, str) else keys),
 }

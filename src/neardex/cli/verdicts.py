@@ -35,6 +35,7 @@ def label_documents(reading: "Reading", with_excerpts: bool) -> Iterator[Any]:
     """
     from neardex import FLUSH
     from neardex.ingest.batch import Batch
+    from neardex.signature import Signature
     from neardex.text.encoding import decode_start
 
     count = 0
@@ -52,6 +53,7 @@ def label_documents(reading: "Reading", with_excerpts: bool) -> Iterator[Any]:
         elif item is FLUSH:
             yield item
         else:
+            assert not isinstance(item[1], Signature)  # Files hold only texts.
             yield item[0], item[1], {"position": count, "text": _printable(excerpt(item[1]))}
             count += 1
 

@@ -10,8 +10,8 @@ from neardex import __version__
 from neardex.dask import cluster
 from neardex.errors import NeardexError
 from neardex.ingest.batch import Batch
-from neardex.ingest.collect import collect_documents, report_error
-from neardex.ingest.stream import OnError
+from neardex.ingest.collect import collect_documents
+from neardex.ingest.stream import OnError, report_error
 from neardex.jit import U32
 from neardex.settings import Settings
 from neardex.sketch.sketcher import Sketcher

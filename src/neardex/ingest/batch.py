@@ -1,12 +1,14 @@
 """`Batch`: the form in which documents travel from a reader, through signing, to storage."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from neardex import metadata as metadata_json
 from neardex import validation
 from neardex.errors import NeardexError, SettingsError
+from neardex.ids import STR, Id, IdType
 from neardex.settings import SKETCH_SETTINGS, Settings, settings_differ
 from neardex.sketch.sketcher import Sketcher, Sketches
 from neardex.text import encoding
@@ -22,7 +24,7 @@ class Batch:
     is empty: a batch of queries, for example, needs no ids.
     """
 
-    ids: Sequence[str] = ()
+    ids: Sequence[Id] = ()
     texts: Sequence[bytes] = ()
     """A list of encoded texts, or `PackedTexts`. A signed batch may leave them out."""
     metadata: Sequence[str] = ()
@@ -31,6 +33,8 @@ class Batch:
     """Where each document stands in the caller's stream, counting from 0."""
     added_at: Sequence[int] = ()
     """The original times of documents that are being copied from another index."""
+    groups: Sequence[Id | None] = ()
+    """The group that each document is to be stored in."""
 
     # `sign` fills in these three.
     digests: Sequence[int] = ()
@@ -47,13 +51,15 @@ class Batch:
         texts: Sequence[Any],
         metadata: Sequence[Any],
         positions: Sequence[int] = (),
+        id_type: IdType = STR,
+        signature_length: int | None = None,
     ) -> "Batch":
         """Check and encode documents. The error for a bad text or bad metadata names its id."""
-        ids = list(map(validation.document_id, ids))
+        ids = list(map(id_type.check, ids))
         encoded_texts: list[bytes] = []
         encoded_metadata: list[str] = []
         try:
-            encoded_texts.extend(map(encoding.encode, texts))
+            encoded_texts.extend(map(encoding.encode, texts, itertools.repeat(signature_length)))
             encoded_metadata.extend(map(metadata_json.encode, metadata))
         except NeardexError as error:
             # The list that was being filled ends just before the document that failed.
@@ -74,6 +80,8 @@ class Batch:
         with_fingerprints = with_fingerprints and settings.passages
         if self._is_signed_for(settings, with_fingerprints):
             return self
+        if self.signed_with and encoding.given_signatures(self.texts):
+            raise SettingsError("The index was rebuilt, and these signatures no longer suit it.")
         sketches = sketcher.sketches(self.require_texts(), with_fingerprints)
         return Batch(
             ids=self.ids,
@@ -132,7 +140,7 @@ class Batch:
         return joined
 
 
-_COLUMNS = ("ids", "texts", "metadata", "positions", "added_at", "digests")
+_COLUMNS = ("ids", "texts", "metadata", "positions", "added_at", "groups", "digests")
 
 
 def _take(column: Sequence[_T], rows: Sequence[int]) -> Any:
@@ -141,6 +149,6 @@ def _take(column: Sequence[_T], rows: Sequence[int]) -> Any:
     return [column[row] for row in rows] if column else ()
 
 
-def naming_document(error: NeardexError, id: str) -> NeardexError:
+def naming_document(error: NeardexError, id: Id) -> NeardexError:
     """Return the same kind of error, with a message that says which document it is about."""
     return type(error)(f"Document {validation.short_repr(id)}: {error}")

@@ -4,15 +4,26 @@ import dataclasses
 import enum
 import itertools
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from neardex import metadata, validation
 from neardex.errors import InvalidTypeError, NeardexError
+from neardex.ids import ID_TYPES, STR, Id
 from neardex.ingest.batch import Batch, naming_document
-from neardex.ingest.stream import FLUSH, BatchSource, Documents, InputHistory, Marker, OnError
+from neardex.ingest.conform import conform
+from neardex.ingest.stream import (
+    FLUSH,
+    BatchSource,
+    Content,
+    Documents,
+    InputHistory,
+    Marker,
+    OnError,
+    report_error,
+)
+from neardex.settings import Settings
 from neardex.text import encoding
-from neardex.text.encoding import Text
 
 BATCH_ITEMS = 1024
 BATCH_BYTES = 2**20
@@ -21,29 +32,41 @@ _MAX_WAIT_SECONDS = 0.25  # Once a batch is this old, the next item that arrives
 
 
 def collect_documents(
-    documents: Documents, on_error: OnError | None, history: InputHistory | None = None
+    documents: Documents[Any],
+    on_error: OnError | None,
+    history: InputHistory | None = None,
+    settings: Settings | None = None,
+    signature_length: int | None = None,
 ) -> Iterator[Batch]:
     """Check documents and gather them into batches.
 
     A bad document goes to `on_error`. Without one, its error is raised, but only after the
     documents before it have been yielded. The same goes for an error from the stream itself.
+    `settings` are those of the index that the documents are for. With `signature_length`, a
+    document may have such a signature in the place of its text.
     """
     if on_error is not None and not callable(on_error):
         raise validation.wrong_type("on_error", "a function", on_error)
+    id_type = ID_TYPES[settings.id_type] if settings else STR
+    check_id = id_type.check
     if isinstance(documents, BatchSource):
-        documents = documents.batches(history)
+        documents, check_id = documents.batches(history), STR.check
     items = validation.iterable("documents", documents, "(id, text) pairs")
-    return _Collector(items, on_error, are_queries=False).batches()
+    batches = _Collector(items, on_error, check_id, signature_length).batches()
+    if settings and (id_type is not STR or settings.partition_by is not None):
+        return conform(batches, settings, on_error)
+    return batches
 
 
-def collect_queries(texts: Iterable[Text | Batch | Marker]) -> Iterator[Batch]:
+def collect_queries(
+    texts: Iterable[Content | Batch | Marker], signature_length: int | None = None
+) -> Iterator[Batch]:
     """Check texts to search for, and gather them into batches."""
     if isinstance(texts, Mapping):
         raise validation.wrong_type("texts", "an iterable of texts, such as its values()", texts)
     items = _refusing_documents(validation.iterable("texts", texts, "texts"))
-    return _Collector(
-        itertools.chain.from_iterable(items), on_error=None, are_queries=True
-    ).batches()
+    queries = itertools.chain.from_iterable(items)
+    return _Collector(queries, None, None, signature_length).batches()
 
 
 def _refusing_documents(items: Iterator[Any]) -> Iterator[Iterable[Any]]:
@@ -63,13 +86,6 @@ def _refusing_documents(items: Iterator[Any]) -> Iterator[Iterable[Any]]:
         yield items
 
 
-def report_error(error: NeardexError, on_error: OnError | None) -> None:
-    """Hand the error of one document to `on_error`, or raise it if there is no such function."""
-    if on_error is None:
-        raise error from None
-    on_error(error)
-
-
 class _Stop(enum.Enum):
     """Why a batch was not filled any further."""
 
@@ -79,11 +95,17 @@ class _Stop(enum.Enum):
 
 
 class _Collector:
-    """Gathers the items of one stream into batches."""
+    """Gathers the items of one stream into batches. With no `check_id`, the items are queries."""
 
-    def __init__(self, items: Iterator[Any], on_error: OnError | None, are_queries: bool) -> None:
+    def __init__(
+        self,
+        items: Iterator[Any],
+        on_error: OnError | None,
+        check_id: Callable[[object], Id] | None,
+        signature_length: int | None,
+    ) -> None:
         self._items, self._on_error = items, on_error
-        self._are_queries = are_queries
+        self._check_id, self._signature_length = check_id, signature_length
         self._next_position = 0
         self._start_batch()
 
@@ -107,8 +129,8 @@ class _Collector:
         """Append items to the current batch. A ready-made `Batch` ends it, and is returned."""
         # This loop runs for every document, so it avoids calls and attribute lookups where it can.
         ids, texts, fields, positions = self._ids, self._texts, self._metadata, self._positions
-        check_id, encode, clock = validation.document_id, encoding.encode, time.monotonic
-        are_queries, deadline = self._are_queries, clock() + _MAX_WAIT_SECONDS
+        check_id, encode, clock = self._check_id, encoding.encode, time.monotonic
+        signature_length, deadline = self._signature_length, clock() + _MAX_WAIT_SECONDS
         last_position = self._next_position + max_items - 1
         for position, item in enumerate(self._items, self._next_position):
             if item is FLUSH:
@@ -118,20 +140,20 @@ class _Collector:
             self._next_position = position + 1
             id = None
             try:  # All is encoded at once, since the caller may go on to change a list or a dict.
-                if are_queries:
-                    text = encode(item)
+                if check_id is None:
+                    text = encode(item, signature_length)
                 else:
                     is_pair = type(item) is tuple and len(item) == 2
                     if not is_pair:
                         item = _as_triple(item)
                     id = check_id(item[0])
-                    text = encode(item[1])
+                    text = encode(item[1], signature_length)
                     as_json = metadata.EMPTY if is_pair else metadata.encode(item[2])
                     ids.append(id)
                     fields.append(as_json)
                     bytes_left -= len(as_json)
             except NeardexError as error:
-                refusal = naming_document(error, id) if id else error
+                refusal = error if id is None else naming_document(error, id)
                 refusal.position = position
                 report_error(refusal, self._on_error)
                 continue
@@ -145,7 +167,7 @@ class _Collector:
         return _Stop.SOURCE_ENDED
 
     def _start_batch(self) -> None:
-        self._ids: list[str] = []
+        self._ids: list[Id] = []
         self._texts: list[bytes] = []
         self._metadata: list[str] = []
         self._positions: list[int] = []

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 from neardex.errors import NeardexError
+from neardex.results import IdT
 
 if TYPE_CHECKING:
     from neardex.ingest.batch import Batch
+    from neardex.signature import Signature
 
 
 class Marker(enum.Enum):
@@ -20,13 +22,20 @@ class Marker(enum.Enum):
 FLUSH = Marker.FLUSH
 """Put this in a stream before it pauses, to have everything so far committed or answered."""
 
-NewDocument: TypeAlias = (
-    tuple[str, str | Sequence[str]] | tuple[str, str | Sequence[str], Mapping[str, Any] | None]
-)
+Content: TypeAlias = Union[str, Sequence[str], "Signature"]
+"""A text, its tokens, or its signature."""
+NewDocument: TypeAlias = tuple[IdT, Content] | tuple[IdT, Content, Mapping[str, Any] | None]
 """`(id, text)` or `(id, text, metadata)`."""
-StreamItem: TypeAlias = Union[NewDocument, "Batch", Marker]
-Documents: TypeAlias = Iterable[StreamItem]
+StreamItem: TypeAlias = Union[NewDocument[IdT], "Batch", Marker]
+Documents: TypeAlias = Iterable[StreamItem[IdT]]
 OnError: TypeAlias = Callable[[NeardexError], object]
+
+
+def report_error(error: NeardexError, on_error: OnError | None) -> None:
+    """Hand the error of one document to `on_error`, or raise it if there is no such function."""
+    if on_error is None:
+        raise error from None
+    on_error(error)
 
 
 class InputHistory(abc.ABC):

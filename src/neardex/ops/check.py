@@ -11,7 +11,7 @@ from neardex.jit import I64, U64
 from neardex.ops import rebuild
 from neardex.results import CheckReport
 from neardex.sketch import lsh
-from neardex.store import blobs, documents, postings, segments, state
+from neardex.store import blobs, documents, fields, groups, postings, segments, state
 from neardex.store.rows import DocumentRows
 from neardex.store.segments import PostingKind
 from neardex.store.session import Session
@@ -68,6 +68,10 @@ def _hash_postings(run: U64, first: int) -> int:
     return int(mixed.sum())
 
 
+def _hash_fields(rows: list[tuple[int, int]]) -> int:
+    return sum(map(hash, rows))
+
+
 class _Inspection:
     """Verifies each document, and compares the postings it should have with those in segments."""
 
@@ -75,6 +79,7 @@ class _Inspection:
         self.problems: list[str] = []
         self.document_count = 0
         self._expected_hashes = dict.fromkeys(PostingKind, 0)
+        self._expected_fields_hash = 0
 
     @contextlib.contextmanager
     def recording_damage(self) -> Iterator[None]:
@@ -91,6 +96,12 @@ class _Inspection:
             self.problems.append(
                 f"It counts {counted:,} documents, but holds {self.document_count:,}."
             )
+        if transaction.settings.indexed_keys:
+            stored_hash = sum(
+                _hash_fields(rows) for rows in fields.read_all(transaction, next_number)
+            )
+            if stored_hash != self._expected_fields_hash:
+                self.problems.append("The indexed fields disagree with the metadata.")
         for kind in transaction.posting_kinds:
             with self.recording_damage():
                 stored_hash = self._hash_segments(transaction, kind, intact)
@@ -112,6 +123,11 @@ class _Inspection:
             for table in blob_tables:
                 damaged = blobs.damaged_rows(transaction, table, page.numbers)
                 self._report_documents(page, damaged, f"is damaged in the {table}")
+            with self.recording_damage():
+                groups.read(transaction, page.numbers)
+            if settings.indexed_keys:
+                expected = fields.rows_for(settings, page.numbers, page.metadata)
+                self._expected_fields_hash += _hash_fields(expected)
             for rows in rebuild.split_by_offset_range(page):
                 self._expect_postings(transaction, rows)
         return np.concatenate(intact)

@@ -9,13 +9,12 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
+from neardex.ids import Id, IdType
 from neardex.ingest.batch import Batch
 from neardex.ops.plan import WritePlan, WriteResult
 from neardex.results import Outcome, Verdict
-from neardex.search import query
-from neardex.search.containment import ContainmentMatcher
+from neardex.search.batch import describe_rows, matcher_for, search_index
 from neardex.search.criteria import Criteria
-from neardex.search.memory import MemoryMatcher
 from neardex.search.rank import ScoredDocument, sort_best_first, sort_earliest_first
 from neardex.store import notes
 from neardex.store.transaction import Transaction
@@ -37,7 +36,8 @@ class Deduplicator:
             a run of that name stored it. The index keeps a note of which documents those are.
         replace: Let a document that is no duplicate take the place of the one that has its id.
         stop_at_error: End a batch at the first document that is refused for its id.
-        ids_may_repeat: Treat ids as mere labels, by storing each with its position in front.
+        repeating_ids: The type of the ids, if they are mere labels that may repeat. Each is then
+            stored with its position in front.
     """
 
     def __init__(
@@ -48,11 +48,11 @@ class Deduplicator:
         run: str | None = None,
         replace: bool = False,
         stop_at_error: bool = True,
-        ids_may_repeat: bool = False,
+        repeating_ids: IdType | None = None,
     ) -> None:
         self._criteria, self._repeatable = criteria, repeatable
         self._replace, self._stop_at_error = replace, stop_at_error
-        self._id_prefix_length = _POSITION_DIGITS if ids_may_repeat else 0
+        self._repeating_ids = repeating_ids
         self._stored_by_this_run: list[range] = []
         self._met_by_this_run: set[int] = set()
         self._note_key = None if run is None else f"run {run}"
@@ -61,7 +61,7 @@ class Deduplicator:
     def write_batch(self, transaction: Transaction, batch: Batch) -> WriteResult:
         """Store the documents of a signed batch that are new, and give a verdict on each."""
         labels = batch.ids
-        if self._id_prefix_length:
+        if self._repeating_ids:
             ids = map(f"%0{_POSITION_DIGITS}x%s".__mod__, zip(batch.positions, labels, strict=True))
             batch = dataclasses.replace(batch, ids=list(ids))
         plan = WritePlan(
@@ -77,23 +77,28 @@ class Deduplicator:
             _extend(self._stored_under_run_name, result.numbers)
             noted = [(each.start, each.stop) for each in self._stored_under_run_name]
             notes.save(transaction, self._note_key, noted)
-        return result._replace(verdicts=self._verdicts(batch, labels, result.outcomes, matches))
+        return result._replace(answers=self._verdicts(batch, labels, result.outcomes, matches))
 
     def _decide(
         self, transaction: Transaction, batch: Batch, plan: WritePlan
     ) -> dict[int, ScoredDocument]:
         """Fill in the plan, and return the match of each row that is not to be stored."""
         shared_ids = plan.rows_with_shared_ids()
-        stored_matches = self._search_index(
-            transaction, batch, len(shared_ids) if self._replace else 0
+        # One match is enough, apart from those that may be replaced before their turn comes.
+        criteria = self._criteria._replace(
+            limit=1 + len(shared_ids) if self._replace else 1,
+            earliest_first=self._repeatable,
+            sample_crowds=not self._repeatable,
         )
+        stored_matches = search_index(transaction, batch, criteria)
         # Most documents match nothing and have an id of their own. The matcher keeps those without
         # returning to Python, and yields only the ones that need a decision.
         needs_decision = np.fromiter(map(bool, stored_matches), np.uint8, len(batch))
         needs_decision[shared_ids] = 1
-        matcher = self._matcher_for(transaction, batch)
+        matcher = matcher_for(transaction, batch, criteria)
 
         chosen: dict[int, ScoredDocument] = {}
+        first_number = plan.provisional_number(0)
         for row, earlier_rows, similarities in matcher.earlier_kept_neighbours(needs_decision):
             outcome = plan.outcome_of_storing(row)
             if outcome is None and self._is_own_copy(batch, row, plan):
@@ -106,7 +111,11 @@ class Deduplicator:
             if outcome == "unchanged":
                 outcome, match = self._decide_unchanged(batch.ids[row], plan)
             else:
-                matches = self._earlier_matches(batch, plan, earlier_rows, similarities)
+                matches = (
+                    describe_rows(batch, first_number, earlier_rows, similarities, criteria.filter)
+                    if earlier_rows
+                    else []
+                )
                 match = self._choose(stored_matches[row], matches, batch.ids[row], plan)
                 if match:
                     outcome = Outcome.DROPPED
@@ -123,11 +132,11 @@ class Deduplicator:
         Like any other duplicate it will not be stored, so its metadata conflicts with nothing.
         """
         existing = plan.existing[batch.ids[row]]
-        if existing.digest != batch.digests[row]:
+        if existing.digest != batch.digests[row] or not plan.stays_in_partition(row):
             return False
         return self._criteria.filter is None or self._criteria.filter(existing.metadata)
 
-    def _decide_unchanged(self, id: str, plan: WritePlan) -> tuple[Outcome, ScoredDocument | None]:
+    def _decide_unchanged(self, id: Id, plan: WritePlan) -> tuple[Outcome, ScoredDocument | None]:
         """Decide about a document whose text is stored under its id, so that it matches itself."""
         digest, fields, number = plan.existing[id]
         itself = ScoredDocument(1.0, id, number, digest, fields)
@@ -140,7 +149,7 @@ class Deduplicator:
         self,
         stored: Sequence[ScoredDocument],
         earlier: list[ScoredDocument],
-        id: str,
+        id: Id,
         plan: WritePlan,
     ) -> ScoredDocument | None:
         """Choose the match that a document is dropped for. The `stored` ones are already ranked."""
@@ -157,44 +166,6 @@ class Deduplicator:
             (sort_earliest_first if self._repeatable else sort_best_first)(matches)
         return matches[0] if matches else None
 
-    def _search_index(
-        self, transaction: Transaction, batch: Batch, replaceable: int
-    ) -> list[Sequence[ScoredDocument]]:
-        """Return each row's first few matches among the documents stored before this batch."""
-        # One match is enough, apart from those that may be replaced before their turn comes.
-        criteria = self._criteria._replace(limit=1 + replaceable, earliest_first=self._repeatable)
-        return query.find_all_matches(transaction, query.queries_in(batch, criteria), criteria)
-
-    def _matcher_for(
-        self, transaction: Transaction, batch: Batch
-    ) -> MemoryMatcher | ContainmentMatcher:
-        sketcher, (signatures, fingerprints) = transaction.sketcher, batch.require_sketches()
-        cutoff = self._criteria.cutoff(sketcher.settings)
-        if self._criteria.measure == "containment":
-            return ContainmentMatcher(sketcher, signatures, fingerprints or (), batch.texts, cutoff)
-        shingles = sketcher.shingle_sets(batch.require_texts()) if cutoff.exact else None
-        banding = cutoff.banding_for_queries(sketcher.settings)
-        return MemoryMatcher(sketcher, signatures, shingles, cutoff, banding)
-
-    def _earlier_matches(
-        self, batch: Batch, plan: WritePlan, rows: list[int], similarities: list[float]
-    ) -> list[ScoredDocument]:
-        """Describe earlier rows of the batch as if they were already stored, and filter them."""
-        if not rows:
-            return []
-        accepts = self._criteria.filter
-        return [
-            ScoredDocument(
-                similarity,
-                batch.ids[row],
-                plan.provisional_number(row),
-                batch.digests[row],
-                batch.metadata[row],
-            )
-            for row, similarity in zip(rows, similarities, strict=True)
-            if accepts is None or accepts(batch.metadata[row])
-        ]
-
     def _was_already_kept(self, number: int, plan: WritePlan) -> bool:
         """Say whether that stored document has had its turn to be kept. From now on, it has."""
         if self._note_key and not _includes(self._stored_under_run_name, number):
@@ -207,15 +178,16 @@ class Deduplicator:
     def _verdicts(
         self,
         batch: Batch,
-        labels: Sequence[str],
+        labels: Sequence[Id],
         outcomes: Sequence[Outcome | None],
         chosen: dict[int, ScoredDocument],
     ) -> list[Verdict]:
         """Give a verdict for each row that was not refused."""
         matches: list[object] = [None] * len(outcomes)
         for row, match in chosen.items():
-            if self._id_prefix_length:  # Rows can share a match, so it must not be changed.
-                match = msgspec.structs.replace(match, id=match.id[self._id_prefix_length :])
+            if self._repeating_ids:  # Rows can share a match, so it must not be changed.
+                label = self._repeating_ids.from_text(match.id[_POSITION_DIGITS:])
+                match = msgspec.structs.replace(match, id=label)
             matches[row] = match.as_match(batch.digests[row])
         rows = zip(batch.positions or [0], labels, outcomes, matches, strict=False)
         return list(map(_new_verdict, itertools.compress(rows, outcomes)))

@@ -35,8 +35,8 @@ class Info:
     def as_dict(self) -> dict[str, Any]:
         """Return all of this as one flat dictionary, with the settings among the other keys."""
         fields = dataclasses.asdict(self)
-        settings: dict[str, Any] = fields.pop("settings")
-        return fields | settings
+        del fields["settings"]
+        return fields | self.settings.as_dict()
 
 
 def describe(transaction: Transaction) -> Info:

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from neardex import validation
 from neardex.errors import DuplicateIdError
-from neardex.ingest.batch import Batch
 from neardex.ops.plan import existing_documents
+from neardex.ops.read import as_batch
 from neardex.results import Counts
 from neardex.settings import BAND_SETTINGS, require_settings
 from neardex.store import documents, writer
@@ -19,12 +19,12 @@ def merge_into(target: Transaction, source: Transaction) -> Counts:
         {
             name: each
             for name, each in source.settings.as_dict().items()
-            if name not in BAND_SETTINGS
+            if name not in (*BAND_SETTINGS, "indexed")
         },
         target.database.name,
         f"{source.database.name} has",
-        "Indexes can be merged only if they differ in no more than the threshold and the bands."
-        " Nothing was written.",
+        "Indexes can be merged only if they differ in no more than the threshold, the bands and"
+        " the indexed keys. Nothing was written.",
     )
     # A first pass finds any clash of ids before a long copy has been made in vain.
     for rows in source.scan() if target.state.documents else ():
@@ -36,7 +36,7 @@ def merge_into(target: Transaction, source: Transaction) -> Counts:
         if source.settings.store_text:
             parts = source.text_pages(rows.numbers)
         for part, texts in parts:
-            added += len(writer.append(target, _as_batch(source, rows.take_slice(part), texts)))
+            added += len(writer.append(target, as_batch(source, rows.take_slice(part), texts)))
     return Counts(added, source.state.documents - added)
 
 
@@ -52,15 +52,3 @@ def _missing_from(target: Transaction, source: Transaction, rows: DocumentRows) 
                 f" {target.database.name} with {difference}. Nothing was written."
             )
     return rows.take([row for row, id in enumerate(rows.ids) if id not in existing])
-
-
-def _as_batch(source: Transaction, rows: DocumentRows, texts: list[bytes]) -> Batch:
-    return Batch(
-        ids=rows.ids,
-        texts=texts,
-        metadata=rows.metadata,
-        added_at=rows.added_at,
-        digests=rows.digests,
-        sketches=source.sketches(rows),
-        signed_with=source.settings,
-    )

@@ -3,22 +3,26 @@
 This is the one place that says what happens to a document that is to be stored under a used id:
 
 - With the same text and the same metadata, nothing changes.
-- With anything else, the new document is refused, or with `replace` it takes the old one's place.
+- With anything else, the new document is refused, or with `replace` it takes the old one's place,
+  in its group too.
 - A damaged document cannot be compared with. That is an error, except that `replace` replaces it.
 
 An id that came earlier in the same batch counts as stored, so a batch gives the same result as its
 documents would one by one.
 """
 
+import dataclasses
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from neardex import metadata, validation
 from neardex.errors import DuplicateIdError, NeardexError
+from neardex.ids import Id
 from neardex.ingest.batch import Batch
-from neardex.results import Counts, Outcome, Verdict
-from neardex.store import documents, writer
+from neardex.results import Counts, Outcome
+from neardex.store import documents, groups, writer
+from neardex.store.partitions import same_partition
 from neardex.store.transaction import Transaction
 
 _IMPOSSIBLE_DIGEST = 2**64
@@ -41,8 +45,8 @@ class ExistingDocument(NamedTuple):
 
 
 def existing_documents(
-    transaction: Transaction, ids: Sequence[str], allow_damage: bool = False
-) -> dict[str, ExistingDocument]:
+    transaction: Transaction, ids: Sequence[Id], allow_damage: bool = False
+) -> dict[Id, ExistingDocument]:
     """Look up some ids. With `allow_damage`, a damaged document differs from every other."""
     rows = documents.by_id(transaction, ids, allow_damage)
     existing = list(map(ExistingDocument, rows.digests, rows.metadata, rows.numbers))
@@ -60,8 +64,8 @@ class WriteResult(NamedTuple):
     """The refusals. They are reported after the commit, when no lock is held."""
     numbers: range
     """The numbers of the documents that were stored."""
-    verdicts: Sequence[Verdict] = ()
-    """Only deduplication gives these."""
+    answers: Sequence[Any] = ()
+    """What deduplicating or assigning has to say about each document that was not refused."""
 
     @property
     def counts(self) -> Counts:
@@ -80,12 +84,14 @@ class WritePlan:
         self, transaction: Transaction, batch: Batch, *, replace: bool, stop_at_error: bool
     ) -> None:
         self._transaction, self._batch = transaction, batch
-        self._replace, self._stop_at_error = replace, stop_at_error
+        self.replace, self._stop_at_error = replace, stop_at_error
         self._first_number = transaction.state.next_number
         self._outcomes: list[Outcome | None] = [Outcome.ADDED] * len(batch)
         self._errors: list[NeardexError] = []
         self.existing = existing_documents(transaction, batch.ids, allow_damage=replace)
         self.replaced_numbers: set[int] = set()
+        self.groups = groups.read(transaction, [each.number for each in self.existing.values()])
+        """The group of each existing document, and of each row so far, by number."""
         self.stopped = False
 
     def provisional_number(self, row: int) -> int:
@@ -106,19 +112,31 @@ class WritePlan:
             return Outcome.ADDED
         if self._difference(row) is None:
             return Outcome.UNCHANGED
-        return Outcome.REPLACED if self._replace else None
+        return Outcome.REPLACED if self.replace else None
 
     def _difference(self, row: int) -> str | None:
         batch = self._batch
         return self.existing[batch.ids[row]].difference(batch.digests[row], batch.metadata[row])
 
-    def refuse(self, row: int) -> None:
+    def stays_in_partition(self, row: int) -> bool:
+        """Say whether this row is in the same partition as the document that has its id."""
+        existing, fields = self.existing[self._batch.ids[row]], self._batch.metadata[row]
+        return same_partition(self._transaction.settings.partition_by, existing.metadata, fields)
+
+    def refuse(self, row: int, reason: str | None = None) -> None:
         """Record that a row's id does not allow storing it. This may set `stopped`."""
-        batch, difference = self._batch, self._difference(row)
-        error = DuplicateIdError(
-            f"The id {validation.short_repr(batch.ids[row])} is already stored with {difference}."
-            " To overwrite it, add it with replace=True (--replace)."
-        )
+        batch = self._batch
+        if reason is None:
+            # Nothing may be given away about another partition, not even that the texts are equal.
+            how = (
+                f"with {self._difference(row)}"
+                if self.stays_in_partition(row)
+                else "in another partition"
+            )
+            reason = (
+                f"is already stored {how}. To overwrite it, add it with replace=True (--replace)."
+            )
+        error = DuplicateIdError(f"The id {validation.short_repr(batch.ids[row])} {reason}")
         error.position = batch.positions[row] if batch.positions else None
         self._errors.append(error)
         self._outcomes[row] = None
@@ -130,9 +148,12 @@ class WritePlan:
         self._outcomes[row] = outcome
         if outcome in _STORED:
             batch, id = self._batch, self._batch.ids[row]
-            if outcome is Outcome.REPLACED:
-                self.replaced_numbers.add(self.existing[id].number)
             number = self.provisional_number(row)
+            if outcome is Outcome.REPLACED:
+                replaced = self.existing[id].number
+                self.replaced_numbers.add(replaced)
+                if replaced in self.groups and self.stays_in_partition(row):
+                    self.groups[number] = self.groups[replaced]
             self.existing[id] = ExistingDocument(batch.digests[row], batch.metadata[row], number)
 
     def write(self) -> WriteResult:
@@ -144,7 +165,12 @@ class WritePlan:
         if outcomes.count(Outcome.ADDED) < len(outcomes):
             rows = [row for row in rows if outcomes[row] in _STORED and row not in rows_replaced]
         writer.delete(self._transaction, stored_to_delete)
-        numbers = writer.append(self._transaction, self._batch.take(rows))
+        batch = self._batch.take(rows)
+        if self.groups:
+            batch = dataclasses.replace(
+                batch, groups=[self.groups.get(first + row) for row in rows]
+            )
+        numbers = writer.append(self._transaction, batch)
         return WriteResult(outcomes, self._errors, numbers)
 
 

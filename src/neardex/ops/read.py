@@ -4,9 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from neardex import metadata
+from neardex.ids import Id
+from neardex.ingest.batch import Batch
 from neardex.results import Document
 from neardex.search.filters import Filter
-from neardex.store import documents
+from neardex.search.selection import selected_numbers
+from neardex.store import documents, groups
 from neardex.store.paging import PageSizer
 from neardex.store.rows import EPOCH, MICROSECOND, DocumentRows
 from neardex.store.session import Session
@@ -17,27 +20,48 @@ _IDS_AT_ONCE, _DOCUMENTS_AT_ONCE = 2048, 256
 _T = TypeVar("_T")
 
 
-def get_document(transaction: Transaction, id: str) -> Document | None:
+def get_document(transaction: Transaction, id: Id) -> Document[Id] | None:
     return next(iter(_as_documents(transaction, documents.by_id(transaction, [id]))), None)
 
 
-def has_document(transaction: Transaction, id: str) -> bool:
+def has_document(transaction: Transaction, id: Id) -> bool:
     return bool(documents.by_id(transaction, [id]).numbers)
 
 
-def list_ids(session: Session) -> Iterator[str]:
+def list_ids(session: Session) -> Iterator[Id]:
     return _read_in_pages(session, _IDS_AT_ONCE, lambda _, rows: rows.ids)
 
 
-def list_documents(session: Session, accepts: Filter | None) -> Iterator[Document]:
-    def convert(transaction: Transaction, rows: DocumentRows) -> list[Document]:
+def list_documents(session: Session, accepts: Filter | None) -> Iterator[Document[Id]]:
+    def convert(transaction: Transaction, rows: DocumentRows) -> list[Document[Id]]:
         return _as_documents(transaction, rows.filter(accepts))
 
-    return _read_in_pages(session, _DOCUMENTS_AT_ONCE, convert)
+    return _read_in_pages(session, _DOCUMENTS_AT_ONCE, convert, accepts)
 
 
-def _as_documents(transaction: Transaction, rows: DocumentRows) -> list[Document]:
+def list_members(transaction: Transaction, group: Id) -> list[Id]:
+    pages = documents.pages_by_number(transaction, groups.member_numbers(transaction, group))
+    return [id for rows in pages for id in documents.verified(transaction, rows).ids]
+
+
+def as_batch(transaction: Transaction, rows: DocumentRows, texts: list[bytes]) -> Batch:
+    """Return stored documents in the form in which they can be stored again."""
+    group_of = groups.read(transaction, rows.numbers)
+    return Batch(
+        ids=rows.ids,
+        texts=texts,
+        metadata=rows.metadata,
+        added_at=rows.added_at,
+        groups=list(map(group_of.get, rows.numbers)),
+        digests=rows.digests,
+        sketches=transaction.sketches(rows),
+        signed_with=transaction.settings,
+    )
+
+
+def _as_documents(transaction: Transaction, rows: DocumentRows) -> list[Document[Id]]:
     texts = transaction.texts(rows.numbers) if transaction.settings.store_text else None
+    group_of = groups.read(transaction, rows.numbers)
     return [
         Document(
             rows.ids[row],
@@ -45,26 +69,42 @@ def _as_documents(transaction: Transaction, rows: DocumentRows) -> list[Document
             metadata.decode(rows.metadata[row]),
             EPOCH + rows.added_at[row] * MICROSECOND,
             None if texts is None else encoding.decode(texts[row]),
+            group_of.get(rows.numbers[row]),
         )
         for row, signature in enumerate(transaction.signatures(rows).tolist())
     ]
 
 
 def _read_in_pages(
-    session: Session, max_rows: int, convert: Callable[[Transaction, DocumentRows], Sequence[_T]]
+    session: Session,
+    max_rows: int,
+    convert: Callable[[Transaction, DocumentRows], Sequence[_T]],
+    accepts: Filter | None = None,
 ) -> Iterator[_T]:
-    """Each page is read in its own transaction, so an abandoned iterator holds nothing open."""
+    """Each page is read in its own transaction, so an abandoned iterator holds nothing open.
+
+    If the filter `accepts` has an indexed key, only the documents that it selects are read.
+    """
     start, stop, sizer = 0, documents.END, PageSizer(max_rows)
+    selected = None
     while True:
         with session.read() as transaction:
-            # Documents added since the first page are left out. Otherwise a loop that replaces
-            # each document would never end.
-            stop = min(stop, transaction.state.next_number)
-            rows = documents.page(transaction, start, stop, sizer.rows)
+            if stop == documents.END:
+                # Documents added after the first page are left out. Otherwise a loop that replaces
+                # each document would never end.
+                stop, selected = (
+                    transaction.state.next_number,
+                    selected_numbers(transaction, accepts),
+                )
+            if selected is None:
+                rows = documents.page(transaction, start, stop, sizer.rows)
+                start = rows.numbers[-1] + 1 if rows.numbers else stop
+            else:
+                rows = documents.by_number(transaction, selected[: sizer.rows].tolist())
+                selected = selected[sizer.rows :]
             items = convert(transaction, documents.verified(transaction, rows))
-        if not rows.numbers:
-            return
         yield from items
+        if start == stop or (selected is not None and not len(selected)):
+            return
         text_size = sum(len(item.text or "") for item in items if isinstance(item, Document))
         sizer.update(len(rows.numbers), rows.metadata_size + text_size)
-        start = rows.numbers[-1] + 1

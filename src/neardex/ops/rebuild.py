@@ -3,11 +3,14 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from neardex.errors import SettingsError
+from neardex import metadata
+from neardex.errors import InvalidTypeError, InvalidValueError, SettingsError
+from neardex.ids import Id
+from neardex.ingest.batch import naming_document
 from neardex.settings import FINGERPRINT_SETTINGS, SIGNATURE_SETTINGS, Settings, settings_differ
 from neardex.sketch.lsh import OFFSET_BITS
 from neardex.sketch.sketcher import Sketcher, Sketches
-from neardex.store import documents, schema, segments, state, writer
+from neardex.store import documents, fields, groups, schema, segments, state, writer
 from neardex.store.rows import DocumentRows
 from neardex.store.transaction import Transaction
 
@@ -17,6 +20,8 @@ _POSTINGS_PER_SEGMENT = 2**21
 def rebuild(transaction: Transaction, options: Mapping[str, Any]) -> None:
     old = transaction.settings
     new = old.with_changes(options)
+    if new.id_type != old.id_type:
+        raise SettingsError("id_type cannot be changed. Add the documents to a new index.")
     new_fingerprints = new.passages and (
         not old.passages or settings_differ(old, new, FINGERPRINT_SETTINGS)
     )
@@ -25,8 +30,8 @@ def rebuild(transaction: Transaction, options: Mapping[str, Any]) -> None:
         changed = [name for name in options if settings_differ(old, new, [name])]
         raise SettingsError(
             f"Changing {', '.join(changed)} needs the texts, and {transaction.database.name}"
-            " stores none. Only threshold, bands and rows can change here: for the rest, add"
-            " the documents to a new index."
+            " stores none. Only threshold, bands, rows, partition_by and indexed can change here."
+            " For the rest, add the documents to a new index."
         )
     if needs_texts or not new.passages:
         transaction.execute(schema.delete_all("fingerprints"))
@@ -34,7 +39,24 @@ def rebuild(transaction: Transaction, options: Mapping[str, Any]) -> None:
         _sign_again(transaction, Sketcher(new))
     if not new.store_text:
         transaction.execute(schema.delete_all("texts"))
+    if new.partition_by not in (None, old.partition_by):
+        _check_partitions(transaction, new.partition_by)
     rebuild_segments(transaction, new, transaction.state.next_number)
+
+
+def _check_partitions(transaction: Transaction, key: str) -> None:
+    """Raise unless every document has a value for the key, and no group has several."""
+    partition_of_group: dict[Id, metadata.Partition] = {}
+    for rows in transaction.scan():
+        group_of = groups.read(transaction, rows.numbers)
+        for number, id, stored in zip(rows.numbers, rows.ids, rows.metadata, strict=True):
+            try:
+                value = metadata.partition_of(key, stored)
+                group = group_of.get(number)
+                if group is not None and partition_of_group.setdefault(group, value) != value:
+                    raise SettingsError("Its group would be split between partitions.")
+            except (InvalidTypeError, InvalidValueError) as error:
+                raise SettingsError(f"{naming_document(error, id)} Nothing was changed.") from None
 
 
 def _sign_again(transaction: Transaction, sketcher: Sketcher) -> None:
@@ -49,11 +71,12 @@ def _sign_again(transaction: Transaction, sketcher: Sketcher) -> None:
 def rebuild_segments(
     transaction: Transaction, settings: Settings, next_number: int, allow_damage: bool = False
 ) -> None:
-    """Replace the settings, the state row and every segment, going by the documents alone.
+    """Replace the settings, and work out the state, segments and fields from the documents.
 
     With `allow_damage`, a damaged document is counted but gets no postings.
     """
     segments.drop_all(transaction)
+    transaction.execute(schema.delete_all("fields"))
     transaction.use_state(state.reset(transaction, settings))
     builder, count = _SegmentBuilder(transaction), 0
     for page in documents.scan(transaction, settings.num_hashes, allow_damage=allow_damage):
@@ -62,6 +85,7 @@ def rebuild_segments(
             intact = page.without(page.damaged_rows())
         else:
             intact = documents.verified(transaction, page)
+        fields.insert(transaction, settings, intact.numbers, intact.metadata)
         for rows in split_by_offset_range(intact):
             builder.add(rows)
     builder.write()

@@ -6,7 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 from neardex import validation
 from neardex.errors import InvalidValueError
+from neardex.ids import Id
 from neardex.search.filters import Where, parse_filter
+from neardex.search.selection import scan_selected
 from neardex.store import documents, writer
 from neardex.store.rows import EPOCH, MICROSECOND
 from neardex.store.session import Session
@@ -14,12 +16,12 @@ from neardex.store.session import Session
 _DOCUMENTS_PER_COMMIT = 8192
 
 
-def remove_ids(session: Session, ids: Iterable[str]) -> int:
+def remove_ids(session: Session, ids: Iterable[Id]) -> int:
     session.store.require_writable()
-    checked_ids = map(validation.document_id, validation.iterable("ids", ids, "ids"))
+    checked_ids = map(session.store.id_type.check, validation.iterable("ids", ids, "ids"))
     removed = done = 0
     while True:
-        part: list[str] = []
+        part: list[Id] = []
         try:
             try:
                 part.extend(itertools.islice(checked_ids, _DOCUMENTS_PER_COMMIT))
@@ -54,7 +56,7 @@ def prune(
     # All are chosen before any is removed, so a filter that raises part way removes nothing.
     chosen: list[int] = []
     with session.read() as transaction:
-        for rows in transaction.scan():
+        for rows in scan_selected(transaction, accepts):
             documents.verified(transaction, rows)
             if time_limit is not None:
                 rows = rows.take([i for i, added in enumerate(rows.added_at) if added < time_limit])
@@ -64,8 +66,10 @@ def prune(
     removed = 0
     for start in range(0, len(chosen), _DOCUMENTS_PER_COMMIT):
         with session.write() as transaction:
-            # A document that has been replaced meanwhile has a new number, and so it stays.
+            # A document that has been replaced meanwhile has a new number, and so it stays. So
+            # does one that has been updated, if the filter no longer accepts it.
             rows = documents.by_number(transaction, chosen[start : start + _DOCUMENTS_PER_COMMIT])
+            rows = rows.filter(accepts)
             writer.delete(transaction, rows.numbers)
         removed += len(rows.numbers)
     return removed

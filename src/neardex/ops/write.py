@@ -6,18 +6,19 @@ every document, and `dedup` stores only those that are like no other.
 
 import contextlib
 import functools
+import itertools
 import operator
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from neardex.errors import NeardexError, committed_sentence
 from neardex.ingest.batch import Batch
-from neardex.ingest.collect import report_error
 from neardex.ingest.pipeline import sign_batches, write_batches
-from neardex.ingest.stream import OnError
+from neardex.ingest.stream import OnError, report_error
 from neardex.ingest.workers import WorkerPool
 from neardex.ops.plan import WriteResult
-from neardex.results import Counts, Verdict
+from neardex.results import Counts
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
 
@@ -53,8 +54,8 @@ class BulkWrite:
         self.counts = Counts()
         """What has been committed so far."""
 
-    def run(self, batches: Iterator[Batch]) -> Iterator[Verdict]:
-        """Do the work as this is iterated, and yield any verdicts that `write_batch` gives."""
+    def run(self, batches: Iterator[Batch]) -> Iterator[Any]:
+        """Do the work as this is iterated, and yield any answers that `write_batch` gives."""
         session = self._session
         sign = functools.partial(Batch.sign, sketcher=self._sketcher, with_fingerprints=True)
         commit = functools.partial(_commit, session, self._write_batch)
@@ -64,7 +65,7 @@ class BulkWrite:
             with contextlib.closing(signed):
                 for result in results:
                     self.counts = Counts(*map(operator.add, self.counts, result.counts))
-                    yield from result.verdicts
+                    yield from result.answers
                     for error in result.errors:
                         report_error(error, self._on_error)
 
@@ -86,3 +87,30 @@ class BulkWrite:
                 if not isinstance(error, NeardexError):  # Ours put it in their own message.
                     error.add_note(committed_sentence(sum(self.counts)))
             raise
+
+
+class ResultList:
+    """Gathers one result for each document of a stream, or its error if it went to `on_error`."""
+
+    def __init__(self, on_error: OnError | None) -> None:
+        self._by_position: dict[int | None, object] = {}
+        self._on_error = on_error
+        self.on_error = self._skip if callable(on_error) else on_error
+        """What to pass on in the place of the caller's `on_error`."""
+
+    def _skip(self, error: NeardexError) -> None:
+        self._by_position[error.position] = error
+        report_error(error, self._on_error)
+
+    def fill(self, results: Iterable[tuple[int, object]]) -> list[Any]:
+        """Take each position with its result. An error that ends them is given the list so far."""
+        try:
+            self._by_position.update(results)
+        except NeardexError as error:
+            error.results = self._as_list()
+            raise
+        return self._as_list()
+
+    def _as_list(self) -> list[Any]:
+        without_gap = itertools.takewhile(self._by_position.__contains__, itertools.count())
+        return [self._by_position[position] for position in without_gap]

@@ -5,19 +5,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from neardex.ids import Id
 from neardex.results import Pair
-from neardex.search.memory import MemoryMatcher
+from neardex.search.partitioned import PairMatcher
 
 
 class BestPairs(NamedTuple):
     """The most similar pairs, best first, and how many pairs there are of each similarity."""
 
-    pairs: list[Pair]
+    pairs: list[Pair[Id]]
     counts: Counter[float]
 
 
 def find_best_pairs(
-    ids: Sequence[str], matcher: MemoryMatcher, limit: int, *, ties_by_id: bool
+    ids: Sequence[Id], matcher: PairMatcher, limit: int, *, ties_by_id: bool
 ) -> BestPairs:
     """Choose `limit` pairs. Ties are broken by their ids, or else by the order of adding."""
     order: Sequence[Any] = ids if ties_by_id else range(len(ids))

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
-from neardex.jit import I64, U32, U64
+from neardex.jit import I64, U8, U32, U64
 from neardex.search import kernels
 from neardex.search.criteria import Cutoff
+from neardex.search.filters import Filter
+from neardex.search.selection import find_allowed_hits, selected_numbers
 from neardex.sketch import lsh
-from neardex.store import paging, probe, signatures
+from neardex.store import paging, signatures
 from neardex.store.rows import DocumentRows
 from neardex.store.segments import PostingKind
 from neardex.store.transaction import Transaction
@@ -27,18 +29,33 @@ class Candidates(msgspec.Struct):
 
 
 def find_candidates(
-    transaction: Transaction, query_signatures: U32, cutoff: Cutoff, min_agreements: I64
+    transaction: Transaction,
+    query_signatures: U32,
+    cutoff: Cutoff,
+    min_agreements: I64,
+    accepts: Filter | None,
+    crowded: U8,
 ) -> Iterator[Candidates]:
     """Yield the candidates for some signatures, a few megabytes at a time.
 
     They are the documents that share a band with a query. If the threshold is too low for the
-    index's bands to find 99% of the matches, every stored signature is scanned instead.
+    index's bands to find 99% of the matches, every stored signature is scanned instead. Some of the
+    documents that the filter `accepts` rejects may be left out. For `crowded`, see `find_hits`.
     """
     sketcher = transaction.sketcher
     if not sketcher.banding.covers(cutoff.threshold):
-        return _scan(transaction, query_signatures, min_agreements)
+        return _scan(
+            transaction, query_signatures, min_agreements, selected_numbers(transaction, accepts)
+        )
     query_postings = lsh.sort_postings(sketcher.band_postings(query_signatures))
-    hits = probe.find_hits(transaction, PostingKind.BANDS, query_postings, len(query_signatures))
+    hits = find_allowed_hits(
+        transaction,
+        PostingKind.BANDS,
+        query_postings,
+        len(query_signatures),
+        accepts,
+        crowded=crowded,
+    )
     return fetch_candidates(transaction, hits)
 
 
@@ -64,7 +81,7 @@ def fetch_candidates(transaction: Transaction, hits: U64) -> Iterator[Candidates
 
 
 def _scan(
-    transaction: Transaction, query_signatures: U32, min_agreements: I64
+    transaction: Transaction, query_signatures: U32, min_agreements: I64, only: I64 | None
 ) -> Iterator[Candidates]:
     """Compare every stored signature with every query, and fetch only those that agree enough."""
     is_blank = transaction.sketcher.is_blank
@@ -73,7 +90,7 @@ def _scan(
         return
     step = 16  # It starts small, so that a limit can raise `min_agreements` before much is fetched.
     max_step = max(_SCANNED_PAIRS_AT_ONCE // len(query_rows), step)
-    for page_numbers, stored in signatures.scan(transaction, query_signatures.shape[1]):
+    for page_numbers, stored in signatures.scan(transaction, query_signatures.shape[1], only):
         numbers = np.array(page_numbers, np.int64)
         remaining = numbers[~is_blank(stored)]
         while len(remaining):

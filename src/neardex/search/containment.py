@@ -13,8 +13,10 @@ import numpy as np
 from neardex.jit import I64, U8, U32, U64
 from neardex.search.candidates import Candidates, fetch_candidates
 from neardex.search.criteria import Criteria, Cutoff
+from neardex.search.filters import Filter
 from neardex.search.memory import Neighbours
 from neardex.search.rank import Ranking, ScoredDocument
+from neardex.search.selection import find_allowed_hits
 from neardex.sketch import lsh, spans, winnowing
 from neardex.sketch.overlap import estimate_coverage
 from neardex.sketch.sketcher import Sketcher
@@ -46,7 +48,9 @@ def find_by_containment(
     if len(fingerprints) > 1 and len(queries.values) > _KEYS_AT_ONCE:
         raise probe.TooManyHitsError
     ranking = Ranking(len(fingerprints), criteria, cutoff, transaction.settings.num_hashes)
-    hits, shared_counts = _count_shared_fingerprints(transaction, queries, cutoff.threshold)
+    hits, shared_counts = _count_shared_fingerprints(
+        transaction, queries, cutoff.threshold, criteria.filter
+    )
     for candidates in fetch_candidates(transaction, hits):
         counts = shared_counts[hits.searchsorted(candidates.hits)]
         scores = _score(transaction, candidates, counts, queries, texts, criteria)
@@ -55,7 +59,7 @@ def find_by_containment(
 
 
 def _count_shared_fingerprints(
-    transaction: Transaction, queries: Ragged, threshold: float
+    transaction: Transaction, queries: Ragged, threshold: float, accepts: Filter | None
 ) -> tuple[U64, I64]:
     """Return sorted hits, and for each how many of the query's fingerprints the document has."""
     sizes = np.diff(queries.bounds)
@@ -67,7 +71,9 @@ def _count_shared_fingerprints(
         part, owners = (each[start : start + _KEYS_AT_ONCE] for each in (keys, query_of_key))
         postings = lsh.sort_postings(part | np.arange(len(part), dtype=np.uint64))
         quotas = np.full(len(part), _COMMON, np.int64)
-        key_hits = probe.find_hits(transaction, PostingKind.PASSAGES, postings, len(part), quotas)
+        key_hits = find_allowed_hits(
+            transaction, PostingKind.PASSAGES, postings, len(part), accepts, quotas
+        )
         found.append(key_hits & lsh.KEY_MASK | owners[key_hits & lsh.OFFSET_MASK])
         common_counts += np.bincount(owners[quotas < 0].view(np.int64), minlength=len(sizes))
     hits, counts = np.unique(np.concatenate(found), return_counts=True)
@@ -76,7 +82,7 @@ def _count_shared_fingerprints(
     if not has_many_copies.any():
         return hits, counts
     postings = lsh.sort_postings((keys | query_of_key)[has_many_copies[query_of_key]])
-    uncapped = probe.find_hits(transaction, PostingKind.PASSAGES, postings, len(sizes))
+    uncapped = find_allowed_hits(transaction, PostingKind.PASSAGES, postings, len(sizes), accepts)
     others = ~has_many_copies[hits & lsh.OFFSET_MASK]
     hits = np.concatenate([hits[others], uncapped])
     counts = np.concatenate([counts[others], np.full(len(uncapped), _ALL_SHARED)])

@@ -25,6 +25,8 @@ class Criteria(NamedTuple):
     measure: Measure = "jaccard"
     earliest_first: bool = False
     """Rank the matches in the order they were added, and not by their similarity."""
+    sample_crowds: bool = False
+    """Where a thousand documents share a band, settle for a match among the first few of them."""
 
     @classmethod
     def from_arguments(
@@ -53,6 +55,15 @@ class Criteria(NamedTuple):
     @property
     def needs_fingerprints(self) -> bool:
         return self.measure == "containment"
+
+    @property
+    def needs_texts(self) -> bool:
+        """Whether a text's signature is not enough to search for it."""
+        return self.exact or self.needs_fingerprints
+
+    def within(self, key: str, partition: object) -> "Criteria":
+        """Return these criteria for a search on behalf of a document in this partition."""
+        return self._replace(filter=(self.filter or Filter()).requiring(key, partition))
 
     def cutoff(self, settings: Settings) -> "Cutoff":
         """Apply these criteria to an index, or raise if its settings do not allow them."""

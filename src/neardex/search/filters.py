@@ -3,9 +3,10 @@
 It runs in Python, because the databases disagree on whether `1`, `"1"` and `true` are equal.
 """
 
+import dataclasses
 import json
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from neardex import metadata, validation
@@ -14,8 +15,6 @@ from neardex.results import Metadata
 from neardex.validation import short_repr
 
 Where = Mapping[str, Any]
-Filter = Callable[[str], bool]
-"""Takes a document's metadata, as stored JSON, and says whether the document is accepted."""
 
 _ORDERINGS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
 _TYPE_NAMES = {
@@ -26,20 +25,52 @@ _TYPE_NAMES = {
     list: "a list",
     dict: "an object",
 }
-_OPERATORS = ("eq", "ne", "in", "text", *_ORDERINGS)
+_PLAIN_TYPES = (str, int, float)
+_OPERATORS = ("eq", "ne", "in", "not_in", "contains", "text", *_ORDERINGS)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Filter:
+    """Call it with a document's metadata, as stored JSON, to learn whether it is accepted."""
+
+    tests: tuple[Callable[[Metadata], bool], ...] = ()
+    typed_keys: tuple[tuple[str, list[Any]], ...] = ()
+    """Keys whose stored value is an error unless it has the type of one of these operands."""
+    allowed_values: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
+    """For the keys that must have one of a few values, those values."""
+
+    def __call__(self, stored: str) -> bool:
+        fields = metadata.decode(stored)
+        if not all(test(fields) for test in self.tests):
+            return False
+        # Types are checked last, so a document that another condition rejects causes no error.
+        for key, operands in self.typed_keys:
+            value = fields.get(key)
+            if value is not None and _type_name(value) not in map(_type_name, operands):
+                raise InvalidTypeError(
+                    f"where cannot compare {short_repr(key)} with {short_repr(operands[0])},"
+                    " because a document has a value of another type there:"
+                    f" {_type_name(value)}."
+                )
+        return True
+
+    def requiring(self, key: str, value: object) -> "Filter":
+        """Return a filter that also requires this value of a key."""
+        tests = (_condition(key, "eq", value), *self.tests)
+        return Filter(tests, self.typed_keys, {**self.allowed_values, key: [value]})
 
 
 def parse_filter(where: Where | None, for_removal: bool = False) -> Filter | None:
     """Check `where` and turn it into a function. Returns None if it accepts every document.
 
-    A filter `for_removal` also raises where `ne` would hold only because two types differ.
+    A filter `for_removal` also raises where a negation would hold only because two types differ.
     """
     if where is None:
         return None
     if not isinstance(where, Mapping):
         raise validation.wrong_type("where", 'a dict such as {"site": "wire"}', where)
     conditions: Any = metadata.to_json_types(where, "where")
-    tests, typed_keys = [], []
+    tests, typed_keys, allowed_values = [], [], {}
     for key, condition in sorted(conditions.items()):
         if key in ("$or", "$and", "$not", "$nor"):
             raise InvalidValueError(
@@ -51,25 +82,13 @@ def parse_filter(where: Where | None, for_removal: bool = False) -> Filter | Non
         operations = condition if isinstance(condition, dict) else {"eq": condition}
         for name, operand in operations.items():
             tests.append(_condition(key, name, operand))
-            if name in _ORDERINGS or (for_removal and name == "ne" and operand is not None):
-                typed_keys.append((key, operand))
-    if not tests:
-        return None
-
-    def accepts(stored: str) -> bool:
-        fields = metadata.decode(stored)
-        if not all(test(fields) for test in tests):
-            return False
-        # Types are checked last, so a document that another condition rejects causes no error.
-        for key, operand in typed_keys:
-            if fields.get(key) is not None and _type_name(fields[key]) != _type_name(operand):
-                raise InvalidTypeError(
-                    f"where cannot compare {short_repr(key)} with {short_repr(operand)}, because a"
-                    f" document has a value of another type there: {_type_name(fields[key])}."
-                )
-        return True
-
-    return accepts
+            operands = operand if name in ("in", "not_in") else [operand]
+            is_negation = name in ("ne", "not_in") and any(each is not None for each in operands)
+            if name in _ORDERINGS or (for_removal and is_negation):
+                typed_keys.append((key, operands))
+            if name in ("eq", "in", "text"):
+                allowed_values[key] = _values_written_as(operand) if name == "text" else operands
+    return Filter(tuple(tests), tuple(typed_keys), allowed_values) if tests else None
 
 
 def _condition(key: str, name: str, operand: Any) -> Callable[[Metadata], bool]:
@@ -83,11 +102,15 @@ def _condition(key: str, name: str, operand: Any) -> Callable[[Metadata], bool]:
         return lambda fields: (
             (key in fields and metadata.equal_values(fields[key], operand)) == equal
         )
-    if name == "in":
+    if name in ("in", "not_in"):
         if not isinstance(operand, list):
             raise wrong_operand("a list")
+        is_listed, wanted = _membership_test(operand), name == "in"
+        return lambda fields: (key in fields and is_listed(fields[key])) == wanted
+    if name == "contains":
         return lambda fields: (
-            key in fields and any(metadata.equal_values(fields[key], x) for x in operand)
+            isinstance(fields.get(key), list)
+            and any(metadata.equal_values(item, operand) for item in fields[key])
         )
     if name == "text":
         if not isinstance(operand, str):
@@ -109,6 +132,24 @@ def _condition(key: str, name: str, operand: Any) -> Callable[[Metadata], bool]:
         return _type_name(value) != _type_name(operand) or bool(_ORDERINGS[name](value, operand))
 
     return may_be_in_order
+
+
+def _membership_test(values: list[Any]) -> Callable[[object], bool]:
+    """Long lists hold strings and numbers, which are looked up in a set."""
+    plain = {each for each in values if type(each) in _PLAIN_TYPES}
+    others = [each for each in values if type(each) not in _PLAIN_TYPES]
+    return lambda value: (
+        value in plain
+        if type(value) in _PLAIN_TYPES
+        else any(metadata.equal_values(value, each) for each in others)
+    )
+
+
+def _values_written_as(text: str) -> list[Any]:
+    try:
+        return [text, json.loads(text)]
+    except (ValueError, RecursionError):
+        return [text]
 
 
 def _type_name(value: object) -> str:

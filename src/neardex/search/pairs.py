@@ -1,15 +1,20 @@
 """Listing the similar pairs, and the clusters, among the stored documents."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from neardex.ids import Id
 from neardex.jit import I64, U64
+from neardex.metadata import Partition, partition_of
 from neardex.results import Pair
 from neardex.search.best_pairs import find_best_pairs
 from neardex.search.criteria import Criteria
 from neardex.search.memory import MemoryMatcher
+from neardex.search.partitioned import PairMatcher, PartitionedMatcher
+from neardex.search.selection import selected_numbers
 from neardex.sketch import lsh, sorting
 from neardex.store import paging, segments, signatures
 from neardex.store.postings import pending_runs
@@ -23,18 +28,21 @@ _POSTINGS_AT_ONCE = 2**18
 class LoadedDocuments(NamedTuple):
     """The documents that may be in a pair. They are in memory, so using them needs no database."""
 
-    ids: list[str]
-    matcher: MemoryMatcher
+    ids: list[Id]
+    matcher: PairMatcher
 
 
 def load_documents(transaction: Transaction, criteria: Criteria) -> LoadedDocuments:
     """Read the documents that may be in a pair, and that the filter accepts."""
     sketcher, num_hashes = transaction.sketcher, transaction.settings.num_hashes
     cutoff, accepts = criteria.cutoff(sketcher.settings), criteria.filter
-    bands_suffice = sketcher.banding.covers(cutoff.threshold)
-    numbers = _numbers_sharing_a_band(transaction) if bands_suffice else _all_numbers(transaction)
+    key, numbers = sketcher.settings.partition_by, selected_numbers(transaction, accepts)
+    if numbers is None:
+        bands_suffice = sketcher.banding.covers(cutoff.threshold)
+        numbers = (_numbers_sharing_a_band if bands_suffice else _all_numbers)(transaction)
 
-    ids: list[str] = []
+    ids: list[Id] = []
+    partitions: defaultdict[Partition, list[int]] = defaultdict(list)
     shingles: list[Ragged] = []
     matrix = np.empty((min(len(numbers), transaction.state.documents), num_hashes), np.uint32)
     start, sizer = 0, paging.PageSizer(paging.max_page_rows(num_hashes))
@@ -49,17 +57,30 @@ def load_documents(transaction: Transaction, criteria: Criteria) -> LoadedDocume
         if len(ids) + len(page) > len(matrix):
             raise transaction.damage_error("it holds more documents than it has counted")
         matrix[len(ids) : len(ids) + len(page)] = page
+        if key is not None:
+            for row, fields in enumerate(rows.metadata, len(ids)):
+                partitions[partition_of(key, fields)].append(row)
         ids += rows.ids
         if criteria.exact:
             pages = transaction.text_pages(rows.numbers)
             shingles += [sketcher.shingle_sets(texts) for _, texts in pages]
     all_shingles = Ragged.concatenate(shingles) if criteria.exact else None
     banding = cutoff.banding_for_pairs(sketcher.settings)
-    matcher = MemoryMatcher(sketcher, matrix[: len(ids)], all_shingles, cutoff, banding)
-    return LoadedDocuments(ids, matcher)
+    if len(partitions) < 2:
+        return LoadedDocuments(
+            ids, MemoryMatcher(sketcher, matrix[: len(ids)], all_shingles, cutoff, banding)
+        )
+
+    def matcher_for(rows: list[int]) -> MemoryMatcher:
+        own_shingles = all_shingles and Ragged.concatenate(
+            [Ragged.single(all_shingles.at(row)) for row in rows]
+        )
+        return MemoryMatcher(sketcher, matrix[rows], own_shingles, cutoff, banding)
+
+    return LoadedDocuments(ids, PartitionedMatcher(list(partitions.values()), matcher_for))
 
 
-def list_pairs(documents: LoadedDocuments, limit: int | None) -> Iterator[Pair]:
+def list_pairs(documents: LoadedDocuments, limit: int | None) -> Iterator[Pair[Id]]:
     ids = documents.ids
     if limit is not None:
         return iter(find_best_pairs(ids, documents.matcher, limit, ties_by_id=True).pairs)
@@ -70,7 +91,7 @@ def list_pairs(documents: LoadedDocuments, limit: int | None) -> Iterator[Pair]:
     )
 
 
-def list_clusters(documents: LoadedDocuments, limit: int | None) -> Iterator[list[str]]:
+def list_clusters(documents: LoadedDocuments, limit: int | None) -> Iterator[list[Id]]:
     roots = documents.matcher.cluster_roots()
     members = np.flatnonzero(np.bincount(roots)[roots] > 1)
     members = members[np.argsort(roots[members], kind="stable")]

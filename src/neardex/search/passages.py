@@ -7,14 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from neardex import metadata, validation
+from neardex.ids import Id
 from neardex.ingest.batch import Batch
 from neardex.jit import U64
 from neardex.results import PassageMatch, PassageMatches
 from neardex.search.criteria import require_passages
 from neardex.search.filters import Filter, Where, parse_filter
+from neardex.search.selection import find_allowed_hits, require_partition
 from neardex.sketch import lsh, sorting, spans, winnowing
 from neardex.sketch.overlap import estimate_coverage
-from neardex.store import documents, probe
+from neardex.store import documents
 from neardex.store.rows import DocumentRows
 from neardex.store.segments import PostingKind
 from neardex.store.session import Session
@@ -56,8 +58,9 @@ class PassageCriteria(NamedTuple):
 
 def find_passages(
     transaction: Transaction, text: bytes, criteria: PassageCriteria
-) -> PassageMatches:
+) -> PassageMatches[Id]:
     require_passages(transaction.settings)
+    require_partition(transaction.settings, criteria.filter)
     winnower, matches = transaction.sketcher.winnower, PassageMatches()
     query = winnower.locate(text)
     shingles = winnowing.shingles(Ragged.single(query.units), winnower.shingle_weight)
@@ -98,7 +101,7 @@ def find_passages(
 
 def find_passages_in_batches(
     session: Session, batches: Iterator[Batch], criteria: PassageCriteria
-) -> Iterator[PassageMatches]:
+) -> Iterator[PassageMatches[Id]]:
     for batch in batches:
         for start in range(0, len(batch.texts), _QUERIES_AT_ONCE):
             with session.read() as transaction:
@@ -116,7 +119,9 @@ def _find_candidates(
     seen: set[int] = set()
     extra = 0
     while True:
-        numbers, capped = _numbers_with_keys(transaction, keys, criteria.max_per_passage + extra)
+        numbers, capped = _numbers_with_keys(
+            transaction, keys, criteria.max_per_passage + extra, criteria.filter
+        )
         unseen = sorted(numbers - seen)
         seen |= numbers
         for start in range(0, len(unseen), _DOCUMENTS_AT_ONCE):
@@ -130,7 +135,9 @@ def _find_candidates(
         extra = 2 * unusable
 
 
-def _numbers_with_keys(transaction: Transaction, keys: U64, cap: int) -> tuple[set[int], bool]:
+def _numbers_with_keys(
+    transaction: Transaction, keys: U64, cap: int, accepts: Filter | None
+) -> tuple[set[int], bool]:
     """Return up to `cap` documents for each key, and whether any key had more."""
     numbers: set[int] = set()
     capped = False
@@ -139,7 +146,9 @@ def _numbers_with_keys(transaction: Transaction, keys: U64, cap: int) -> tuple[s
         # Each key is a query of its own, so that each has its own quota.
         queries = part | np.arange(len(part), dtype=np.uint64)
         quotas = np.full(len(part), cap, np.int64)
-        hits = probe.find_hits(transaction, PostingKind.PASSAGES, queries, len(part), quotas)
+        hits = find_allowed_hits(
+            transaction, PostingKind.PASSAGES, queries, len(part), accepts, quotas
+        )
         numbers.update(sorting.unique(hits >> np.uint64(lsh.OFFSET_BITS)).tolist())
         capped |= bool(quotas.min() < 0)
     return numbers, capped

@@ -4,9 +4,10 @@ import functools
 from collections.abc import Iterator, Sequence
 
 import msgspec
+import numpy as np
 
-from neardex import validation
-from neardex.errors import UnknownIdError
+from neardex import metadata
+from neardex.ids import Id
 from neardex.ingest.batch import Batch
 from neardex.ingest.pipeline import sign_batches
 from neardex.ingest.workers import WorkerPool
@@ -18,8 +19,9 @@ from neardex.search.containment import find_by_containment
 from neardex.search.copies import group_copies
 from neardex.search.criteria import Criteria
 from neardex.search.rank import Ranking, ScoredDocument
+from neardex.search.selection import require_partition
 from neardex.store import documents
-from neardex.store.probe import TooManyHitsError
+from neardex.store.probe import NO_SAMPLING, TooManyHitsError
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
 from neardex.text import encoding
@@ -55,15 +57,19 @@ def find_matches(
     Raises:
         TooManyHitsError: If there are several queries, and they match too much to hold at once.
     """
+    require_partition(transaction.settings, criteria.filter)
     if criteria.measure == "containment":
         return _find_contained(transaction, queries, criteria)
     sketcher, signatures = transaction.sketcher, queries.signatures
     cutoff = criteria.cutoff(sketcher.settings)
     ranking = Ranking(len(signatures), criteria, cutoff, sketcher.settings.num_hashes)
     shingles = sketcher.shingle_sets(queries.texts) if criteria.exact else None
+    crowded = np.zeros(len(signatures), np.uint8) if criteria.sample_crowds else NO_SAMPLING
 
     # `ranking.add` raises `min_agreements` in place, so later candidates are screened harder.
-    for candidates in find_candidates(transaction, signatures, cutoff, ranking.min_agreements):
+    for candidates in find_candidates(
+        transaction, signatures, cutoff, ranking.min_agreements, criteria.filter, crowded
+    ):
         pairs = scores.count_agreements(transaction, candidates, signatures, ranking.min_agreements)
         pairs = scores.filter_by_metadata(pairs, candidates.documents, criteria.filter)
         if shingles is None:
@@ -73,7 +79,31 @@ def find_matches(
                 transaction, pairs, candidates.documents, shingles, cutoff.threshold
             )
         ranking.add(scored, candidates.documents)
-    return ranking.best_first()
+    results = ranking.best_first()
+    if criteria.sample_crowds:
+        # A sample can prove that there are matches, but not that there are none.
+        unproven = [
+            row for row in crowded.nonzero()[0].tolist() if len(results[row]) != criteria.limit
+        ]
+        _search_again(
+            transaction, queries, unproven, criteria._replace(sample_crowds=False), results
+        )
+    return results
+
+
+def _search_again(
+    transaction: Transaction,
+    queries: Queries,
+    rows: list[int],
+    criteria: Criteria,
+    results: list[Sequence[ScoredDocument]],
+) -> None:
+    """Replace the results in these rows with those of a search by other criteria."""
+    if rows:
+        for row, found in zip(
+            rows, find_matches(transaction, queries.take(rows), criteria), strict=True
+        ):
+            results[row] = found
 
 
 def _find_contained(
@@ -81,16 +111,13 @@ def _find_contained(
 ) -> list[Sequence[ScoredDocument]]:
     results = find_by_containment(transaction, queries.fingerprints, queries.texts, criteria)
     # A text that is shorter than a passage has no fingerprints, but it still matches its copies.
-    if short := [row for row, each in enumerate(queries.fingerprints) if not each]:
-        texts = [queries.texts[row] for row in short] if criteria.exact else []
-        copies_only = criteria._replace(measure="jaccard", threshold=1.0)
-        copies = find_matches(transaction, Queries(queries.signatures[short], texts), copies_only)
-        for row, found in zip(short, copies, strict=True):
-            results[row] = found
+    short = [row for row, each in enumerate(queries.fingerprints) if not each]
+    copies_only = criteria._replace(measure="jaccard", threshold=1.0)
+    _search_again(transaction, queries, short, copies_only, results)
     return results
 
 
-def query_text(transaction: Transaction, text: bytes, criteria: Criteria) -> list[Match]:
+def query_text(transaction: Transaction, text: bytes, criteria: Criteria) -> list[Match[Id]]:
     """Answer `Index.query`."""
     sketcher = transaction.sketcher
     queries = Queries(sketcher.signatures([text]), [text])
@@ -103,12 +130,11 @@ def query_text(transaction: Transaction, text: bytes, criteria: Criteria) -> lis
     return [document.as_match(digest) for document in found]
 
 
-def query_id(transaction: Transaction, id: str, criteria: Criteria) -> list[Match]:
+def query_id(transaction: Transaction, id: Id, criteria: Criteria) -> list[Match[Id]]:
     """Answer `Index.similar_to`."""
-    rows = documents.by_id(transaction, [id])
-    if not rows.numbers:
-        name = transaction.database.name
-        raise UnknownIdError(f"{name} has no document {validation.short_repr(id)}.")
+    rows = documents.require(transaction, id)
+    if (key := transaction.settings.partition_by) is not None:
+        criteria = criteria.within(key, metadata.partition_of(key, rows.metadata[0]))
     needs_text = criteria.cutoff(transaction.settings).exact
     queries = Queries(
         transaction.signatures(rows), transaction.texts(rows.numbers) if needs_text else []
@@ -124,7 +150,7 @@ def query_id(transaction: Transaction, id: str, criteria: Criteria) -> list[Matc
 
 def query_batches(
     session: Session, batches: Iterator[Batch], criteria: Criteria, threads: int
-) -> Iterator[list[Match]]:
+) -> Iterator[list[Match[Id]]]:
     """Answer `Index.query_many`. Later batches are signed while earlier ones are looked up."""
     sketcher = session.store.last_sketcher
     sign = functools.partial(
@@ -135,7 +161,7 @@ def query_batches(
             yield from _query_batch(session, batch, criteria)
 
 
-def _query_batch(session: Session, batch: Batch, criteria: Criteria) -> Iterator[list[Match]]:
+def _query_batch(session: Session, batch: Batch, criteria: Criteria) -> Iterator[list[Match[Id]]]:
     start, step = 0, len(batch)
     while start < len(batch):
         with session.read() as transaction:
@@ -151,8 +177,8 @@ def _query_batch(session: Session, batch: Batch, criteria: Criteria) -> Iterator
 def queries_in(batch: Batch, criteria: Criteria) -> Queries:
     """Use the documents of a signed batch as queries."""
     texts = batch.require_texts() if criteria.exact else ()
-    signatures, fingerprints = batch.require_sketches()
-    return Queries(signatures, texts, fingerprints or ())
+    sketches = batch.require_sketches()
+    return Queries(sketches.signatures, texts, sketches.fingerprints or ())
 
 
 def find_all_matches(

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from neardex import metadata
+from neardex.ids import Id
 from neardex.results import Match
 from neardex.search.criteria import Criteria, Cutoff
 from neardex.search.scores import Scores
@@ -26,12 +27,12 @@ class ScoredDocument(msgspec.Struct, gc=False):
     """
 
     similarity: float
-    id: str
+    id: Id
     number: int
     digest: int
     metadata: str
 
-    def as_match(self, query_digest: int) -> Match:
+    def as_match(self, query_digest: int) -> Match[Id]:
         fields, identical = metadata.decode(self.metadata), self.digest == query_digest
         return _new_tuple(Match, (self.id, self.similarity, fields, identical))
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neardex.banding import Banding
+from neardex.errors import SettingsError
 from neardex.jit import U32, U64
 from neardex.settings import Settings
 from neardex.sketch import lsh, minhash
@@ -25,6 +26,8 @@ class Sketches(NamedTuple):
 
     signatures: U32
     fingerprints: list[bytes] | None = None
+    partition_masks: U64 | None = None
+    """These are filled in just before postings are made. See `store/partitions.py`."""
 
     def take(self, rows: Sequence[int]) -> "Sketches":
         fingerprints = self.fingerprints and [self.fingerprints[row] for row in rows]
@@ -35,9 +38,13 @@ class Sketches(NamedTuple):
         if len(parts) == 1:
             return parts[0]
         signatures = np.concatenate([part.signatures for part in parts])
-        if parts[0].fingerprints is None:
-            return cls(signatures)
-        return cls(signatures, [each for part in parts for each in part.fingerprints or ()])
+        fingerprints = [each for part in parts for each in part.fingerprints or ()]
+        masks = [part.partition_masks for part in parts if part.partition_masks is not None]
+        return cls(
+            signatures,
+            None if parts[0].fingerprints is None else fingerprints,
+            np.concatenate(masks) if masks else None,
+        )
 
 
 class Sketcher:
@@ -82,14 +89,20 @@ class Sketcher:
         """Return the MinHash signature of each text, one to a row."""
         tokens, settings = self.tokenizer.hashes(encoding.pack(texts)), self.settings
         ignored, family = self._ignored_shingles, self._hash_family
-        return minhash.sign(
+        signatures = minhash.sign(
             tokens, settings.k, settings.bag, ignored, family, settings.match_ignored
         )
+        for row, given in encoding.given_signatures(texts).items():
+            if len(given.values) != settings.num_hashes:
+                raise SettingsError("The index was rebuilt, and this signature no longer suits it.")
+            signatures[row] = given.values
+        return signatures
 
     def sketches(self, texts: Sequence[bytes], with_fingerprints: bool) -> Sketches:
+        if not with_fingerprints:
+            return Sketches(self.signatures(texts))
         packed = encoding.pack(texts)
-        fingerprints = self.winnower.fingerprints(packed).to_blobs() if with_fingerprints else None
-        return Sketches(self.signatures(packed), fingerprints)
+        return Sketches(self.signatures(packed), self.winnower.fingerprints(packed).to_blobs())
 
     def shingle_sets(self, texts: Sequence[bytes]) -> Ragged:
         """Return the sorted hashes of each text's shingles, from which exact scores are made."""

@@ -130,7 +130,7 @@ def postings(fingerprints: Ragged, offsets: U64) -> U64:
     `offsets[i]` is the number that identifies text `i` in the low bits of its postings.
     """
     keys = posting_keys(fingerprints.values)
-    return sorting.unique(keys | np.repeat(offsets, np.diff(fingerprints.bounds)))
+    return sorting.unique(keys ^ np.repeat(offsets, np.diff(fingerprints.bounds)))
 
 
 def find_fingerprints(shingles: Shingles, documents: Ragged) -> tuple[I64, I64, I64]:

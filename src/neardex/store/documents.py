@@ -8,11 +8,14 @@ import numpy as np
 import sqlalchemy as sa
 
 from neardex.db.columns import rows_as_blobs
+from neardex.errors import UnknownIdError
+from neardex.ids import STR, Id, to_stored
 from neardex.jit import U32
 from neardex.store import schema
 from neardex.store.executor import Executor
 from neardex.store.paging import PageSizer, max_page_rows
 from neardex.store.rows import DocumentRows
+from neardex.validation import short_repr
 
 END = 2**62
 """Higher than any document's number."""
@@ -47,13 +50,23 @@ def by_number(executor: Executor, numbers: Sequence[int]) -> DocumentRows:
     return from_fetched(executor, executor.fetch_for_values(_SELECT_BY_NUMBER, numbers))
 
 
-def by_id(executor: Executor, ids: Sequence[str], allow_damage: bool = False) -> DocumentRows:
+def pages_by_number(executor: Executor, numbers: Sequence[int]) -> Iterator[DocumentRows]:
+    """Like `by_number`, for any amount of ascending numbers, a few megabytes at a time."""
+    start, sizer = 0, PageSizer(1024)
+    while wanted := numbers[start : start + sizer.rows]:
+        rows = by_number(executor, wanted)
+        yield rows
+        start += len(wanted)
+        sizer.update(len(wanted), rows.metadata_size)
+
+
+def by_id(executor: Executor, ids: Sequence[Id], allow_damage: bool = False) -> DocumentRows:
     """Read and verify those of the documents that exist.
 
     `allow_damage` is for a caller that will delete them. It lets a damaged document through, but
     not an intact one that a damaged lookup has taken for another.
     """
-    rows = from_fetched(executor, executor.fetch_for_values(_select_by_id, ids))
+    rows = from_fetched(executor, executor.fetch_for_values(_select_by_id, to_stored(ids)))
     if not rows.numbers:
         return rows
     misled = not set(ids).issuperset(rows.ids)
@@ -65,6 +78,14 @@ def by_id(executor: Executor, ids: Sequence[str], allow_damage: bool = False) ->
         misled |= len(reread.damaged_rows()) < len(damaged)
     if misled:
         raise executor.damage_error("an id leads to the wrong document")
+    return rows
+
+
+def require(executor: Executor, id: Id) -> DocumentRows:
+    """Read and verify one document, or raise if there is none with this id."""
+    rows = by_id(executor, [id])
+    if not rows.numbers:
+        raise UnknownIdError(f"{executor.database.name} has no document {short_repr(id)}.")
     return rows
 
 
@@ -82,7 +103,21 @@ def _as_columns(executor: Executor, fetched: list[Any], allow_damage: bool = Fal
     except TypeError:
         if not allow_damage:
             raise executor.damage_error("a document's id is not text") from None
-    return rows
+    return with_typed_ids(executor, rows)
+
+
+def with_typed_ids(executor: Executor, rows: DocumentRows) -> DocumentRows:
+    """Turn the stored ids into the index's type. One that is damaged may have to stay as it is."""
+    id_type = executor.id_type
+    if id_type is STR:
+        return rows
+    ids = list(rows.ids)
+    for row, text in enumerate(ids):
+        try:  # noqa: SIM105 (`suppress` would take longer than the conversion)
+            ids[row] = id_type.from_text(text)
+        except (ValueError, TypeError, AttributeError):
+            pass  # The row then fails its checksum.
+    return rows._replace(ids=ids)
 
 
 def page(
@@ -142,7 +177,7 @@ def insert(executor: Executor, rows: DocumentRows, signatures: U32) -> None:
         "documents",
         *(
             rows.numbers,
-            rows.ids,
+            to_stored(rows.ids),
             rows.digests,
             rows.added_at,
             checksums,
@@ -150,3 +185,16 @@ def insert(executor: Executor, rows: DocumentRows, signatures: U32) -> None:
             signatures,
         ),
     )
+
+
+def _update_metadata(tables: schema.Tables) -> sa.ClauseElement:
+    table = tables.documents
+    row = sa.update(table).where(table.c.number == sa.bindparam("key"))
+    return row.values(metadata=sa.bindparam("metadata"), checksum=sa.bindparam("checksum"))
+
+
+def save_metadata(executor: Executor, rows: DocumentRows) -> None:
+    """Store the metadata that these documents have in `rows`, and their new checksums."""
+    checksums = rows.compute_checksums().tolist()
+    for number, fields, checksum in zip(rows.numbers, rows.metadata, checksums, strict=True):
+        executor.execute(_update_metadata, key=number, metadata=fields, checksum=checksum)

@@ -7,6 +7,7 @@ from typing import Any
 from neardex.db.columns import Column
 from neardex.db.database import Connection, Database
 from neardex.errors import DamagedIndexError
+from neardex.ids import STR, IdType
 from neardex.store import schema
 from neardex.store.schema import Statement, Tables
 
@@ -38,6 +39,11 @@ class Executor:
         self.connection = connection
         self.database = connection.database
         self.tables = statements.tables
+
+    @property
+    def id_type(self) -> IdType:
+        """The type in which ids are returned. It is known only once the settings have been read."""
+        return STR
 
     def fetch(self, statement: Statement, **parameters: Any) -> list[Any]:
         self.fetch_count += 1

@@ -19,12 +19,16 @@ def from_sketches(
 ) -> U64:
     """Return the documents' sorted postings, with offsets that count from the number `first`."""
     offsets = (np.array(numbers, np.int64) - first).view(np.uint64)
+    if sketches.partition_masks is not None:
+        offsets |= (
+            sketches.partition_masks
+        )  # The XOR that adds an offset then applies its mask too.
     if kind == PostingKind.PASSAGES:
         return winnowing.postings(Ragged.from_blobs(sketches.fingerprints or ()), offsets)
     postings = sketcher.band_postings(sketches.signatures)
     is_blank = postings[:, 0] == lsh.NO_POSTING
     postings &= lsh.KEY_MASK
-    postings |= offsets[:, None]
+    postings ^= offsets[:, None]
     postings[is_blank] = lsh.NO_POSTING
     return lsh.sort_postings(postings)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from neardex.jit import I64, U64, kernel
+from neardex.jit import I64, U8, U64, kernel
 from neardex.sketch import sorting
 from neardex.store import segments
 from neardex.store.postings import pending_runs
@@ -21,6 +21,8 @@ u64: Any = np.uint64
 OFFSET_BITS, OFFSET_MASK = u64(24), u64(2**24 - 1)
 MAX_HITS = 2**22
 NO_QUOTAS = np.empty(0, np.int64)
+NO_SAMPLING = np.empty(0, np.uint8)
+_CROWD, _SAMPLE = 1000, 4
 _KEYS_PER_GUESS, _NEARBY = 32, 4
 
 
@@ -34,6 +36,7 @@ def find_hits(
     query_postings: U64,
     query_count: int,
     quotas: I64 = NO_QUOTAS,
+    crowded: U8 = NO_SAMPLING,
 ) -> U64:
     """Find the documents that have any of some keys.
 
@@ -44,6 +47,8 @@ def find_hits(
         query_count: The number of queries.
         quotas: If given, the most hits that each query may have. They are counted down in place,
             and one that ends below zero means that its query had more.
+        crowded: If given, a flag for each query, which is set once one of its keys turns out to
+            have a thousand documents. From then on, it gets only a few hits for each key in a run.
 
     Returns:
         The hits, sorted and without repeats. They may name documents that have been removed.
@@ -53,7 +58,7 @@ def find_hits(
     for postings, first, wanted in _runs_to_search(transaction, kind, query_postings):
         while True:
             quotas_before = quotas.copy() if len(quotas) else quotas
-            new_count = _search_run(postings, first, wanted, last_hit, quotas, hits, count)
+            new_count = _search_run(postings, first, wanted, last_hit, quotas, crowded, hits, count)
             if new_count <= len(hits):
                 break
             if new_count > MAX_HITS and query_count > 1 and not len(quotas):
@@ -96,6 +101,7 @@ def _runs_to_search(
             low = block_of_key.searchsorted(blocks[0])
             high = block_of_key.searchsorted(blocks[-1], "right")
             postings = segments.read_blocks(transaction, blocks.tolist())
+            cache.count_oversized_blocks(segment, len(blocks), len(postings))
             yield postings, segment.first, wanted[low:high]
     state = transaction.state
     if state.first_pending < state.next_number:
@@ -103,13 +109,14 @@ def _runs_to_search(
             yield postings, state.first_pending, query_postings
 
 
-@kernel("uint64[]", "int64", "uint64[]", "uint64[]!", "int64[]!", "uint64[]!", "int64")
+@kernel("uint64[]", "int64", "uint64[]", "uint64[]!", "int64[]!", "uint8[]!", "uint64[]!", "int64")
 def _search_run(
     postings: U64,
     first: int,
     query_postings: U64,
     last_hit: U64,
     quotas: I64,
+    crowded: U8,
     hits: U64,
     count: int,
 ) -> int:
@@ -159,7 +166,12 @@ def _search_run(
             low, high = (middle + 1, high) if postings[middle] < key else (low, middle)
 
         # 4. Record a hit for each posting with this key.
-        while low < size and postings[low] & ~OFFSET_MASK == key:
+        stop = size
+        if len(crowded):
+            if low + _CROWD < size and postings[low + _CROWD] & ~OFFSET_MASK == key:
+                crowded[query] = 1
+            stop = min(low + _SAMPLE, size) if crowded[query] else size
+        while low < stop and postings[low] & ~OFFSET_MASK == key:
             if len(quotas):
                 quotas[query] -= 1
                 if quotas[query] < 0:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from neardex.ids import Id
 from neardex.jit import I64
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -21,7 +22,7 @@ class DocumentRows(NamedTuple):
 
     numbers: Sequence[int] = ()
     """Each document's primary key. Numbers rise as documents are added, and are never reused."""
-    ids: Sequence[str] = ()
+    ids: Sequence[Id] = ()
     digests: Sequence[int] = ()
     added_at: Sequence[int] = ()
     """In microseconds since `EPOCH`."""
@@ -67,7 +68,7 @@ class DocumentRows(NamedTuple):
         errors = []
         for row in rows:
             try:
-                hashes = xxh3_64_intdigest((ids[row] + metadata[row]).encode(), numbers[row])
+                hashes = xxh3_64_intdigest(f"{ids[row]}{metadata[row]}".encode(), numbers[row])
                 hashes ^= xxh3_64_intdigest(signatures[row])
                 errors.append(hashes ^ (digests[row] ^ added_at[row] ^ checksums[row]) & _64_BITS)
             except (TypeError, ValueError, AttributeError):  # A value is of the wrong type.

@@ -19,7 +19,7 @@ SCHEME = 1
 
 
 class Tables:
-    """One index's tables. The primary key of each, except `version`, is an integer `number`."""
+    """One index's tables. Each, except `version`, is keyed by an integer `number`."""
 
     def __init__(self, database: Database) -> None:
         def table(name: str, columns: str) -> sa.TableClause:
@@ -42,6 +42,8 @@ class Tables:
         self.blocks = table("blocks", "number checksum data")
         self.removals = table("removals", "number checksum data")
         self.notes = table("notes", "number checksum data")
+        self.fields = table("fields", "number hash")
+        self.groups = table("groups", "number checksum name")
 
     @property
     def names(self) -> list[str]:

@@ -125,6 +125,12 @@ class SegmentCache:
             self.loaded = self.loaded | {segment.token: cached}
         return cached.postings
 
+    def count_oversized_blocks(self, segment: Segment, blocks: int, postings: int) -> None:
+        """A block that holds a very common key costs as much to read as many ordinary ones."""
+        blocks_read = self._blocks_read
+        if segment.token in blocks_read:
+            blocks_read[segment.token] += max(postings // BLOCK_POSTINGS - blocks, 0)
+
     def runs_for_lookup(
         self, segment_list: SegmentList, key_count: int
     ) -> tuple[CombinedRun | None, list[Segment]]:

@@ -11,7 +11,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from neardex.db.columns import rows_as_blobs
-from neardex.jit import U32
+from neardex.jit import I64, U32
 from neardex.store import documents, schema
 from neardex.store.executor import Executor
 from neardex.store.paging import max_page_rows
@@ -46,12 +46,29 @@ def by_number(
     (columns,) = executor.fetch_for_values(_select_by_number, numbers)
     rows, matrix = _decode(executor, num_hashes, *columns)
     documents.verified(executor, rows._replace(signatures=rows_as_blobs(matrix)))
-    return rows, matrix
+    return documents.with_typed_ids(executor, rows), matrix
 
 
-def scan(executor: Executor, num_hashes: int) -> Iterator[tuple[Sequence[int], U32]]:
-    """Read every document's number and signature, a page at a time."""
+def _select_listed(tables: schema.Tables) -> sa.ClauseElement:
+    database, columns = tables.database, tables.documents.c
+    return sa.select(
+        database.concatenate_blobs(columns.signature), database.json_array(columns.number)
+    ).select_from(tables.rows_in_list(columns.number))
+
+
+def scan(
+    executor: Executor, num_hashes: int, only: I64 | None = None
+) -> Iterator[tuple[Sequence[int], U32]]:
+    """Read the number and signature of every document, or `only` some, a page at a time."""
     start, limit = 0, max_page_rows(num_hashes)
+    if only is not None:
+        for start in range(0, len(only), limit):
+            (columns,) = executor.fetch_for_values(
+                _select_listed, only[start : start + limit].tolist()
+            )
+            rows, signatures = _decode(executor, num_hashes, *columns)
+            yield rows.numbers, signatures
+        return
     while True:
         (columns,) = executor.fetch(_select_page, start=start, stop=documents.END, limit=limit)
         rows, signatures = _decode(executor, num_hashes, *columns)

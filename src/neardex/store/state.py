@@ -57,13 +57,19 @@ def save(executor: Executor, state: State) -> None:
 
 def reset(executor: Executor, settings: Settings) -> State:
     """Write these settings, and the state of an empty index."""
-    as_json = settings.to_json()
-    state = State(checksum(schema.SCHEME, as_json), new_token())
-    for table in ("settings", "state"):
-        executor.execute(schema.delete_all(table))
-    executor.insert_row("settings", 0, schema.SCHEME, state.settings_checksum, as_json)
+    state = State(save_settings(executor, settings), new_token())
+    executor.execute(schema.delete_all("state"))
     executor.insert_row("state", 0, *state, checksum(*state))
     return state
+
+
+def save_settings(executor: Executor, settings: Settings) -> int:
+    """Write the settings, and return their checksum, which the state row must be given too."""
+    as_json = settings.to_json()
+    settings_checksum = checksum(schema.SCHEME, as_json)
+    executor.execute(schema.delete_all("settings"))
+    executor.insert_row("settings", 0, schema.SCHEME, settings_checksum, as_json)
+    return settings_checksum
 
 
 def load_settings(executor: Executor) -> tuple[int, Settings]:
@@ -80,4 +86,5 @@ def load_settings(executor: Executor) -> tuple[int, Settings]:
     stored = json.loads(as_json)
     # An index from before these settings existed goes on reading texts as it always has.
     absent = {"symbols": False, "fold": False, "match_ignored": not stored["ignore"]}
-    return stored_checksum, Settings.from_options(absent | stored)
+    has_groups = stored.pop("has_groups", False)
+    return stored_checksum, Settings.from_options(absent | stored).with_groups(has_groups)

@@ -4,6 +4,7 @@ from neardex import errors
 from neardex.db import fork
 from neardex.db.database import Connection, Database
 from neardex.db.pool import ConnectionPool
+from neardex.ids import ID_TYPES, IdType
 from neardex.sketch.sketcher import Sketcher
 from neardex.store.cache import IndexCache
 from neardex.store.executor import CompiledStatements
@@ -36,6 +37,11 @@ class Store:
         self.pool.require_usable()
         assert self.cache.sketcher is not None
         return self.cache.sketcher.sketcher
+
+    @property
+    def id_type(self) -> IdType:
+        """Unlike the other settings, this one never changes."""
+        return ID_TYPES[self.last_sketcher.settings.id_type]
 
     def require_writable(self) -> None:
         if self.database.read_only:

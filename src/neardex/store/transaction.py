@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from neardex.db.database import Connection
+from neardex.ids import ID_TYPES, IdType
 from neardex.jit import U32
 from neardex.settings import Settings
 from neardex.sketch.sketcher import Sketcher, Sketches
-from neardex.store import blobs, documents, migrate, segments, state
+from neardex.store import blobs, documents, migrate, partitions, segments, state
 from neardex.store.cache import CachedSegmentLists, CachedSketcher, CachedState, IndexCache
 from neardex.store.executor import CompiledStatements, Executor
 from neardex.store.rows import DocumentRows
@@ -60,6 +61,10 @@ class Transaction(Executor):
         return self.sketcher.settings
 
     @property
+    def id_type(self) -> IdType:
+        return ID_TYPES[self.sketcher.settings.id_type]
+
+    @property
     def posting_kinds(self) -> tuple[PostingKind, ...]:
         return tuple(PostingKind) if self.settings.passages else (PostingKind.BANDS,)
 
@@ -96,9 +101,12 @@ class Transaction(Executor):
 
     def sketches(self, rows: DocumentRows, with_fingerprints: bool = True) -> Sketches:
         """Return the documents' signatures, and their fingerprints if the index has any."""
-        if with_fingerprints and self.settings.passages:
-            return Sketches(self.signatures(rows), self.fingerprints(rows.numbers))
-        return Sketches(self.signatures(rows))
+        settings = self.settings
+        return Sketches(
+            self.signatures(rows),
+            self.fingerprints(rows.numbers) if with_fingerprints and settings.passages else None,
+            partitions.masks_for_documents(settings.partition_by, rows.metadata),
+        )
 
     def fingerprints(self, numbers: Sequence[int]) -> list[bytes]:
         return blobs.read(self, "fingerprints", numbers)

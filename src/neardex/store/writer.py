@@ -7,7 +7,17 @@ import numpy as np
 
 from neardex.ingest.batch import Batch
 from neardex.sketch.sketcher import Sketches
-from neardex.store import blobs, documents, merge, postings, segments, state
+from neardex.store import (
+    blobs,
+    documents,
+    fields,
+    groups,
+    merge,
+    partitions,
+    postings,
+    segments,
+    state,
+)
 from neardex.store.rows import DocumentRows
 from neardex.store.segments import KEY_COUNT, Segment
 from neardex.store.transaction import Transaction
@@ -18,6 +28,7 @@ PENDING_POSTINGS = 2**15
 MERGE_EFFORT = 1.5
 """How many postings each merge moves for each one written, so that merging keeps up."""
 
+_GROWING_TABLES = ("documents", "texts", "fingerprints", "blocks", "fields", "groups")
 _FINGERPRINT_BYTES = 8
 _MIN_POSTINGS_PER_DOCUMENT = 16  # This limits the pending documents of an index with few bands.
 
@@ -35,8 +46,13 @@ def append(transaction: Transaction, batch: Batch) -> range:
         added_at=batch.added_at or [time.time_ns() // 1000] * len(numbers),
         metadata=batch.metadata,
     )
+    settings = transaction.settings
+    if settings.partition_by is not None:
+        masks = partitions.masks_for_documents(settings.partition_by, batch.metadata)
+        sketches = sketches._replace(partition_masks=masks)
     insert_rows(transaction, rows, sketches)
-    if transaction.settings.store_text:
+    fields.insert(transaction, settings, numbers, batch.metadata)
+    if settings.store_text:
         blobs.write(transaction, "texts", numbers, list(batch.require_texts()))
     transaction.state = before._replace(
         next_number=numbers.stop,
@@ -46,6 +62,9 @@ def append(transaction: Transaction, batch: Batch) -> range:
     if transaction.state.pending_postings >= PENDING_POSTINGS:
         write_pending_segments(transaction, newest=sketches)
     transaction.save_state()
+    if batch.groups:
+        named = zip(numbers, batch.groups, strict=True)
+        groups.write(transaction, {number: name for number, name in named if name is not None})
     return numbers
 
 
@@ -84,7 +103,7 @@ def write_pending_segments(transaction: Transaction, newest: Sketches | None = N
     )
     merge_segments(transaction, postings_changed=before.pending_postings)
     transaction.connection.correct_statistics(
-        [transaction.tables[name].name for name in ("documents", "texts", "fingerprints", "blocks")]
+        [transaction.tables[name].name for name in _GROWING_TABLES]
     )
 
 
@@ -123,11 +142,16 @@ def delete(transaction: Transaction, numbers: Sequence[int]) -> None:
     """Delete stored documents. Their postings stay until a merge, and lead to nothing."""
     if not numbers:
         return
-    transaction.delete("documents", numbers)
-    if transaction.settings.store_text:
-        transaction.delete("texts", numbers)
-    if transaction.settings.passages:
-        transaction.delete("fingerprints", numbers)
+    settings = transaction.settings
+    tables_in_use = {
+        "documents": True,
+        "texts": settings.store_text,
+        "fingerprints": settings.passages,
+        "fields": settings.indexed_keys,
+        "groups": settings.has_groups,
+    }
+    for table in filter(tables_in_use.get, tables_in_use):
+        transaction.delete(table, numbers)
     before = transaction.state
     transaction.state = before._replace(documents=before.documents - len(numbers))
 

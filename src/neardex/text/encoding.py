@@ -8,9 +8,10 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from neardex import validation
-from neardex.errors import InvalidTypeError, LimitError
-from neardex.jit import I64, U8
+from neardex.errors import InvalidTypeError, InvalidValueError, LimitError
+from neardex.jit import I64, U8, U32
 from neardex.limits import MAX_TEXT_BYTES
+from neardex.signature import Signature
 
 Text = str | Sequence[str]
 """A text, or a list of tokens to be used as given."""
@@ -20,11 +21,18 @@ _NUL_TO_MARK = bytes.maketrans(b"\0", _TOKEN_MARK)
 _NOT_TOKEN_LISTS = (bytes, bytearray, memoryview, Mapping)
 
 
-def encode(text: Text) -> bytes:
+class GivenSignature(bytes):
+    """Holds the place of a text, as an empty one, when the caller gave its signature instead."""
+
+    values: U32
+    digest: int
+
+
+def encode(text: Text | Signature, signature_length: int | None = None) -> bytes:
     """Check a text, and return it as UTF-8.
 
     A list of tokens is marked with the byte 0xFF, which UTF-8 never uses: one at the start, and
-    one after each token.
+    one after each token. A `Signature` is accepted only if it has `signature_length` values.
     """
     if isinstance(text, str):
         if len(text) > MAX_TEXT_BYTES:
@@ -33,6 +41,8 @@ def encode(text: Text) -> bytes:
             encoded = text.encode()
         except UnicodeEncodeError:  # Real JSON has lone surrogates, which are no reason to refuse.
             encoded = text.encode("utf-8", "surrogatepass")
+    elif isinstance(text, Signature):
+        return _encode_signature(text, signature_length)
     elif type(text) is not list and (
         isinstance(text, _NOT_TOKEN_LISTS) or not isinstance(text, Iterable)
     ):
@@ -44,6 +54,30 @@ def encode(text: Text) -> bytes:
     if len(encoded) > MAX_TEXT_BYTES:
         raise _too_long()
     return encoded
+
+
+def _encode_signature(signature: Signature, length: int | None) -> GivenSignature:
+    if length is None:
+        raise InvalidTypeError(
+            "This needs the text, and was given a Signature. Stored texts, passages, containment"
+            " and exact scores all need the text."
+        )
+    if len(signature) != length:
+        raise InvalidValueError(
+            f"The signature has {len(signature):,} values, but the index has num_hashes={length}."
+        )
+    given = GivenSignature()
+    given.values = np.array(signature.values, np.uint32)
+    digest = signature.digest
+    given.digest = digests([given.values.tobytes()])[0] if digest is None else digest
+    return given
+
+
+def given_signatures(encoded: Sequence[bytes]) -> dict[int, GivenSignature]:
+    """Return the signatures that stand among these texts, by row."""
+    if type(encoded) is PackedTexts or all(encoded):
+        return {}
+    return {row: each for row, each in enumerate(encoded) if isinstance(each, GivenSignature)}
 
 
 def _encode_tokens(given: Iterable[str]) -> bytes:
@@ -130,6 +164,9 @@ def total_bytes(encoded: Sequence[bytes]) -> int:
     return len(encoded.data) if type(encoded) is PackedTexts else sum(map(len, encoded))
 
 
-def digests(encoded: Iterable[bytes]) -> list[int]:
+def digests(encoded: Sequence[bytes]) -> list[int]:
     """Return a 63-bit hash of each text, by which the very same text is recognised later."""
-    return [hashed >> 1 for hashed in map(xxh3_64_intdigest, encoded)]
+    hashes = [hashed >> 1 for hashed in map(xxh3_64_intdigest, encoded)]
+    for row, signature in given_signatures(encoded).items():
+        hashes[row] = signature.digest
+    return hashes

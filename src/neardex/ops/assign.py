@@ -1,0 +1,129 @@
+"""Storing each document in the group of its best match, or in a new group."""
+
+from collections import Counter
+
+import numpy as np
+
+from neardex.ids import Id
+from neardex.ingest.batch import Batch
+from neardex.ops.plan import WritePlan, WriteResult
+from neardex.results import Assignment, Outcome
+from neardex.search.batch import describe_rows, matcher_for, search_index
+from neardex.search.criteria import Criteria
+from neardex.search.rank import ScoredDocument, sort_best_first
+from neardex.store import groups
+from neardex.store.transaction import Transaction
+
+_MAX_COPIES_COMPARED = 16
+_NAME_IN_USE = (
+    "is still the name of a group, and this text matches nothing there. Give it another id, or"
+    " remove that group's members."
+)
+
+
+def assign_batch(
+    transaction: Transaction,
+    batch: Batch,
+    *,
+    criteria: Criteria,
+    replace: bool,
+    stop_at_error: bool,
+) -> WriteResult:
+    """Store a signed batch. The answers are pairs of a position and an `Assignment`."""
+    plan = WritePlan(transaction, batch, replace=replace, stop_at_error=stop_at_error)
+    assignments = _Assigner(transaction, batch, plan, criteria).assign_all()
+    result = plan.write()
+    rows = zip(batch.positions or [0], assignments, result.outcomes, strict=False)
+    return result._replace(
+        answers=[(position, each) for position, each, outcome in rows if outcome]
+    )
+
+
+class _Assigner:
+    """Fills in the outcomes and the groups of a plan, as if the documents came one by one."""
+
+    def __init__(
+        self, transaction: Transaction, batch: Batch, plan: WritePlan, criteria: Criteria
+    ) -> None:
+        self._transaction, self._batch, self._plan = transaction, batch, plan
+        self._criteria, self._shared_ids = criteria, plan.rows_with_shared_ids()
+        # The best match is enough, apart from the document itself and any that are replaced.
+        limit = 1 + sum(map(self._may_be_passed_over, self._shared_ids))
+        self._stored_matches = search_index(
+            transaction, batch, criteria._replace(limit=limit, sample_crowds=True)
+        )
+        matched = [each for matches in self._stored_matches for each in matches]
+        plan.groups |= groups.read(transaction, list({each.number for each in matched}))
+        ungrouped = [each.id for each in matched if each.number not in plan.groups]
+        self._names_in_use = groups.names_in_use(transaction, [*batch.ids, *ungrouped])
+
+    def _may_be_passed_over(self, row: int) -> bool:
+        """Say whether the stored document with this row's id may be a match that does not count."""
+        plan, id = self._plan, self._batch.ids[row]
+        return id in plan.existing and (plan.replace or plan.existing[id].number not in plan.groups)
+
+    def assign_all(self) -> list[Assignment[Id] | None]:
+        batch, plan, criteria = self._batch, self._plan, self._criteria
+        assignments: list[Assignment[Id] | None] = []
+        matcher = matcher_for(self._transaction, batch, criteria)
+        copies: Counter[int] = Counter()
+        every_row = np.ones(len(batch), np.uint8)
+        for row, earlier_rows, similarities in matcher.earlier_kept_neighbours(every_row):
+            earlier = describe_rows(
+                batch, plan.provisional_number(0), earlier_rows, similarities, criteria.filter
+            )
+            match = self._best([*self._stored_matches[row], *earlier], batch.ids[row])
+            outcome = plan.outcome_of_storing(row)
+            assignments.append(self._assign(row, outcome, match))
+            if plan.stopped:
+                break
+            if assignments[-1] and outcome is not Outcome.UNCHANGED:
+                # Comparing each copy of a text with all the others would take quadratic time.
+                copies[batch.digests[row]] += bool(match)
+                if not match or copies[batch.digests[row]] <= _MAX_COPIES_COMPARED:
+                    matcher.keep(row)
+        return assignments
+
+    def _best(self, matches: list[ScoredDocument], id: Id) -> ScoredDocument | None:
+        """Return the best of the matches that are other documents, and that still exist."""
+        replaced = self._plan.replaced_numbers
+        others = [each for each in matches if each.id != id and each.number not in replaced]
+        sort_best_first(others)
+        return others[0] if others else None
+
+    def _assign(
+        self, row: int, outcome: Outcome | None, match: ScoredDocument | None
+    ) -> Assignment[Id] | None:
+        plan, id, digest = self._plan, self._batch.ids[row], self._batch.digests[row]
+        if outcome is None:
+            plan.refuse(row)
+            return None
+        existing = plan.existing.get(id)
+        group = plan.groups.get(existing.number) if existing else None
+        if existing and group is not None and plan.stays_in_partition(row):
+            if outcome is Outcome.UNCHANGED:
+                match = ScoredDocument(1.0, id, existing.number, digest, existing.metadata)
+            plan.decide(row, outcome)
+            return Assignment(group, False, match.as_match(digest) if match else None)
+
+        group = plan.groups.get(match.number) if match else None
+        if group is None:
+            # A match that was stored without a group becomes the first member of one.
+            names = [match.id, id] if match else [id]
+            group = next((name for name in names if name not in self._names_in_use), None)
+            if group is None:
+                plan.refuse(row, _NAME_IN_USE)
+                return None
+            self._names_in_use.add(group)
+            if match:
+                self._join(match.number, group)
+        plan.decide(row, outcome)
+        self._join(plan.existing[id].number, group)
+        return Assignment(group, match is None, match.as_match(digest) if match else None)
+
+    def _join(self, number: int, group: Id) -> None:
+        self._plan.groups[number] = group
+        if number < self._plan.provisional_number(
+            0
+        ):  # The plan writes only the batch's own groups.
+            groups.write(self._transaction, {number: group})

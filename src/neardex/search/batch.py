@@ -1,0 +1,75 @@
+"""Finding what a batch of new documents matches: among the stored ones, and within the batch."""
+
+from collections.abc import Sequence
+
+from neardex.ingest.batch import Batch
+from neardex.search import query
+from neardex.search.containment import ContainmentMatcher
+from neardex.search.criteria import Criteria
+from neardex.search.filters import Filter
+from neardex.search.memory import MemoryMatcher
+from neardex.search.partitioned import PartitionedMatcher
+from neardex.search.rank import ScoredDocument
+from neardex.store.partitions import rows_by_partition
+from neardex.store.transaction import Transaction
+
+_Matcher = MemoryMatcher | ContainmentMatcher
+
+
+def search_index(
+    transaction: Transaction, batch: Batch, criteria: Criteria
+) -> list[Sequence[ScoredDocument]]:
+    """Return each row's matches among the stored documents of its own partition."""
+    key = transaction.settings.partition_by
+    if key is None:
+        return _search(transaction, batch, criteria)
+    matches: list[Sequence[ScoredDocument]] = [()] * len(batch)
+    for partition, rows in rows_by_partition(key, batch.metadata).items():
+        found = _search(transaction, batch.take(rows), criteria.within(key, partition))
+        for row, each in zip(rows, found, strict=True):
+            matches[row] = each
+    return matches
+
+
+def _search(
+    transaction: Transaction, batch: Batch, criteria: Criteria
+) -> list[Sequence[ScoredDocument]]:
+    return query.find_all_matches(transaction, query.queries_in(batch, criteria), criteria)
+
+
+def matcher_for(
+    transaction: Transaction, batch: Batch, criteria: Criteria
+) -> _Matcher | PartitionedMatcher[_Matcher]:
+    """Return a matcher that compares the documents of a signed batch with one another."""
+    sketcher = transaction.sketcher
+    cutoff, key = criteria.cutoff(sketcher.settings), sketcher.settings.partition_by
+
+    def make(part: Batch) -> _Matcher:
+        signatures, fingerprints, _ = part.require_sketches()
+        if criteria.measure == "containment":
+            return ContainmentMatcher(sketcher, signatures, fingerprints or (), part.texts, cutoff)
+        shingles = sketcher.shingle_sets(part.require_texts()) if cutoff.exact else None
+        banding = cutoff.banding_for_queries(sketcher.settings)
+        return MemoryMatcher(sketcher, signatures, shingles, cutoff, banding)
+
+    if key is None:
+        return make(batch)
+    partitions = list(rows_by_partition(key, batch.metadata).values())
+    return PartitionedMatcher(partitions, lambda rows: make(batch.take(rows)))
+
+
+def describe_rows(
+    batch: Batch,
+    first_number: int,
+    rows: list[int],
+    similarities: list[float],
+    accepts: Filter | None,
+) -> list[ScoredDocument]:
+    """Describe rows of the batch as if it were stored from `first_number` on, and filter them."""
+    return [
+        ScoredDocument(
+            similarity, batch.ids[row], first_number + row, batch.digests[row], batch.metadata[row]
+        )
+        for row, similarity in zip(rows, similarities, strict=True)
+        if accepts is None or accepts(batch.metadata[row])
+    ]

@@ -1,0 +1,139 @@
+"""Groups: each document joins the group of its best match."""
+
+import multiprocessing
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from writing import edited, families, text
+
+from neardex import DuplicateIdError, Index, estimate_jaccard, minhash_signature, tokenize
+from neardex.store.transaction import Transaction
+
+
+def test_each_document_joins_the_group_of_its_best_match(index, tiny_segments):
+    documents = families(8, 10, most_changes=4)
+    signatures = {id: minhash_signature(tokenize(body), 128) for id, body in documents}
+    results = [index.assign(*each) for each in documents[:20]] + index.assign_many(documents[20:])
+    group_of = {}
+    for (id, _), (group, is_new, match) in zip(documents, results, strict=True):
+        best = max(
+            (estimate_jaccard(signatures[id], signatures[other]) for other in group_of), default=0
+        )
+        expected = (id, True, None) if best < 0.7 else (group_of[match.id], False, best)
+        assert (group, is_new, match and match.similarity) == expected
+        group_of[id] = group
+    assert {each.id: each.group for each in index.documents()} == group_of
+    for group in set(group_of.values()):
+        assert index.members(group) == [id for id in group_of if group_of[id] == group]
+    assert [each.group for each in index.assign_many(documents)] == list(group_of.values())
+
+
+TEXTS = ["", *(edited(text(family, 40), n, n) for family in range(2) for n in (0, 1, 2))]
+documents = st.lists(
+    st.tuples(
+        st.sampled_from("abcdefgh"), st.sampled_from(TEXTS), st.sampled_from([{"x": 0}, {"x": 1}])
+    ),
+    max_size=8,
+)
+
+
+@settings(max_examples=150)
+@given(
+    documents,
+    documents,
+    documents,
+    st.booleans(),
+    st.sampled_from([None, {"x": 1}]),
+    st.sampled_from([None, "x"]),
+)
+def test_a_batch_gives_what_single_calls_give(added, assigned, batch, replace, where, partition_by):
+    def prepared():
+        index = Index(":memory:", partition_by=partition_by)
+        index.add_many(added, replace=True)
+        index.assign_many(assigned, on_error=lambda _: None)
+        index.remove("a")
+        return index
+
+    together, singly, expected = prepared(), prepared(), []
+    for document in batch:
+        try:
+            expected.append(singly.assign(*document, replace=replace, where=where))
+        except DuplicateIdError:
+            expected.append(None)
+    results = together.assign_many(batch, replace=replace, where=where, on_error=lambda _: None)
+    assert [None if isinstance(each, Exception) else each for each in results] == expected
+    assert [(d.id, d.group) for d in together.documents()] == [
+        (d.id, d.group) for d in singly.documents()
+    ]
+
+
+def test_a_group_keeps_its_name_when_its_first_member_is_removed(index):
+    index.assign("first", text(1))
+    index.assign("second", text(1))
+    index.remove("first")
+    assert index.assign("third", text(1)).group == "first"
+    with pytest.raises(DuplicateIdError, match="still the name of a group"):
+        index.assign("first", text(2))
+    assert (index.members("first"), index.members("unknown")) == (["second", "third"], [])
+
+
+def test_a_match_that_has_no_group_becomes_the_first_member(index):
+    index.add_many([("old", text(1)), ("alone", text(2))])
+    assert index.assign("new", text(1))[:2] == ("old", False)
+    assert [each.group for each in index.documents()] == ["old", None, "old"]
+
+
+def test_groups_survive_replacing_rebuilding_merging_and_rolling_back(open_index, new_location):
+    index, other = open_index(store_text=True), open_index()
+    with pytest.raises(ZeroDivisionError), index.transaction():
+        index.assign("a", text(1))
+        raise ZeroDivisionError
+    index.assign_many([("a", text(1)), ("b", text(1))])
+    index.add("b", text(2), replace=True)
+    index.rebuild(k=2)
+    copy = open_index(new_location(), **index.settings.as_dict())
+    copy.merge(index)
+    assert [each.members("a") for each in (index, other, copy)] == [["a", "b"]] * 3
+
+
+def race(location, worker, start):
+    stories = list(range(12))
+    random.Random(worker // 4).shuffle(stories)
+    with Index(location) as index:
+        start.wait()
+        for story in stories:
+            index.assign(f"{story}/{worker}", edited(text(story, 120), 1, worker))
+
+
+def test_racing_processes_make_one_group_for_each_story(location):
+    with Index(location) as index:
+        index.query(text(0))
+        context = multiprocessing.get_context("spawn")
+        start = context.Barrier(8)
+        workers = [context.Process(target=race, args=(location, n, start)) for n in range(8)]
+        for step in ("start", "join"):
+            for worker in workers:
+                getattr(worker, step)()
+        found = [(each.id.split("/")[0], each.group) for each in index.documents()]
+    assert (len(found), len(set(found)), len({group for _, group in found})) == (96, 12, 12)
+
+
+def test_thousands_of_stored_copies_are_not_all_read(monkeypatch):
+    index = Index(":memory:")
+    index.assign_many((f"copy {n}", text(1)) for n in range(5000))
+    asked, read = [], Transaction.read_candidates
+    monkeypatch.setattr(
+        Transaction,
+        "read_candidates",
+        lambda self, numbers: asked.extend(numbers) or read(self, numbers),
+    )
+    near_copy = edited(text(1), 2)
+    assert index.assign("near", near_copy).group == "copy 0"
+    assert index.add_if_new("same", text(1)).identical
+    assert index.add_if_new("same", near_copy).id == "near"
+    assert len(asked) < 100
+    # If none of the first few is a match, the others are looked at after all.
+    index.update("copy 4000", {"open": True})
+    assert index.add_if_new("same", text(1), where={"open": True}).id == "copy 4000"
