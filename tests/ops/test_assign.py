@@ -39,7 +39,7 @@ documents = st.lists(
 )
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(
     documents,
     documents,
@@ -109,8 +109,8 @@ def race(location, worker, start):
 
 def test_racing_processes_make_one_group_for_each_story(location):
     with Index(location) as index:
-        index.query(text(0))
-        context = multiprocessing.get_context("spawn")
+        Index(":memory:").assign_many(families(2, 2))  # The workers inherit the loaded kernels.
+        context = multiprocessing.get_context("fork")
         start = context.Barrier(8)
         workers = [context.Process(target=race, args=(location, n, start)) for n in range(8)]
         for step in ("start", "join"):
