@@ -34,7 +34,11 @@ def circular():
         (lambda index: index.add("a", "text", [1]), TypeError, "dict"),
         (lambda index: index.add("a", "text", {1: 2}), TypeError, "keys"),
         (lambda index: index.add("a", "text", {"n": float("nan")}), ValueError, "nan"),
-        (lambda index: index.add("a", "text", {"n": datetime.date.min}), TypeError, "date"),
+        (
+            lambda index: index.add("a", "text", {"n": datetime.timedelta(1)}),
+            TypeError,
+            "timedelta",
+        ),
         (lambda index: index.add("a", "text", {"n": "\ud800"}), ValueError, "surrogate"),
         (lambda index: index.add("a", "text", {"n": "x" * 2**20}), LimitError, "1 MiB"),
         (lambda index: index.add("a", "text", nested(65)), LimitError, "64 levels"),

@@ -18,5 +18,7 @@ def test_keys_are_found_however_the_postings_are_spread(values):
     ]
     numbered, latest = keys | np.arange(len(keys), dtype=np.uint64), np.zeros_like(keys)
     hits = np.empty(len(postings), np.uint64)
-    count = probe._search_run(postings, 5, numbered, latest, probe.NO_QUOTAS, probe.NO_SAMPLING, hits, 0)
+    count = probe._search_run(
+        postings, 5, numbered, latest, probe.NO_QUOTAS, probe.NO_SAMPLING, hits, 0
+    )
     assert hits[:count].tolist() == expected
