@@ -82,3 +82,13 @@ def test_disabling_the_jit_changes_no_answer_and_still_holds_for_the_application
     similarity, is_disabled = run(SIGNATURE, NUMBA_DISABLE_JIT="1").stdout.splitlines()
     assert similarity == run(SIGNATURE).stdout.splitlines()[0]
     assert is_disabled == "1"
+
+
+def test_a_change_to_a_helper_in_another_file_compiles_the_kernel_again(run, tmp_path):
+    program = KERNEL.replace("@kernel", "from other import widen\n@kernel")
+    source = "from neardex.jit import helper\n@helper\ndef widen(byte): return byte * {}"
+    for factor, is_compiled in ((2, True), (2, False), (30, True)):
+        (tmp_path / "other.py").write_text(source.format(factor))
+        result = run(program)
+        assert int(result.stdout) == 6 * factor
+        assert ("Compiling" in result.stderr) == is_compiled

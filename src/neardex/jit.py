@@ -3,8 +3,9 @@
 A *kernel* is such a function that Python code calls. A *helper* is one that kernels call.
 
 Importing numba takes longer than most commands do, so it is not imported until a kernel is needed.
-numba caches the compiled code on disk, and compiles a kernel again only when the kernel's own file
-changes. A kernel must therefore be in the same module as its helpers and its constants.
+numba caches the compiled code on disk, and it is compiled again when one of its source files
+changes. Those are the kernel's own file and each file from which helpers are imported by name, so a
+kernel's constants must be in one of them too.
 """
 
 import functools
@@ -32,6 +33,7 @@ _R = TypeVar("_R")
 
 log = logging.getLogger("neardex.compile")
 _compile_lock = threading.RLock()
+_helpers: list[Callable[..., Any]] = []
 _unregistered_helpers: list[Callable[..., Any]] = []
 # The "numpy" error model leaves out the test for zero before each division. No kernel is called
 # from C, so none needs a C wrapper.
@@ -48,12 +50,15 @@ if hasattr(os, "register_at_fork"):
 
 
 def helper(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Mark a function that kernels in the same module call. It is inlined into each of them."""
+    """Mark a function that kernels call. It is inlined into each of them."""
+    _helpers.append(function)
     _unregistered_helpers.append(function)
     return function
 
 
-def kernel(*arguments: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+def kernel(
+    *arguments: str, allocates: bool = True
+) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
     """Make a decorator that compiles a function on its first call, to run without the GIL.
 
     Args:
@@ -61,6 +66,8 @@ def kernel(*arguments: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
             `"uint32[]"` is a read-only array, and `"uint32[][]"` is one with two dimensions. A
             final `!`, as in `"uint32[]!"`, marks an array that the function writes to. Arrays must
             be C-contiguous. The kernel is compiled for these types only.
+        allocates: Whether the function may create arrays. If not, numba's runtime is left out, and
+            passing an array to a helper costs no atomic reference counting.
     """
 
     def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -71,7 +78,7 @@ def kernel(*arguments: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
             nonlocal compiled
             if compiled is None:
                 with _compile_lock, _jit_enabled():
-                    compiled = compiled or _compile(function, arguments)
+                    compiled = compiled or _compile(function, arguments, allocates)
             return compiled(*args, **kwargs)
 
         return call
@@ -94,13 +101,14 @@ def _jit_enabled() -> Iterator[None]:
         config.DISABLE_JIT = was_disabled
 
 
-def _new_dispatcher(function: Callable[..., Any]) -> Any:
+def _new_dispatcher(function: Callable[..., Any], allocates: bool) -> Any:
     """Make numba's wrapper for a kernel, with a cache if there can be a sound one."""
     import numba
 
-    decorate = numba.njit(nogil=True, **_NUMBA_OPTIONS)
+    decorate = numba.njit(nogil=True, _nrt=allocates, **_NUMBA_OPTIONS)
     dispatcher = decorate(function)
     try:
+        jit_cache.name_after_sources(function, _helpers)
         dispatcher.enable_caching()
         jit_cache.remove_damaged_files(dispatcher.stats.cache_path, function)
     except (RuntimeError, OSError):
@@ -109,7 +117,9 @@ def _new_dispatcher(function: Callable[..., Any]) -> Any:
     return dispatcher
 
 
-def _compile(function: Callable[_P, _R], arguments: tuple[str, ...]) -> Callable[_P, _R]:
+def _compile(
+    function: Callable[_P, _R], arguments: tuple[str, ...], allocates: bool
+) -> Callable[_P, _R]:
     """Compile a kernel for the given argument types, or load it from numba's cache."""
     import numba
     import numba.extending
@@ -132,7 +142,7 @@ def _compile(function: Callable[_P, _R], arguments: tuple[str, ...]) -> Callable
         numba.extending.register_jitable(forceinline=True, **_NUMBA_OPTIONS)(
             _unregistered_helpers.pop()
         )
-    dispatcher = _new_dispatcher(function)
+    dispatcher = _new_dispatcher(function, allocates)
     signature = tuple(map(parse_type, arguments))
     with event.install_listener("numba:compile", CompileLogger()):
         try:

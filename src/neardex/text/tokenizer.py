@@ -11,8 +11,10 @@ import numpy as np
 
 from neardex.jit import I64, U8, U32, U64
 from neardex.text import encoding, scanner
+from neardex.text.characters import CODE_POINT
 from neardex.text.encoding import PackedTexts
 from neardex.text.ragged import Ragged
+from neardex.text.units import PHRASE_MULTIPLIER
 
 
 @functools.cache
@@ -86,7 +88,7 @@ class Tokenizer:
             encoding.pack([encoded]), self._emit, locate=True
         )
         count = hashes.bounds[1]
-        code_points = chars[: ends[count - 1] if count else 0] & np.uint32(scanner.CODE_POINT)
+        code_points = chars[: ends[count - 1] if count else 0] & np.uint32(CODE_POINT)
         normalised = code_points.tobytes().decode("utf-32-le", "surrogatepass")
         spans = zip(starts[:count].tolist(), ends[:count].tolist(), strict=True)
         return [normalised[start:end] for start, end in spans]
@@ -130,13 +132,13 @@ class Tokenizer:
 
         Each symbol is flagged, and so is its normalised form if that is a single character.
         """
-        flags = np.zeros(int(scanner.CODE_POINT) + 1, np.uint8)
+        flags = np.zeros(int(CODE_POINT) + 1, np.uint8)
         for symbol in stop_symbols:
             # Put a digit first, because the scanner treats a text with no words specially.
             packed = encoding.pack([encoding.encode(f"0{symbol}")])
             _, (chars, origins, _, _) = self._scan(packed, scanner.UNITS)
             end = np.argmax(origins == 2)  # The original text ends at offset 2.
-            normalised = chars[1:end] & np.uint32(scanner.CODE_POINT)
+            normalised = chars[1:end] & np.uint32(CODE_POINT)
             flags[ord(symbol)] = 1
             if len(normalised) == 1:
                 flags[normalised[0]] = 1
@@ -154,10 +156,10 @@ class Tokenizer:
         ]
         phrase_hashes = []
         for i in range(len(phrases)):
-            # This must compute the same hash as `scanner._drop_stop_words`.
+            # This must compute the same hash as `units.drop_stop_words`.
             state = 0
             for value in unit_hashes.at(i).tolist():
-                state = (state * int(scanner.PHRASE_MULTIPLIER) + (value ^ value >> 32)) % 2**64
+                state = (state * int(PHRASE_MULTIPLIER) + (value ^ value >> 32)) % 2**64
             phrase_hashes.append(state)
         return np.array([max(map(len, phrases)), *sorted(phrase_hashes)], np.uint64)
 
@@ -166,6 +168,6 @@ class Tokenizer:
         packed = encoding.pack([encoding.encode(text)])
         units, (chars, _, starts, ends) = self._scan(packed, scanner.UNITS)
         count = units.bounds[1]
-        code_points = chars & np.uint32(scanner.CODE_POINT)
+        code_points = chars & np.uint32(CODE_POINT)
         spans = zip(starts[:count], ends[:count], strict=True)
         return ["".join(map(chr, code_points[start:end])) for start, end in spans]
