@@ -105,6 +105,7 @@ def test_a_long_text_that_many_rows_share_is_read_a_few_rows_at_a_time(
 
 
 def test_string_view_columns_are_read_and_written(save):
+    pytest.importorskip("pyarrow", "21", reason="an older pyarrow cannot write such a column")
     texts = [f"the text with the number {number}" for number in range(4)]
     reading = read(save("f.parquet", parquet({"text": pa.array(texts, pa.string_view())})))
     with reading.writer("out.parquet") as writer:

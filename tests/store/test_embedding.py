@@ -62,6 +62,7 @@ def test_three_processes_in_turn_need_only_the_path_and_scan_no_table(tmp_path):
         steps = [
             row[3] for sql in selects for row in connection.execute(f"EXPLAIN QUERY PLAN {sql}")
         ]
+    steps = [step.replace("SCAN TABLE", "SCAN") for step in steps]  # The wording before 3.36.
     scanned = {step.split()[1] for step in steps if step.startswith("SCAN neardex")}
     assert scanned == {"neardex_state", "neardex_segments"}
 
@@ -323,7 +324,7 @@ def test_kernels_run_where_compiled_code_cannot_be_saved(tmp_path):
     assert output.split() == [str(tmp_path / "neardex" / "sketch" / "sorting.py"), "9998"]
 
 
-@pytest.mark.parametrize("pool", [sa.StaticPool, sa.SingletonThreadPool])
+@pytest.mark.parametrize("pool", [sa.StaticPool, sa.pool.SingletonThreadPool])
 def test_an_engine_with_one_connection_never_loses_the_applications_work(pool):
     engine = sa.create_engine("sqlite://", poolclass=pool)
     index = Index(engine)

@@ -137,7 +137,7 @@ class PostgresConnection(Connection):
         self._schema_is_checked = False
         self._use_indexes = _USE_INDEXES
         self._is_in_application_transaction = not self._is_idle and isinstance(
-            database.engine.pool, sa.StaticPool | sa.SingletonThreadPool
+            database.engine.pool, sa.StaticPool | sa.pool.SingletonThreadPool
         )
 
     @property

@@ -76,7 +76,7 @@ class SQLite(Database):
         self.in_memory, self.is_temporary = path == MEMORY, path == TEMPORARY
         self.file = None if path in (MEMORY, TEMPORARY) else os.path.realpath(path)
         self.has_one_connection = self.file is None or isinstance(
-            self.engine.pool, sa.StaticPool | sa.SingletonThreadPool
+            self.engine.pool, sa.StaticPool | sa.pool.SingletonThreadPool
         )
 
     def may_exist(self) -> bool:
