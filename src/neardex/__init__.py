@@ -66,12 +66,14 @@ __all__ = [
     "dedup",
     "estimate_jaccard",
     "find_boilerplate",
+    "include_name",
     "jaccard",
     "jaccard_distance",
     "minhash_signature",
     "restore",
     "shingles",
     "tokenize",
+    "warm_up",
 ]
 
 if TYPE_CHECKING:
@@ -91,6 +93,7 @@ if TYPE_CHECKING:
     from neardex.ingest.stream import FLUSH
     from neardex.ops.backup import restore
     from neardex.ops.info import Info
+    from neardex.preload import warm_up
     from neardex.results import (
         Assignment,
         CheckReport,
@@ -107,6 +110,7 @@ if TYPE_CHECKING:
     )
     from neardex.settings import Settings
     from neardex.signature import Signature
+    from neardex.store.autogenerate import include_name
 else:
     # A public name is imported on first use, from the first of these modules that has it. That way
     # `neardex --help` loads neither numpy nor SQLAlchemy.
@@ -121,6 +125,8 @@ else:
         "index",
         "deduplicate",
         "ops.backup",
+        "preload",
+        "store.autogenerate",
     )
 
     def __getattr__(name: str) -> object:

@@ -33,6 +33,7 @@ _R = TypeVar("_R")
 
 log = logging.getLogger("neardex.compile")
 _compile_lock = threading.RLock()
+_kernel_loaders: list[Callable[[], object]] = []
 _helpers: list[Callable[..., Any]] = []
 _unregistered_helpers: list[Callable[..., Any]] = []
 # The "numpy" error model leaves out the test for zero before each division. No kernel is called
@@ -73,17 +74,26 @@ def kernel(
     def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
         compiled: Callable[_P, _R] | None = None
 
+        def load() -> Callable[_P, _R]:
+            nonlocal compiled
+            with _compile_lock, _jit_enabled():
+                compiled = compiled or _compile(function, arguments, allocates)
+            return compiled
+
         @functools.wraps(function)
         def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-            nonlocal compiled
-            if compiled is None:
-                with _compile_lock, _jit_enabled():
-                    compiled = compiled or _compile(function, arguments, allocates)
-            return compiled(*args, **kwargs)
+            return (compiled or load())(*args, **kwargs)
 
+        _kernel_loaders.append(load)
         return call
 
     return decorate
+
+
+def load_all_kernels() -> None:
+    """Compile, or load from the cache, each kernel of the modules that have been imported."""
+    for load in _kernel_loaders:
+        load()
 
 
 @contextmanager

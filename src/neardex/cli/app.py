@@ -12,6 +12,7 @@ from neardex.cli.commands.check import check
 from neardex.cli.commands.clusters import clusters
 from neardex.cli.commands.compact import compact
 from neardex.cli.commands.compare import compare
+from neardex.cli.commands.compile import compile_kernels
 from neardex.cli.commands.dedup import dedup
 from neardex.cli.commands.info import info
 from neardex.cli.commands.init import init
@@ -43,6 +44,7 @@ COMMAND_GROUPS: dict[str, dict[str, Callable[..., None]]] = {
         "restore": restore,
         "merge": merge,
         "rebuild": rebuild,
+        "compile": compile_kernels,
     },
 }
 
