@@ -20,9 +20,12 @@ FILES = {
     "chinese": ("zh_hotel_reviews",),
     "udhr": ("udhr",),
     "citations": ("citations_diabetes",),
+    "headers": ("20newsgroups",),
+    "earnings": ("reuters21578",),
 }
 NAMES = (*FILES, "generated")
 _GENERATED = 20_000
+_OPENING_WORDS = 30
 _HAN = re.compile("[\u4e00-\u9fff]")
 
 
@@ -68,6 +71,29 @@ def load_named(data: Path, stems: Iterable[str], limit: int | None = None) -> li
     return load([find(data, f"{stem}.jsonl*") for stem in stems], limit)
 
 
+def _header(post: str) -> str | None:
+    return post.partition("\n\n")[0]
+
+
+def _earnings_opening(story: str) -> str | None:
+    """An earnings story gives its figures as in "Shr 34 cts vs 1.19 dlrs"."""
+    words = story.split()[:_OPENING_WORDS]
+    return " ".join(words) if "vs" in words else None
+
+
+# These make short, templated texts. Tune on the headers only: the earnings are the fair test.
+_EXCERPTS = {"headers": _header, "earnings": _earnings_opening}
+
+
+def named(name: str, data: Path, limit: int | None = None) -> Corpus:
+    if name == "generated":
+        return Corpus(name, list(generator.documents(0, limit or _GENERATED)))
+    if name not in _EXCERPTS:
+        return Corpus(name, load_named(data, FILES[name], limit))
+    excerpts = ((id, _EXCERPTS[name](text)) for id, text in load_named(data, FILES[name]))
+    return Corpus(name, [(id, text) for id, text in excerpts if text][:limit])
+
+
 def chosen(options: Namespace, names: Sequence[str]) -> Iterable[Corpus]:
     """The files given, or else the named corpora of `--data`, or else the generated one."""
     if options.files:
@@ -76,10 +102,7 @@ def chosen(options: Namespace, names: Sequence[str]) -> Iterable[Corpus]:
         )
         return
     for name in names if options.data else ["generated"]:
-        if name == "generated":
-            yield Corpus(name, list(generator.documents(0, options.limit or _GENERATED)))
-        else:
-            yield Corpus(name, load_named(options.data, FILES[name], options.limit))
+        yield named(name, options.data, options.limit)
 
 
 def count_for(megabytes: float) -> int:
