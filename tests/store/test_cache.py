@@ -1,13 +1,16 @@
 """What a handle keeps in memory."""
 
 import contextlib
+import functools
 import itertools
 import tracemalloc
 
+import numpy as np
 import pytest
-from writing import text
+import sqlalchemy
+from writing import edited, families, text
 
-from neardex import Index
+from neardex import Index, minhash_signature, tokenize
 from neardex.store import segments
 from neardex.store.segments import KEY_COUNT
 
@@ -24,13 +27,11 @@ def test_cached_segments_stay_right_through_merges_that_are_rolled_back(tmp_path
         with index._session.read() as transaction:
             current = transaction.segment_list(segments.PostingKind.BANDS).segments
             for each in current:
-                cached = transaction.cache.segments.get(each)
-                if cached is None:
-                    cached = transaction.cache.segments.load_if_worthwhile(
-                        transaction, each, each.blocks
-                    )
+                cache = transaction.cache.segments
+                if cache.get(each) is None:
+                    cache.count_reads(transaction, each, each.blocks)
                 stored = [posting for part in segments.read(transaction, each) for posting in part]
-                assert segments.in_key_range(cached, each.low, each.high).tolist() == stored
+                assert cache.get(each).tolist() == stored
                 compared += each.is_merging
             return current
 
@@ -69,3 +70,79 @@ def test_a_query_does_not_hold_the_metadata_of_all_its_candidates(tmp_path, thre
             assert tracemalloc.get_traced_memory()[1] < 15_000_000
         finally:
             tracemalloc.stop()
+
+
+def brute_force(documents, query, threshold):
+    """The estimates that reach a threshold, for the documents that a query can find."""
+    wanted = np.array(signature(query))
+    scores = {}
+    for id, body in documents.items():
+        equal = np.array(signature(body)) == wanted
+        if (
+            body
+            and equal.mean() >= threshold
+            and (threshold < 0.7 or equal[:125].reshape(25, 5).all(1).any())
+        ):
+            scores[id] = equal.mean()
+    return sorted(scores.items(), key=lambda item: (-item[1], item[0]))
+
+
+@functools.cache
+def signature(body):
+    return minhash_signature(tokenize(body), 128)
+
+
+def assert_answers(index, documents, queries):
+    for threshold, limit in [(0.7, None), (0.7, 2), (0.45, None), (0.45, 3), (0, 5)]:
+        found = index.query_many(queries, threshold=threshold, limit=limit)
+        for query, matches in zip(queries, found, strict=True):
+            assert [m[:2] for m in matches] == brute_force(documents, query, threshold)[:limit]
+            assert index.query(query, threshold=threshold, limit=limit) == matches
+
+
+@pytest.mark.parametrize("cache_bytes", [0, 18_000, 30_000, 10**7])
+def test_answers_do_not_depend_on_what_fits_in_memory(tmp_path, tiny_segments, cache_bytes):
+    documents = dict([*families(3, 100, most_changes=9), ("blank", "")])
+    queries, stored = [edited(text(family), 2) for family in range(4)], {}
+    with (
+        Index(tmp_path / "a.db") as writer,
+        Index(tmp_path / "a.db", cache_bytes=cache_bytes) as index,
+    ):
+        for start in range(0, 400, 100):
+            part = list(documents.items())[start : start + 100]
+            writer.add_many(part)
+            stored |= part
+            for id in list(stored)[start // 100 :: 11]:
+                writer.remove(id)
+                del stored[id]
+            assert_answers(index, stored, queries)
+        cache = index._store.cache
+        assert bool(cache.segments._filters) == (cache_bytes in (18_000, 30_000))
+
+
+def test_short_signatures_remember_nothing_that_was_rolled_back(index):
+    documents = dict(families(2, 10))
+    index.add_many(documents.items())
+    with contextlib.suppress(ZeroDivisionError), index.transaction():
+        index.remove_many(list(documents)[:10])
+        index.add_many((str(n), text(50 + n)) for n in range(10))
+        assert len(index.query(text(50), threshold=0.3)) == 1
+        raise ZeroDivisionError
+    documents |= {f"new {n}": edited(text(0), n) for n in range(10)}
+    index.add_many(documents.items())
+    assert_answers(index, documents, [text(0), text(1), text(50)])
+
+
+def test_short_signatures_are_dropped_when_the_index_is_made_afresh(tmp_path):
+    engine = sqlalchemy.create_engine(f"sqlite:///{tmp_path}/a.db")
+    with Index(engine) as index:
+        index.add_many(families(2, 10))
+        index.query(text(0), threshold=0.3)
+        with engine.begin() as connection:
+            for table in sqlalchemy.inspect(connection).get_table_names():
+                connection.exec_driver_sql(f"DROP TABLE {table}")
+        documents = {str(n): text(n + 5) for n in range(20)}
+        with Index(engine) as other:
+            other.add_many(documents.items())
+        assert_answers(index, documents, [text(5), text(0)])
+    engine.dispose()

@@ -16,9 +16,9 @@ def test_keys_are_found_however_the_postings_are_spread(values):
         for query, key in enumerate(keys)
         for posting in postings[postings & KEY_MASK == key]
     ]
-    numbered, latest = keys | np.arange(len(keys), dtype=np.uint64), np.zeros_like(keys)
+    numbered = keys | np.arange(len(keys), dtype=np.uint64)
+    options = probe.NO_QUOTAS, probe.NO_FLAGS, *probe.NO_SCREEN
+    scratch = np.zeros(len(keys) + 32, np.int64)
     hits = np.empty(len(postings), np.uint64)
-    count = probe._search_run(
-        postings, 5, numbered, latest, probe.NO_QUOTAS, probe.NO_SAMPLING, hits, 0
-    )
+    count = probe._search_run(postings, 5, numbered, *options, scratch, probe.NO_FLAGS, hits, 0)
     assert hits[:count].tolist() == expected

@@ -1,7 +1,7 @@
 """Answering a query: find the candidates, score them, filter them, and put them in order."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 import numpy as np
@@ -14,14 +14,15 @@ from neardex.ingest.workers import WorkerPool
 from neardex.jit import U32
 from neardex.results import Match
 from neardex.search import scores
-from neardex.search.candidates import find_candidates
+from neardex.search.candidates import Candidates, fetch_candidates, find_band_hits
 from neardex.search.containment import find_by_containment
 from neardex.search.copies import group_copies
 from neardex.search.criteria import Criteria
 from neardex.search.rank import Ranking, ScoredDocument
+from neardex.search.scan import scan_for_candidates
 from neardex.search.selection import require_partition
 from neardex.store import documents
-from neardex.store.probe import NO_SAMPLING, TooManyHitsError
+from neardex.store.probe import NO_FLAGS, TooManyHitsError
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
 from neardex.text import encoding
@@ -57,29 +58,25 @@ def find_matches(
     Raises:
         TooManyHitsError: If there are several queries, and they match too much to hold at once.
     """
-    require_partition(transaction.settings, criteria.filter)
+    sketcher, signatures = transaction.sketcher, queries.signatures
+    settings, count = sketcher.settings, len(signatures)
+    require_partition(settings, criteria.filter)
     if criteria.measure == "containment":
         return _find_contained(transaction, queries, criteria)
-    sketcher, signatures = transaction.sketcher, queries.signatures
-    cutoff = criteria.cutoff(sketcher.settings)
-    ranking = Ranking(len(signatures), criteria, cutoff, sketcher.settings.num_hashes)
-    shingles = sketcher.shingle_sets(queries.texts) if criteria.exact else None
-    crowded = np.zeros(len(signatures), np.uint8) if criteria.sample_crowds else NO_SAMPLING
+    cutoff = criteria.cutoff(settings)
+    if not sketcher.banding.covers(cutoff.threshold):
+        ranking = Ranking(count, criteria, cutoff, settings.num_hashes)
+        candidates = scan_for_candidates(transaction, signatures, criteria, ranking.min_agreements)
+        return _rank(transaction, candidates, queries, criteria, ranking)
 
-    # `ranking.add` raises `min_agreements` in place, so later candidates are screened harder.
-    for candidates in find_candidates(
-        transaction, signatures, cutoff, ranking.min_agreements, criteria.filter, crowded
-    ):
-        pairs = scores.count_agreements(transaction, candidates, signatures, ranking.min_agreements)
-        pairs = scores.filter_by_metadata(pairs, candidates.documents, criteria.filter)
-        if shingles is None:
-            scored = scores.estimated(pairs, sketcher.settings.num_hashes)
-        else:
-            scored = scores.exact(
-                transaction, pairs, candidates.documents, shingles, cutoff.threshold
-            )
-        ranking.add(scored, candidates.documents)
-    results = ranking.best_first()
+    crowded = np.zeros(count, np.uint8) if criteria.sample_crowds else NO_FLAGS
+    hits = find_band_hits(transaction, signatures, cutoff, criteria.filter, crowded)
+    results: list[Sequence[ScoredDocument]] = [()] * count
+    if len(hits):
+        ranking = Ranking(count, criteria, cutoff, settings.num_hashes)
+        results = _rank(
+            transaction, fetch_candidates(transaction, hits), queries, criteria, ranking
+        )
     if criteria.sample_crowds:
         # A sample can prove that there are matches, but not that there are none.
         unproven = [
@@ -89,6 +86,33 @@ def find_matches(
             transaction, queries, unproven, criteria._replace(sample_crowds=False), results
         )
     return results
+
+
+def _rank(
+    transaction: Transaction,
+    pages: Iterable[Candidates],
+    queries: Queries,
+    criteria: Criteria,
+    ranking: Ranking,
+) -> list[Sequence[ScoredDocument]]:
+    """Score the candidates, filter them, and put them in order."""
+    sketcher = transaction.sketcher
+    shingles = sketcher.shingle_sets(queries.texts) if criteria.exact else None
+    # `ranking.add` raises `min_agreements` in place, so later candidates are screened harder.
+    for candidates in pages:
+        documents = candidates.documents
+        pairs = scores.count_agreements(
+            transaction, candidates, queries.signatures, ranking.min_agreements
+        )
+        if criteria.filter is not None:
+            pairs = scores.filter_by_metadata(pairs, documents, criteria.filter)
+        if shingles is None:
+            scored = scores.estimated(pairs, sketcher.settings.num_hashes)
+        else:
+            threshold = criteria.cutoff(sketcher.settings).threshold
+            scored = scores.exact(transaction, pairs, documents, shingles, threshold)
+        ranking.add(scored, documents)
+    return ranking.best_first()
 
 
 def _search_again(

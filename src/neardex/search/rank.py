@@ -58,12 +58,12 @@ class Ranking:
         self._earliest_first = criteria.earliest_first
         self._exact, self._num_hashes = cutoff.exact, num_hashes
         self._matches: defaultdict[int, list[ScoredDocument]] = defaultdict(list)
-        self._size = 0
+        self._size = self._size_after_cut = 0
         self.min_agreements = np.array([cutoff.min_agreements] * query_count, np.int64)
         """What a candidate needs, for each query. With a limit, it rises as matches pile up."""
 
     def add(self, scores: Scores, rows: DocumentRows) -> None:
-        """Take in the scores for a page of documents. Pages must come in the order of adding."""
+        """Take in the scores for a page of documents. For `earliest_first`, pages come in order."""
         numbers, ids, digests, _, _, fields, _ = rows
         matches, size = self._matches, self._size
         for query, row, similarity in scores:
@@ -71,9 +71,10 @@ class Ranking:
             matches[query].append(document)
             size += 1
         self._size = size
-        if self._limit is not None and size > 2 * self._limit * self._query_count + 1024:
+        if self._limit is not None and size > self._size_after_cut + self._query_count // 4:
             self._sort_and_cut()
             self._size = sum(map(len, matches.values()))
+            self._size_after_cut = self._size + self._size // 4
         if self._query_count > 1 and self._size > probe.MAX_HITS // 4:
             raise probe.TooManyHitsError
 

@@ -18,6 +18,7 @@ from neardex.store.transaction import Transaction
 from neardex.text.ragged import Ragged
 
 _QUERY, _ROW = 0, 1
+_PAIRS_PER_READ = 32  # Comparing this many pairs costs about as much as reading one document.
 
 Scores = Iterable[tuple[int, int, float]]
 """Triples of a query, the row of a candidate document, and their similarity."""
@@ -33,15 +34,17 @@ def count_agreements(
     documents, hits = candidates.documents, candidates.hits
     numbers, stored = np.array(documents.numbers, np.int64), transaction.signatures(documents)
     pairs = agreeing_pairs(hits, numbers, stored, query_signatures, min_agreements)
+    if len(pairs) < len(hits):
+        transaction.cache.short_signatures.count_wasted_reads(
+            min(len(hits) - len(pairs), len(numbers)) + (len(hits) - len(pairs)) // _PAIRS_PER_READ
+        )
     # Picking out the rows is worthwhile only if that is sure to leave some out.
     among = None if len(pairs) >= len(numbers) else set(pairs[:, _ROW].tolist())
     verified(transaction, documents, among)
     return pairs
 
 
-def filter_by_metadata(pairs: I64, documents: DocumentRows, accepts: Filter | None) -> I64:
-    if accepts is None:
-        return pairs
+def filter_by_metadata(pairs: I64, documents: DocumentRows, accepts: Filter) -> I64:
     rejected = [row for row in set(pairs[:, _ROW].tolist()) if not accepts(documents.metadata[row])]
     return pairs[~np.isin(pairs[:, _ROW], rejected)] if rejected else pairs
 

@@ -8,7 +8,7 @@ from neardex.errors import InvalidValueError
 from neardex.jit import I64, U8, U64
 from neardex.search.filters import Filter
 from neardex.settings import Settings
-from neardex.sketch import lsh, sorting
+from neardex.sketch import lsh
 from neardex.store import documents, fields, partitions, probe
 from neardex.store.rows import DocumentRows
 from neardex.store.segments import PostingKind
@@ -36,15 +36,19 @@ def find_allowed_hits(
     query_count: int,
     accepts: Filter | None,
     quotas: I64 = probe.NO_QUOTAS,
-    crowded: U8 = probe.NO_SAMPLING,
+    crowded: U8 = probe.NO_FLAGS,
+    screen: probe.Screen = probe.NO_SCREEN,
 ) -> U64:
     """Do `probe.find_hits`, but leave out documents that the filter is known to reject."""
-    settings = transaction.settings
-    allowed = dict(accepts.allowed_values) if accepts else {}
+    if accepts is None:
+        return probe.find_hits(
+            transaction, kind, query_postings, query_count, quotas, crowded, screen
+        )
+    settings, allowed = transaction.settings, dict(accepts.allowed_values)
     if (key := settings.partition_by) is not None:
-        masks = np.unique(partitions.masks_for_values(key, allowed.pop(key)))
-        query_postings = sorting.sort((query_postings ^ masks[:, None]).ravel())
-    hits = probe.find_hits(transaction, kind, query_postings, query_count, quotas, crowded)
+        masks = partitions.masks_for_values(key, allowed.pop(key))
+        query_postings = (query_postings[query_postings != lsh.NO_POSTING] ^ masks[:, None]).ravel()
+    hits = probe.find_hits(transaction, kind, query_postings, query_count, quotas, crowded, screen)
     # With quotas, the caller has to see how many of the hits were of no use.
     if allowed and len(hits) > _FEW_HITS and not len(quotas):
         selected = fields.select(transaction, settings, allowed, _NUMBERS_PER_ROW * len(hits))

@@ -11,6 +11,7 @@ from neardex.jit import U64
 from neardex.sketch.sketcher import Sketcher
 from neardex.store.segment_cache import SegmentCache, SegmentList
 from neardex.store.segments import PostingKind
+from neardex.store.short_signatures import ShortSignatureCache
 from neardex.store.state import State
 
 
@@ -44,6 +45,7 @@ class IndexCache:
         self.sketcher: CachedSketcher | None = None
         self.segment_lists: CachedSegmentLists | None = None
         self.segments = SegmentCache(budget_bytes)
+        self.short_signatures = ShortSignatureCache(budget_bytes, self.segments)
         self.pending_runs: dict[PostingKind, PendingPostings] = {}
         self.state_was_unchanged = False
         """Whether the last transaction found the same state row as the one before it."""
@@ -53,3 +55,4 @@ class IndexCache:
     def drop_segments(self) -> None:
         self.segments.choose_among(())
         self.segment_lists = None
+        self.short_signatures.clear()

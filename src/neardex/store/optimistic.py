@@ -46,6 +46,7 @@ class OptimisticRead(Transaction):
         if sketcher.settings_checksum != state.state.settings_checksum:
             raise CacheMissError
         self.state, self.sketcher = state.state, sketcher.sketcher
+        self._first_state = state.state
         self._state_checksum = state.fetched[0][-1]
 
     def fetch(self, statement: schema.Statement, **parameters: Any) -> list[Any]:

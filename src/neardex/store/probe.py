@@ -4,30 +4,47 @@ The result is a list of *hits*. A hit is a 64-bit integer that says which docume
 with which query: the document's number is in its high 40 bits, and the query's in its low 24.
 """
 
+import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from neardex.jit import I64, U8, U64, kernel
-from neardex.sketch import sorting
-from neardex.store import segments
+from neardex.sketch import lsh, sorting
+from neardex.sketch.short import count_short_agreements
+from neardex.store import blobs, segments
+from neardex.store.key_filter import blocks_to_read
 from neardex.store.postings import pending_runs
-from neardex.store.segments import KEY_COUNT, PostingKind
+from neardex.store.segments import BLOCK_POSTINGS, BLOCKS_PER_READ, PostingKind, Segment
 from neardex.store.transaction import Transaction
 
 u64: Any = np.uint64
 # These repeat the values in `lsh`, since numba's cache would not notice a change in another file.
-OFFSET_BITS, OFFSET_MASK = u64(24), u64(2**24 - 1)
+OFFSET_BITS, OFFSET_MASK, NO_POSTING = u64(24), u64(2**24 - 1), u64(2**64 - 1)
 MAX_HITS = 2**22
 NO_QUOTAS = np.empty(0, np.int64)
-NO_SAMPLING = np.empty(0, np.uint8)
+NO_FLAGS = np.empty(0, np.uint8)
 _CROWD, _SAMPLE = 1000, 4
 _KEYS_PER_GUESS, _NEARBY = 32, 4
+_FEW_KEYS = 64
 
 
 class TooManyHitsError(Exception):
     """The queries would need too much memory together. Ask again with fewer at a time."""
+
+
+class Screen(NamedTuple):
+    """Short signatures by which to rule out documents. Those that have none here always pass."""
+
+    stored: U8
+    first: int
+    """The number of the document in the first row of `stored`."""
+    queries: U8
+    min_agreements: int
+
+
+NO_SCREEN = Screen(np.empty((0, 0), np.uint8), 0, np.empty((0, 0), np.uint8), 0)
 
 
 def find_hits(
@@ -36,108 +53,130 @@ def find_hits(
     query_postings: U64,
     query_count: int,
     quotas: I64 = NO_QUOTAS,
-    crowded: U8 = NO_SAMPLING,
+    crowded: U8 = NO_FLAGS,
+    screen: Screen = NO_SCREEN,
 ) -> U64:
     """Find the documents that have any of some keys.
 
     Args:
         transaction: The transaction to read in.
         kind: Which postings to look in.
-        query_postings: The keys, as sorted postings whose offsets are queries and not documents.
+        query_postings: The keys, as postings whose offsets are queries and not documents. They may
+            be in any order, which may be changed.
         query_count: The number of queries.
         quotas: If given, the most hits that each query may have. They are counted down in place,
             and one that ends below zero means that its query had more.
         crowded: If given, a flag for each query, which is set once one of its keys turns out to
             have a thousand documents. From then on, it gets only a few hits for each key in a run.
+        screen: What else a document must pass to be a hit.
 
     Returns:
         The hits, sorted and without repeats. They may name documents that have been removed.
     """
-    hits, count = np.empty(2 * len(query_postings) + (2**14 if len(quotas) else 64), np.uint64), 0
-    last_hit = np.zeros(query_count, np.uint64)
-    for postings, first, wanted in _runs_to_search(transaction, kind, query_postings):
+    key_count, state = len(query_postings), transaction.state
+    runs, on_disk, _ = transaction.cache.segments.locate(transaction.segment_list(kind), key_count)
+    if on_disk or key_count > _FEW_KEYS:
+        query_postings = lsh.sort_postings(query_postings)
+    searches: Any = [(postings, first, query_postings) for postings, first in runs]
+    if state.first_pending < state.next_number:
+        for postings in pending_runs(transaction, kind):
+            searches.append((postings, state.first_pending, query_postings))
+    if on_disk:
+        searches = itertools.chain(_read_runs(transaction, on_disk, query_postings), searches)
+
+    hits, count = np.empty(2 * key_count + (2**14 if len(quotas) else 64), np.uint64), 0
+    scratch, seen = np.zeros(_KEYS_PER_GUESS + query_count, np.int64), NO_FLAGS
+    for postings, first, wanted in searches:
         while True:
             quotas_before = quotas.copy() if len(quotas) else quotas
-            new_count = _search_run(postings, first, wanted, last_hit, quotas, crowded, hits, count)
+            new_count = _search_run(
+                postings, first, wanted, quotas, crowded, *screen, scratch, seen, hits, count
+            )
             if new_count <= len(hits):
                 break
             if new_count > MAX_HITS and query_count > 1 and not len(quotas):
                 raise TooManyHitsError
             # They did not fit, so search this run again with a larger array.
             hits = np.concatenate((hits[:count], np.empty(2 * new_count - count, np.uint64)))
-            quotas[:], last_hit[:] = quotas_before, 0
+            quotas[:], scratch[:] = quotas_before, 0
+            if len(seen) or (query_count == 1 and new_count > state.next_number // 64):
+                seen = np.zeros(state.next_number, np.uint8)
         count = new_count
     return sorting.unique(hits[:count])
 
 
-def _runs_to_search(
-    transaction: Transaction, kind: PostingKind, query_postings: U64
+def _read_runs(
+    transaction: Transaction, on_disk: list[Segment], query_postings: U64
 ) -> Iterator[tuple[U64, int, U64]]:
     """Yield sorted postings, the number that their offsets count from, and the keys to find there.
 
-    The postings come from memory where they are cached, and otherwise from just the blocks needed.
+    Only the blocks that may hold the keys are read. For a few keys, that takes one statement.
     """
-    cache, segment_list = transaction.cache.segments, transaction.segment_list(kind)
-    combined, separate = cache.runs_for_lookup(segment_list, len(query_postings))
-    if combined:
-        yield combined.postings, combined.first, query_postings
-    for segment in separate:
-        has_all_keys = segment.low == 0 and segment.high == KEY_COUNT
-        wanted = (
-            query_postings
-            if has_all_keys
-            else segments.in_key_range(query_postings, segment.low, segment.high)
-        )
-        postings = cache.get(segment)
-        if postings is None:
-            postings = cache.load_if_worthwhile(transaction, segment, len(wanted))
-        if postings is not None:
-            yield postings, segment.first, wanted
+    cache = transaction.cache.segments
+    waiting: list[tuple[Segment, list[int]]] = []
+    for segment in on_disk:
+        key_filter = cache.key_filter(segment)
+        blocks = blocks_to_read(segment, key_filter, query_postings)
+        if key_filter is None and cache.count_reads(transaction, segment, len(blocks)):
+            if (postings := cache.get(segment)) is not None:
+                yield postings, segment.first, query_postings
+                continue
+            blocks = blocks_to_read(segment, cache.key_filter(segment), query_postings)
+        if len(blocks) <= _FEW_KEYS and len(query_postings) <= BLOCKS_PER_READ:
+            waiting.append((segment, blocks))
             continue
-        block_of_key = segment.block_numbers_for_keys(wanted)
-        all_blocks = sorting.unique(block_of_key.copy())
-        for start in range(0, len(all_blocks), segments.BLOCKS_PER_READ):
-            blocks = all_blocks[start : start + segments.BLOCKS_PER_READ]
-            low = block_of_key.searchsorted(blocks[0])
-            high = block_of_key.searchsorted(blocks[-1], "right")
-            postings = segments.read_blocks(transaction, blocks.tolist())
-            cache.count_oversized_blocks(segment, len(blocks), len(postings))
-            yield postings, segment.first, wanted[low:high]
-    state = transaction.state
-    if state.first_pending < state.next_number:
-        for postings in pending_runs(transaction, kind):
-            yield postings, state.first_pending, query_postings
+        for start in range(0, len(blocks), BLOCKS_PER_READ):
+            part = blocks[start : start + BLOCKS_PER_READ]
+            low, high = (
+                segment.first_key(row - segment.first_row) for row in (part[0], part[-1] + 1)
+            )
+            wanted = segments.in_key_range(query_postings, max(low, segment.low), high)
+            yield segments.read_blocks(transaction, part), segment.first, wanted
+
+    numbers = sorted([number for _, blocks in waiting for number in blocks])
+    data = dict(zip(numbers, blobs.read(transaction, "blocks", numbers), strict=True))
+    for segment, blocks in waiting:
+        if blocks:
+            postings = np.frombuffer(b"".join(map(data.__getitem__, blocks)), np.uint64)
+            if len(postings) > 4 * BLOCK_POSTINGS * len(blocks) and not cache.key_filter(segment):
+                # A block that holds a very common key costs as much as many ordinary ones.
+                cache.count_reads(transaction, segment, len(postings) // BLOCK_POSTINGS)
+            if segment.low:
+                postings = segments.in_key_range(postings, segment.low, segment.high)
+            yield postings, segment.first, query_postings
 
 
-@kernel("uint64[]", "int64", "uint64[]", "uint64[]!", "int64[]!", "uint8[]!", "uint64[]!", "int64")
+@kernel(
+    "uint64[]", "int64", "uint64[]", "int64[]!", "uint8[]!",
+    "uint8[][]", "int64", "uint8[][]", "int64",
+    "int64[]!", "uint8[]!", "uint64[]!", "int64",
+    allocates=False,
+)  # fmt: skip
 def _search_run(
-    postings: U64,
-    first: int,
-    query_postings: U64,
-    last_hit: U64,
-    quotas: I64,
-    crowded: U8,
-    hits: U64,
-    count: int,
-) -> int:
+    postings: U64, first: int, query_postings: U64, quotas: I64, crowded: U8,
+    short_stored: U8, short_first: int, short_queries: U8, min_agreements: int,
+    scratch: I64, seen: U8, hits: U64, count: int,
+) -> int:  # fmt: skip
     """Append the hits in one sorted run to `hits[count:]`.
 
-    Returns the new count, even if that is more than fits. `last_hit` holds, for each query, the
-    number of the document that it hit last, plus one.
+    The second line of arguments is a `Screen`. `scratch` starts as zeros, and is kept from one run
+    to the next. If there is only one query, `seen` may have a flag for each document, which saves
+    repeats. Returns the new count, even if that is more than fits.
     """
     size = len(postings)
     if size == 0:
         return count
     # Postings per unit of key. It is capped so that no jump below overflows an integer.
     density = min(size / (np.float64(postings[size - 1] - postings[0]) + 1.0), 0.25)
-    guesses = np.empty(_KEYS_PER_GUESS, np.int64)
+    guesses, last_hit = scratch[:_KEYS_PER_GUESS], scratch[_KEYS_PER_GUESS:]
     low = 0
     for i in range(u64(len(query_postings))):
         # 1. Guess where each key is. Keys are spread evenly, so three rounds of interpolation land
         # within a few positions. Guessing for many keys together lets their cache misses overlap.
         if i % u64(_KEYS_PER_GUESS) == 0:
             ahead = min(u64(_KEYS_PER_GUESS), u64(len(query_postings)) - i)
-            guesses[:] = min(low, size - 1)
+            for j in range(ahead):
+                guesses[j] = min(low, size - 1)
             for _ in range(3):
                 for j in range(ahead):
                     at = guesses[j]
@@ -145,6 +184,8 @@ def _search_run(
                         np.float64(query_postings[i + j]) - np.float64(postings[u64(at)])
                     ) * density
                     guesses[j] = min(max(at + np.int64(jump), 0), size - 1)
+        if query_postings[i] == NO_POSTING:
+            continue
         key, query = query_postings[i] & ~OFFSET_MASK, query_postings[i] & OFFSET_MASK
         at = guesses[i % u64(_KEYS_PER_GUESS)]
 
@@ -176,11 +217,21 @@ def _search_run(
                 quotas[query] -= 1
                 if quotas[query] < 0:
                     break
-            number = (postings[low] & OFFSET_MASK) + u64(first)
-            if last_hit[query] != number + u64(1):  # A near-copy is hit again in most of its bands.
-                last_hit[query] = number + u64(1)
-                if count < len(hits):
-                    hits[count] = (number << OFFSET_BITS) | query
-                count += 1
+            number = np.int64(postings[low] & OFFSET_MASK) + first
             low += 1
+            if last_hit[query] == number + 1:  # A near-copy is hit again in most of its bands.
+                continue
+            last_hit[query] = number + 1
+            if number < len(seen):
+                if seen[number]:
+                    continue
+                seen[number] = 1
+            row = u64(number - short_first)
+            if (
+                row >= u64(len(short_stored))
+                or count_short_agreements(short_stored, row, short_queries, query) >= min_agreements
+            ):
+                if count < len(hits):
+                    hits[count] = (u64(number) << OFFSET_BITS) | query
+                count += 1
     return count

@@ -80,11 +80,6 @@ class Segment:
         first_row = self.first_row
         return range(first_row + self.block_of(low), first_row + self.block_of(high - 1) + 1)
 
-    def block_numbers_for_keys(self, postings: U64) -> U64:
-        """Return, for each posting, the number of the row in `blocks` that holds its key."""
-        keys = postings >> np.uint64(OFFSET_BITS)
-        return (keys * np.uint64(self.blocks) >> np.uint64(KEY_BITS)) + np.uint64(self.first_row)
-
 
 _FIELDS = [field.name for field in dataclasses.fields(Segment)]
 

@@ -56,25 +56,30 @@ def _select_listed(tables: schema.Tables) -> sa.ClauseElement:
     ).select_from(tables.rows_in_list(columns.number))
 
 
-def scan(
-    executor: Executor, num_hashes: int, only: I64 | None = None
+def scan_listed(
+    executor: Executor, num_hashes: int, numbers: I64
 ) -> Iterator[tuple[Sequence[int], U32]]:
-    """Read the number and signature of every document, or `only` some, a page at a time."""
-    start, limit = 0, max_page_rows(num_hashes)
-    if only is not None:
-        for start in range(0, len(only), limit):
-            (columns,) = executor.fetch_for_values(
-                _select_listed, only[start : start + limit].tolist()
-            )
-            rows, signatures = _decode(executor, num_hashes, *columns)
-            yield rows.numbers, signatures
-        return
-    while True:
-        (columns,) = executor.fetch(_select_page, start=start, stop=documents.END, limit=limit)
+    """Like `scan`, for those of some ascending numbers that exist."""
+    limit = max_page_rows(num_hashes)
+    for start in range(0, len(numbers), limit):
+        (columns,) = executor.fetch_for_values(
+            _select_listed, numbers[start : start + limit].tolist()
+        )
+        rows, signatures = _decode(executor, num_hashes, *columns)
+        yield rows.numbers, signatures
+
+
+def scan(
+    executor: Executor, num_hashes: int, start: int, stop: int
+) -> Iterator[tuple[Sequence[int], U32]]:
+    """Read the numbers and signatures in `range(start, stop)`, a page at a time."""
+    limit = max_page_rows(num_hashes)
+    while start < stop:
+        (columns,) = executor.fetch(_select_page, start=start, stop=stop, limit=limit)
         rows, signatures = _decode(executor, num_hashes, *columns)
         if not rows.numbers:
             return
-        documents.check_order(executor, rows.numbers, start, documents.END)
+        documents.check_order(executor, rows.numbers, start, stop)
         yield rows.numbers, signatures
         start = rows.numbers[-1] + 1
 

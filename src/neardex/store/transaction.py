@@ -22,6 +22,7 @@ class Transaction(Executor):
     state: State
     """The state row, including this transaction's own changes."""
     sketcher: Sketcher
+    _first_state: State | None = None
     _candidate_fetch_count = 0
 
     def __init__(
@@ -41,6 +42,12 @@ class Transaction(Executor):
         if not (cached and unchanged):
             cached = self.cache.state = CachedState(fetched, state.parse(self, fetched))
         self.use_state(cached.state)
+        self._first_state = cached.state
+
+    @property
+    def sees_only_commits(self) -> bool:
+        """Whether all that it can read has been committed, and so can never be undone."""
+        return self.state is self._first_state
 
     def use_state(self, current: State) -> None:
         """Go on from this state, with the settings that belong to it."""
