@@ -467,7 +467,7 @@ class Index(Generic[IdT]):
             replace=validation.boolean("replace", replace),
             stop_at_error=True,
         )
-        ((_, assignment),) = write_one(self._session, batch, write_batch).answers
+        ((*_, assignment),) = write_one(self._session, batch, write_batch).answers
         return cast(Assignment[IdT], assignment)
 
     def assign_many(
@@ -501,6 +501,23 @@ class Index(Generic[IdT]):
                 is given. All before it are committed, and the error's `results` holds the list for
                 those.
         """
+        results = ResultList(on_error)
+        answers = self._assign_each(
+            documents, measure, exact, replace, results.on_error, threshold, where
+        )
+        return results.fill((position, assignment) for position, _, _, assignment in answers)
+
+    def _assign_each(
+        self,
+        documents: Documents[IdT],
+        measure: Measure,
+        exact: bool,
+        replace: bool,
+        on_error: OnError | None,
+        threshold: float | None = None,
+        where: Where | None = None,
+    ) -> Iterator[tuple[int, IdT, Outcome, Assignment[IdT]]]:
+        """Yield each document's position, id, outcome and assignment, once it is committed."""
         criteria = self._stream_criteria(threshold, None, where, exact, measure)
         write_batch = functools.partial(
             assign_batch,
@@ -508,10 +525,8 @@ class Index(Generic[IdT]):
             replace=validation.boolean("replace", replace),
             stop_at_error=on_error is None,
         )
-        results = ResultList(on_error)
-        bulk_write = BulkWrite(self._session, write_batch, results.on_error, self._threads)
-        batches = self._collect(documents, results.on_error, self.input_history, criteria)
-        return results.fill(bulk_write.run(batches))
+        bulk_write = BulkWrite(self._session, write_batch, on_error, self._threads)
+        return bulk_write.run(self._collect(documents, on_error, self.input_history, criteria))
 
     def update(self, id: IdT, metadata: Mapping[str, Any], *, replace: bool = False) -> None:
         """Change a document's metadata, without needing its text.

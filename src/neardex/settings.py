@@ -248,6 +248,11 @@ def _partition_key(name: str, value: object) -> str | None:
     return value or None
 
 
+def _indexed_keys(name: str, keys: object) -> tuple[str, ...]:
+    """As for the partition key, an empty string stands for no key."""
+    return tuple(filter(None, _strings(name, [keys] if isinstance(keys, str) else keys)))
+
+
 def _strings(name: str, values: object) -> tuple[str, ...]:
     listed = list(validation.iterable(name, values, "str"))
     for value in listed:
@@ -297,5 +302,5 @@ _CHECKS: dict[str, Callable[[str, object], object]] = {
     "passage_words": _integer(1, MAX_K),
     "id_type": _id_type,
     "partition_by": _partition_key,
-    "indexed": lambda name, keys: _strings(name, [keys] if isinstance(keys, str) else keys),
+    "indexed": _indexed_keys,
 }

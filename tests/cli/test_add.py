@@ -133,7 +133,9 @@ def test_every_setting_is_a_flag_of_the_same_name(cli, save):
             store_text=True, passages=True, passage_words=7,
         )  # fmt: skip
     help = cli("init --help").stdout
-    assert all(f"--{name.replace('_', '-')} " in help for name in Settings.__dataclass_fields__)
+    assert all(
+        f"--{name.replace('_', '-')} " in help for name in Settings.from_options({}).as_dict()
+    )
 
 
 def test_a_held_lock_is_waited_for_as_long_as_asked(cli, news):

@@ -3,7 +3,6 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
-from types import SimpleNamespace
 
 import pytest
 
@@ -103,14 +102,14 @@ def test_reading_the_folder_of_an_open_database_leaves_its_locks_alone(save, nam
     assert "database is locked" in result.stderr
 
 
-def test_only_whole_files_that_left_the_folder_are_gone(save):
+def test_only_whole_files_that_left_the_folder_are_gone(save, index):
     for name in "stays.txt", "left.txt", "sub/left.md", "spoilt.txt":
         save(f"docs/{name}", "words")
     save("docs2/left.txt", "words")
     save("docs/r.jsonl", '{"id": "docs/looks-like-a-file.txt", "text": "t"}')
-    stored = {id: SimpleNamespace(metadata=m) for id, _, m in read("docs", "docs2", base=".")}
+    index.add_many(read("docs", "docs2", base="."))
     for path in "docs/left.txt", "docs/sub/left.md", "docs2/left.txt":
         os.remove(path)
     save("docs/spoilt.txt", b"\xff")
-    assert read("docs", base=".").gone(stored) == ["docs/left.txt", "docs/sub/left.md"]
-    assert read("docs", base=".", glob="*.md").gone(stored) == ["docs/sub/left.md"]
+    assert read("docs", base=".").gone(index) == ["docs/left.txt", "docs/sub/left.md"]
+    assert read("docs", base=".", glob="*.md").gone(index) == ["docs/sub/left.md"]

@@ -163,7 +163,9 @@ def check_sample(reader: InputReader, settings: "Settings", **criteria: Any) -> 
     sample = reader.sample(is_stream=False)
     guard, kept_count = BoilerplateGuard(settings, can_stop=True, can_learn=True), 0
     documents = ((str(row), text) for row, text in enumerate(sample))
-    for verdict in neardex.dedup(documents, **criteria, **settings.as_dict()):
+    options = settings.as_dict()
+    del options["id_type"], options["partition_by"]  # The sample holds nothing but texts.
+    for verdict in neardex.dedup(documents, **criteria, **options):
         if verdict.match:
             guard.add_drop(sample[verdict.position], verdict.match, verdict.match.id, kept_count)
         else:

@@ -12,6 +12,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO
+from uuid import UUID
 
 from neardex.cli.formatting import UNSAFE_CHARACTER, escape_controls
 from neardex.cli.options.common import OutputFormat
@@ -71,11 +72,15 @@ class _JsonRowWriter(RowWriter):
         try:
             text = msgspec.json.Encoder().encode_lines(page).decode()
         except UnicodeEncodeError:  # msgspec rejects a lone surrogate, but json can escape it.
-            text = "".join(f"{json.dumps(row, separators=(',', ':'))}\n" for row in page)
+            text = "".join(f"{_to_json(row)}\n" for row in page)
         # The encoder has already escaped every ASCII control character except DEL.
         if not text.isascii() or "\x7f" in text:
             text = UNSAFE_CHARACTER.sub(_json_escape, text)
         self._file.write(text.encode())
+
+
+def _to_json(row: OutputRow) -> str:
+    return json.dumps(row, separators=(",", ":"), default=str)
 
 
 def _json_escape(found: re.Match[str]) -> str:
@@ -150,7 +155,7 @@ def _table_cell(column: str, value: object) -> str:
 
 
 def _as_text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return str(value) if isinstance(value, str | UUID) else json.dumps(value, ensure_ascii=False)
 
 
 _WRITERS: dict[OutputFormat, type[RowWriter]] = {

@@ -35,6 +35,7 @@ class InputReader:
     Attributes:
         reading: The underlying stream, with its counts and positions.
         on_error: What to pass as `on_error` to the library. It is None without `--skip-bad`.
+        on_skip: If set, it is given the message about each record that is skipped.
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class InputReader:
         self._has_stdin = "-" in sources
         self._skipped_count = 0
         self._skip_messages: list[str] = []
+        self.on_skip: Callable[[str], None] | None = None
         self._globs = options.glob or []
         self.on_error: Callable[[NeardexError], None] | None = (
             self._skip_record if options.skip_bad else None
@@ -149,6 +151,8 @@ class InputReader:
         if self._skipped_count <= _MAX_SKIP_MESSAGES:
             self._skip_messages.append(message)
         terminal.warn(f"Skipped: {message}")
+        if self.on_skip:
+            self.on_skip(message)
 
     def _with_file_and_line(self, error: NeardexError) -> NeardexError:
         """Replace an error's position in the stream with the file and line that it came from."""

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, OrderedDict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from neardex.sources import Reading
 
 DROPPED_COLUMNS = ("id", "kept", "similarity", "identical", "source", "text", "kept_text")
+_POSITION, _TEXT = "#at", "#text"  # These must differ from the name of any partition key.
 _EXCERPT_LENGTH = 80
 _GROUPS_SHOWN = 5
 _MAX_GROUPS = _MAX_EXCERPTS = 200_000  # These bound the memory that an endless stream takes.
@@ -27,26 +28,37 @@ def excerpt(text: str | Sequence[str]) -> str:
     return line if is_whole else f"{line[:_EXCERPT_LENGTH]}..."
 
 
-def label_documents(reading: "Reading", with_excerpts: bool) -> Iterator[Any]:
+def label_documents(
+    reading: "Reading", partition_key: str | None, with_excerpts: bool
+) -> Iterator[Any]:
     """Yield the documents of a run that has no index, with metadata that `VerdictLog` needs.
 
     Ids may repeat in such a run. The metadata comes back with each match, and says which document
-    was matched.
+    was matched. Of a record's own fields, only its partition is kept.
     """
-    from neardex import FLUSH
+    from neardex import FLUSH, metadata
     from neardex.ingest.batch import Batch
     from neardex.signature import Signature
     from neardex.text.encoding import decode_start
+
+    def partition(fields: Mapping[str, Any] | None) -> dict[str, Any]:
+        return {partition_key: (fields or {}).get(partition_key)} if partition_key else {}
 
     count = 0
     for item in reading.batches():
         if isinstance(item, Batch):
             count = item.positions[-1] + 1
-            item.metadata = [f'{{"position":{position}}}' for position in item.positions]
+            own_fields = item.metadata
+            item.metadata = [f'{{"{_POSITION}":{position}}}' for position in item.positions]
+            if partition_key:
+                item.metadata = [
+                    f"{label[:-1]},{metadata.encode(partition(metadata.decode(fields)))[1:]}"
+                    for label, fields in zip(item.metadata, own_fields, strict=True)
+                ]
             if with_excerpts:
                 starts = (decode_start(text, 4 * _EXCERPT_LENGTH + 1) for text in item.texts)
                 item.metadata = [
-                    f'{label[:-1]},"text":{json.dumps(_printable(excerpt(start)))}}}'
+                    f'{label[:-1]},"{_TEXT}":{json.dumps(_printable(excerpt(start)))}}}'
                     for label, start in zip(item.metadata, starts, strict=True)
                 ]
             yield item
@@ -54,7 +66,8 @@ def label_documents(reading: "Reading", with_excerpts: bool) -> Iterator[Any]:
             yield item
         else:
             assert not isinstance(item[1], Signature)  # Files hold only texts.
-            yield item[0], item[1], {"position": count, "text": _printable(excerpt(item[1]))}
+            label = {_POSITION: count, _TEXT: _printable(excerpt(item[1]))}
+            yield item[0], item[1], label | partition(item[2] if len(item) == 3 else None)
             count += 1
 
 
@@ -114,7 +127,7 @@ class VerdictLog:
 
     def _log_drop(self, position: int, id: str, match: "Match") -> None:
         text = self._reading.recent.text(position)
-        group = match.id if self.index else match.metadata["position"]
+        group = match.id if self.index else match.metadata[_POSITION]
         if self.guard:
             self.guard.add_drop(text, match, group, self._kept_count)
         if group not in self._group_excerpts:
@@ -134,7 +147,7 @@ class VerdictLog:
     def _kept_excerpt(self, match: "Match") -> str | None:
         """Return None for a document from an earlier run, unless the index stores texts."""
         if self.index is None:
-            return str(match.metadata["text"])
+            return str(match.metadata[_TEXT])
         if match.id in self._kept_excerpts:
             return self._kept_excerpts[match.id]
         stored = self.index.get(match.id)

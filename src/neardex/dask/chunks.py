@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 
 from neardex.ingest.batch import Batch
-from neardex.ingest.collect import collect_documents
-from neardex.ingest.stream import Documents, OnError
 from neardex.text import encoding
 
 _MAX_DOCUMENTS = 2**15
@@ -20,10 +18,8 @@ class ChunkReader:
     pauses.
     """
 
-    def __init__(
-        self, documents: Documents, on_error: OnError | None, max_bytes: int, *, end_at_flush: bool
-    ) -> None:
-        self._batches = collect_documents(documents, on_error)
+    def __init__(self, batches: Iterator[Batch], max_bytes: int, *, end_at_flush: bool) -> None:
+        self._batches = batches
         self._max_bytes, self._end_at_flush = max_bytes, end_at_flush
         self._error: Exception | None = None
 

@@ -53,10 +53,10 @@ def dedup(
         exact: Decide by the true Jaccard similarity instead of the estimate.
         on_error: A function to call, on the client, with the error of each bad record, which is
             neither kept nor listed as dropped.
-        id: The column of a dataframe that holds the ids, which must be strings.
+        id: The column of a dataframe that holds the ids, which must be of the `id_type`.
         text: The column of a dataframe that holds the texts.
         metadata: The column or columns of a dataframe to give as the metadata of each match.
-        **settings: Settings as for `Index`, such as `threshold=0.8`.
+        **settings: Settings as for `Index`, such as `threshold=0.8`, but not `partition_by`.
 
     Returns:
         The kept records and the verdicts of the dropped ones, as two Dask collections.
@@ -101,7 +101,7 @@ def dedup_stream(
         client: The `dask.distributed.Client` to use. Defaults to the current one.
         exact: Decide by the true Jaccard similarity instead of the estimate.
         on_error: A function to call with the error of each bad document, which gets no verdict.
-        **settings: Settings as for `Index`, such as `threshold=0.8`.
+        **settings: Settings as for `Index`, such as `threshold=0.8`, but not `partition_by`.
 
     Returns:
         An iterator of the verdicts that `neardex.dedup` would give, in order. A dropped document
@@ -114,7 +114,8 @@ def dedup_stream(
         MissingExtraError: If Dask is not installed.
     """
     config, client = CompareConfig.from_arguments(settings, exact), cluster.resolve_client(client)
-    chunks = ChunkReader(documents, on_error, stream.CHUNK_BYTES, end_at_flush=False)
+    batches = config.sign_config.collect(documents, on_error)
+    chunks = ChunkReader(batches, stream.CHUNK_BYTES, end_at_flush=False)
 
     def verdicts() -> Iterator[Verdict]:
         with contextlib.closing(stream.StreamDeduplicator(client, chunks, config)) as deduplicator:

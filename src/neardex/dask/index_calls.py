@@ -12,7 +12,7 @@ from neardex.dask.partition import SignConfig
 from neardex.dask.sign import sign_on_cluster
 from neardex.index import Index
 from neardex.ingest.batch import Batch
-from neardex.ingest.stream import BatchSource, Documents, Marker, OnError
+from neardex.ingest.stream import Documents, Marker, OnError
 from neardex.results import Counts, Match
 from neardex.search.filters import Where
 from neardex.settings import Settings
@@ -39,7 +39,7 @@ def add(
         replace: Overwrite the documents that have the same ids.
         on_error: A function to call, on the client, with the error of each bad document, which is
             skipped.
-        id: The column of a dataframe that holds the ids, which must be strings.
+        id: The column of a dataframe that holds the ids, which must be of the index's `id_type`.
         text: The column of a dataframe that holds the texts.
         metadata: The column or columns of a dataframe to store as metadata.
 
@@ -57,11 +57,11 @@ def add(
         MissingExtraError: If Dask is not installed.
     """
     settings = _settings_of(index)
-    if isinstance(documents, BatchSource):
-        documents = documents.batches(index.input_history)
     config = SignConfig(settings, for_storage=True, keep_texts=settings.store_text)
     columns = ColumnNames.from_arguments(id, text, metadata)
-    signed = sign_on_cluster(cluster.resolve_client(client), documents, columns, config, on_error)
+    signed = sign_on_cluster(
+        cluster.resolve_client(client), documents, columns, config, on_error, index.input_history
+    )
     with contextlib.closing(signed):
         return index.add_many(signed, replace=replace, on_error=on_error)
 
@@ -108,7 +108,9 @@ def query(
         ClusterError: If the cluster cannot finish the work, or has another version of neardex.
         MissingExtraError: If Dask is not installed.
     """
-    config = SignConfig(_settings_of(index), keep_texts=validation.boolean("exact", exact))
+    config = SignConfig(
+        _settings_of(index), keep_texts=validation.boolean("exact", exact), ids_are_labels=True
+    )
     columns = ColumnNames.from_arguments(id, text, ())
     signed = sign_on_cluster(cluster.resolve_client(client), documents, columns, config, on_error)
     unanswered_ids: deque[str] = deque()

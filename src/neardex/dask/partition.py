@@ -11,7 +11,7 @@ from neardex.dask import cluster
 from neardex.errors import NeardexError
 from neardex.ingest.batch import Batch
 from neardex.ingest.collect import collect_documents
-from neardex.ingest.stream import OnError, report_error
+from neardex.ingest.stream import Documents, InputHistory, OnError, report_error
 from neardex.jit import U32
 from neardex.settings import Settings
 from neardex.sketch.sketcher import Sketcher
@@ -29,6 +29,8 @@ class SignConfig:
     """The documents will be stored, so they need any fingerprints that the index keeps."""
     keep_texts: bool = False
     keep_shingles: bool = False
+    ids_are_labels: bool = False
+    """The documents are queries, whose ids are strings whatever the index's `id_type` is."""
     client_version: str = __version__
 
     @property
@@ -40,6 +42,15 @@ class SignConfig:
                 " Install the same version on all of them."
             )
         return _cached_sketcher(self.settings)
+
+    def collect(
+        self, documents: Documents, on_error: OnError | None, history: InputHistory | None = None
+    ) -> Iterator[Batch]:
+        """Check documents and the type of their ids. An index checks their partitions itself."""
+        settings = dataclasses.replace(self.settings, partition_by=None)
+        return collect_documents(
+            documents, on_error, history, None if self.ids_are_labels else settings
+        )
 
     def sign(self, batch: Batch) -> Batch:
         """Sign a batch, and leave out its texts unless they are to be kept."""
@@ -123,5 +134,5 @@ def check_and_sign(
             if errors and stop_at_error:
                 return
 
-    signed = sign_partition(collect_documents(records_to_check(), errors.append), config)
+    signed = sign_partition(config.collect(records_to_check(), errors.append), config)
     return dataclasses.replace(signed, errors=errors)

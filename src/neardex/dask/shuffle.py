@@ -25,7 +25,7 @@ from neardex.dask import cluster
 from neardex.dask.cluster import Client, DaskFuture
 from neardex.dask.corpus import Corpus
 from neardex.dask.partition import PartitionSummary, SignConfig, SignedPartition, check_and_sign
-from neardex.errors import LimitError
+from neardex.errors import InvalidValueError, LimitError
 from neardex.ingest.stream import OnError
 from neardex.jit import I64, U32, U64
 from neardex.search.criteria import Criteria, Cutoff
@@ -50,6 +50,11 @@ class CompareConfig(NamedTuple):
     def from_arguments(cls, options: Options, exact: bool) -> "CompareConfig":
         exact = validation.boolean("exact", exact)
         settings = Settings.from_options({**options, "store_text": exact, "passages": False})
+        if settings.partition_by is not None:
+            raise InvalidValueError(
+                "A cluster cannot compare documents by partition. Make one call for each value of"
+                f" {validation.short_repr(settings.partition_by)}, or work without a cluster."
+            )
         cutoff = Criteria(exact=exact).cutoff(settings)
         return cls(SignConfig(settings, keep_shingles=exact), cutoff)
 

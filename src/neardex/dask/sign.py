@@ -11,7 +11,7 @@ from neardex.dask.cluster import Client, DaskFuture
 from neardex.dask.corpus import ColumnNames, Corpus, DaskCollection, is_collection
 from neardex.dask.partition import SignConfig, SignedPartition, check_and_sign
 from neardex.ingest.batch import Batch
-from neardex.ingest.stream import Documents, OnError
+from neardex.ingest.stream import Documents, InputHistory, OnError
 from neardex.text import encoding
 from neardex.text.encoding import PackedTexts
 
@@ -27,6 +27,7 @@ def sign_on_cluster(
     columns: ColumnNames,
     config: SignConfig,
     on_error: OnError | None,
+    history: InputHistory | None = None,
 ) -> SignedStream:
     """Return the documents as signed batches, for `Index.add_many` or `Index.query_many`.
 
@@ -35,7 +36,9 @@ def sign_on_cluster(
     """
     if is_collection(documents):
         return _sign_partitions(client, Corpus(documents, columns), config, on_error)
-    chunks = ChunkReader(documents, on_error, _CHUNK_BYTES, end_at_flush=True)
+    chunks = ChunkReader(
+        config.collect(documents, on_error, history), _CHUNK_BYTES, end_at_flush=True
+    )
     return _sign_chunks(client, chunks, config)
 
 

@@ -34,9 +34,9 @@ def pairs(
         exact: Score by the true Jaccard similarity instead of the estimate.
         on_error: A function to call, on the client, with the error of each bad document, which is
             left out.
-        id: The column of a dataframe that holds the ids, which must be strings.
+        id: The column of a dataframe that holds the ids, which must be of the `id_type`.
         text: The column of a dataframe that holds the texts.
-        **settings: Settings as for `Index`, such as `threshold=0.8`.
+        **settings: Settings as for `Index`, such as `threshold=0.8`, but not `partition_by`.
 
     Returns:
         A Dask bag of `Pair`, with the pairs that `Index.pairs` would give, in the same order. The

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 
 from neardex import ids, metadata
-from neardex.errors import NeardexError
+from neardex.errors import InvalidValueError, NeardexError
 from neardex.ingest.batch import Batch, naming_document
 from neardex.ingest.stream import OnError, report_error
 from neardex.settings import Settings
@@ -23,7 +23,7 @@ def conform(
         for row, id in enumerate(batch.ids):
             try:
                 if type(id) is str and id_type is not ids.STR:
-                    typed_ids[row] = id_type.parse(id)
+                    typed_ids[row] = _parse_id(id_type, id)
                 if key is not None:
                     metadata.partition_of(key, batch.metadata[row])
                 good_rows.append(row)
@@ -40,3 +40,12 @@ def conform(
         yield checked
         if failure:
             raise failure
+
+
+def _parse_id(id_type: ids.IdType, text: str) -> ids.Id:
+    try:
+        return id_type.parse(text)
+    except InvalidValueError as error:  # The reader may have made the id up, for lack of one.
+        raise InvalidValueError(
+            f"{error} Every record needs an id of that type. Name its field with --id-field."
+        ) from None

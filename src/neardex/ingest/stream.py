@@ -63,3 +63,16 @@ class BatchSource(abc.ABC):
 
         `history` is given if every document is to be added to an index.
         """
+
+
+class RecordSource(BatchSource):
+    """Passes on some of a file reader's records, so that their ids are still parsed from text."""
+
+    def __init__(self, items: Callable[[InputHistory | None], Iterator[StreamItem]]) -> None:
+        self._items = items
+
+    def batches(self, history: InputHistory | None = None) -> Iterator[StreamItem]:
+        return self._items(history)
+
+    def __iter__(self) -> Iterator[StreamItem]:
+        return self.batches()

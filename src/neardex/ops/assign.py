@@ -1,5 +1,6 @@
 """Storing each document in the group of its best match, or in a new group."""
 
+import itertools
 from collections import Counter
 
 import numpy as np
@@ -29,14 +30,12 @@ def assign_batch(
     replace: bool,
     stop_at_error: bool,
 ) -> WriteResult:
-    """Store a signed batch. The answers are pairs of a position and an `Assignment`."""
+    """Store a signed batch. Each answer is a position, an id, an outcome and an `Assignment`."""
     plan = WritePlan(transaction, batch, replace=replace, stop_at_error=stop_at_error)
     assignments = _Assigner(transaction, batch, plan, criteria).assign_all()
     result = plan.write()
-    rows = zip(batch.positions or [0], assignments, result.outcomes, strict=False)
-    return result._replace(
-        answers=[(position, each) for position, each, outcome in rows if outcome]
-    )
+    rows = zip(batch.positions or [0], batch.ids, result.outcomes, assignments, strict=False)
+    return result._replace(answers=list(itertools.compress(rows, result.outcomes)))
 
 
 class _Assigner:
@@ -123,7 +122,6 @@ class _Assigner:
 
     def _join(self, number: int, group: Id) -> None:
         self._plan.groups[number] = group
-        if number < self._plan.provisional_number(
-            0
-        ):  # The plan writes only the batch's own groups.
+        # The plan writes only the groups of the batch's own documents.
+        if number < self._plan.provisional_number(0):
             groups.write(self._transaction, {number: group})

@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
 from neardex import Index, SettingsError, validation
+from neardex.ids import Id
 from neardex.ingest.collect import collect_documents
 from neardex.ingest.stream import Documents, OnError
+from neardex.metadata import partition_of
 from neardex.report.findings import MAX_PAIRS, Findings, SavedQuery, ScoredPair, summarize_clusters
-from neardex.results import Span
+from neardex.results import Metadata, Span
 from neardex.search.best_pairs import find_best_pairs
 from neardex.search.criteria import Criteria
 from neardex.search.filters import Where
@@ -27,9 +29,10 @@ class ReportSearch(NamedTuple):
 class _QueryMatch(NamedTuple):
     """A document that a query matched, by similarity or by shared passages."""
 
-    id: str
+    id: Id
     score: float
     spans: list[Span] | None
+    metadata: Metadata
 
 
 class _QueryAnswer(NamedTuple):
@@ -61,10 +64,10 @@ def collect_findings(
             " Give the texts as queries, or create it with store_text=True (--store-text)."
         )
     stored = (
-        (document.id, document.text or "", document.metadata)
+        (str(document.id), document.text or "", document.metadata)
         for document in index.documents(where=search.where)
     )
-    return _collect_matches(index, stored, search, query_file, skip_own_id=True)
+    return _collect_matches(index, stored, search, query_file, are_stored=True)
 
 
 def _collect_pairs_and_clusters(index: Index, search: ReportSearch) -> Findings:
@@ -90,12 +93,13 @@ def _collect_matches(
     search: ReportSearch,
     query_file: IO[bytes],
     *,
-    skip_own_id: bool = False,
+    are_stored: bool = False,
     on_error: OnError | None = None,
 ) -> Findings:
-    """Run each query. With `skip_own_id`, ignore its match with the document of the same id."""
+    """Run each query. If they `are_stored`, each matches only the others of its partition."""
     findings = Findings()
     findings.queries = 0
+    key = index.settings.partition_by
     documents = validation.iterable("queries", queries, "(id, text) pairs")
     # This raises if the index has no passages to search, even when there are no queries.
     _run_queries(index, [], search)
@@ -105,7 +109,10 @@ def _collect_matches(
         for id, text, metadata, answer in zip(
             batch.ids, batch.texts, batch.metadata, answers, strict=True
         ):
-            matches = [match for match in answer.matches if not (skip_own_id and match.id == id)]
+            matches = [each for each in answer.matches if not (are_stored and str(each.id) == id)]
+            if are_stored and key is not None:
+                own = partition_of(key, metadata)
+                matches = [each for each in matches if each.metadata[key] == own]
             findings.queries += 1
             findings.matched_queries += bool(matches)
             findings.capped_queries += answer.capped
@@ -127,11 +134,14 @@ def _run_queries(
     threshold, where, exact, passages = search
     if passages:
         return (
-            _QueryAnswer([_QueryMatch(m.id, m.coverage, m.spans) for m in matches], matches.capped)
+            _QueryAnswer(
+                [_QueryMatch(m.id, m.coverage, m.spans, m.metadata) for m in matches],
+                matches.capped,
+            )
             for matches in index.find_passages_many(texts, min_coverage=threshold, where=where)
         )
     return (
-        _QueryAnswer([_QueryMatch(m.id, m.similarity, None) for m in matches])
+        _QueryAnswer([_QueryMatch(m.id, m.similarity, None, m.metadata) for m in matches])
         for matches in index.query_many(texts, threshold=threshold, where=where, exact=exact)
     )
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from neardex.ids import Id
 from neardex.results import Span
 
 HISTOGRAM_BINS = 20
@@ -26,8 +27,8 @@ class SavedQuery(NamedTuple):
 class ScoredPair(NamedTuple):
     """The ids of two documents, or of a query and a document, with their similarity or coverage."""
 
-    a: str
-    b: str
+    a: Id
+    b: Id
     score: float
     query: SavedQuery | None = None
     """Where to read `a` if it is a query, since a query cannot be fetched from the index."""
@@ -39,7 +40,7 @@ class ListedCluster(NamedTuple):
     """A cluster as the page lists it: its size, and the first few of its ids."""
 
     size: int
-    first_ids: list[str]
+    first_ids: list[Id]
 
 
 class ClusterSummary(NamedTuple):
@@ -48,15 +49,15 @@ class ClusterSummary(NamedTuple):
     sizes: Counter[int]
     """The number of clusters of each size."""
     largest: list[ListedCluster]
-    rank_by_id: dict[str, int]
+    rank_by_id: dict[Id, int]
     """For the ids in the table, the position of their cluster in `largest`, counting from 1."""
 
 
-def summarize_clusters(clusters: Iterable[list[str]], listed_ids: set[str]) -> ClusterSummary:
+def summarize_clusters(clusters: Iterable[list[Id]], listed_ids: set[Id]) -> ClusterSummary:
     """Count all the clusters and keep the largest. `listed_ids` are the ids in the page's table."""
     sizes: Counter[int] = Counter()
 
-    def count_size(ids: list[str]) -> list[str]:
+    def count_size(ids: list[Id]) -> list[Id]:
         sizes[len(ids)] += 1
         return ids
 

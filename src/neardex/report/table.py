@@ -4,6 +4,7 @@ import json
 from typing import IO, NamedTuple
 
 from neardex import Index, Settings, compare
+from neardex.ids import Id
 from neardex.report.excerpts import ExcerptPart, make_excerpt
 from neardex.report.findings import SavedQuery, ScoredPair
 from neardex.results import Metadata
@@ -33,8 +34,8 @@ class MarkedTexts(NamedTuple):
 class PairRow(NamedTuple):
     """One row of the table."""
 
-    a: str
-    b: str
+    a: Id
+    b: Id
     score: float
     metadata_a: str
     metadata_b: str
@@ -55,9 +56,9 @@ def build_rows(index: Index, pairs: list[ScoredPair], query_file: IO[bytes]) -> 
     """
     settings = index.settings
     # A document may be in many pairs. Once texts are no longer needed, it is read at most once.
-    metadata_lines: dict[str | SavedQuery, str] = {}
+    metadata_lines: dict[Id | SavedQuery, str] = {}
 
-    def load(source: str | SavedQuery, with_text: bool) -> _PairMember:
+    def load(source: Id | SavedQuery, with_text: bool) -> _PairMember:
         if not with_text and source in metadata_lines:
             return _PairMember(metadata_lines[source], None)
         if isinstance(source, SavedQuery):
@@ -100,7 +101,7 @@ def _mark_shared_passages(a: Text, b: Text, settings: Settings) -> MarkedTexts:
     )
 
 
-def _read_document(index: Index, id: str) -> _PairMember:
+def _read_document(index: Index, id: Id) -> _PairMember:
     document = index.get(id)
     if document is None:
         return _PairMember("(removed while the report was being written)", None)

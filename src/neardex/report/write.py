@@ -11,6 +11,7 @@ from neardex.outputs import check_output_path
 from neardex.report.collect import ReportSearch, collect_findings
 from neardex.report.render import render_page
 from neardex.report.table import build_rows
+from neardex.search.criteria import Criteria
 from neardex.search.filters import Where
 from neardex.sources import Reading
 from neardex.sources.output import new_file
@@ -68,7 +69,8 @@ def write_report(
             By default the error is raised.
         threshold: The lowest score to report, from 0 to 1. Defaults to the index's threshold, or
             to 0 when searching for passages.
-        where: A filter on the stored documents' metadata, such as `{"year": {"gte": 2020}}`.
+        where: A filter on the stored documents' metadata, such as `{"year": {"gte": 2020}}`. On an
+            index with partitions, a report on queries or on passages must name a partition here.
         exact: Score by the true Jaccard similarity instead of the estimate.
         passages: Search for shared passages instead of similar documents. The score is then the
             coverage: the share of the query's words that lie in those passages. Without `queries`,
@@ -125,9 +127,8 @@ def _choose_search(
     passages: bool | None,
 ) -> ReportSearch:
     """Check the arguments that describe the search, and fill in their defaults."""
-    # Searching for no texts does no work, but it makes the index check these three arguments.
-    list(index.query_many([], threshold=threshold, where=where, exact=exact))
     settings = index.settings
+    Criteria.from_arguments(threshold, None, where, exact).cutoff(settings)
     if passages is None:
         passages = has_queries and settings.passages and not exact
     if validation.boolean("passages", passages) and exact:

@@ -70,19 +70,22 @@ class ByteStream:
     def _read(self) -> Iterator[bytes]:
         if self._is_pipe:
             _enlarge_pipe_buffer(self._file)
-        waited = 0.0
+        waited, may_await_answer = 0.0, False
         while True:
+            follows_pause = False
             if self._is_pipe:
                 start = time.monotonic()
-                ready = _is_ready(self._file)
+                ready = _is_ready(self._file, 0 if may_await_answer else _SILENCE_SECONDS)
                 waited += time.monotonic() - start
                 if not ready or waited > _TOTAL_WAIT_SECONDS:
-                    waited = 0.0
+                    waited, follows_pause = 0.0, self.consumed > 0
                     yield PAUSE
             chunk = self._file.read1(CHUNK_BYTES)
             if not chunk:
                 return
             self.consumed += len(chunk)
+            # A program that sends one line after each pause is probably waiting for its answer.
+            may_await_answer = follows_pause and chunk.find(b"\n") == len(chunk) - 1
             yield chunk
 
 
@@ -110,10 +113,10 @@ def peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     return head, iter([head] if head else [])
 
 
-def _is_ready(file: io.BufferedIOBase) -> bool:
+def _is_ready(file: io.BufferedIOBase, seconds: float) -> bool:
     """Wait briefly for data on a pipe, and say whether it can be read without blocking."""
     try:
-        return bool(select.select([file], [], [], _SILENCE_SECONDS)[0])
+        return bool(select.select([file], [], [], seconds)[0])
     except (OSError, ValueError):
         return False  # Windows cannot watch a pipe, so there any read may be the one that blocks.
 

@@ -16,13 +16,16 @@ _SAMPLED_FILES = 32
 class IndexLike(Protocol):
     """The methods of `Index` that are needed here."""
 
-    def __iter__(self) -> Iterator[str]: ...
+    @property
+    def settings(self) -> Any: ...
+
+    def __iter__(self) -> Iterator[Any]: ...
 
     def __len__(self) -> int: ...
 
-    def get(self, id: str, /) -> Any: ...
+    def get(self, id: Any, /) -> Any: ...
 
-    def query(self, text: Any, /) -> Sequence[Any]: ...
+    def query(self, text: Any, /, *, where: Any = None) -> Sequence[Any]: ...
 
 
 def find_deleted_files(
@@ -38,6 +41,8 @@ def find_deleted_files(
     `globs` and `base` are those given to `read`. Unless `force` is set, this raises if most of a
     folder's files are missing, other than those that are known to have `moved`.
     """
+    if not _can_hold_files(index):
+        return []
     deleted, accounted_for = [], set(moved)
     for folder in sources:
         if folder == STDIN or not os.path.isdir(folder):
@@ -68,12 +73,16 @@ def find_moved_files(
     A file has moved if it is not stored, but matches a stored file of the same name that no longer
     exists. Telling that means reading it, so a sample is tried first, and must show two such files.
     """
+    if not _can_hold_files(index):
+        return []
+    key = index.settings.partition_by
 
     def old_ids(some_paths: Iterable[str]) -> list[str]:
         found: dict[str, None] = {}
         new_paths = (path for path in some_paths if not _is_stored(index, file_id(path, base)))
-        for id, text, _ in (document for path in new_paths for document in read_file(path)):
-            for match in index.query(text):
+        for id, text, fields in (document for path in new_paths for document in read_file(path)):
+            where = None if key is None else {key: {"eq": (fields or {}).get(key)}}
+            for match in index.query(text, where=where):
                 if (
                     is_whole_file(match.metadata)
                     and posixpath.basename(match.id) == posixpath.basename(id)
@@ -87,6 +96,11 @@ def find_moved_files(
     if not len(index) or len(old_ids(paths[:: len(paths) // _SAMPLED_FILES + 1])) < 2:
         return []
     return old_ids(paths)
+
+
+def _can_hold_files(index: IndexLike) -> bool:
+    """A whole file's id is its path, so an index with another type of id holds only records."""
+    return bool(index.settings.id_type == "str")
 
 
 def _is_stored(index: IndexLike, id: str) -> bool:

@@ -15,6 +15,7 @@ from neardex.cli.boilerplate import (
 )
 from neardex.cli.errors import UsageError
 from neardex.cli.formatting import format_count
+from neardex.cli.groups import assign_and_print
 from neardex.cli.options.common import (
     FormatOption,
     IndexArgument,
@@ -57,12 +58,20 @@ def add(
     if_new: Annotated[
         bool, flag("--if-new", "Skip near-duplicates of stored documents, and list them.")
     ] = False,
+    group: Annotated[
+        bool,
+        flag(
+            "--group",
+            "Store each document in the group of its best match, or in a new one, and print its"
+            " group.",
+        ),
+    ] = False,
     exact: Annotated[
         bool,
         flag(
             "--exact",
-            "With --if-new, use the exact similarity instead of an estimate. A new index will"
-            " store its texts.",
+            "With --if-new or --group, use the exact similarity instead of an estimate. A new index"
+            " will store its texts.",
         ),
     ] = False,
     measure: MeasureOption = "jaccard",
@@ -91,15 +100,19 @@ def add(
         neardex add news.db feed.csv --text-field title --text-field body --id-field url
         neardex add essays.db essays/ --replace --remove-missing
         tail -f feed.jsonl | neardex add news.db - --if-new
+        neardex add stories.db articles.jsonl --group
     """
-    reject_combination(if_new=if_new, scheduler=scheduler)
-    if exact and not if_new:
+    reject_combination(if_new=if_new, group=group, scheduler=scheduler)
+    compares = if_new or group
+    if exact and not compares:
         raise UsageError(
-            "--exact can only be used with --if-new. To allow exact queries, use --store-text."
+            "--exact can only be used with --if-new or --group. To allow exact queries, use"
+            " --store-text."
         )
-    if measure != "jaccard" and not if_new:
+    if measure != "jaccard" and not compares:
         raise UsageError(
-            "--measure can only be used with --if-new. To allow it in queries, use --passages."
+            "--measure can only be used with --if-new or --group. To allow it in queries, use"
+            " --passages."
         )
     if remove_missing and not any(map(os.path.isdir, sources)):
         raise UsageError(
@@ -107,6 +120,9 @@ def add(
             " To remove other documents, use `neardex remove` or `neardex prune`."
         )
     keywords = settings_needed(exact, measure) | settings.load()
+    if input_options.metadata_fields:
+        partition_key = settings.partition_by or database.stored_partition_key(location)
+        input_options = input_options.keeping(partition_key)
     reader = InputReader(sources, input_options, sqlite_path(location))
     log = VerdictLog(reader.reading) if if_new else None
     try:
@@ -149,6 +165,16 @@ def add(
                         pass  # The documents are added as their verdicts are produced.
                 log.check_boilerplate()
                 counts.update(log.counts)
+            elif group:
+                counts += assign_and_print(
+                    index,
+                    documents,
+                    format,
+                    measure=measure,
+                    exact=exact,
+                    replace=replace,
+                    on_error=reader.on_error,
+                )
             else:
                 counts.update(_add_all(index, documents, reader, replace, scheduler)._asdict())
         terminal.info(f"{_summarize(counts)} The index holds {len(index):,}.")
@@ -211,4 +237,6 @@ def _summarize(counts: Counter[str]) -> str:
     for outcome in ("replaced", "unchanged", "dropped", "removed"):
         if counts[outcome]:
             parts.append(f"{counts[outcome]:,} {outcome}")
+    if counts["groups"]:
+        parts.append(format_count(counts["groups"], "new group"))
     return ", ".join(parts) + "."

@@ -107,13 +107,24 @@ def dedup(
 
     reject_combination(index=location, scheduler=scheduler)
     reject_combination(measure=measure != "jaccard", scheduler=scheduler)
-    if replace and location is None:
-        raise UsageError("--replace can only be used with --index.")
+    reject_combination(partition_by=settings.partition_by, scheduler=scheduler)
+    needing_index = {"replace": replace, "id-type": settings.id_type, "indexed": settings.indexed}
+    for name, value in needing_index.items():
+        if value and location is None:
+            raise UsageError(f"--{name} can only be used with --index.")
     if output == dropped == "-":
         raise UsageError("-o and --dropped cannot both be standard output.")
     keywords = settings.load()
     index_path = None if location is None else sqlite_path(location)
-    reader = InputReader(sources, input_options, index_path, keep_metadata=location is not None)
+    partition_key = settings.partition_by
+    if input_options.metadata_fields and location is not None:
+        partition_key = partition_key or database.stored_partition_key(location)
+    reader = InputReader(
+        sources,
+        input_options.keeping(partition_key),
+        index_path,
+        keep_metadata=location is not None or bool(partition_key),
+    )
     # The writer below compares the output with the sources and applies --force, but it does not
     # know about the index or the files that the settings came from.
     check_output_path(
@@ -193,7 +204,9 @@ def dedup(
                 keywords = learn_boilerplate(reader, keywords, is_stream=is_stream)
             chosen = neardex.Settings.from_options(keywords)
             guard_against_boilerplate(chosen, is_first_run=True)
-            labelled = label_documents(documents, with_excerpts=dropped is not None)
+            labelled = label_documents(
+                documents, chosen.partition_by, with_excerpts=dropped is not None
+            )
             if scheduler is None:
                 keywords |= database.resource_keywords()
                 verdicts = neardex.dedup(
@@ -220,6 +233,8 @@ def _dedup_stream(
     **keywords: Any,
 ) -> None:
     """Deduplicate a pipe that may never end, committing each part once it has been written out."""
+    from neardex.ingest.stream import RecordSource
+
     start = next_start = 0
 
     def locate(error: NeardexError) -> NeardexError:
@@ -235,10 +250,13 @@ def _dedup_stream(
         outcome = neardex.Outcome.DROPPED if verdict.outcome == "unchanged" else verdict.outcome
         return verdict._replace(position=start + verdict.position, outcome=outcome)
 
+    def as_source(records: Iterator[Any]) -> RecordSource:
+        return RecordSource(lambda history: records)
+
     for burst in reading.bursts():
         start = next_start
         for first in burst:
-            part = chain([first], islice(burst, _STREAM_RECORDS_PER_COMMIT - 1))
+            part = as_source(chain([first], islice(burst, _STREAM_RECORDS_PER_COMMIT - 1)))
             try:
                 with index.transaction():
                     write(map(in_stream, index.dedup(part, on_error=on_error and skip, **keywords)))

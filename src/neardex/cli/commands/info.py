@@ -59,6 +59,9 @@ def _render(info: "Info") -> Iterator["RenderableType"]:
             "ignored": ", ".join(ignored) or "nothing",
             "texts": "stored" if settings.store_text else "not stored",
             "passages": passages if settings.passages else "not indexed",
+            "id type": settings.id_type,
+            "partitioned by": settings.partition_by or "nothing",
+            "indexed keys": ", ".join(settings.indexed_keys) or "none",
         }
     )
     yield from render_chance_curve(settings)

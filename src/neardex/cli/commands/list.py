@@ -4,7 +4,7 @@ import sys
 from itertools import islice
 from typing import Annotated
 
-from neardex.cli.documents import summarize_document
+from neardex.cli.documents import summarize_document, summary_columns
 from neardex.cli.options.common import FormatOption, IndexArgument, option
 from neardex.cli.options.database import OpenOptions
 from neardex.cli.options.filters import FilterOptions
@@ -30,4 +30,5 @@ def list_documents(
         limit = min(limit, sys.maxsize)  # islice accepts nothing larger.
     with database.open(location, read_only=True) as index:
         documents = islice(index.documents(where=where), limit)
-        print_rows(format, ["id", "added_at", "metadata"], map(summarize_document, documents))
+        columns = summary_columns(index)
+        print_rows(format, columns, (summarize_document(each, columns) for each in documents))

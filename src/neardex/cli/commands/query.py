@@ -1,5 +1,6 @@
 """The `query` command."""
 
+import contextlib
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -9,8 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import neardex
-from neardex import SourceError
-from neardex.cli.documents import get_document
+from neardex import InvalidValueError, SourceError
+from neardex.cli.answers import AnswerWriter
+from neardex.cli.documents import get_document, parse_ids
 from neardex.cli.errors import ExitStatus, UsageError
 from neardex.cli.formatting import format_count
 from neardex.cli.options.common import (
@@ -35,6 +37,10 @@ from neardex.cli.terminal import terminal
 
 if TYPE_CHECKING:
     from neardex import Index, Match, PassageMatches
+    from neardex.ids import Id
+
+_Answer = tuple["Id", list[OutputRow]]
+"""What names a query, and a row for each of its matches."""
 
 _MATCH_COLUMNS = ["query", "id", "similarity", "identical", "metadata"]
 _PASSAGE_TABLE_COLUMNS = ["query", "id", "coverage", "passage"]
@@ -65,6 +71,14 @@ def query(
         int | None, option("N", "Show at most this many matches for each query.", min=0)
     ] = None,
     format: FormatOption = None,
+    per_query: Annotated[
+        bool,
+        flag(
+            "--per-query",
+            "Print exactly one JSON line for each query, with a list of its matches, even if it has"
+            " none. Each line from a pipe is answered at once.",
+        ),
+    ] = False,
     filters: FilterOptions,
     measure: MeasureOption = "jaccard",
     exact: ExactOption = False,
@@ -101,16 +115,19 @@ def query(
         neardex query news.db incoming.jsonl --threshold 0.5 --where site=wire
         neardex query news.db --id a17 --threshold 0 --limit 5
         neardex query sources.db essays/ --passages --fail-on-match
+        neardex query news.db incoming.jsonl --per-query
     """
     sources, texts, ids = sources or [], texts or [], ids or []
     _check_queries(sources, texts, ids)
     keywords = _search_keywords(threshold, measure, exact, passages, max_per_passage)
     keywords |= {"limit": limit, "where": filters.parse()}
     search = _search_passages if passages else _search_documents
-    format = resolve_format(format)
+    if per_query and format not in (None, "jsonl"):
+        raise UsageError(f"--per-query prints JSON Lines, so it cannot go with --format {format}.")
+    format = "jsonl" if per_query else resolve_format(format)
     columns = _choose_columns(format, passages, not sources and len(texts) + len(ids) == 1)
 
-    query_count = matched_count = 0
+    query_count = matched_count = match_count = 0
     with database.open(location, read_only=True) as index:
         reader = InputReader(sources, input_options, index.path) if sources else None
         with (
@@ -119,20 +136,29 @@ def query(
         ):
             # The sources are searched in a call of their own. The position in an error then counts
             # only their documents, and can be turned into a file and a line.
-            text_queries = _QueryStream([[(text, text, None) for text in texts]])
-            source_queries = _QueryStream(reader.documents().bursts() if reader else ())
-            for rows in chain(
-                search(index, ids, text_queries, keywords),
+            text_queries = _QueryStream([[(text, text, None) for text in texts]] if texts else ())
+            source_queries = _QueryStream(_read_queries(reader, index) if reader else ())
+            answers = AnswerWriter(writer)
+            if per_query and reader:
+                reader.on_skip = lambda message: answers.write_error(
+                    message, len(ids) + len(texts) + source_queries.count
+                )
+            for name, rows in chain(
+                search(index, parse_ids(index, ids), text_queries, keywords),
                 search(index, [], source_queries, keywords),
             ):
                 query_count += 1
                 matched_count += bool(rows)
-                for row in rows:
-                    writer.write(row)
+                match_count += len(rows)
+                if per_query:
+                    answers.write(name, rows)
+                else:
+                    for row in rows:
+                        writer.write(row)
                 if reader and reader.has_pipe and not source_queries.pending:
                     writer.flush()
 
-    terminal.info(_summarize(writer.count, matched_count, query_count))
+    terminal.info(_summarize(match_count, matched_count, query_count))
     if fail_on_match and matched_count:
         raise typer.Exit(ExitStatus.MATCH_FOUND)
     if fail_on_match and not query_count:
@@ -191,6 +217,20 @@ def _summarize(match_count: int, matched_count: int, query_count: int) -> str:
     return f"{matches} for {matched_count:,} of {query_count:,} queries."
 
 
+def _read_queries(reader: InputReader, index: "Index") -> Iterator[Iterable[tuple["Id", Any, Any]]]:
+    """Yield the sources in bursts. An id becomes a number if the index's ids are numbers."""
+    from neardex.ids import INT
+
+    def with_int_id(document: tuple[str, Any, Any]) -> tuple["Id", Any, Any]:
+        with contextlib.suppress(InvalidValueError):  # It is only a label, so any text will do.
+            return INT.parse(document[0]), *document[1:]
+        return document
+
+    has_int_ids = index.settings.id_type == "int"
+    for burst in reader.documents().bursts():
+        yield map(with_int_id, burst) if has_int_ids else burst
+
+
 class _QueryStream:
     """Passes the texts of documents to a search, and remembers which documents they came from.
 
@@ -198,32 +238,36 @@ class _QueryStream:
     document in `pending`.
     """
 
-    def __init__(self, bursts: Iterable[Iterable[tuple[str, Any, Any]]]) -> None:
+    def __init__(self, bursts: Iterable[Iterable[tuple["Id", Any, Any]]]) -> None:
         self._bursts = bursts
-        self.pending: deque[tuple[str, Any, Any]] = deque()
+        self.is_empty = bursts == ()
+        self.pending: deque[tuple[Id, Any, Any]] = deque()
+        self.count = 0
 
     def __iter__(self) -> Iterator[Any]:
         for burst in self._bursts:
             for document in burst:
                 self.pending.append(document)
+                self.count += 1
                 _, text, _ = document
                 yield text
             yield neardex.FLUSH
 
 
 def _search_documents(
-    index: "Index", ids: list[str], queries: _QueryStream, keywords: dict[str, Any]
-) -> Iterator[list[OutputRow]]:
+    index: "Index", ids: list["Id"], queries: _QueryStream, keywords: dict[str, Any]
+) -> Iterator[_Answer]:
     """Yield the rows of matches for each of `ids`, and then for each of `queries`."""
-    answers = index.query_many(queries, **keywords)
     for id in ids:
-        yield _match_rows(id, index.similar_to(id, **keywords))
-    for matches in answers:
+        yield id, _match_rows(id, index.similar_to(id, **keywords))
+    if queries.is_empty:  # Texts would need a partition to be named, but ids do not.
+        return
+    for matches in index.query_many(queries, **keywords):
         query_id, _, _ = queries.pending.popleft()
-        yield _match_rows(query_id, matches)
+        yield query_id, _match_rows(query_id, matches)
 
 
-def _match_rows(query_id: str, matches: list["Match"]) -> list[OutputRow]:
+def _match_rows(query_id: "Id", matches: list["Match"]) -> list[OutputRow]:
     return [
         {
             "query": query_id,
@@ -237,30 +281,33 @@ def _match_rows(query_id: str, matches: list["Match"]) -> list[OutputRow]:
 
 
 def _search_passages(
-    index: "Index", ids: list[str], queries: _QueryStream, keywords: dict[str, Any]
-) -> Iterator[list[OutputRow]]:
+    index: "Index", ids: list["Id"], queries: _QueryStream, keywords: dict[str, Any]
+) -> Iterator[_Answer]:
     """Yield the rows of copied passages for each of `ids`, and then for each of `queries`."""
-    answers = index.find_passages_many(queries, **keywords)
     for id in ids:
-        text = get_document(index, id).text
-        if text is None:
+        document = get_document(index, id)
+        if (text := document.text) is None:
             raise SourceError("--id with --passages needs an index created with --store-text.")
         # A stored document matches itself, so apply the limit after removing that match.
         unlimited: dict[str, Any] = {**keywords, "limit": None}
+        if (key := index.settings.partition_by) is not None:
+            unlimited["where"] = {key: document.metadata[key]} | (keywords["where"] or {})
         matches = index.find_passages(text, **unlimited)
         matches[:] = [match for match in matches if match.id != id][: keywords["limit"]]
-        yield _passage_rows(id, text, matches)
-    for matches in answers:
+        yield id, _passage_rows(id, text, matches)
+    if queries.is_empty:
+        return
+    for matches in index.find_passages_many(queries, **keywords):
         query_id, query_text, _ = queries.pending.popleft()
-        yield _passage_rows(query_id, query_text, matches)
+        yield query_id, _passage_rows(query_id, query_text, matches)
 
 
 def _passage_rows(
-    query_id: str, text: str | list[str], matches: "PassageMatches"
+    query_id: "Id", text: str | list[str], matches: "PassageMatches"
 ) -> list[OutputRow]:
     if matches.capped:
         terminal.warn(
-            f"A passage of {query_id[:80]!r} appears in too many documents to list them all."
+            f"A passage of {str(query_id)[:80]!r} appears in too many documents to list them all."
             " Raise --max-per-passage, or use --ignore to leave boilerplate out of the index."
         )
     rows: list[OutputRow] = []

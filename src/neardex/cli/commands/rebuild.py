@@ -11,9 +11,10 @@ from neardex.cli.terminal import terminal
 def rebuild(location: IndexArgument, settings: IndexSettingsOptions, database: OpenOptions) -> None:
     """Change the settings of an index.
 
-    You can always change the threshold and the bands. Most other changes need an index created
-    with --store-text. Settings that you leave out keep their stored values, not the defaults
-    shown below. If anything goes wrong, the index is left as it was.
+    You can always change the threshold, the bands, --partition-by and --indexed, and never
+    --id-type. Most other changes need an index created with --store-text. Settings that you leave
+    out keep their stored values, not the defaults shown below. If anything goes wrong, the index
+    is left as it was.
 
     Examples:
         neardex rebuild news.db --threshold 0.5

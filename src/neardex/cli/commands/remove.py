@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from neardex import UnknownIdError
+from neardex.cli.documents import parse_ids
 from neardex.cli.errors import UsageError
 from neardex.cli.formatting import format_count
 from neardex.cli.options.common import IndexArgument, argument, flag, option
@@ -43,7 +44,8 @@ def remove(
     if ids_from is not None:
         ids += [str(line) for _, line, _ in read(ids_from, format="text", lines=True)]
     with database.open(location, create=False) as index, show_progress("Removing"):
-        if not missing_ok and (unknown := [id for id in ids if id not in index]):
+        ids = parse_ids(index, ids)
+        if not missing_ok and (unknown := [str(id) for id in ids if id not in index]):
             others = f" (and {len(unknown) - 1:,} more)" if len(unknown) > 1 else ""
             raise UnknownIdError(
                 f"There is no document {unknown[0]!r}{others}, so nothing was removed."

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from neardex.cli.documents import get_document, summarize_document
+from neardex.cli.documents import get_document, parse_ids, summarize_document, summary_columns
 from neardex.cli.formatting import escape_controls
 from neardex.cli.options.common import FormatOption, IndexArgument, argument
 from neardex.cli.options.database import OpenOptions
@@ -26,10 +26,12 @@ def show(
         neardex show news.db a17
     """
     with database.open(location, read_only=True) as index:
-        documents = [get_document(index, id) for id in ids]
+        documents = [get_document(index, id) for id in parse_ids(index, ids)]
+        columns = summary_columns(index)
     if resolve_format(format) != "table":
         rows = [
-            summarize_document(document) | {"text": document.text, "signature": document.signature}
+            summarize_document(document, columns)
+            | {"text": document.text, "signature": document.signature}
             for document in documents
         ]
         print_rows(format, list(rows[0]), rows)
@@ -38,7 +40,7 @@ def show(
     for position, document in enumerate(documents):
         if position > 0:
             console.print()
-        console.print(key_value_table(summarize_document(document)))
+        console.print(key_value_table(summarize_document(document, columns)))
         if (text := document.text) is not None:
             text = text.replace("\r\n", "\n") if isinstance(text, str) else " ".join(text)
             console.out("\n" + escape_controls(text.rstrip(), keep="\n\t"))

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import neardex
+from neardex import IndexNotFoundError
 from neardex.cli.errors import UsageError
 from neardex.cli.help import HelpSection
 from neardex.cli.options.common import option
@@ -37,6 +38,12 @@ class OpenOptions:
             _reject_empty_source_file(location)
         with _limit_permissions(location, made_from):
             return neardex.Index(location, **self._keywords(), **keywords)
+
+    def stored_partition_key(self, location: str) -> str | None:
+        """Return the key that an index is partitioned by, or None if it has none or is missing."""
+        with contextlib.suppress(IndexNotFoundError), self.open(location, read_only=True) as index:
+            return index.settings.partition_by
+        return None
 
     def _keywords(self) -> dict[str, Any]:
         keywords = {name: value for name, value in vars(self).items() if value is not None}

@@ -101,6 +101,12 @@ class InputOptions:
         ),
     ] = False
 
+    def keeping(self, field: str | None) -> "InputOptions":
+        """Return options that keep this field as metadata, even if --metadata-field omits it."""
+        if not field or not self.metadata_fields or field in self.metadata_fields:
+            return self
+        return dataclasses.replace(self, metadata_fields=[*self.metadata_fields, field])
+
     def read_keywords(self) -> dict[str, Any]:
         """Return the keywords for `read`, apart from `on_bad`, which `--skip-bad` stands for."""
         keywords = dict(vars(self))

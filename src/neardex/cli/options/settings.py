@@ -150,8 +150,39 @@ class IndexSettingsOptions(TextSettingsOptions):
             section=HelpSection.INDEX_SETTINGS,
         ),
     ] = None
+    id_type: Annotated[
+        Literal["str", "int", "uuid"] | None,
+        option(
+            "str|int|uuid",
+            "The type of the ids. With int or uuid, every record needs such an id. Default: str.",
+            section=HelpSection.INDEX_SETTINGS,
+        ),
+    ] = None
+    partition_by: Annotated[
+        str | None,
+        option(
+            "FIELD",
+            "A field that every record has, such as a tenant. Documents then match only others"
+            " with the same value, and a query names that value with --where.",
+            section=HelpSection.INDEX_SETTINGS,
+        ),
+    ] = None
+    indexed: Annotated[
+        list[str] | None,
+        option(
+            "FIELD",
+            "A metadata field to index, so that --where finds its values quickly. Can be repeated.",
+            section=HelpSection.INDEX_SETTINGS,
+        ),
+    ] = None
     bands: BandsOption = None
     rows: RowsOption = None
+
+    def load(self) -> dict[str, Any]:
+        settings = super().load()
+        if self.partition_by == "":  # Checking turned this into None, which means "not given".
+            settings["partition_by"] = ""
+        return settings
 
 
 def settings_needed(exact: bool, measure: str) -> dict[str, Any]:
