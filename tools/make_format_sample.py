@@ -21,17 +21,29 @@ TEXTS = [
     ["Given", "tokens", "stay", "as", "they", "are"],
     *(edited(text(family, 24), changes, changes) for changes in (0, 1, 3) for family in range(12)),
 ]
+SETTINGS = {
+    "store_text": True,
+    "passages": True,
+    "id_type": "int",
+    "partition_by": "tenant",
+    "indexed": ["even", "number"],
+}
 
 
 def fill(index: Index) -> None:
-    """Leaves whole segments, a merge under way, removed documents and pending ones."""
+    """Leaves segments, a merge under way, removed and pending documents, groups and notes."""
     writer.PENDING_POSTINGS, merge.FAN_OUT, segments.BLOCK_POSTINGS = 150, 4, 16
     advance = merge.advance_merges
     merge.advance_merges = lambda executor, _, merge_all: advance(executor, 60, merge_all)
     for number, body in enumerate(TEXTS):
-        index.add(f"doc {number}", body, {"number": number, "even": number % 2 == 0})
-    index.remove("doc 9")
-    index.add("doc 10", TEXTS[0].upper(), replace=True)
+        tenant = "größer" if number % 5 else 7
+        store = index.assign if number % 3 else index.add
+        store(number, body, {"number": number, "even": number % 2 == 0, "tenant": tenant})
+    index.remove(7)  # Its group keeps its name.
+    index.add(10, TEXTS[0].upper(), {"tenant": 7}, replace=True)
+    index.update(11, {"even": True})
+    list(index.dedup([(100, text(100, 24), {"tenant": 7})], run="monday"))
+    index.input_history.save_paths({"feed.jsonl": ["in/feed.jsonl"]})
 
 
 if __name__ == "__main__":
@@ -40,7 +52,7 @@ if __name__ == "__main__":
         sys.exit(f"{stem}.json exists. A released format's sample is never made again.")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "sample.db")
-        with Index(path, store_text=True, passages=True) as index:
+        with Index(path, **SETTINGS) as index:
             fill(index)
             expected = answers(index)
         stem.with_suffix(".db.xz").write_bytes(lzma.compress(path.read_bytes()))

@@ -5,10 +5,15 @@ import json
 
 def answers(index):
     documents = list(index.documents())
-    texts = [document.text for document in documents]
+    key = index.settings.partition_by
+    queries = [(each.text, {key: each.metadata[key]} if key else {}) for each in documents]
 
-    def matches(**options):
-        return [[m.id, m.similarity, m.identical] for t in texts for m in index.query(t, **options)]
+    def matches(where=None, **options):
+        return [
+            [m.id, m.similarity, m.identical]
+            for text, partition in queries
+            for m in index.query(text, where=partition | (where or {}), **options)
+        ]
 
     found = {
         "documents": [
@@ -21,8 +26,17 @@ def answers(index):
         "clusters": list(index.clusters(threshold=0.4)),
         "passages": [
             [m.id, m.coverage, m.spans, m.source_spans]
-            for t in texts
-            for m in index.find_passages(t)
+            for text, partition in queries
+            for m in index.find_passages(text, where=partition)
         ],
     }
+    if index.settings.has_groups:  # The first format has none of these.
+        groups = dict.fromkeys(each.group for each in documents if each.group is not None)
+        found["groups"] = [[group, index.members(group)] for group in groups]
+        found["selected"] = [
+            [each.id for each in index.documents(where={name: document.metadata.get(name)})]
+            for document in documents[:4]
+            for name in index.settings.indexed_keys
+        ]
+        found["noted paths"] = index.input_history.paths_named("feed.jsonl")
     return json.loads(json.dumps(found))
