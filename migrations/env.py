@@ -1,10 +1,12 @@
-"""Alembic's entry point. `neardex.store.migrate` runs it, inside a transaction of its own."""
+"""Alembic's entry point. It only writes the SQL, and `neardex.store.migrate` runs that."""
 
 from alembic import context
 
 attributes = context.config.attributes
 context.configure(
-    connection=attributes["connection"], version_table=attributes["prefix"] + "version"
+    dialect_name=attributes["dialect"],
+    version_table=attributes["prefix"] + "version",
+    literal_binds=True,
+    transactional_ddl=False,
 )
-with context.begin_transaction():
-    context.run_migrations()
+context.run_migrations()

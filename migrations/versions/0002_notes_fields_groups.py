@@ -1,4 +1,6 @@
-"""Add the tables for notes on earlier inputs, for indexed metadata and for groups."""
+"""Add the tables for notes on earlier inputs, indexed metadata, groups and marks."""
+
+import secrets
 
 import sqlalchemy as sa
 from alembic import context, op
@@ -30,3 +32,7 @@ def upgrade() -> None:
         f"{prefix}groups", key("number"), checksum(), sa.Column("name", text, nullable=False)
     )
     op.create_index(f"{prefix}groups_by_name", f"{prefix}groups", ["name", "number"])
+    marks = op.create_table(
+        f"{prefix}marks", key("number"), sa.Column("token", sa.BigInteger, nullable=False)
+    )
+    op.bulk_insert(marks, [{"number": 0, "token": secrets.randbits(63)}])

@@ -21,6 +21,7 @@ from neardex.errors import (
     SettingsError,
     SourceError,
     StorageError,
+    TransactionConflictError,
     UnknownIdError,
 )
 
@@ -60,6 +61,7 @@ __all__ = [
     "Signature",
     "SourceError",
     "StorageError",
+    "TransactionConflictError",
     "UnknownIdError",
     "Verdict",
     "compare",

@@ -113,6 +113,10 @@ class LockTimeoutError(StorageError, TimeoutError):
     """A wait for a lock or for a free connection timed out. The message says what held it."""
 
 
+class TransactionConflictError(StorageError):
+    """The application's transaction clashed with another one. Roll it back, and run it again."""
+
+
 class DiskFullError(StorageError):
     """The database could not grow."""
 

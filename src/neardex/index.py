@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, Self, Unpack, cast, overload
 from uuid import UUID
 
 from neardex import validation
+from neardex.db.caller import Connectable, is_connectable, require_connectable
 from neardex.db.location import Location, database_at
 from neardex.errors import InvalidValueError
 from neardex.ids import IdTypeName
@@ -51,6 +52,7 @@ from neardex.search.query import query_batches, query_id, query_text
 from neardex.search.selection import require_partition
 from neardex.settings import Options, Settings, Unit, UntypedOptions, check_options
 from neardex.signature import Signature
+from neardex.store.joined import JoinedSession
 from neardex.store.open import open_store
 from neardex.store.session import Session
 from neardex.text.encoding import Text, digests, encode
@@ -82,7 +84,8 @@ class Index(Generic[IdT]):
     writer keeps it waiting for longer than `timeout`.
 
     Args:
-        location: A path, `":memory:"`, a SQLAlchemy URL or a SQLAlchemy `Engine`.
+        location: A path, `":memory:"`, a SQLAlchemy URL or a SQLAlchemy `Engine`. It may also be a
+            connection, as for `using`, and then the index makes no connection of its own.
         read_only: Refuse all writes, and do not create the index if it is missing.
         create: Create the index if it is missing.
         name: Tells apart several indexes in one database. In a URL, write `?index=NAME`.
@@ -125,7 +128,7 @@ class Index(Generic[IdT]):
     @overload
     def __init__(
         self: "Index[int]",
-        location: Location,
+        location: Location | Connectable,
         *,
         id_type: Literal["int"],
         **keywords: Unpack[_Keywords],
@@ -133,7 +136,7 @@ class Index(Generic[IdT]):
     @overload
     def __init__(
         self: "Index[UUID]",
-        location: Location,
+        location: Location | Connectable,
         *,
         id_type: Literal["uuid"],
         **keywords: Unpack[_Keywords],
@@ -141,18 +144,22 @@ class Index(Generic[IdT]):
     @overload
     def __init__(
         self: "Index[str]",
-        location: Location,
+        location: Location | Connectable,
         *,
         id_type: Literal["str"],
         **keywords: Unpack[_Keywords],
     ) -> None: ...
     @overload
     def __init__(
-        self, location: Location, *, id_type: None = None, **keywords: Unpack[_Keywords]
+        self,
+        location: Location | Connectable,
+        *,
+        id_type: None = None,
+        **keywords: Unpack[_Keywords],
     ) -> None: ...
     def __init__(
         self,
-        location: Location,
+        location: Location | Connectable,
         *,
         read_only: bool = False,
         create: bool = True,
@@ -190,6 +197,7 @@ class Index(Generic[IdT]):
             partition_by=partition_by, indexed=indexed,
         )  # fmt: skip
         self._threads = thread_count(threads)
+        connectable = location if is_connectable(location) else None
         database = database_at(
             location,
             name=name,
@@ -202,12 +210,45 @@ class Index(Generic[IdT]):
             check_options(options),
             create=validation.boolean("create", create) and not read_only,
             cache_bytes=validation.integer("cache_bytes", cache_bytes, 0),
+            connectable=connectable,
         )
-        self._session = Session(self._store)
+        self._owns_store = True
+        self._session = (
+            Session(self._store) if connectable is None else JoinedSession(self._store, connectable)
+        )
+
+    def using(self, connection: Connectable) -> Self:
+        """Give this index as it is seen from the application's transaction.
+
+        The calls of the result run on that connection, so they commit or roll back together with
+        the application's own changes. They never end its transaction, and one that fails leaves it
+        usable. After a write, other writers of the index wait until the transaction ends.
+
+        Args:
+            connection: A SQLAlchemy `Session`, scoped session or `Connection`, a DB-API connection,
+                or Django's `connection`. In asyncio, use the one that `run_sync` gives.
+
+        Returns:
+            An index that shares this one's caches, costs almost nothing to make, and need not be
+            closed. Its calls raise `InvalidValueError` if the connection leads to another database
+            or schema, and `TransactionConflictError` if the transaction has to be run again.
+
+        Raises:
+            InvalidTypeError: If `connection` is none of those, or has to be awaited.
+        """
+        require_connectable(connection)
+        view = object.__new__(type(self))
+        vars(view).update(vars(self))
+        view._owns_store, view._session = False, JoinedSession(self._store, connection)
+        return view
 
     def close(self) -> None:
-        """Close the index's connections. Leaving a `with` block does this too."""
-        self._store.close()
+        """Close the index's connections. Leaving a `with` block does this too.
+
+        It never closes an application's connection, and does nothing to the result of `using`.
+        """
+        if self._owns_store:
+            self._store.close()
 
     def __enter__(self) -> Self:
         return self
@@ -226,8 +267,7 @@ class Index(Generic[IdT]):
     @property
     def settings(self) -> Settings:
         """The stored settings."""
-        with self._session.read() as transaction:
-            return transaction.settings
+        return self._session.run_read(lambda transaction: transaction.settings)
 
     @property
     def path(self) -> str | None:
@@ -698,8 +738,7 @@ class Index(Generic[IdT]):
         """
         id = self._store.id_type.check(id)
         criteria = Criteria.from_arguments(threshold, limit, where, exact, measure)
-        with self._session.read() as transaction:
-            return query_id(transaction, id, criteria)
+        return self._session.run_read(lambda transaction: query_id(transaction, id, criteria))
 
     def pairs(
         self,
@@ -752,8 +791,9 @@ class Index(Generic[IdT]):
         return pairs.list_clusters(self._load_for_pairs(criteria), criteria.limit)
 
     def _load_for_pairs(self, criteria: Criteria) -> LoadedDocuments:
-        with self._session.read() as transaction:
-            return pairs.load_documents(transaction, criteria)
+        return self._session.run_read(
+            lambda transaction: pairs.load_documents(transaction, criteria)
+        )
 
     def find_passages(
         self,
@@ -782,8 +822,9 @@ class Index(Generic[IdT]):
         """
         criteria = PassageCriteria.from_arguments(min_coverage, limit, where, max_per_passage)
         encoded = encode(text)
-        with self._session.read() as transaction:
-            return passages.find_passages(transaction, encoded, criteria)
+        return self._session.run_read(
+            lambda transaction: passages.find_passages(transaction, encoded, criteria)
+        )
 
     def find_passages_many(
         self,
@@ -826,8 +867,7 @@ class Index(Generic[IdT]):
             A signature that can be added or searched for in the place of the text.
         """
         encoded = [encode(text)]
-        with self._session.read() as transaction:
-            sketcher = transaction.sketcher
+        sketcher = self._session.run_read(lambda transaction: transaction.sketcher)
         return Signature(sketcher.signatures(encoded)[0].tolist(), *digests(encoded))
 
     # Reading
@@ -845,20 +885,17 @@ class Index(Generic[IdT]):
             DamagedIndexError: If the document fails its checksum.
         """
         id = self._store.id_type.check(id)
-        with self._session.read() as transaction:
-            return read.get_document(transaction, id)
+        return self._session.run_read(lambda transaction: read.get_document(transaction, id))
 
     def __contains__(self, id: object) -> bool:
         try:
             id = self._store.id_type.check(id)
         except InvalidValueError:
             return False
-        with self._session.read() as transaction:
-            return read.has_document(transaction, id)
+        return self._session.run_read(lambda transaction: read.has_document(transaction, id))
 
     def __len__(self) -> int:
-        with self._session.read() as transaction:
-            return transaction.state.documents
+        return self._session.run_read(lambda transaction: transaction.state.documents)
 
     def __bool__(self) -> bool:
         return True  # Otherwise `if index:` would be false for an empty index.
@@ -888,13 +925,11 @@ class Index(Generic[IdT]):
             Their ids, first added first. The list is empty if there is no such group.
         """
         group = self._store.id_type.check(group)
-        with self._session.read() as transaction:
-            return read.list_members(transaction, group)
+        return self._session.run_read(lambda transaction: read.list_members(transaction, group))
 
     def info(self) -> Info:
         """Return the index's size, settings and storage format."""
-        with self._session.read() as transaction:
-            return describe(transaction)
+        return self._session.run_read(lambda transaction: describe(transaction))
 
     # Maintenance
 
@@ -950,7 +985,7 @@ class Index(Generic[IdT]):
             with Index[IdT](other, read_only=True, timeout=self._store.database.timeout) as opened:
                 return self.merge(opened)
         with self._session.write() as target:
-            if other is self:
+            if other._store is self._store:
                 return merge_into(target, target)
             with other._session.read() as source:
                 return merge_into(target, source)

@@ -4,7 +4,6 @@ import contextlib
 import importlib
 
 from neardex import jit
-from neardex.errors import MissingExtraError
 from neardex.index import Index
 
 _TEXT = "This sentence has enough words in it to be found again as a passage."
@@ -23,8 +22,9 @@ def warm_up() -> None:
         getattr(package, name)
     jit.load_all_kernels()
 
-    with contextlib.suppress(MissingExtraError):
-        importlib.import_module("neardex.db.postgres")
+    for module in ("neardex.db.postgres_joined", "neardex.db.postgres_pooled", "psycopg"):
+        with contextlib.suppress(ImportError):
+            importlib.import_module(module)
     # This loads the tokenizer's tables, and whatever numpy, numba and Alembic import on first use.
     with Index(":memory:", id_type="str", passages=True, indexed="key", threads=1) as index:
         index.add_many([("a", _TEXT, {"key": 1})])

@@ -4,12 +4,16 @@ import abc
 import ctypes
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
 from neardex.db.columns import Column
-from neardex.errors import LockTimeoutError, NeardexError
+from neardex.errors import InvalidValueError, LockTimeoutError, NeardexError
+
+if TYPE_CHECKING:
+    from neardex.db.caller import CallerConnection
+    from neardex.db.joined import JoinedConnection
 
 
 def is_own_table(name: str) -> bool:
@@ -36,6 +40,7 @@ class Database(abc.ABC):
     """What messages call it. It never includes a password."""
     dialect: sa.Dialect
     engine: sa.Engine
+    """A server has none if it is reached only through the application's connections."""
     driver_errors: tuple[type[Exception], ...]
     """The exceptions that the driver raises."""
     uses_application_engine = False
@@ -47,6 +52,8 @@ class Database(abc.ABC):
     is_server = False
     schema: str | None = None
     """On a server, the schema of the index's tables. The first connection decides it."""
+    is_open = False
+    """Whether the index's tables are known to exist."""
     in_memory = False
     is_temporary = False
     file: str | None = None
@@ -71,7 +78,7 @@ class Database(abc.ABC):
             holder = holder or "an open transaction"
             advice = (
                 "Another connection of the application's engine is in use. If it is this thread's,"
-                " the index was waiting for you: commit, or finish reading, before you call it."
+                " the index was waiting for you: call it through `using`, or commit first."
             )
         return LockTimeoutError(
             f"{self.name} is locked: {holder or 'another writer'} held it for over"
@@ -79,8 +86,14 @@ class Database(abc.ABC):
         )
 
     def _application_may_hold_lock(self) -> bool:
-        pool = self.engine.pool
-        return bool(self.file and isinstance(pool, sa.QueuePool) and pool.checkedout() > 1)
+        pool = self.engine.pool if self.file else None
+        return isinstance(pool, sa.QueuePool) and pool.checkedout() > 1
+
+    def other_database_error(self, found: str) -> InvalidValueError:
+        return InvalidValueError(
+            f"This index is in {self.name}, but the connection leads to {found}. Pass a connection"
+            " to the index's own database and schema, or open one Index for each."
+        )
 
     def pool_timeout_error(self) -> LockTimeoutError:
         """Explain a wait for one of the index's own connections."""
@@ -113,6 +126,10 @@ class Database(abc.ABC):
 
     @abc.abstractmethod
     def _connect(self) -> "Connection": ...
+
+    @abc.abstractmethod
+    def join(self, connection: "CallerConnection") -> "JoinedConnection":
+        """Wrap an application's connection for one call."""
 
     @abc.abstractmethod
     def translate_error(
@@ -150,22 +167,19 @@ class Connection(abc.ABC):
     """One open connection. Its methods raise neardex's errors, never the driver's.
 
     Statements run on the driver's own cursor, because a query takes twice as long through
-    SQLAlchemy. SQLAlchemy's wrapper is kept for migrations.
+    SQLAlchemy.
     """
 
-    def __init__(self, database: Database, wrapper: sa.Connection, **cursor_options: Any) -> None:
-        self.database = database
-        self.wrapper = wrapper
-        driver: Any = wrapper.connection.driver_connection
-        self.driver = driver
-        self.cursor: Any = driver.cursor(**cursor_options)
+    def __init__(self, database: Database, driver: Any, cursor: Any) -> None:
+        self.database, self.driver, self.cursor = database, driver, cursor
+        self.driver_errors = database.driver_errors
         self.pid = os.getpid()
         self.savepoint_depth = 0
         self.reusable = True
         """Whether the pool may keep it for another use."""
 
-    def close(self) -> None:
-        self.wrapper.close()
+    def close(self) -> None:  # noqa: B027
+        """Close the connection, or give it back to the application's engine."""
 
     def close_inherited(self) -> bool:
         """Give up a parent process's idle connection, and say if this process may connect anew."""
@@ -175,8 +189,9 @@ class Connection(abc.ABC):
     def fetch(self, sql: str, parameters: Any = ()) -> list[Any]:
         """Run a statement, and return all of its rows."""
         try:
-            rows: list[Any] = self.cursor.execute(sql, parameters).fetchall()
-        except self.database.driver_errors as error:
+            self.cursor.execute(sql, parameters)
+            rows: list[Any] = self.cursor.fetchall()
+        except self.driver_errors as error:
             raise self.translate_error(error) from None
         return rows
 
@@ -184,8 +199,12 @@ class Connection(abc.ABC):
         """Run a statement that returns no rows."""
         try:
             self.cursor.execute(sql, parameters)
-        except self.database.driver_errors as error:
+        except self.driver_errors as error:
             raise self.translate_error(error) from None
+
+    def execute_plain(self, sql: str) -> None:
+        """Run a statement that has no parameters, so that a % in it means nothing."""
+        self.execute(sql)
 
     def translate_error(self, error: BaseException) -> NeardexError:
         return self.database.translate_error(error, self)
@@ -231,7 +250,7 @@ class Connection(abc.ABC):
         """Configure the database for a new index. No transaction is open."""
 
     def before_migrating(self) -> None:  # noqa: B027
-        """Prepare the open transaction for Alembic."""
+        """Prepare the open transaction for statements that name no schema."""
 
     def after_creating(self, earlier_tables: Sequence[str]) -> None:  # noqa: B027
         """Finish the transaction that creates the index."""

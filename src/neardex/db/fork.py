@@ -106,14 +106,14 @@ def _close_in_child(pool: "ConnectionPool") -> bool:
 
 
 def _has_application_files_open(database: Database) -> bool:
-    pool = database.engine.pool
-    return bool(database.file and isinstance(pool, sa.QueuePool) and pool.checkedin())
+    pool = database.engine.pool if database.file else None
+    return isinstance(pool, sa.QueuePool) and pool.checkedin() > 0
 
 
 def _close_application_files(database: Database) -> bool:
     """Close the idle connections of an application's SQLite engine, and say if that was all."""
-    pool = database.engine.pool
-    if not database.file or isinstance(pool, sa.NullPool):
+    pool = database.engine.pool if database.file else None
+    if pool is None or isinstance(pool, sa.NullPool):
         return True
     if not isinstance(pool, sa.QueuePool) or pool.checkedout():
         return False
@@ -139,7 +139,7 @@ def _start_child(still_open: "dict[ConnectionPool, bool]") -> None:
         database = pool.database
         pool.forget_borrowers()
         if is_open or database.file in _unsafe_files:
-            keep_forever(database.engine, *pool.abandon_connections())
+            keep_forever(database, *pool.abandon_connections())
         if database.uses_application_engine and database.is_server and not pool.closed:
             # The child gets an empty pool, and the parent's sockets are left as they are.
             keep_forever(database.engine.pool)

@@ -1,4 +1,4 @@
-"""From the path, URL or engine that a caller gives to a `Database`."""
+"""From the path, URL, engine or connection that a caller gives to a `Database`."""
 
 import os
 import re
@@ -7,6 +7,7 @@ from urllib.parse import unquote
 import sqlalchemy as sa
 
 from neardex import validation
+from neardex.db import caller, sqlite_joined
 from neardex.db.database import Database
 from neardex.db.sqlite import MEMORY, SQLite
 from neardex.errors import InvalidValueError
@@ -20,7 +21,7 @@ def is_url(location: object) -> bool:
 
 
 def database_at(
-    location: Location,
+    location: Location | caller.Connectable,
     *,
     name: str | None = None,
     timeout: float = 0,
@@ -37,19 +38,22 @@ def database_at(
         location = location.difference_update_query(["index"])
     prefix = table_prefix(name)
 
+    if caller.is_connectable(location):
+        return _database_behind(caller.resolve(location), prefix, timeout, read_only)
     if isinstance(location, sa.URL | sa.Engine):
         is_engine = isinstance(location, sa.Engine)
         url = location.url if isinstance(location, sa.Engine) else location
         driver = (
             f"{url.get_backend_name()}+{url.get_driver_name()}" if is_engine else url.drivername
         )
-        if driver in ("postgres", "postgresql", "postgresql+psycopg"):
+        if driver in ("postgres", "postgresql", "postgresql+psycopg", "postgresql+psycopg2"):
             from neardex.db.postgres import Postgres
 
             return Postgres(location, prefix, timeout, read_only)
         if driver not in ("sqlite", "sqlite+pysqlite"):
             raise InvalidValueError(
-                f"neardex runs on sqlite and on postgresql (with psycopg 3), not on {driver}."
+                f"neardex runs on sqlite and on postgresql (with psycopg or psycopg2), not on"
+                f" {driver}. With an asyncio driver, pass a connection inside run_sync."
             )
         if isinstance(location, sa.Engine):
             schemas = location.get_execution_options().get("schema_translate_map") or {}
@@ -66,11 +70,23 @@ def database_at(
             )
         location = url.database or MEMORY
     if not isinstance(location, str | os.PathLike):
-        raise validation.wrong_type("The location", "a path, a URL or an Engine", location)
+        raise validation.wrong_type(
+            "The location", "a path, a URL, an Engine or a connection", location
+        )
     path = validation.path("The location", location)
     if re.match(r"postgres(ql)?(\+\w+)?:", path):
         raise _unreadable_url()  # Taken as a path, its password would appear in every message.
     return SQLite(path, prefix, timeout, read_only, journal)
+
+
+def _database_behind(
+    connection: caller.CallerConnection, prefix: str, timeout: float, read_only: bool
+) -> Database:
+    if connection.is_sqlite:
+        return SQLite(sqlite_joined.file_of(connection) or MEMORY, prefix, timeout, read_only)
+    from neardex.db.postgres import Postgres
+
+    return Postgres(None, prefix, timeout, read_only)
 
 
 def table_prefix(index_name: str | None) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 
 from neardex.errors import InvalidValueError, StorageError
 
-SEARCH_PATH = "current_setting('search_path'), current_schema(), current_user"
+SEARCH_PATH = "current_setting('search_path'), current_schema()::text, current_user::text"
 """The SQL for the arguments of `first_on_path`."""
 
 MARK = "neardex: for this schema only"

@@ -14,9 +14,11 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.ext.compiler import compiles
 
 from neardex.db import sqlite_errors, sqlite_guard, sqlite_insert
+from neardex.db.caller import CallerConnection
 from neardex.db.database import Connection, Database
 from neardex.db.sqlite_connection import SQLiteConnection
 from neardex.db.sqlite_files import file_size, file_uri, moved_error, must_open_as_immutable
+from neardex.db.sqlite_joined import JoinedSQLite
 from neardex.errors import LockTimeoutError, NeardexError, StorageError
 from neardex.outputs import file_identity
 
@@ -90,13 +92,19 @@ class SQLite(Database):
                 wrapper = self.engine.connect()
         else:
             wrapper = self.engine.connect()
-        connection = SQLiteConnection(self, wrapper, self._journal)
+        driver: Any = wrapper.connection.driver_connection
+        connection = SQLiteConnection(self, driver, driver.cursor())
         try:
-            connection.configure()
+            connection.configure(wrapper, self._journal)
         except BaseException:
             connection.close()
             raise
         return connection
+
+    def join(self, connection: CallerConnection) -> JoinedSQLite:
+        if not connection.is_sqlite:
+            raise self.other_database_error("PostgreSQL")
+        return JoinedSQLite(self, connection)
 
     def inspect_closed_file(self) -> ClosedFile:
         """Describe a file that is about to be replaced, or raise if a process has it open."""

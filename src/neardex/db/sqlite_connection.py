@@ -41,10 +41,10 @@ _wrappers_left_open: list[sa.Connection] = []
 
 
 class SQLiteConnection(Connection):
-    def __init__(self, database: Database, wrapper: sa.Connection, journal: str | None) -> None:
-        super().__init__(database, wrapper)
-        self._journal = journal
-        self._is_own = not database.uses_application_engine
+    def __init__(self, database: Database, driver: Any, cursor: Any) -> None:
+        super().__init__(database, driver, cursor)
+        self._journal: str | None = None
+        self._is_own = False
         self._write_lock: WriteLock | None = None
         self._restore_settings = contextlib.ExitStack()
         self._temp_store: str | None = None
@@ -54,9 +54,10 @@ class SQLiteConnection(Connection):
         self._is_writing = False
         self._immutable_as_of: tuple[int, int] | None = None
 
-    def configure(self) -> None:
+    def configure(self, wrapper: sa.Connection, journal: str | None) -> None:
         """Apply neardex's settings. On an application's connection, `close` undoes them."""
-        database = self.database
+        database, self.wrapper, self._journal = self.database, wrapper, journal
+        self._is_own = not database.uses_application_engine
         if not self._is_own:
             # An engine's only connection is kept, since handing it back would roll it back.
             self.reusable = database.has_one_connection
@@ -135,7 +136,7 @@ class SQLiteConnection(Connection):
             if not self._is_own and self.database.has_one_connection and self.in_transaction:
                 _wrappers_left_open.append(self.wrapper)
             else:
-                super().close()
+                self.wrapper.close()
             if self._is_own:
                 sqlite_guard.close_spare_descriptors()
 
@@ -196,8 +197,8 @@ class SQLiteConnection(Connection):
             self._temp_store = None  # It stays unknown if the next line is interrupted.
             self._pragma(f"temp_store = {temp_store}")
             self._temp_store = temp_store
-        if not self._is_own and not self._pragma("secure_delete"):
-            self._restore_settings.enter_context(self._temporary_pragma("secure_delete", "FAST"))
+        if not self._is_own:
+            self._erase_what_is_deleted()
         if file and self._write_lock is None and self._has_open_log():
             self._write_lock = WriteLock.open(f"{file}-wal")
             if self._is_own:  # Another process may have just turned the log on.
@@ -205,6 +206,10 @@ class SQLiteConnection(Connection):
         if self._write_lock and not self._write_lock.acquire(self.database.timeout):
             raise self.database.lock_timeout_error()
         self.check_still_valid(for_write=True)
+
+    def _erase_what_is_deleted(self) -> None:
+        if not self._pragma("secure_delete"):
+            self._restore_settings.enter_context(self._temporary_pragma("secure_delete", "FAST"))
 
     def commit(self) -> None:
         try:

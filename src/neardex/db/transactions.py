@@ -1,7 +1,5 @@
 """The one place that begins and ends transactions. Each class here is a context manager."""
 
-import contextlib
-
 from neardex import errors
 from neardex.db.cleanup import Scope
 from neardex.db.database import Connection
@@ -71,31 +69,6 @@ class TransactionScope(ConnectionScope):
             if not self._uncommitted.reusable:
                 self._pool.close_idle()  # If the server went down, they were lost too.
         self._uncommitted = None
-        super().close()
-
-
-class MigrationScope(TransactionScope):
-    """A write transaction that Alembic joins, where it would otherwise commit by itself."""
-
-    _connection: Connection | None = None
-
-    def __init__(self, pool: ConnectionPool) -> None:
-        super().__init__(pool, write=True, may_nest=True)
-
-    def _begin_on(self, connection: Connection) -> None:
-        # Alembic asks SQLAlchemy whether a transaction is open. Telling SQLAlchemy so may make the
-        # application's event handlers begin a real one, which is undone in favour of ours.
-        self._connection = connection
-        connection.wrapper.begin()
-        connection.rollback()
-        super()._begin_on(connection)
-        connection.before_migrating()
-
-    def close(self) -> None:
-        if self._connection:
-            with contextlib.suppress(Exception):
-                self._connection.wrapper.rollback()
-            self._connection = None
         super().close()
 
 

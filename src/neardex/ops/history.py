@@ -1,5 +1,6 @@
 """What an index knows about the files that were read into it."""
 
+import functools
 from collections.abc import Iterator, Mapping
 
 from neardex.ingest.stream import InputHistory
@@ -14,16 +15,17 @@ class StoredInputHistory(InputHistory):
     def documents_with_prefix(self, prefix: str) -> Iterator[tuple[int, str, str]]:
         after, stop = prefix, prefix[:-1] + chr(ord(prefix[-1]) + 1)
         while True:
-            with self._session.read() as transaction:
-                page = documents.labels_in_id_range(transaction, after, stop)
+            page = self._session.run_read(
+                functools.partial(documents.labels_in_id_range, after=after, stop=stop)
+            )
             if not page:
                 return
             yield from page
             after = page[-1][1]
 
     def paths_named(self, file_name: str) -> list[str]:
-        with self._session.read() as transaction:
-            return notes.load(transaction, f"file {file_name}") or []
+        key = f"file {file_name}"
+        return self._session.run_read(lambda transaction: notes.load(transaction, key)) or []
 
     def save_paths(self, paths_by_name: Mapping[str, list[str]]) -> None:
         with self._session.write() as transaction:

@@ -6,6 +6,7 @@ from typing import TypeVar
 from neardex import metadata
 from neardex.ids import Id
 from neardex.ingest.batch import Batch
+from neardex.jit import I64
 from neardex.results import Document
 from neardex.search.filters import Filter
 from neardex.search.selection import selected_numbers
@@ -86,23 +87,26 @@ def _read_in_pages(
     If the filter `accepts` has an indexed key, only the documents that it selects are read.
     """
     start, stop, sizer = 0, documents.END, PageSizer(max_rows)
-    selected = None
+    selected: I64 | None = None
+
+    def read_page(transaction: Transaction) -> tuple[int, I64 | None, DocumentRows, Sequence[_T]]:
+        end, numbers = stop, selected
+        if end == documents.END:
+            # Documents added after the first page are left out. Otherwise a loop that replaces
+            # each document would never end.
+            end, numbers = transaction.state.next_number, selected_numbers(transaction, accepts)
+        if numbers is None:
+            rows = documents.page(transaction, start, end, sizer.rows)
+        else:
+            rows = documents.by_number(transaction, numbers[: sizer.rows].tolist())
+        return end, numbers, rows, convert(transaction, documents.verified(transaction, rows))
+
     while True:
-        with session.read() as transaction:
-            if stop == documents.END:
-                # Documents added after the first page are left out. Otherwise a loop that replaces
-                # each document would never end.
-                stop, selected = (
-                    transaction.state.next_number,
-                    selected_numbers(transaction, accepts),
-                )
-            if selected is None:
-                rows = documents.page(transaction, start, stop, sizer.rows)
-                start = rows.numbers[-1] + 1 if rows.numbers else stop
-            else:
-                rows = documents.by_number(transaction, selected[: sizer.rows].tolist())
-                selected = selected[sizer.rows :]
-            items = convert(transaction, documents.verified(transaction, rows))
+        stop, selected, rows, items = session.run_read(read_page)
+        if selected is None:
+            start = rows.numbers[-1] + 1 if rows.numbers else stop
+        else:
+            selected = selected[sizer.rows :]
         yield from items
         if start == stop or (selected is not None and not len(selected)):
             return

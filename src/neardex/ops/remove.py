@@ -12,6 +12,7 @@ from neardex.search.selection import scan_selected
 from neardex.store import documents, writer
 from neardex.store.rows import EPOCH, MICROSECOND
 from neardex.store.session import Session
+from neardex.store.transaction import Transaction
 
 _DOCUMENTS_PER_COMMIT = 8192
 
@@ -53,14 +54,18 @@ def prune(
         )
     if not validation.boolean("dry_run", dry_run):
         session.store.require_writable()
-    # All are chosen before any is removed, so a filter that raises part way removes nothing.
-    chosen: list[int] = []
-    with session.read() as transaction:
+
+    def choose(transaction: Transaction) -> list[int]:
+        chosen: list[int] = []
         for rows in scan_selected(transaction, accepts):
             documents.verified(transaction, rows)
             if time_limit is not None:
                 rows = rows.take([i for i, added in enumerate(rows.added_at) if added < time_limit])
             chosen += rows.filter(accepts).numbers
+        return chosen
+
+    # All are chosen before any is removed, so a filter that raises part way removes nothing.
+    chosen = session.run_read(choose)
     if dry_run:
         return len(chosen)
     removed = 0

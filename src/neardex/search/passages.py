@@ -1,7 +1,7 @@
 """Finding the stored documents that share runs of words with a text."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -102,12 +102,13 @@ def find_passages(
 def find_passages_in_batches(
     session: Session, batches: Iterator[Batch], criteria: PassageCriteria
 ) -> Iterator[PassageMatches[Id]]:
+    def find_each(texts: Iterable[bytes], transaction: Transaction) -> list[PassageMatches[Id]]:
+        return [find_passages(transaction, text, criteria) for text in texts]
+
     for batch in batches:
         for start in range(0, len(batch.texts), _QUERIES_AT_ONCE):
-            with session.read() as transaction:
-                texts = batch.texts[start : start + _QUERIES_AT_ONCE]
-                results = [find_passages(transaction, text, criteria) for text in texts]
-            yield from results
+            texts = batch.texts[start : start + _QUERIES_AT_ONCE]
+            yield from session.run_read(functools.partial(find_each, texts))
 
 
 def _find_candidates(

@@ -187,12 +187,16 @@ def query_batches(
 
 def _query_batch(session: Session, batch: Batch, criteria: Criteria) -> Iterator[list[Match[Id]]]:
     start, step = 0, len(batch)
+
+    def find_next(transaction: Transaction) -> list[Sequence[ScoredDocument]]:
+        nonlocal batch
+        # This signs the batch again only if another process has changed the settings.
+        batch = batch.sign(transaction.sketcher, with_fingerprints=criteria.needs_fingerprints)
+        queries = queries_in(batch, criteria).take_slice(start, start + step)
+        return find_some_matches(transaction, queries, criteria)
+
     while start < len(batch):
-        with session.read() as transaction:
-            # This signs the batch again only if another process has changed the settings.
-            batch = batch.sign(transaction.sketcher, with_fingerprints=criteria.needs_fingerprints)
-            queries = queries_in(batch, criteria).take_slice(start, start + step)
-            results = find_some_matches(transaction, queries, criteria)
+        results = session.run_read(find_next)
         for found, digest in zip(results, batch.digests[start:], strict=False):
             yield [document.as_match(digest) for document in found] if found else []
         start, step = start + len(results), len(results)

@@ -5,14 +5,16 @@ from that one row whether the entry is still good. An entry is always replaced w
 threads share the cache without a lock.
 """
 
-from typing import NamedTuple
+from collections.abc import Hashable
+from typing import Any, NamedTuple
 
-from neardex.jit import U64
 from neardex.sketch.sketcher import Sketcher
+from neardex.store.marks import Mark
 from neardex.store.segment_cache import SegmentCache, SegmentList
-from neardex.store.segments import PostingKind
 from neardex.store.short_signatures import ShortSignatureCache
 from neardex.store.state import State
+
+_MARKED_PER_CONNECTION, _MARKED_IN_ALL = 3, 12
 
 
 class CachedState(NamedTuple):
@@ -31,12 +33,22 @@ class CachedSegmentLists(NamedTuple):
     by_kind: list[SegmentList]
 
 
-class PendingPostings(NamedTuple):
-    """The postings of the pending documents with numbers under `stop`, as a few sorted arrays."""
+class Prefix(NamedTuple):
+    """Something that was worked out from the documents with numbers under `stop`.
 
-    layout: int
+    It covers each such document that existed at the time, so it is good for any later state of the
+    same history, where some of them may have been removed.
+    """
+
+    value: Any
+    key: Hashable
+    """What else it depends on, such as the layout or the settings."""
     stop: int
-    runs: tuple[U64, ...]
+    removed: int
+    """How many documents had been removed. An older snapshot, with fewer, needs ones it lacks."""
+    mark: Mark | None
+    """The latest mark that its transaction saw, or None if all that it saw was committed."""
+    connection_id: int
 
 
 class IndexCache:
@@ -46,11 +58,25 @@ class IndexCache:
         self.segment_lists: CachedSegmentLists | None = None
         self.segments = SegmentCache(budget_bytes)
         self.short_signatures = ShortSignatureCache(budget_bytes, self.segments)
-        self.pending_runs: dict[PostingKind, PendingPostings] = {}
+        self.prefixes: dict[Hashable, tuple[Prefix, ...]] = {}
+        """For each name, a few versions, the newest first. At most one is without a mark."""
         self.state_was_unchanged = False
         """Whether the last transaction found the same state row as the one before it."""
         self.served_last_search = False
         """Whether the last search had to read nothing but the state row and its candidates."""
+
+    def add_prefix(self, name: Hashable, new: Prefix) -> None:
+        """Keep a few older versions too, for after a rollback and for other connections."""
+        older = self.prefixes.get(name, ())
+        marked = [each for each in older if each.mark]
+        if new.mark is None:
+            kept = [each for each in marked if each.stop > new.stop]
+        else:
+            own = [each for each in marked if each.connection_id == new.connection_id]
+            surplus = set(map(id, own[_MARKED_PER_CONNECTION - 1 :]))
+            kept = [each for each in marked if id(each) not in surplus][: _MARKED_IN_ALL - 1]
+            kept += [each for each in older if each.mark is None]
+        self.prefixes = self.prefixes | {name: (new, *kept)}
 
     def drop_segments(self) -> None:
         self.segments.choose_among(())

@@ -1,5 +1,7 @@
 """Creating and upgrading the schema. Alembic is imported only when there is work for it."""
 
+import io
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +10,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from neardex import validation
+from neardex.db.database import Database
 from neardex.errors import NotAnIndexError
 from neardex.store import schema
 from neardex.store.executor import Executor
@@ -54,18 +57,23 @@ def _preserve_proxies() -> Iterator[None]:
             namespace.update(contents)
 
 
-def upgrade(executor: Executor) -> None:
-    """Bring the schema up to date, as part of the transaction that is open."""
+def upgrade(executor: Executor, revision: str | None) -> None:
+    """Bring the schema up to date from `revision`, as part of the transaction that is open."""
+    executor.connection.before_migrating()
+    for statement in _statements_since(revision, executor.database):
+        executor.connection.execute_plain(statement)
+
+
+def _statements_since(revision: str | None, database: Database) -> list[str]:
+    """Have Alembic write the SQL, which any driver can then run, outside Alembic's lock."""
     with _alembic_lock, _preserve_proxies():
         from alembic import command
         from alembic.config import Config
 
-        config = Config()
+        script = io.StringIO()
+        config = Config(output_buffer=script)
         config.set_main_option("script_location", str(scripts_folder()).replace("%", "%%"))
-        config.attributes.update(
-            connection=executor.connection.wrapper, prefix=executor.database.table_prefix
-        )
-        try:
-            command.upgrade(config, schema.REVISIONS[-1])
-        except sa.exc.DBAPIError as error:
-            raise executor.connection.translate_error(error.orig or error) from None
+        config.attributes.update(dialect=database.dialect.name, prefix=database.table_prefix)
+        command.upgrade(config, f"{revision or 'base'}:{schema.REVISIONS[-1]}", sql=True)
+    without_comments = re.sub(r"(?m)^--.*", "", script.getvalue())
+    return [each.strip() for each in without_comments.split(";\n") if each.strip()]

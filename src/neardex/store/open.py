@@ -4,70 +4,101 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
-from neardex.db.database import Database
-from neardex.db.transactions import ConnectionScope, MigrationScope, TransactionScope
-from neardex.errors import IndexNotFoundError, ReadOnlyError
+from neardex.db.cleanup import Scope
+from neardex.db.database import Connection, Database
+from neardex.db.joined import JoinedScope
+from neardex.db.transactions import ConnectionScope, TransactionScope
+from neardex.errors import DamagedIndexError, IndexNotFoundError, ReadOnlyError
 from neardex.settings import Settings, require_settings
 from neardex.sketch.sketcher import Sketcher
-from neardex.store import migrate, schema, state
+from neardex.store import marks, migrate, schema, state
 from neardex.store.cache import CachedSketcher
 from neardex.store.executor import Executor
 from neardex.store.store import Store
 
 
+class _Access:
+    """Gives connections from the store's pool, or the application's own if there is one."""
+
+    def __init__(self, store: Store, connectable: object) -> None:
+        self.store, self.connectable = store, connectable
+
+    def transaction(self, write: bool = False) -> Scope[Any]:
+        if self.connectable is None:
+            return TransactionScope(self.store.pool, write=write, may_nest=write)
+        return JoinedScope(self.store.pool, self.connectable, write=write)
+
+    def connection(self) -> Scope[Connection]:
+        return ConnectionScope(self.store.pool) if self.connectable is None else self.transaction()
+
+
 def open_store(
-    database: Database, options: Mapping[str, Any], *, create: bool, cache_bytes: int
+    database: Database,
+    options: Mapping[str, Any],
+    *,
+    create: bool,
+    cache_bytes: int,
+    connectable: object = None,
 ) -> Store:
-    """Open the index in `database`.
+    """Open the index in `database`, through the application's `connectable` if that is given.
 
     `options` are the settings that the caller gave. A new index is created with them, and an
     existing one must agree with them.
     """
     store = Store(database, cache_bytes)
+    access = _Access(store, connectable)
     try:
-        _ensure_current_schema(store, options, create)
-        with ConnectionScope(store.pool) as connection:
+        is_current = _ensure_current_schema(access, options, create)
+        with access.connection() as connection:
             connection.after_opening()
         # The state row is not read, so that an index where it is damaged can open to be repaired.
-        with TransactionScope(store.pool, write=False) as connection:
-            checksum, settings = state.load_settings(Executor(store.statements, connection))
+        with access.transaction() as connection:
+            executor = Executor(store.statements, connection)
+            checksum, settings = state.load_settings(executor)
+            with contextlib.suppress(DamagedIndexError):
+                store.identity = marks.identity(executor) if is_current else None
         advice = "Leave the setting out to use the stored one, or change it with rebuild."
         require_settings(settings, options, database.name, "you asked for", advice)
         store.cache.sketcher = CachedSketcher(checksum, Sketcher(settings))
+        database.is_open = True
     except BaseException:
         store.close()
         raise
     return store
 
 
-def _ensure_current_schema(store: Store, options: Mapping[str, Any], create: bool) -> None:
-    if not store.database.may_exist():
+def _ensure_current_schema(access: _Access, options: Mapping[str, Any], create: bool) -> bool:
+    """Returns False if the index is in an older format, and cannot be written."""
+    store = access.store
+    if access.connectable is None and not store.database.may_exist():
         if not create:
             raise _not_found(store.database)
         Settings.from_options(options)  # Bad settings must fail before they leave a file behind.
-    with TransactionScope(store.pool, write=False) as connection:
+    with access.transaction() as connection:
         tables, revision = _inspect(Executor(store.statements, connection))
     if revision is None:
-        with ConnectionScope(store.pool) as connection:
+        with access.connection() as connection:
             connection.check_can_hold_index(tables)
             if not create:
                 raise _not_found(store.database)
             connection.before_creating(tables, 4 * Settings.from_options(options).num_hashes)
-        _create_or_upgrade(store, options)
+        _create_or_upgrade(access, options)
     elif revision != schema.REVISIONS[-1]:
-        # Only writing needs the tables that later revisions add, so a reader can do without them.
-        with contextlib.suppress(ReadOnlyError):
-            _create_or_upgrade(store, options)
+        try:
+            _create_or_upgrade(access, options)
+        except ReadOnlyError:
+            return False  # Only writing needs the tables that later revisions add.
+    return True
 
 
-def _create_or_upgrade(store: Store, options: Mapping[str, Any]) -> None:
-    store.require_writable()
-    with MigrationScope(store.pool) as connection:
-        executor = Executor(store.statements, connection)
+def _create_or_upgrade(access: _Access, options: Mapping[str, Any]) -> None:
+    access.store.require_writable()
+    with access.transaction(write=True) as connection:
+        executor = Executor(access.store.statements, connection)
         # Another process may have done it all while this one was waiting for the lock.
         tables, revision = _inspect(executor)
         if revision != schema.REVISIONS[-1]:
-            migrate.upgrade(executor)
+            migrate.upgrade(executor, revision)
         if revision is None:
             state.reset(executor, Settings.from_options(options))
             connection.after_creating(tables)

@@ -7,8 +7,6 @@ candidates, and proof that the cache is current. One statement can fetch both.
 from collections.abc import Sequence
 from typing import Any
 
-import sqlalchemy as sa
-
 from neardex.db.database import Connection
 from neardex.store import documents, schema
 from neardex.store.cache import IndexCache
@@ -19,14 +17,6 @@ from neardex.store.transaction import Transaction
 
 class CacheMissError(Exception):
     """The cache is incomplete or out of date, so the query must run in a real transaction."""
-
-
-def _select_candidates_and_state(tables: schema.Tables) -> sa.ClauseElement:
-    """For each number, select its document, or nulls, followed by the state row's checksum."""
-    table, values = tables.documents, tables.value_list()
-    state_checksum = sa.select(tables.state.c.checksum).scalar_subquery()
-    joined = values.outerjoin(table, table.c.number == values.c.value)
-    return sa.select(table, state_checksum).select_from(joined)
 
 
 class OptimisticRead(Transaction):
@@ -55,10 +45,10 @@ class OptimisticRead(Transaction):
     def read_candidates(self, numbers: Sequence[int]) -> DocumentRows:
         # No document has the number -1, but asking for it still brings back the checksum.
         values = self.database.encode_list(numbers or [-1])
-        fetched = super().fetch(_select_candidates_and_state, values=values)
+        fetched = super().fetch(documents.select_with_state_checksum, values=values)
         if not fetched or fetched[0][-1] != self._state_checksum:
             raise CacheMissError
-        return documents.from_fetched(self, [row[:-1] for row in fetched if row[0] is not None])
+        return documents.without_state_checksum(self, fetched)
 
     def confirm(self) -> None:
         """Check that the cache was current, if no fetch of candidates has done so."""

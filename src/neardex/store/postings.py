@@ -7,7 +7,6 @@ import numpy as np
 from neardex.jit import U64
 from neardex.sketch import lsh, sorting, winnowing
 from neardex.sketch.sketcher import Sketcher, Sketches
-from neardex.store.cache import PendingPostings
 from neardex.store.rows import DocumentRows
 from neardex.store.segments import PostingKind
 from neardex.store.transaction import Transaction
@@ -44,16 +43,15 @@ def pending_runs(transaction: Transaction, kind: PostingKind) -> tuple[U64, ...]
 
     Their offsets count from `state.first_pending`. Only documents new to the cache are read.
     """
-    state, known = transaction.state, transaction.pending_runs.get(kind)
-    if known is None or known.layout != state.layout:
-        known = PendingPostings(state.layout, state.first_pending, ())
-    if known.stop < state.next_number:
-        runs = list(known.runs)
-        for rows in transaction.scan(known.stop, state.next_number):
+    state = transaction.state
+
+    def extend(known: tuple[U64, ...] | None, start: int) -> tuple[U64, ...]:
+        runs, start = list(known or ()), max(start, state.first_pending)
+        for rows in transaction.scan(start, state.next_number) if start < state.next_number else ():
             runs.append(from_rows(transaction, kind, rows, state.first_pending))
             # Each run is kept at least four times the size of the next, so there are only a few.
             while len(runs) > 1 and 4 * len(runs[-1]) > len(runs[-2]):
                 runs[-2:] = [sorting.sort(np.concatenate(runs[-2:]))]
-        known = PendingPostings(state.layout, state.next_number, tuple(runs))
-        transaction.pending_runs = transaction.pending_runs | {kind: known}
-    return known.runs
+        return tuple(runs)
+
+    return transaction.up_to_date(kind, state.layout, extend)

@@ -43,6 +43,7 @@ class Tables:
         self.removals = table("removals", "number checksum data")
         self.notes = table("notes", "number checksum data")
         self.fields = table("fields", "number hash")
+        self.marks = table("marks", "number token")
         self.groups = table("groups", "number checksum name")
 
     @property

@@ -54,12 +54,20 @@ class Session:
         return not self.in_block and not self.store.database.uses_application_engine
 
     def read(self, load_state: bool = True) -> contextlib.AbstractContextManager[Transaction]:
-        """Give a consistent view of the index. Only `check` has reason not to load the state."""
+        """Give a consistent view of the index. Only `check` has reason not to load the state.
+
+        Prefer `run_read`. In an application's READ COMMITTED transaction this waits for writers.
+        """
         if outer := self._this_thread.block.transaction:
             require_can_commit(self.store.pool, outer.connection)
             return contextlib.nullcontext(outer)
         scope = TransactionScope(self.store.pool, write=False)
         return _NewTransaction(self.store, scope, load_state)
+
+    def run_read(self, read: Callable[[Transaction], _T]) -> _T:
+        """Call `read` with a consistent view of the index. It may be called more than once."""
+        with self.read() as transaction:
+            return read(transaction)
 
     def write(self, load_state: bool = True, may_nest: bool = False) -> Scope[Transaction]:
         """Give a transaction that holds the write lock, and whose changes are all or nothing."""
@@ -130,7 +138,7 @@ class _NewTransaction(Scope[Transaction]):
 
     def complete(self) -> None:
         self._scope.complete()
-        self._store.cache.pending_runs = self._transaction.pending_runs
+        self._transaction.share_prefixes()
 
     def close(self) -> None:
         self._scope.close()
@@ -145,7 +153,7 @@ class _NestedTransaction(Scope[Transaction]):
 
     def begin(self) -> Transaction:
         transaction = self._transaction
-        self._before = transaction.state, transaction.sketcher, transaction.pending_runs
+        self._before = transaction.state, transaction.sketcher, transaction.new_prefixes
         self._savepoint.begin()
         return transaction
 
@@ -155,7 +163,7 @@ class _NestedTransaction(Scope[Transaction]):
     def close(self) -> None:
         if self._savepoint.is_open:
             transaction = self._transaction
-            transaction.state, transaction.sketcher, transaction.pending_runs = self._before
+            transaction.state, transaction.sketcher, transaction.new_prefixes = self._before
         self._savepoint.close()
 
 

@@ -16,6 +16,8 @@ class Store:
         self.database = database
         self.statements = CompiledStatements(database)
         self.cache = IndexCache(cache_bytes)
+        self.identity: int | None = None
+        """What tells this index from all but its copies. The format 0001 has no such thing."""
         self.pool = ConnectionPool(database)
         fork.protect(self.pool)
 

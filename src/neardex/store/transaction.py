@@ -1,19 +1,23 @@
 """`Transaction`: the index as one database transaction sees it. Every operation is given one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from neardex.db.database import Connection
 from neardex.ids import ID_TYPES, IdType
 from neardex.jit import U32
 from neardex.settings import Settings
 from neardex.sketch.sketcher import Sketcher, Sketches
-from neardex.store import blobs, documents, migrate, partitions, segments, state
-from neardex.store.cache import CachedSegmentLists, CachedSketcher, CachedState, IndexCache
+from neardex.store import blobs, documents, marks, migrate, partitions, segments, state
+from neardex.store.cache import CachedSegmentLists, CachedSketcher, CachedState, IndexCache, Prefix
 from neardex.store.executor import CompiledStatements, Executor
+from neardex.store.marks import Mark
 from neardex.store.rows import DocumentRows
 from neardex.store.segment_cache import SegmentList
 from neardex.store.segments import PostingKind
 from neardex.store.state import State
+
+_T = TypeVar("_T")
 
 
 class Transaction(Executor):
@@ -23,6 +27,9 @@ class Transaction(Executor):
     """The state row, including this transaction's own changes."""
     sketcher: Sketcher
     _first_state: State | None = None
+    mark: Mark | None = None
+    """In an application's transaction, the latest row of the marks table."""
+    may_share_prefixes = True
     _candidate_fetch_count = 0
 
     def __init__(
@@ -30,14 +37,17 @@ class Transaction(Executor):
     ) -> None:
         super().__init__(statements, connection)
         self.cache = cache
-        # This copy is taken before the first read, so it is never ahead of what the transaction
-        # sees. It goes back into the cache only after a commit, because the number of a document
-        # that was rolled back is given out again.
-        self.pending_runs = cache.pending_runs
+        # This copy is taken before the first read, so it is seldom ahead of what will be seen.
+        self._shared_prefixes = cache.prefixes
+        self.new_prefixes: dict[Hashable, Prefix] = {}
+        """These go into the cache only when the transaction has succeeded."""
+
+    def _fetch_state(self) -> list[Any]:
+        return self.fetch(state.SELECT_STATE)
 
     def load_state(self) -> None:
         """Read the state row, and the settings too if they have changed."""
-        fetched, cached = self.fetch(state.SELECT_STATE), self.cache.state
+        fetched, cached = self._fetch_state(), self.cache.state
         unchanged = self.cache.state_was_unchanged = bool(cached and cached.fetched == fetched)
         if not (cached and unchanged):
             cached = self.cache.state = CachedState(fetched, state.parse(self, fetched))
@@ -89,6 +99,45 @@ class Transaction(Executor):
             ]
             cached = self.cache.segment_lists = CachedSegmentLists(self.state.layout, by_kind)
         return cached.by_kind[kind]
+
+    def up_to_date(
+        self, name: Hashable, key: Hashable, extend: Callable[[_T | None, int], _T]
+    ) -> _T:
+        """Return something that is worked out from the documents, reading only the new ones.
+
+        Args:
+            name: What it is cached under.
+            key: A cached value is used only if it was made under an equal key.
+            extend: Takes a cached value, or None, and the first document number that it does not
+                cover. Returns a value that covers all documents. It must not change the cached
+                one, which other transactions may be using or extending.
+        """
+        stop = self.state.next_number
+        removed = stop - self.state.documents
+        versions = self._shared_prefixes.get(name, ())
+        if name in self.new_prefixes:
+            versions = (self.new_prefixes[name], *versions)
+        usable, trusted = [], (None, self.mark)
+        for each in versions:
+            if each.key == key and each.stop <= stop and each.removed <= removed:
+                if each.stop == stop and each.mark in trusted:
+                    current: _T = each.value
+                    return current
+                usable.append(each)
+        if doubtful := [each.mark for each in usable if each.mark and each.mark != self.mark]:
+            visible = marks.visible(self, doubtful)
+            usable = [each for each in usable if each.mark in trusted or each.mark in visible]
+        best = max(usable, key=lambda each: each.stop, default=None)
+        value = extend(best.value, best.stop) if best else extend(None, 0)
+        prefix = Prefix(value, key, stop, removed, self.mark, id(self.connection.driver))
+        self.new_prefixes = self.new_prefixes | {name: prefix}
+        return value
+
+    def share_prefixes(self) -> None:
+        """Put what `up_to_date` has worked out into the cache."""
+        if self.may_share_prefixes:
+            for name, prefix in self.new_prefixes.items():
+                self.cache.add_prefix(name, prefix)
 
     @property
     def fetched_only_candidates(self) -> bool:

@@ -1,0 +1,339 @@
+"""Calls that run in the application's transaction."""
+
+import asyncio
+import contextlib
+import functools
+import lzma
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psycopg
+import pytest
+import sqlalchemy as sa
+from application import DRIVERS, POSTGRES_DRIVERS, Application, engine_for, run
+from sqlalchemy import orm
+from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession
+from writing import edited, text
+
+from neardex import (
+    DuplicateIdError,
+    Index,
+    InvalidTypeError,
+    InvalidValueError,
+    LockTimeoutError,
+    StorageError,
+    TransactionConflictError,
+)
+
+on_postgres = pytest.mark.parametrize("driver", POSTGRES_DRIVERS)
+
+
+def as_application(test):
+    """Run the test as `run_sync` would, where its driver needs that."""
+
+    @functools.wraps(test)
+    def wrapper(**fixtures):
+        run(fixtures["driver"], lambda: test(**fixtures))
+
+    return wrapper
+
+
+def ids(matches):
+    return sorted(match.id for match in matches)
+
+
+@as_application
+def test_every_call_works_through_a_connection_and_is_rolled_back(driver, place, tiny_segments):
+    with Application(driver, place) as application:
+        name = f"every_{DRIVERS.index(driver)}"
+        options = {"store_text": True, "passages": True, "partition_by": "t", "indexed": "file"}
+        index = Index(application.connection, name=name, id_type="int", **options)
+        application.commit()
+        index.add_many((n, text(n), {"t": "é%s", "file": n % 3}) for n in range(60))
+        where = {"t": "é%s"}
+        assert index.assign(60, edited(text(1), 1), where).group == 1
+        assert index.members(1) == [1, 60]
+        assert ids(index.query(text(1), where=where, exact=True)) == [1, 60]
+        assert ids(index.query(text(2), where=where, threshold=0.1)) == [2]
+        assert list(map(ids, index.query_many([text(2)], where=where))) == [[2]]
+        assert ids(index.find_passages(text(4), where=where)) == [4]
+        assert len(list(index.pairs(where=where))) == 1
+        index.update(2, {"closed": True})
+        assert index.get(2).metadata["closed"]
+        assert index.prune(where={"file": 0, **where}) == 20
+        assert len(list(index.documents(where={"file": 1, **where}))) == 20
+        index.rebuild(threshold=0.5)
+        assert index.info().documents == 41
+        assert index.check(repair=True).problems == []
+        with pytest.raises(InvalidValueError, match="application's transaction"):
+            index.compact()
+        application.rollback()
+        assert (len(index), index.settings.threshold) == (0, 0.7)
+
+
+@as_application
+def test_a_number_that_is_given_out_again_is_not_taken_from_the_cache(driver, place):
+    with Index(place) as index, Application(driver, place) as application:
+        view = index.using(application.connection)
+        index.add("kept", text(0))
+        for story in (1, 2, 3):
+            view.add("a", text(story))
+            assert ids(view.query(text(story))) == ["a"]
+            assert index.query(text(story)) == []
+            application.rollback()
+        index.add("a", text(4))
+        assert ids(index.query(text(4))) == ids(view.query(text(4))) == ["a"]
+
+
+@as_application
+def test_a_removal_that_is_rolled_back_leaves_no_hole_in_the_cache(driver, place):
+    with Index(place) as index, Application(driver, place) as application:
+        index.add_many([("a", text(0)), ("b", text(1)), ("c", text(2))])
+        view = index.using(application.connection)
+        view.remove("a")
+        assert view.query(text(0)) == []
+        application.rollback()
+        index.remove("b")  # The state row is now the one that was rolled back.
+        assert ids(view.query(text(0))) == ids(index.query(text(0))) == ["a"]
+
+
+@as_application
+def test_in_autocommit_mode_each_call_is_atomic_and_commits(driver, place):
+    with Index(place, timeout=1) as index, Application(driver, place, autocommit=True) as app:
+        view = index.using(app.connection)
+        view.add("a", text(0))
+        with contextlib.suppress(ZeroDivisionError), view.transaction():
+            view.add("b", text(1))
+            raise ZeroDivisionError
+        with pytest.raises(DuplicateIdError):
+            view.add("a", text(1))
+        assert ids(view.query(text(0))) == ["a"]
+        index.add("c", text(2))  # No lock was left behind.
+        assert list(index) == ["a", "c"]
+
+
+@on_postgres
+@as_application
+def test_settings_are_restored_and_an_error_leaves_the_transaction_usable(driver, place):
+    show = "SELECT name, setting FROM pg_settings ORDER BY name"
+    with Index(place, timeout=0.05) as index, Application(driver, place) as application:
+        view = index.using(application.connection)
+        application.sql("SET LOCAL enable_hashjoin = off")
+        before = application.sql(show)
+        with index.transaction():
+            with pytest.raises(LockTimeoutError):
+                view.add("a", text(0))
+            assert view.query(text(0)) == list(view) == []  # Readers wait for nobody.
+        assert view.check().problems == []
+        index.add("b", text(1))  # The check has let go of its lock.
+        with view.transaction():
+            view.add("a", text(0))
+            assert application.sql(show) == before
+        Index(application.connection, name=f"settings_{DRIVERS.index(driver)}")
+        assert application.sql(show) == before
+        application.commit()
+        assert list(index) == ["b", "a"]
+
+
+@on_postgres
+@pytest.mark.parametrize("level", ["REPEATABLE READ", "SERIALIZABLE"])
+@as_application
+def test_a_snapshot_that_hides_another_writer_cannot_write(driver, place, level):
+    with Index(place) as index, Application(driver, place) as application:
+        index.add_many([("gone", text(1)), ("other", text(2))])
+        application.sql(f"SET TRANSACTION ISOLATION LEVEL {level}")
+        application.sql("SELECT 1")
+        index.add("first", text(0))
+        index.remove("gone")
+        assert index.query(text(1)) == []
+        view = index.using(application.connection)
+        assert ids(view.query(text(1))) == ["gone"]  # The newer cache is not used for it.
+        for call in (view.add_if_new, view.assign):
+            with pytest.raises(TransactionConflictError, match="isolation level"):
+                call("second", text(0))
+        assert application.sql("SELECT 1") == [(1,)]
+        application.rollback()
+        assert view.add_if_new("second", text(0)).id == "first"
+
+
+def test_an_outdated_sqlite_snapshot_is_named_as_the_cause(tmp_path):
+    path = str(tmp_path / "a.db")
+    with Index(path) as index, Application("sqlite3", path) as application:
+        view = index.using(application.connection)
+        application.sql("BEGIN")
+        assert len(view) == 0
+        index.add("first", text(0))
+        with pytest.raises(TransactionConflictError, match="BUSY_SNAPSHOT"):
+            view.add_if_new("second", text(0))
+        assert application.connection.in_transaction
+
+
+def test_a_waiting_writer_does_not_block_the_application_that_it_waits_for(tmp_path):
+    path = str(tmp_path / "a.db")
+    with Index(path) as index, Application("sqlite3", path) as app, ThreadPoolExecutor() as threads:
+        app.sql("CREATE TABLE tickets (id)")
+        app.sql("PRAGMA secure_delete = 0")
+        app.sql("INSERT INTO tickets VALUES (1)")
+        waiting = threads.submit(index.add_if_new, "b", text(0))
+        with pytest.raises(TimeoutError):
+            waiting.result(0.1)
+        assert index.using(app.connection).add_if_new("a", text(0)) is None
+        assert app.sql("PRAGMA secure_delete") == [(0,)]
+        app.commit()
+        assert waiting.result().id == "a"
+
+
+def test_reads_are_right_while_another_writer_merges(postgres_location, tiny_segments):
+    place = postgres_location()
+
+    def write():
+        for number in range(40):
+            writer.add("moving", text(0), {"number": number}, replace=True)
+            writer.add(str(number), text(number + 1))
+
+    with (
+        Index(place) as writer,
+        Index(place, cache_bytes=0) as index,
+        Application("psycopg", place) as application,
+        ThreadPoolExecutor() as threads,
+    ):
+        writer.add("moving", text(0))
+        view, writing = index.using(application.connection), threads.submit(write)
+        while not writing.done():
+            assert ids(view.query(text(0))) == ["moving"]
+            assert list(map(ids, view.query_many([text(0)]))) == [["moving"]]
+            assert view.check().problems == []
+        writing.result()
+
+
+def test_a_query_reads_only_the_documents_that_are_new_to_the_cache(tmp_path):
+    path, pages = str(tmp_path / "a.db"), []
+    with Index(path) as index, Application("sqlite3", path) as application:
+        index.using(application.connection).add_many((str(n), text(n)) for n in range(50))
+        index.using(application.connection).query(text(0))
+        application.commit()
+        application.connection.set_trace_callback(pages.append)
+        for end in (application.rollback, application.commit):
+            index.using(application.connection).add("new", text(50))
+            for _ in range(3):
+                assert ids(index.using(application.connection).query(text(50))) == ["new"]
+            end()
+        scans = [sql for sql in pages if "documents.number >= " in sql]
+        assert len(scans) == 2
+        assert all("number >= 50 " in sql for sql in scans)
+
+
+def test_another_database_or_schema_is_refused(postgres, postgres_location, tmp_path):
+    place, path, copy = postgres_location(), tmp_path / "a.db", tmp_path / "copy.db"
+    with contextlib.ExitStack() as stack:
+        in_file, on_server, in_memory = (
+            stack.enter_context(Index(at)) for at in (path, place, ":memory:")
+        )
+        in_file.backup(copy)
+        to_copy, to_memory = (
+            stack.enter_context(contextlib.closing(sqlite3.connect(at)))
+            for at in (copy, ":memory:")
+        )
+        Index(to_memory)
+        to_schema = stack.enter_context(psycopg.connect(postgres.url))
+        to_schema.execute("CREATE SCHEMA refused; SET search_path = refused, public")
+        stack.callback(to_schema.rollback)
+        to_database = stack.enter_context(psycopg.connect(postgres.url, dbname="template1"))
+        for index in (in_file, on_server, in_memory):
+            for connection in (to_copy, to_memory, to_schema, to_database):
+                with pytest.raises(InvalidValueError, match="but the connection leads to"):
+                    index.using(connection).add("a", text(0))
+        assert to_schema.execute("SELECT current_schema()").fetchone() == ("refused",)
+
+
+def test_each_kind_of_sqlalchemy_connection_is_taken(tmp_path):
+    engine = sa.create_engine(f"sqlite:///{tmp_path}/a.db")
+    with Index(engine) as index:
+        scoped = orm.scoped_session(orm.sessionmaker(engine))
+        for id, connection in enumerate([engine.connect(), scoped, engine.raw_connection()]):
+            with index.using(connection) as view:
+                view.add(str(id), text(id))
+            connection.commit()
+            connection.close()
+        assert len(index) == 3
+        for wrong in (engine, "a.db", None):
+            with pytest.raises(InvalidTypeError, match="Session or Connection"):
+                index.using(wrong)
+    engine.dispose()
+
+
+def test_what_must_be_awaited_is_refused_with_advice(tmp_path):
+    engine = AsyncEngine(engine_for("sqlite+aiosqlite", str(tmp_path / "a.db")))
+    with Index(tmp_path / "a.db") as index:
+        for call in (Index, index.using):
+            for each in (engine, engine.sync_engine, engine.connect(), AsyncSession(engine)):
+                with pytest.raises(InvalidTypeError, match="run_sync"):
+                    call(each)
+
+
+@pytest.mark.parametrize("driver", [each for each in DRIVERS if "async" in each or "aio" in each])
+def test_tasks_that_race_on_one_event_loop_store_one_copy(driver, place):
+    def add(session, id):
+        with index.using(session).transaction() as view:
+            return view.add_if_new(id, text(0))
+
+    async def request(engine, id):
+        async with AsyncSession(engine) as session, session.begin():
+            match = await session.run_sync(add, id)
+            await asyncio.sleep(0)
+            return match
+
+    async def main():
+        engine = AsyncEngine(engine_for(driver, place))
+        matches = await asyncio.gather(*(request(engine, id) for id in "abcdefgh"))
+        await engine.dispose()
+        return matches
+
+    with Index(place) as index:
+        assert asyncio.run(main()).count(None) == len(index) == 1
+
+
+def test_a_closed_connection_gives_one_of_our_errors(location):
+    with Index(location) as index:
+        for driver in ["psycopg", "psycopg2"] if "://" in location else ["sqlite3"]:
+            with Application(driver, location) as application:
+                view = index.using(application.connection)
+            with pytest.raises(StorageError):
+                len(view)
+
+
+@pytest.mark.parametrize("read_only", [True, False])
+def test_an_index_in_the_first_format_opens_through_a_connection(tmp_path, read_only):
+    path = tmp_path / "old.db"
+    path.write_bytes(
+        lzma.decompress((Path(__file__).parents[1] / "formats/0001.db.xz").read_bytes())
+    )
+    with Application("sqlite3", str(path)) as application:
+        index = Index(application.connection, read_only=read_only)
+        assert "doc 0" in ids(index.query(index.get("doc 0").text))
+        application.rollback()
+        assert application.sql("SELECT * FROM neardex_version") == [("0001",)]
+
+
+def test_psycopg2_needs_no_psycopg(postgres_location):
+    script = """
+import sys
+sys.modules["psycopg"] = None
+import sqlalchemy
+from neardex import DuplicateIdError, Index
+url = sys.argv[1].replace("://", "+psycopg2://")
+for location in (url, sqlalchemy.create_engine(url.partition("index=")[0])):
+    with Index(location, name="psycopg2" if location is not url else None) as index:
+        index.add("a", "one two three four")
+        try:
+            with index.transaction():
+                index.add("b", "five six")
+                index.add("a", "seven")
+        except DuplicateIdError:
+            assert list(index) == [match.id for match in index.query("one two three four")] == ["a"]
+        index.compact()
+"""
+    subprocess.run([sys.executable, "-c", script, postgres_location()], check=True)
