@@ -9,7 +9,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psycopg
 import pytest
+import sqlalchemy as sa
 
 from neardex import Index, compare
 
@@ -203,3 +205,59 @@ def test_essays_list_their_sources_and_accomplices_but_never_the_prompt(run, tmp
     ]
     html = (tmp_path / "essays.html").read_text("utf-8")
     assert "<mark>A levee does not" in html and "<mark>Explain" not in html
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_the_fastapi_service_groups_each_tenants_tickets(database, request, tmp_path, monkeypatch):
+    from fastapi.testclient import TestClient
+
+    url = f"sqlite+aiosqlite:///{tmp_path}/tickets.db"
+    if database == "postgres":
+        server = request.getfixturevalue("postgres")
+        with psycopg.connect(server.url, autocommit=True) as connection:
+            connection.execute("CREATE DATABASE service")
+        address = sa.make_url(server.url).set(drivername="postgresql+asyncpg", database="service")
+        url = address.render_as_string(hide_password=False)
+    monkeypatch.setenv("DATABASE_URL", url)
+    with TestClient(runpy.run_path(str(EXAMPLES / "fastapi_service.py"))["app"]) as client:
+
+        def post(path):
+            return client.post(path, json={"text": NEW_PARAGRAPH}).json()
+
+        assert post("/acme/tickets") == {"id": 1, "incident": 1}
+        assert post("/other/tickets") == {"id": 2, "incident": 2}
+        assert post("/acme/tickets") == {"id": 3, "incident": 1}
+        assert client.delete("/other/tickets/1").status_code == 404
+        assert client.delete("/acme/tickets/1").status_code == 204
+        assert post("/acme/search") == [{"id": 3, "similarity": 1.0}]
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_the_django_project_passes_its_own_tests(database, request, tmp_path):
+    settings = None
+    if database == "postgres":
+        options = psycopg.conninfo.conninfo_to_dict(request.getfixturevalue("postgres").url)
+        name = options.pop("dbname")
+        settings = {"ENGINE": "django.db.backends.postgresql", "NAME": name, "OPTIONS": options}
+    done = subprocess.run(
+        [sys.executable, EXAMPLES / "django_tickets" / "manage.py", "test", "tickets"],
+        capture_output=True,
+        text=True,
+        cwd=tmp_path,
+        env=os.environ | {"DATABASE_JSON": json.dumps(settings)},
+    )
+    assert done.returncode == 0 and "Ran 3 tests" in done.stderr, done.stderr
+
+
+def test_the_ingester_reads_only_what_changed(run, tmp_path):
+    first, second, third = NEW_SENTENCES[:3]
+    (tmp_path / "a.txt").write_text(f"{first}\n\n{second}")
+    (tmp_path / "b.txt").write_text(second)
+    arguments = ("rag_ingest.py", tmp_path, tmp_path / "chunks.db")
+    assert run(*arguments) == ["read a.txt", "read b.txt", "a.txt#1 is repeated in b.txt#0"]
+    (tmp_path / "a.txt").write_text(third)
+    assert run(*arguments) == ["read a.txt"]
+    (tmp_path / "b.txt").unlink()
+    assert run(*arguments) == ["forgot b.txt"]
+    with Index(tmp_path / "chunks.db") as index:
+        assert list(index) == [match.id for match in index.query(third)] == ["a.txt#0"]
