@@ -1,11 +1,13 @@
 """An index of the first format is migrated whole or not at all, on both databases."""
 
 import contextlib
+import io
 import itertools
 import json
 import os
 import signal
 import sqlite3
+import sys
 
 import pytest
 import sqlalchemy as sa
@@ -27,9 +29,13 @@ def copy_to_postgres(sample, location):
     prefix = f"neardex_{url.query['index']}_"
     engine = sa.create_engine(url.difference_update_query(["index"]), poolclass=sa.NullPool)
     with engine.begin() as connection, contextlib.closing(sqlite3.connect(sample)) as source:
-        config = Config(attributes={"connection": connection, "prefix": prefix})
+        script = io.StringIO()
+        config = Config(
+            output_buffer=script, attributes={"dialect": "postgresql", "prefix": prefix}
+        )
         config.set_main_option("script_location", str(scripts_folder()))
-        command.upgrade(config, "0001")
+        command.upgrade(config, "0001", sql=True)
+        connection.exec_driver_sql(script.getvalue())
         tables = sa.MetaData()
         tables.reflect(connection, only=lambda name, _: name.startswith(prefix))
         source.row_factory = sqlite3.Row
@@ -68,11 +74,12 @@ def test_a_migrated_index_gains_groups_and_indexed_keys(old_index):
 def open_and_die(location, last_change):
     changes = itertools.count(1)
 
-    @sa.event.listens_for(sa.Engine, "after_cursor_execute")
-    def count(connection, cursor, statement, *_):
-        if statement.split()[0] in ("CREATE", "UPDATE") and next(changes) == last_change:
+    def count(frame, event, _):
+        is_change = event == "return" and frame.f_code.co_name == "execute_plain"
+        if is_change and next(changes) == last_change:
             os.kill(os.getpid(), signal.SIGKILL)
 
+    sys.setprofile(count)
     Index(location).close()
 
 
@@ -81,5 +88,5 @@ def test_a_kill_after_any_statement_leaves_the_old_format_whole(old_index):
     while (status := finish(start(open_and_die, old_index, kills + 1))) == -signal.SIGKILL:
         kills += 1
         assert_whole(old_index, "0001")
-    assert (status, kills) == (0, 6)  # Three tables, two SQL indexes and the revision.
+    assert (status, kills) == (0, 8)  # Four tables, two SQL indexes, a mark and the revision.
     assert_whole(old_index, "0002")
