@@ -75,3 +75,10 @@ def test_whatever_needs_the_text_refuses_a_signature():
         with pytest.raises(InvalidTypeError, match="needs the text"):
             call()
     assert with_texts.query(signature) == with_passages.query(signature) == []
+
+
+def test_values_in_the_wrong_form_are_explained():
+    with pytest.raises(InvalidTypeError, match="sequence of ints"):
+        Signature({1, 2, 3})
+    with Index(":memory:") as index, pytest.raises(InvalidTypeError, match=r"Signature\(\)"):
+        index.query(list(index.sign("one two three")))

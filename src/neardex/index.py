@@ -979,7 +979,8 @@ class Index(Generic[IdT]):
 
         Raises:
             SettingsError: If the indexes differ in more than the threshold and the bands.
-            DuplicateIdError: If an id is in both, with another text or other metadata.
+            DuplicateIdError: If an id is in both, with another text or other metadata, or a group's
+                name is in both, in different partitions.
         """
         if not isinstance(other, Index):
             with Index[IdT](other, read_only=True, timeout=self._store.database.timeout) as opened:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import numbers
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Set
 
 from neardex import validation
 from neardex.errors import InvalidValueError
@@ -25,6 +25,8 @@ class Signature:
     digest: int | None = dataclasses.field(compare=False)
 
     def __init__(self, values: Iterable[int], digest: int | None = None) -> None:
+        if isinstance(values, Set | Mapping):  # Their order is not the signature's.
+            raise validation.wrong_type("A signature", "a sequence of ints", values)
         given = tuple(validation.iterable("A signature", values, "ints"))
         for kind in set(map(type, given)):
             if kind is bool or not issubclass(kind, numbers.Integral):

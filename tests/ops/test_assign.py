@@ -137,3 +137,30 @@ def test_thousands_of_stored_copies_are_not_all_read(monkeypatch):
     # If none of the first few is a match, the others are looked at after all.
     index.update("copy 4000", {"open": True})
     assert index.add_if_new("same", text(1), where={"open": True}).id == "copy 4000"
+
+
+def test_a_crowd_of_near_copies_in_one_batch(index):
+    crowd = [(f"{n:04}", f"{text(n % 2, 100)} x{n}") for n in range(1000)]
+    crowd[700] = ("0003", text(5))
+    with pytest.raises(DuplicateIdError) as caught:
+        index.assign_many(crowd)
+    assert (caught.value.position, len(caught.value.results), len(index)) == (700, 700, 700)
+    results = index.assign_many(crowd, on_error=lambda _: None)
+    assert isinstance(results.pop(700), DuplicateIdError)
+    assert [each.group for each in results] == [f"{n % 2:04}" for n in range(1000) if n != 700]
+    assert index.members("0001") == [f"{n:04}" for n in range(1, 1000, 2)]
+    assert index.check().ok
+
+
+def test_merging_never_spreads_a_group_over_two_partitions(open_index, new_location):
+    source = open_index(new_location(), partition_by="tenant")
+    source.assign_many([(id, text(1), {"tenant": 1}) for id in "ab"])
+    source.remove("a")
+    target = open_index(partition_by="tenant")
+    target.assign("a", text(1), {"tenant": 2})
+    with pytest.raises(DuplicateIdError, match="another partition"):
+        target.merge(source)
+    target.remove("a")
+    target.assign("a", text(1), {"tenant": 1})
+    target.merge(source)
+    assert target.members("a") == ["a", "b"]

@@ -5,6 +5,7 @@ from collections import Counter
 
 import numpy as np
 
+from neardex.errors import NeardexError
 from neardex.ids import Id
 from neardex.ingest.batch import Batch
 from neardex.ops.plan import WritePlan, WriteResult
@@ -16,6 +17,7 @@ from neardex.store import groups
 from neardex.store.transaction import Transaction
 
 _MAX_COPIES_COMPARED = 16
+_MAX_NEIGHBOURS_IN_BATCH = 64
 _NAME_IN_USE = (
     "is still the name of a group, and this text matches nothing there. Give it another id, or"
     " remove that group's members."
@@ -30,12 +32,28 @@ def assign_batch(
     replace: bool,
     stop_at_error: bool,
 ) -> WriteResult:
-    """Store a signed batch. Each answer is a position, an id, an outcome and an `Assignment`."""
-    plan = WritePlan(transaction, batch, replace=replace, stop_at_error=stop_at_error)
-    assignments = _Assigner(transaction, batch, plan, criteria).assign_all()
-    result = plan.write()
-    rows = zip(batch.positions or [0], batch.ids, result.outcomes, assignments, strict=False)
-    return result._replace(answers=list(itertools.compress(rows, result.outcomes)))
+    """Store a signed batch. Each answer is a position, an id, an outcome and an `Assignment`.
+
+    Comparing a crowd of near-copies with one another would take quadratic time. So a batch that
+    has one is stored in parts, and each part finds the earlier ones through the index.
+    """
+    outcomes: list[Outcome | None] = []
+    errors: list[NeardexError] = []
+    answers: list[object] = []
+    first_number, size = transaction.state.next_number, len(batch)
+    while len(outcomes) < len(batch) and not (errors and stop_at_error):
+        part = batch.take(range(len(outcomes), min(len(outcomes) + size, len(batch))))
+        plan = WritePlan(transaction, part, replace=replace, stop_at_error=stop_at_error)
+        assignments = _Assigner(transaction, part, plan, criteria).assign_until_crowded()
+        result = plan.write()
+        rows = zip(part.positions or [0], part.ids, result.outcomes, assignments, strict=False)
+        answers += itertools.compress(rows, result.outcomes)
+        outcomes += result.outcomes
+        errors += result.errors
+        size = 2 * size if len(assignments) == len(part) else len(assignments)
+    return WriteResult(
+        outcomes, errors, range(first_number, transaction.state.next_number), answers
+    )
 
 
 class _Assigner:
@@ -61,13 +79,17 @@ class _Assigner:
         plan, id = self._plan, self._batch.ids[row]
         return id in plan.existing and (plan.replace or plan.existing[id].number not in plan.groups)
 
-    def assign_all(self) -> list[Assignment[Id] | None]:
+    def assign_until_crowded(self) -> list[Assignment[Id] | None]:
+        """Assign the rows in turn, and end the plan at one that is like too many before it."""
         batch, plan, criteria = self._batch, self._plan, self._criteria
         assignments: list[Assignment[Id] | None] = []
         matcher = matcher_for(self._transaction, batch, criteria)
         copies: Counter[int] = Counter()
         every_row = np.ones(len(batch), np.uint8)
         for row, earlier_rows, similarities in matcher.earlier_kept_neighbours(every_row):
+            if len(earlier_rows) > _MAX_NEIGHBOURS_IN_BATCH:
+                plan.end_before(row)
+                break
             earlier = describe_rows(
                 batch, plan.provisional_number(0), earlier_rows, similarities, criteria.filter
             )

@@ -8,7 +8,8 @@ from neardex.ops.plan import existing_documents
 from neardex.ops.read import as_batch
 from neardex.results import Counts
 from neardex.settings import BAND_SETTINGS, require_settings
-from neardex.store import documents, writer
+from neardex.store import documents, groups, writer
+from neardex.store.partitions import same_partition
 from neardex.store.rows import DocumentRows
 from neardex.store.transaction import Transaction
 
@@ -26,9 +27,9 @@ def merge_into(target: Transaction, source: Transaction) -> Counts:
         "Indexes can be merged only if they differ in no more than the threshold, the bands and"
         " the indexed keys. Nothing was written.",
     )
-    # A first pass finds any clash of ids before a long copy has been made in vain.
+    # A first pass finds any clash of ids or groups before a long copy has been made in vain.
     for rows in source.scan() if target.state.documents else ():
-        _missing_from(target, source, rows)
+        _check_groups(target, source, _missing_from(target, source, rows))
     added = 0
     for page in source.scan():
         rows = _missing_from(target, source, page)
@@ -38,6 +39,25 @@ def merge_into(target: Transaction, source: Transaction) -> Counts:
         for part, texts in parts:
             added += len(writer.append(target, as_batch(source, rows.take_slice(part), texts)))
     return Counts(added, source.state.documents - added)
+
+
+def _check_groups(target: Transaction, source: Transaction, rows: DocumentRows) -> None:
+    """Raise if one of the source's `rows` would join a group of another partition."""
+    if (key := target.settings.partition_by) is None:
+        return
+    group_of = groups.read(source, rows.numbers)
+    metadata_of_group = {
+        group_of[number]: fields
+        for number, fields in zip(rows.numbers, rows.metadata, strict=True)
+        if number in group_of
+    }
+    for group in groups.names_in_use(target, list(metadata_of_group)):
+        (first,) = documents.pages_by_number(target, groups.member_numbers(target, group)[:1])
+        if not same_partition(key, first.metadata[0], metadata_of_group[group]):
+            raise DuplicateIdError(
+                f"The group {validation.short_repr(group)} of {source.database.name} is already in"
+                f" {target.database.name}, in another partition. Nothing was written."
+            )
 
 
 def _missing_from(target: Transaction, source: Transaction, rows: DocumentRows) -> DocumentRows:

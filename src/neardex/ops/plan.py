@@ -141,8 +141,12 @@ class WritePlan:
         self._errors.append(error)
         self._outcomes[row] = None
         if self._stop_at_error:
-            del self._outcomes[row + 1 :]
-            self.stopped = True
+            self.end_before(row + 1)
+
+    def end_before(self, row: int) -> None:
+        """Leave out this row and all that follow it."""
+        del self._outcomes[row:]
+        self.stopped = True
 
     def decide(self, row: int, outcome: Outcome) -> None:
         self._outcomes[row] = outcome

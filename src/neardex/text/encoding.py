@@ -90,7 +90,10 @@ def _encode_tokens(given: Iterable[str]) -> bytes:
         joined = "\0".join(tokens)
     except TypeError:
         wrong = next(token for token in tokens if not isinstance(token, str))
-        raise InvalidTypeError(f"A token must be a str, not {type(wrong).__name__}.") from None
+        hint = " To give a signature, wrap it in Signature()." if type(wrong) is int else ""
+        raise InvalidTypeError(
+            f"A token must be a str, not {type(wrong).__name__}.{hint}"
+        ) from None
     if joined.count("\0") == len(tokens) - 1:  # No token holds a NUL, so one call encodes all.
         return joined.encode("utf-8", "surrogatepass").translate(_NUL_TO_MARK)
     return _TOKEN_MARK.join(each.encode("utf-8", "surrogatepass") for each in tokens)
