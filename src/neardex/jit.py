@@ -78,6 +78,9 @@ def kernel(
             nonlocal compiled
             with _compile_lock, _jit_enabled():
                 compiled = compiled or _compile(function, arguments, allocates)
+            # From now on the module's own name for the kernel leads straight to the compiled code.
+            if function.__globals__.get(function.__name__) is call:
+                function.__globals__[function.__name__] = compiled
             return compiled
 
         @functools.wraps(function)

@@ -75,3 +75,16 @@ def test_the_work_is_linear_in_the_number_of_copies(tmp_path, call):
     # The second step is twice the first if the work is linear, and four times if it is quadratic.
     assert large - medium < 3 * abs(medium - small) + 20_000
     assert large < 6 * small
+
+
+@pytest.mark.parametrize("id_type", ["str", "int"])
+def test_a_limit_among_many_copies_gives_the_first_of_all_matches(open_index, id_type):
+    index, rng = open_index(id_type=id_type), random.Random(0)
+    ids = map(int if id_type == "int" else str, rng.sample(range(10**5), 700))
+    index.add_many((id, edited(text(1), int(n % 70 == 3), n)) for n, id in enumerate(ids))
+    index.remove_many(match.id for match in index.query(text(1))[:2])
+    for query in (text(1), edited(text(1), 1, 73), edited(text(1), 2)):
+        everything = index.query(query)
+        assert len(everything) > 600
+        for limit in (0, 1, 5):
+            assert index.query(query, limit=limit) == everything[:limit]

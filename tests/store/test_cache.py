@@ -126,7 +126,7 @@ def test_short_signatures_remember_nothing_that_was_rolled_back(index):
     with contextlib.suppress(ZeroDivisionError), index.transaction():
         index.remove_many(list(documents)[:10])
         index.add_many((str(n), text(50 + n)) for n in range(10))
-        assert len(index.query(text(50), threshold=0.3)) == 1
+        assert all(index.query_many([text(50)] * 100, threshold=0.3))
         raise ZeroDivisionError
     documents |= {f"new {n}": edited(text(0), n) for n in range(10)}
     index.add_many(documents.items())
@@ -137,7 +137,7 @@ def test_short_signatures_are_dropped_when_the_index_is_made_afresh(tmp_path):
     engine = sqlalchemy.create_engine(f"sqlite:///{tmp_path}/a.db")
     with Index(engine) as index:
         index.add_many(families(2, 10))
-        index.query(text(0), threshold=0.3)
+        assert all(index.query_many([text(0)] * 100, threshold=0.3))
         with engine.begin() as connection:
             for table in sqlalchemy.inspect(connection).get_table_names():
                 connection.exec_driver_sql(f"DROP TABLE {table}")

@@ -1,18 +1,20 @@
 """The first step of a query: finding the stored documents that are worth scoring."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import msgspec
 import numpy as np
 
+from neardex import ids
 from neardex.jit import I64, U8, U32, U64
 from neardex.search import kernels
-from neardex.search.criteria import Cutoff
+from neardex.search.criteria import Criteria, Cutoff
 from neardex.search.filters import Filter
 from neardex.search.selection import find_allowed_hits
 from neardex.sketch import lsh
 from neardex.sketch.short import shorten
-from neardex.store import paging, probe
+from neardex.store import copies, paging, probe
 from neardex.store.rows import DocumentRows
 from neardex.store.segments import PostingKind
 from neardex.store.short_signatures import NONE_LOADED
@@ -51,6 +53,28 @@ def find_band_hits(
         crowded,
         screen,
     )
+
+
+def without_surplus_copies(
+    transaction: Transaction, hits: U64, query: bytes, criteria: Criteria
+) -> U64:
+    """If most hits of one query are copies of each other, keep only as many of those as its limit.
+
+    Copies tie, and ties go by id, so the database can choose without handing every row over.
+    """
+    limit = criteria.limit
+    needs_each_row = criteria.filter is not None or criteria.exact or criteria.earliest_first
+    if limit is None or len(hits) < 4 * limit or needs_each_row or transaction.id_type is ids.INT:
+        return hits
+    numbers = (hits >> _OFFSET_BITS).tolist()
+    sample = transaction.read_candidates(numbers[:: len(numbers) // 8]).signatures
+    for signature, count in Counter(sample).most_common(1):
+        if 2 * count > len(sample):
+            kept = copies.first_by_id(transaction, numbers, signature, limit)
+            if signature != query or len(kept) < limit:  # Otherwise nothing can score as much.
+                kept += copies.others(transaction, numbers, signature)
+            return np.sort(np.array(kept, np.uint64)) << _OFFSET_BITS
+    return hits
 
 
 def fetch_candidates(transaction: Transaction, hits: U64) -> Iterator[Candidates]:

@@ -75,7 +75,7 @@ class Criteria(NamedTuple):
         if self.measure == "containment":
             require_passages(settings)
         threshold = settings.threshold if self.threshold is None else self.threshold
-        return _cutoff(threshold, settings.num_hashes, self.exact)
+        return _cutoff(threshold, settings.num_hashes, self.exact, settings.bands, settings.rows)
 
 
 _DEFAULTS = Criteria()
@@ -99,10 +99,12 @@ class Cutoff(NamedTuple):
     """The fewest positions at which their signatures must be equal."""
     exact: bool
     """If set, the signatures only screen a pair, and its true similarity decides."""
+    bands_suffice: bool
+    """Whether the index's bands find 99% of such pairs."""
 
     def banding_for_pairs(self, settings: Settings) -> Banding:
         """Return bands that find 99% of such pairs: the index's own, if they do."""
-        if settings.banding.covers(self.threshold):
+        if self.bands_suffice:
             return settings.banding
         banding = Banding.for_threshold(self.threshold, settings.num_hashes)
         # If even bands of one row do not cover the threshold, they still find every pair whose
@@ -113,16 +115,20 @@ class Cutoff(NamedTuple):
 
     def banding_for_queries(self, settings: Settings) -> Banding:
         """Return bands that find just what a query does, even one that scans every signature."""
-        if settings.banding.covers(self.threshold):
+        if self.bands_suffice:
             return settings.banding
         return Banding(settings.num_hashes, 1) if self.min_agreements else _ALL_PAIRS
 
 
 @functools.lru_cache(maxsize=256)
-def _cutoff(threshold: float, num_hashes: int, exact: bool) -> Cutoff:
+def _cutoff(threshold: float, num_hashes: int, exact: bool, bands: int, rows: int) -> Cutoff:
+    needed = _agreements_needed(threshold, num_hashes, exact)
+    return Cutoff(threshold, needed, exact, Banding(bands, rows).covers(threshold))
+
+
+def _agreements_needed(threshold: float, num_hashes: int, exact: bool) -> int:
     if not exact or threshold in (0, 1):
-        needed = next(count for count in range(num_hashes + 1) if count / num_hashes >= threshold)
-        return Cutoff(threshold, needed, exact)
+        return next(count for count in range(num_hashes + 1) if count / num_hashes >= threshold)
     # The texts will decide, so allow for the noise in the estimate. Going by the binomial
     # distribution, screen out only one in a thousand of the pairs that lie right at the threshold.
     screened_out = 0.0
@@ -131,5 +137,5 @@ def _cutoff(threshold: float, num_hashes: int, exact: bool) -> Cutoff:
         ways = math.lgamma(num_hashes + 1) - math.lgamma(count + 1) - math.lgamma(rest + 1)
         screened_out += math.exp(ways + count * math.log(threshold) + rest * math.log1p(-threshold))
         if screened_out > 0.001:
-            return Cutoff(threshold, count, exact)
-    return Cutoff(threshold, num_hashes, exact)
+            return count
+    return num_hashes

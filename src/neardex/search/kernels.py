@@ -98,7 +98,7 @@ def _add_to_buckets(keys: U64, heads: U32, links: U32, document: int) -> None:
         heads[band, bucket] = document + 1
 
 
-@kernel("uint64[]", "int64[]", "uint32[][]", "uint32[][]", "int64[]", "int64[][]!")
+@kernel("uint64[]", "int64[]", "uint32[][]", "uint32[][]", "int64[]", "int64[][]!", allocates=False)
 def score_hits(
     hits: U64, numbers: I64, stored: U32, queries: U32, min_agreements: I64, found: I64
 ) -> int:

@@ -14,7 +14,12 @@ from neardex.ingest.workers import WorkerPool
 from neardex.jit import U32
 from neardex.results import Match
 from neardex.search import scores
-from neardex.search.candidates import Candidates, fetch_candidates, find_band_hits
+from neardex.search.candidates import (
+    Candidates,
+    fetch_candidates,
+    find_band_hits,
+    without_surplus_copies,
+)
 from neardex.search.containment import find_by_containment
 from neardex.search.copies import group_copies
 from neardex.search.criteria import Criteria
@@ -26,6 +31,8 @@ from neardex.store.probe import NO_FLAGS, TooManyHitsError
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
 from neardex.text import encoding
+
+_MANY_HITS = 256
 
 
 class Queries(msgspec.Struct):
@@ -64,7 +71,7 @@ def find_matches(
     if criteria.measure == "containment":
         return _find_contained(transaction, queries, criteria)
     cutoff = criteria.cutoff(settings)
-    if not sketcher.banding.covers(cutoff.threshold):
+    if not cutoff.bands_suffice:
         ranking = Ranking(count, criteria, cutoff, settings.num_hashes)
         candidates = scan_for_candidates(transaction, signatures, criteria, ranking.min_agreements)
         return _rank(transaction, candidates, queries, criteria, ranking)
@@ -72,6 +79,8 @@ def find_matches(
     crowded = np.zeros(count, np.uint8) if criteria.sample_crowds else NO_FLAGS
     hits = find_band_hits(transaction, signatures, cutoff, criteria.filter, crowded)
     results: list[Sequence[ScoredDocument]] = [()] * count
+    if len(hits) > _MANY_HITS and count == 1:
+        hits = without_surplus_copies(transaction, hits, signatures.tobytes(), criteria)
     if len(hits):
         ranking = Ranking(count, criteria, cutoff, settings.num_hashes)
         results = _rank(
@@ -106,12 +115,11 @@ def _rank(
         )
         if criteria.filter is not None:
             pairs = scores.filter_by_metadata(pairs, documents, criteria.filter)
-        if shingles is None:
-            scored = scores.estimated(pairs, sketcher.settings.num_hashes)
+        if shingles is None:  # As in `estimate_jaccard`, the score is the share of agreements.
+            ranking.add(pairs.tolist(), documents, sketcher.settings.num_hashes)
         else:
             threshold = criteria.cutoff(sketcher.settings).threshold
-            scored = scores.exact(transaction, pairs, documents, shingles, threshold)
-        ranking.add(scored, documents)
+            ranking.add(scores.exact(transaction, pairs, documents, shingles, threshold), documents)
     return ranking.best_first()
 
 

@@ -1,8 +1,8 @@
 """The last step of a query: collecting the scored documents, and putting the best first."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from operator import attrgetter
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -51,46 +51,70 @@ def sort_earliest_first(matches: list[ScoredDocument]) -> None:
 class Ranking:
     """Collects the matches of several queries, keeping no more of them than the limit needs."""
 
+    __slots__ = (
+        "_criteria",
+        "_matches",
+        "_num_hashes",
+        "_size",
+        "_size_after_cut",
+        "_unsorted",
+        "min_agreements",
+    )
+
     def __init__(
         self, query_count: int, criteria: Criteria, cutoff: Cutoff, num_hashes: int
     ) -> None:
-        self._query_count, self._limit = query_count, criteria.limit
-        self._earliest_first = criteria.earliest_first
-        self._exact, self._num_hashes = cutoff.exact, num_hashes
-        self._matches: defaultdict[int, list[ScoredDocument]] = defaultdict(list)
+        self._criteria, self._num_hashes = criteria, num_hashes
+        self._matches: list[Any] = [()] * query_count
+        self._unsorted: set[int] = set()
         self._size = self._size_after_cut = 0
-        self.min_agreements = np.array([cutoff.min_agreements] * query_count, np.int64)
+        self.min_agreements = np.empty(query_count, np.int64)
         """What a candidate needs, for each query. With a limit, it rises as matches pile up."""
+        self.min_agreements.fill(cutoff.min_agreements)
 
-    def add(self, scores: Scores, rows: DocumentRows) -> None:
-        """Take in the scores for a page of documents. For `earliest_first`, pages come in order."""
+    def add(self, scores: Scores, rows: DocumentRows, divisor: int = 1) -> None:
+        """Take in the scores for a page of documents, each of which is to be divided by `divisor`.
+
+        For `earliest_first`, the pages must come in the order of adding.
+        """
         numbers, ids, digests, _, _, fields, _ = rows
-        matches, size = self._matches, self._size
-        for query, row, similarity in scores:
-            document = ScoredDocument(similarity, ids[row], numbers[row], digests[row], fields[row])
-            matches[query].append(document)
+        matches, size, limit = self._matches, self._size, self._criteria.limit
+        for query, row, score in scores:
+            document = ScoredDocument(
+                score / divisor, ids[row], numbers[row], digests[row], fields[row]
+            )
+            if matches[query]:
+                matches[query].append(document)
+                self._unsorted.add(query)
+            else:
+                matches[query] = [document]
+                if limit is not None and limit < 2:
+                    self._unsorted.add(query)
             size += 1
         self._size = size
-        if self._limit is not None and size > self._size_after_cut + self._query_count // 4:
+        if limit is not None and size > self._size_after_cut:
             self._sort_and_cut()
-            self._size = sum(map(len, matches.values()))
             self._size_after_cut = self._size + self._size // 4
-        if self._query_count > 1 and self._size > probe.MAX_HITS // 4:
+        if self._size > probe.MAX_HITS // 4 and len(matches) > 1:
             raise probe.TooManyHitsError
 
     def best_first(self) -> list[Sequence[ScoredDocument]]:
         """Return each query's matches."""
-        self._sort_and_cut()
-        return [self._matches.get(query, ()) for query in range(self._query_count)]
+        if self._unsorted:
+            self._sort_and_cut()
+        return self._matches
 
     def _sort_and_cut(self) -> None:
-        limit = self._limit
-        for query, matches in self._matches.items():
+        limit, earliest_first = self._criteria.limit, self._criteria.earliest_first
+        for query in self._unsorted:
+            matches = self._matches[query]
             if len(matches) > 1:
-                (sort_earliest_first if self._earliest_first else sort_best_first)(matches)
+                (sort_earliest_first if earliest_first else sort_best_first)(matches)
             if limit is not None and len(matches) >= limit:
+                self._size -= len(matches) - limit
                 del matches[limit:]
-                if self._earliest_first:  # No later document can take the place of these.
+                if earliest_first:  # No later document can take the place of these.
                     self.min_agreements[query] = self._num_hashes + 1
-                elif matches and not self._exact:
+                elif matches and not self._criteria.exact:
                     self.min_agreements[query] = round(matches[-1].similarity * self._num_hashes)
+        self._unsorted.clear()

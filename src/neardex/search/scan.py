@@ -13,6 +13,7 @@ from neardex.search.candidates import Candidates, agreeing_pairs, fetch_candidat
 from neardex.search.criteria import Criteria
 from neardex.search.selection import selected_numbers
 from neardex.sketch import lsh
+from neardex.sketch.extra_bits import count_finer_agreements, extra_bits
 from neardex.sketch.short import count_short_agreements, shorten
 from neardex.store import documents, signatures
 from neardex.store.short_signatures import ShortSignatures
@@ -38,12 +39,12 @@ def scan_for_candidates(
     if (selected := selected_numbers(transaction, criteria.filter)) is not None:
         yield from compare(signatures.scan_listed(transaction, num_hashes, selected), query_rows)
         return
-    stored = transaction.cache.short_signatures.load(transaction)
+    stored = transaction.cache.short_signatures.get_for_scan(transaction, len(query_rows))
     if len(stored.rows):
-        short_queries = shorten(query_signatures)
+        queries = shorten(query_signatures), extra_bits(query_signatures)
         best_first = not (criteria.limit is None or criteria.earliest_first or criteria.exact)
         for query in query_rows.tolist():
-            for numbers in _screen(stored, short_queries, query, min_agreements, best_first):
+            for numbers in _screen(stored, *queries, query, min_agreements, best_first):
                 pages = signatures.scan_listed(transaction, num_hashes, numbers)
                 yield from compare(pages, np.array([query]))
     yield from compare(
@@ -52,7 +53,12 @@ def scan_for_candidates(
 
 
 def _screen(
-    stored: ShortSignatures, short_queries: U8, query: int, min_agreements: I64, best_first: bool
+    stored: ShortSignatures,
+    short_queries: U8,
+    extra: U8,
+    query: int,
+    min_agreements: I64,
+    best_first: bool,
 ) -> Iterator[I64]:
     """Yield the numbers of the documents that may agree enough with one query.
 
@@ -69,7 +75,20 @@ def _screen(
         low = int(min_agreements[query])
         if best_first:
             low = max(low, int((at_least >= 4 * done + _FIRST_STEP).sum()) - 1)
-        yield np.flatnonzero((bounds >= low) & (bounds < high)) + stored.first
+        rows = np.empty(at_least[low] - done, np.int64)
+        count = _select(
+            bounds,
+            low,
+            high,
+            stored.rows,
+            stored.extra,
+            short_queries,
+            extra,
+            query,
+            min_agreements[query],
+            rows,
+        )
+        yield rows[:count] + stored.first
         high, done = low, at_least[low]
 
 
@@ -85,6 +104,29 @@ def _upper_bounds(
         bound = count_short_agreements(stored, row, queries, query) if can_match[row] else -1
         bounds[row] = bound
         histogram[bound + 1] += 1
+
+
+@kernel(
+    "int16[]", "int64", "int64", "uint8[][]", "uint8[][]", "uint8[][]", "uint8[][]",
+    "int64", "int64", "int64[]!", allocates=False,
+)  # fmt: skip
+def _select(
+    bounds: np.ndarray, low: int, high: int, stored: U8, stored_extra: U8, queries: U8, extra: U8,
+    query: int, min_agreements: int, rows: I64,
+) -> int:  # fmt: skip
+    """List the rows with a bound in `range(low, high)` that pass a finer screen, and count them."""
+    count = passed = 0
+    for row in range(len(bounds)):
+        if low <= bounds[row] < high:
+            rows[count] = row
+            count += 1
+    for i in range(count):
+        rows[passed] = row = rows[i]
+        passed += (
+            count_finer_agreements(stored, stored_extra, row, queries, extra, query)
+            >= min_agreements
+        )
+    return passed
 
 
 def _agreeing_hits(

@@ -49,12 +49,6 @@ def filter_by_metadata(pairs: I64, documents: DocumentRows, accepts: Filter) -> 
     return pairs[~np.isin(pairs[:, _ROW], rejected)] if rejected else pairs
 
 
-def estimated(pairs: I64, num_hashes: int) -> Scores:
-    """Score each pair as `estimate_jaccard` does: by the share of positions that agree."""
-    queries, rows, agreements = pairs.T.tolist()
-    return zip(queries, rows, [count / num_hashes for count in agreements], strict=True)
-
-
 def exact(
     transaction: Transaction,
     pairs: I64,

@@ -36,7 +36,7 @@ def sort_postings(postings: U64) -> U64:
     return flat
 
 
-@kernel("uint32[][]", "int64", "uint32[]", "uint64[][]!")
+@kernel("uint32[][]", "int64", "uint32[]", "uint64[][]!", allocates=False)
 def _hash_bands(signatures: U32, band_size: int, blank_signature: U32, postings: U64) -> None:
     highest_key = KEY_MASK - OFFSET_MASK - u64(1)  # The one above it would look like NO_POSTING.
     for document in range(len(signatures)):

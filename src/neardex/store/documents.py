@@ -110,7 +110,7 @@ def from_fetched(executor: Executor, fetched: list[Any]) -> DocumentRows:
 
 
 def _as_columns(executor: Executor, fetched: list[Any], allow_damage: bool = False) -> DocumentRows:
-    rows = DocumentRows._make(zip(*fetched, strict=False)) if fetched else _NO_ROWS
+    rows = tuple.__new__(DocumentRows, zip(*fetched)) if fetched else _NO_ROWS  # noqa: B905
     try:
         "".join(rows.ids)  # SQLite hands back whatever type of value a damaged row holds.
     except TypeError:

@@ -7,6 +7,8 @@ candidates, and proof that the cache is current. One statement can fetch both.
 from collections.abc import Sequence
 from typing import Any
 
+import sqlalchemy as sa
+
 from neardex.db.database import Connection
 from neardex.store import documents, schema
 from neardex.store.cache import IndexCache
@@ -19,11 +21,24 @@ class CacheMissError(Exception):
     """The cache is incomplete or out of date, so the query must run in a real transaction."""
 
 
+def _select_state_checksum(tables: schema.Tables) -> sa.ClauseElement:
+    return sa.select(tables.state.c.checksum)
+
+
+def _select_candidates_if_current(tables: schema.Tables) -> sa.ClauseElement:
+    """Select the listed documents, but none at all if the state row has changed."""
+    table, state_checksum = tables.documents, sa.select(tables.state.c.checksum).scalar_subquery()
+    selected = sa.select(table).select_from(tables.rows_in_list(table.c.number))
+    return selected.where(state_checksum == sa.bindparam("checksum"))
+
+
 class OptimisticRead(Transaction):
     """Stands in for a transaction by assuming that nothing has been written since the last one.
 
     `read_candidates` confirms that assumption. Any other read raises `CacheMissError`.
     """
+
+    _is_confirmed = False
 
     def __init__(
         self, statements: CompiledStatements, connection: Connection, cache: IndexCache
@@ -43,14 +58,20 @@ class OptimisticRead(Transaction):
         raise CacheMissError
 
     def read_candidates(self, numbers: Sequence[int]) -> DocumentRows:
-        # No document has the number -1, but asking for it still brings back the checksum.
-        values = self.database.encode_list(numbers or [-1])
-        fetched = super().fetch(documents.select_with_state_checksum, values=values)
-        if not fetched or fetched[0][-1] != self._state_checksum:
-            raise CacheMissError
-        return documents.without_state_checksum(self, fetched)
+        parameters = {
+            "values": self.database.encode_list(numbers),
+            "checksum": self._state_checksum,
+        }
+        fetched = self.connection.fetch(self._statements[_select_candidates_if_current], parameters)
+        self._is_confirmed = bool(fetched)
+        if not fetched:
+            self.confirm()
+        return documents.from_fetched(self, fetched)
 
     def confirm(self) -> None:
-        """Check that the cache was current, if no fetch of candidates has done so."""
-        if not self.fetch_count:
-            self.read_candidates(())
+        """Check that the cache is current, unless the last fetch of candidates has shown that."""
+        if not self._is_confirmed:
+            fetched = self.connection.fetch(self._statements[_select_state_checksum])
+            if fetched != [(self._state_checksum,)]:
+                raise CacheMissError
+            self._is_confirmed = True

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from neardex.jit import U8
+from neardex.sketch.extra_bits import extra_bits, extra_width
 from neardex.sketch.short import shorten
 from neardex.store import documents, signatures
 from neardex.store.segment_cache import SegmentCache
@@ -16,7 +17,7 @@ from neardex.store.segment_cache import SegmentCache
 if TYPE_CHECKING:
     from neardex.store.transaction import Transaction
 
-_SHARE_OF_BUDGET = 0.625
+_SHARE_OF_BUDGET = 0.75
 _LOADS_PER_READ = 4  # Reading a whole document costs about as much as loading this many.
 _ROWS_TO_COMPARE = 16
 
@@ -25,6 +26,7 @@ class ShortSignatures(NamedTuple):
     """The short signatures of the documents whose numbers start at `first`."""
 
     rows: U8
+    extra: U8
     can_match: U8
     """For each row, 0 if there is no such document or its text is blank."""
     first: int
@@ -33,8 +35,20 @@ class ShortSignatures(NamedTuple):
     def stop(self) -> int:
         return self.first + len(self.rows)
 
+    @classmethod
+    def allocate(cls, count: int, num_hashes: int, first: int) -> "ShortSignatures":
+        rows, extra = (
+            np.zeros((count, n), np.uint8) for n in (num_hashes, extra_width(num_hashes))
+        )
+        return cls(rows, extra, np.zeros(count, np.uint8), first)
 
-NONE_LOADED = ShortSignatures(np.empty((0, 0), np.uint8), np.empty(0, np.uint8), 0)
+    def take_first(self, count: int) -> "ShortSignatures":
+        return ShortSignatures(
+            self.rows[:count], self.extra[:count], self.can_match[:count], self.first
+        )
+
+
+NONE_LOADED = ShortSignatures.allocate(0, 0, 0)
 
 
 class _Entry(NamedTuple):
@@ -69,8 +83,13 @@ class ShortSignatureCache:
             else transaction.state.documents
         )
         if missing > 0 and self._wasted_reads * _LOADS_PER_READ > missing + 256:
-            return self.load(transaction)
+            return self._load(transaction)
         return loaded
+
+    def get_for_scan(self, transaction: "Transaction", query_count: int) -> ShortSignatures:
+        """Like `get`. Loading costs a little more than one scan, so a single scan does not load."""
+        self._wasted_reads += transaction.state.documents * query_count // (_LOADS_PER_READ + 1)
+        return self.get(transaction)
 
     def count_wasted_reads(self, count: int) -> None:
         """Note that so many comparisons were of documents whose signatures ruled them out."""
@@ -90,7 +109,7 @@ class ShortSignatureCache:
         self.clear()
         return NONE_LOADED
 
-    def load(self, transaction: "Transaction") -> ShortSignatures:
+    def _load(self, transaction: "Transaction") -> ShortSignatures:
         """Load as many of the documents as the budget allows, oldest first, and return them all."""
         loaded, entry, state = self._validated(transaction), self._entry, transaction.state
         if not transaction.sees_only_commits or loaded.stop >= state.next_number:
@@ -98,25 +117,23 @@ class ShortSignatureCache:
         num_hashes = transaction.settings.num_hashes
         if entry is None or entry.loaded is not loaded:
             oldest = documents.page(transaction, 0, documents.END, 1).numbers
-            empty = np.empty((0, num_hashes), np.uint8)
-            loaded = buffers = ShortSignatures(empty, NONE_LOADED.can_match, min(oldest, default=0))
+            loaded = buffers = ShortSignatures.allocate(0, num_hashes, min(oldest, default=0))
         else:
             buffers = entry.buffers
-        first, max_rows = loaded.first, self._max_bytes // (num_hashes + 1)
+        row_bytes = num_hashes + extra_width(num_hashes) + 1
+        first, max_rows = loaded.first, self._max_bytes // row_bytes
         size = min(state.next_number - first, max_rows)
         if size > len(buffers.rows):
             capacity = min(size + size // 8, max_rows)
-            self._segments.reserve(capacity * (num_hashes + 1))
-            buffers = ShortSignatures(
-                np.zeros((capacity, num_hashes), np.uint8), np.zeros(capacity, np.uint8), first
-            )
-            buffers.rows[: len(loaded.rows)] = loaded.rows
-            buffers.can_match[: len(loaded.rows)] = loaded.can_match
+            self._segments.reserve(capacity * row_bytes)
+            buffers = ShortSignatures.allocate(capacity, num_hashes, first)
+            for new, old in zip(buffers[:-1], loaded[:-1], strict=True):
+                new[: len(old)] = old
         for numbers, page in signatures.scan(transaction, num_hashes, loaded.stop, first + size):
             rows = np.array(numbers) - first
-            buffers.rows[rows] = shorten(page)
+            buffers.rows[rows], buffers.extra[rows] = shorten(page), extra_bits(page)
             buffers.can_match[rows] = ~transaction.sketcher.is_blank(page)
-        loaded = ShortSignatures(buffers.rows[:size], buffers.can_match[:size], first)
+        loaded = buffers.take_first(size)
         self._entry = _Entry(loaded, buffers, state.settings_checksum, state.layout)
         self._wasted_reads = 0
         return loaded

@@ -158,6 +158,11 @@ def pack(encoded: Sequence[bytes]) -> PackedTexts:
     """Put encoded texts into one buffer, unless they are in one already."""
     if type(encoded) is PackedTexts:
         return encoded
+    if len(encoded) == 1:  # This saves a single query a microsecond.
+        length = len(encoded[0])
+        return PackedTexts(
+            np.frombuffer(encoded[0], np.uint8), np.array((0, length), np.int64), length
+        )
     lengths = [0, *map(len, encoded)]
     offsets = np.fromiter(accumulate(lengths), np.int64, len(lengths))
     return PackedTexts(np.frombuffer(b"".join(encoded), np.uint8), offsets, max(lengths))
