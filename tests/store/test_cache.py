@@ -100,7 +100,7 @@ def assert_answers(index, documents, queries):
             assert index.query(query, threshold=threshold, limit=limit) == matches
 
 
-@pytest.mark.parametrize("cache_bytes", [0, 18_000, 30_000, 10**7])
+@pytest.mark.parametrize("cache_bytes", [0, 18_000, 45_000, 10**7])
 def test_answers_do_not_depend_on_what_fits_in_memory(tmp_path, tiny_segments, cache_bytes):
     documents = dict([*families(3, 100, most_changes=9), ("blank", "")])
     queries, stored = [edited(text(family), 2) for family in range(4)], {}
@@ -117,7 +117,8 @@ def test_answers_do_not_depend_on_what_fits_in_memory(tmp_path, tiny_segments, c
                 del stored[id]
             assert_answers(index, stored, queries)
         cache = index._store.cache
-        assert bool(cache.segments._filters) == (cache_bytes in (18_000, 30_000))
+        assert bool(cache.segments._filters) == (cache_bytes in (18_000, 45_000))
+        assert bool(cache.short_signatures._entry) == (cache_bytes >= 45_000)
 
 
 def test_short_signatures_remember_nothing_that_was_rolled_back(index):

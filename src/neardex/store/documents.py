@@ -50,17 +50,11 @@ def by_number(executor: Executor, numbers: Sequence[int]) -> DocumentRows:
     return from_fetched(executor, executor.fetch_for_values(_SELECT_BY_NUMBER, numbers))
 
 
-def select_with_state_checksum(tables: schema.Tables) -> sa.ClauseElement:
-    """For each number, select its document, or nulls, followed by the state row's checksum."""
-    table, values = tables.documents, tables.value_list()
-    state_checksum = sa.select(tables.state.c.checksum).scalar_subquery()
-    joined = values.outerjoin(table, table.c.number == values.c.value)
-    return sa.select(table, state_checksum).select_from(joined)
-
-
-def without_state_checksum(executor: Executor, fetched: list[Any]) -> DocumentRows:
-    """Return the documents that `select_with_state_checksum` found."""
-    return from_fetched(executor, [row[:-1] for row in fetched if row[0] is not None])
+def select_if_current(tables: schema.Tables) -> sa.ClauseElement:
+    """Select the listed documents, but none at all unless the state row has this `checksum`."""
+    table, state_checksum = tables.documents, sa.select(tables.state.c.checksum).scalar_subquery()
+    selected = sa.select(table).select_from(tables.rows_in_list(table.c.number))
+    return selected.where(state_checksum == sa.bindparam("checksum"))
 
 
 def pages_by_number(executor: Executor, numbers: Sequence[int]) -> Iterator[DocumentRows]:

@@ -13,6 +13,7 @@ from neardex.store import documents, marks, schema
 from neardex.store.marks import Mark
 from neardex.store.rows import DocumentRows
 from neardex.store.session import Session
+from neardex.store.state import select_checksum
 from neardex.store.store import Store
 from neardex.store.transaction import Transaction
 
@@ -26,10 +27,6 @@ def _select_state_and_marks(tables: schema.Tables) -> sa.ClauseElement:
 
 def _lock_state(tables: schema.Tables) -> sa.ClauseElement:
     return sa.select(tables.state.c.number).with_for_update()
-
-
-def _select_state_checksum(tables: schema.Tables) -> sa.ClauseElement:
-    return sa.select(tables.state.c.checksum)
 
 
 class _StateChangedError(errors.TransactionConflictError):
@@ -50,6 +47,10 @@ class _JoinedTransaction(Transaction):
         super().__init__(store.statements, connection, store.cache)
         self._identity = store.identity
         self.may_share_prefixes = False
+
+    @property
+    def sees_only_commits(self) -> bool:
+        return False
 
     def _fetch_state(self) -> list[Any]:
         if self._identity is None:  # The index is read-only, and in a format without marks.
@@ -76,16 +77,17 @@ class _JoinedTransaction(Transaction):
     def fetch(self, statement: schema.Statement, **parameters: Any) -> list[Any]:
         rows = super().fetch(statement, **parameters)
         if self._checksum_to_confirm is not None:
-            self._confirm(super().fetch(_select_state_checksum))
+            self._confirm(super().fetch(select_checksum))
         return rows
 
     def read_candidates(self, numbers: Sequence[int]) -> DocumentRows:
         if self._checksum_to_confirm is None:
             return super().read_candidates(numbers)
-        values = self.database.encode_list(numbers or [-1])
-        fetched = super().fetch(documents.select_with_state_checksum, values=values)
-        self._confirm(fetched)
-        return documents.without_state_checksum(self, fetched)
+        values, checksum = self.database.encode_list(numbers), self._checksum_to_confirm
+        fetched = super().fetch(documents.select_if_current, values=values, checksum=checksum)
+        if not fetched:
+            self._confirm(super().fetch(select_checksum))
+        return documents.from_fetched(self, fetched)
 
     def _confirm(self, rows: list[Any]) -> None:
         if not rows or rows[0][-1] != self._checksum_to_confirm:

@@ -7,29 +7,17 @@ candidates, and proof that the cache is current. One statement can fetch both.
 from collections.abc import Sequence
 from typing import Any
 
-import sqlalchemy as sa
-
 from neardex.db.database import Connection
 from neardex.store import documents, schema
 from neardex.store.cache import IndexCache
 from neardex.store.executor import CompiledStatements
 from neardex.store.rows import DocumentRows
+from neardex.store.state import select_checksum
 from neardex.store.transaction import Transaction
 
 
 class CacheMissError(Exception):
     """The cache is incomplete or out of date, so the query must run in a real transaction."""
-
-
-def _select_state_checksum(tables: schema.Tables) -> sa.ClauseElement:
-    return sa.select(tables.state.c.checksum)
-
-
-def _select_candidates_if_current(tables: schema.Tables) -> sa.ClauseElement:
-    """Select the listed documents, but none at all if the state row has changed."""
-    table, state_checksum = tables.documents, sa.select(tables.state.c.checksum).scalar_subquery()
-    selected = sa.select(table).select_from(tables.rows_in_list(table.c.number))
-    return selected.where(state_checksum == sa.bindparam("checksum"))
 
 
 class OptimisticRead(Transaction):
@@ -62,7 +50,7 @@ class OptimisticRead(Transaction):
             "values": self.database.encode_list(numbers),
             "checksum": self._state_checksum,
         }
-        fetched = self.connection.fetch(self._statements[_select_candidates_if_current], parameters)
+        fetched = self.connection.fetch(self._statements[documents.select_if_current], parameters)
         self._is_confirmed = bool(fetched)
         if not fetched:
             self.confirm()
@@ -71,7 +59,7 @@ class OptimisticRead(Transaction):
     def confirm(self) -> None:
         """Check that the cache is current, unless the last fetch of candidates has shown that."""
         if not self._is_confirmed:
-            fetched = self.connection.fetch(self._statements[_select_state_checksum])
+            fetched = self.connection.fetch(self._statements[select_checksum])
             if fetched != [(self._state_checksum,)]:
                 raise CacheMissError
             self._is_confirmed = True

@@ -115,13 +115,18 @@ class ShortSignatureCache:
         if not transaction.sees_only_commits or loaded.stop >= state.next_number:
             return loaded
         num_hashes = transaction.settings.num_hashes
+        row_bytes = num_hashes + extra_width(num_hashes) + 1
+        max_rows = self._max_bytes // row_bytes
+        if 2 * max_rows < state.documents:  # The memory then does more good holding postings.
+            self.clear()
+            self._wasted_reads = 0
+            return NONE_LOADED
         if entry is None or entry.loaded is not loaded:
             oldest = documents.page(transaction, 0, documents.END, 1).numbers
             loaded = buffers = ShortSignatures.allocate(0, num_hashes, min(oldest, default=0))
         else:
             buffers = entry.buffers
-        row_bytes = num_hashes + extra_width(num_hashes) + 1
-        first, max_rows = loaded.first, self._max_bytes // row_bytes
+        first = loaded.first
         size = min(state.next_number - first, max_rows)
         if size > len(buffers.rows):
             capacity = min(size + size // 8, max_rows)

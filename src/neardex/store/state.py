@@ -4,6 +4,7 @@ import json
 import os
 from typing import NamedTuple
 
+import sqlalchemy as sa
 import xxhash
 
 from neardex.errors import NotAnIndexError
@@ -32,6 +33,10 @@ class State(NamedTuple):
     """The documents from this number on are *pending*: their postings are in no segment yet."""
     pending_postings: int = 0
     """Roughly how many postings the pending documents have."""
+
+
+def select_checksum(tables: schema.Tables) -> sa.ClauseElement:
+    return sa.select(tables.state.c.checksum)
 
 
 def checksum(*values: object) -> int:
