@@ -1,5 +1,6 @@
 """Storing each document in the group of its best match, or in a new group."""
 
+import functools
 import itertools
 from collections import Counter
 
@@ -8,6 +9,7 @@ import numpy as np
 from neardex.errors import NeardexError
 from neardex.ids import Id
 from neardex.ingest.batch import Batch
+from neardex.jit import U8
 from neardex.ops.plan import WritePlan, WriteResult
 from neardex.results import Assignment, Outcome
 from neardex.search.batch import describe_rows, matcher_for, search_index
@@ -22,6 +24,7 @@ _NAME_IN_USE = (
     "is still the name of a group, and this text matches nothing there. Give it another id, or"
     " remove that group's members."
 )
+_new_assignment = functools.partial(tuple.__new__, Assignment)  # It runs no Python code.
 
 
 def assign_batch(
@@ -34,8 +37,9 @@ def assign_batch(
 ) -> WriteResult:
     """Store a signed batch. Each answer is a position, an id, an outcome and an `Assignment`.
 
-    Comparing a crowd of near-copies with one another would take quadratic time. So a batch that
-    has one is stored in parts, and each part finds the earlier ones through the index.
+    Where the matcher cannot choose the best match, as for containment, listing a crowd's matches
+    would take quadratic time. The batch is then stored in parts, and each part finds the earlier
+    ones through the index.
     """
     outcomes: list[Outcome | None] = []
     errors: list[NeardexError] = []
@@ -81,29 +85,47 @@ class _Assigner:
 
     def assign_until_crowded(self) -> list[Assignment[Id] | None]:
         """Assign the rows in turn, and end the plan at one that is like too many before it."""
-        batch, plan, criteria = self._batch, self._plan, self._criteria
-        assignments: list[Assignment[Id] | None] = []
-        matcher = matcher_for(self._transaction, batch, criteria)
+        batch, plan, accepts = self._batch, self._plan, self._criteria.filter
+        first_number = plan.provisional_number(0)
+        # Most documents begin a group of their own. The matcher yields only those that may not.
+        assignments: list[Assignment[Id] | None] = list(
+            map(_new_assignment, zip(batch.ids, itertools.repeat(True), itertools.repeat(None)))
+        )
+        plan.groups.update(enumerate(batch.ids, first_number))
+        rejected: set[int] = set()
+        if accepts:
+            rejected = {row for row, fields in enumerate(batch.metadata) if not accepts(fields)}
+        matcher = matcher_for(self._transaction, batch, self._criteria, best_only=True)
         copies: Counter[int] = Counter()
-        every_row = np.ones(len(batch), np.uint8)
-        for row, earlier_rows, similarities in matcher.earlier_kept_neighbours(every_row):
+        for row, earlier_rows, similarities in matcher.earlier_kept_neighbours(
+            self._needs_decision(rejected)
+        ):
             if len(earlier_rows) > _MAX_NEIGHBOURS_IN_BATCH:
                 plan.end_before(row)
-                break
-            earlier = describe_rows(
-                batch, plan.provisional_number(0), earlier_rows, similarities, criteria.filter
-            )
+                return assignments[:row]
+            earlier = describe_rows(batch, first_number, earlier_rows, similarities, None)
             match = self._best([*self._stored_matches[row], *earlier], batch.ids[row])
             outcome = plan.outcome_of_storing(row)
-            assignments.append(self._assign(row, outcome, match))
+            assignments[row] = self._assign(row, outcome, match)
             if plan.stopped:
                 break
-            if assignments[-1] and outcome is not Outcome.UNCHANGED:
+            if assignments[row] and outcome is not Outcome.UNCHANGED:
                 # Comparing each copy of a text with all the others would take quadratic time.
                 copies[batch.digests[row]] += bool(match)
-                if not match or copies[batch.digests[row]] <= _MAX_COPIES_COMPARED:
+                is_needed = not match or copies[batch.digests[row]] <= _MAX_COPIES_COMPARED
+                if is_needed and row not in rejected:
                     matcher.keep(row)
         return assignments
+
+    def _needs_decision(self, rejected: set[int]) -> U8:
+        """Flag the rows that need attention even if they match no other row."""
+        ids = self._batch.ids
+        flags = np.fromiter(map(bool, self._stored_matches), np.uint8, len(ids))
+        if self._names_in_use:
+            flags |= np.fromiter(map(self._names_in_use.__contains__, ids), np.uint8, len(ids))
+        if rows := [*self._shared_ids, *rejected]:
+            flags[rows] = 1
+        return flags
 
     def _best(self, matches: list[ScoredDocument], id: Id) -> ScoredDocument | None:
         """Return the best of the matches that are other documents, and that still exist."""

@@ -1,8 +1,8 @@
 """The kernels that compare documents.
 
 `score_hits` and `score_exactly` score the candidates of queries. The other kernels work on a group
-of documents compared in memory, where a document is known by its index in the group. They share two
-sets of arguments.
+of documents compared in memory, where a document is known by its index in the group. They share
+three sets of arguments.
 
 The *comparison arguments* decide whether two documents are similar:
 
@@ -19,9 +19,19 @@ in which each bucket is a linked list of documents:
   `NO_POSTING` for a blank text, which matches nothing.
 - `heads[band, bucket]` is the first entry of a bucket.
 - `links[document, band]` is the entry that follows a document in its bucket.
+- `present[document]` is 1 once the document is in the buckets.
 
 An entry is a document's index plus one, so that 0 can mark the end of a list. Different keys can
 fall in one bucket, so the kernels test that two keys are equal, with `(a ^ b) <= OFFSET_MASK`.
+
+Following a link costs ten times as much as comparing with one more document in a scan. So a
+document that shares a band with a good part of the others leaves the lists, and scans them all. It
+still matches only those that share a band, so both ways give the same answers. The *scan arguments*
+are the working space for that:
+
+- `planes` is filled in when it is first needed, as `bit_planes.py` describes.
+- `has_planes[0]` is 1 once that has happened.
+- `differences` has an item for each document.
 """
 
 from typing import Any
@@ -29,15 +39,20 @@ from typing import Any
 import numpy as np
 
 from neardex.jit import F64, I64, U8, U32, U64, helper, kernel
+from neardex.search.bit_planes import count_differences, fill_planes, next_close
 
 u64: Any = np.uint64
 # These repeat the constants in `lsh`, because numba's cache would not notice a change made there.
 OFFSET_BITS, OFFSET_MASK, NO_POSTING = u64(24), u64(2**24 - 1), u64(2**64 - 1)
 NOT_SIMILAR = -1.0
 ONE = u64(1)
+UNRANKED = -1
+# After so many links, a document samples the others. It scans them if enough share a band with it.
+_LONG_WALK, _SAMPLE, _CROWDED_SAMPLE = 48, 32, 2
 
 COMPARISON_ARGUMENTS = ("uint32[][]", "int64", "uint64[]", "int64[]", "float64")
-BUCKET_ARGUMENTS = ("uint64[][]", "uint32[][]!", "uint32[][]!")
+BUCKET_ARGUMENTS = ("uint64[][]", "uint32[][]!", "uint32[][]!", "uint8[]!")
+SCAN_ARGUMENTS = ("uint64[][]!", "uint8[]!", "uint32[]!")
 
 
 @helper
@@ -90,9 +105,10 @@ def _bucket_of(posting: Any, heads: U32) -> Any:
 
 
 @helper
-def _add_to_buckets(keys: U64, heads: U32, links: U32, document: int) -> None:
+def _add_to_buckets(keys: U64, heads: U32, links: U32, present: U8, document: int) -> None:
     """Put a document at the front of its bucket in each band, unless its text is blank."""
-    for band in range(u64(keys.shape[1] if keys[document, 0] != NO_POSTING else 0)):
+    present[document] = keys[document, 0] != NO_POSTING
+    for band in range(u64(keys.shape[1] if present[document] else 0)):
         bucket = _bucket_of(keys[u64(document), band], heads)
         links[u64(document), band] = heads[band, bucket]
         heads[band, bucket] = document + 1
@@ -148,21 +164,60 @@ def score_exactly(a: U64, a_bounds: I64, b: U64, b_bounds: I64, pairs: I64, scor
         )
 
 
-@kernel(*BUCKET_ARGUMENTS)
-def fill_buckets(keys: U64, heads: U32, links: U32) -> None:
+@helper
+def _find_root(parents: U32, i: Any) -> Any:
+    """Return the first document of `i`'s cluster, and shorten the path to it along the way."""
+    while parents[i] != i:
+        parents[i] = parents[parents[i]]
+        i = u64(parents[i])
+    return i
+
+
+@helper
+def _share_a_band(keys: U64, i: int, j: Any) -> bool:
+    for band in range(u64(keys.shape[1])):
+        if (keys[u64(i), band] ^ keys[j, band]) <= OFFSET_MASK:
+            return True
+    return False
+
+
+@helper
+def _is_crowded(keys: U64, present: U8, i: int, start: int, stop: int) -> bool:
+    """Guess whether scanning a range of documents is quicker than walking the buckets of `i`."""
+    sharing = 0
+    for sample in range(_SAMPLE):
+        j = u64(start + (stop - start) * sample // _SAMPLE)
+        sharing += present[j] != 0 and _share_a_band(keys, i, j)
+    return sharing >= _CROWDED_SAMPLE
+
+
+@helper
+def _begin_scan(
+    signatures: U32, planes: U64, has_planes: U8, differences: U32, i: int, start: int, stop: int
+) -> None:
+    if not has_planes[0]:
+        fill_planes(signatures, planes)
+        has_planes[0] = 1
+    count_differences(planes, i, start, stop, differences)
+
+
+@kernel(*BUCKET_ARGUMENTS, allocates=False)
+def fill_buckets(keys: U64, heads: U32, links: U32, present: U8) -> None:
     """Add every document to the buckets, last first, so that its links lead to later documents."""
     for document in range(len(keys) - 1, -1, -1):
-        _add_to_buckets(keys, heads, links, document)
+        _add_to_buckets(keys, heads, links, present, document)
 
 
 @kernel(
-    *COMPARISON_ARGUMENTS, *BUCKET_ARGUMENTS,
-    "int64", "uint8[]", "int64[]!", "int64[]!", "float64[]!",
+    *COMPARISON_ARGUMENTS, *BUCKET_ARGUMENTS, *SCAN_ARGUMENTS,
+    "int64", "uint8[]", "int64[]", "int64[]!", "int64[]!", "float64[]!",
+    allocates=False,
 )  # fmt: skip
 def find_next_similar(
     signatures: U32, min_agreements: int, shingles: U64, bounds: I64, threshold: float,
-    keys: U64, heads: U32, links: U32,
-    start: int, always_return: U8, compared: I64, others: I64, scores: F64,
+    keys: U64, heads: U32, links: U32, present: U8,
+    planes: U64, has_planes: U8, differences: U32,
+    start: int, always_return: U8, ranks: I64, compared: I64, others: I64, scores: F64,
 ) -> tuple[int, int]:  # fmt: skip
     """Find the next document that is similar to others. Call it repeatedly to visit them all.
 
@@ -175,12 +230,14 @@ def find_next_similar(
       flagged, it is kept, which means that it is added to the buckets. Otherwise it is returned,
       and the caller decides whether to keep it.
 
-    The comparison arguments and the bucket arguments come first. The rest are these.
+    The comparison, bucket and scan arguments come first. The rest are these.
 
     Args:
         start: The document to begin with. After document `i` was returned, pass `i + 1` to go on,
             or the negative number `~i` to keep that document and then go on.
         always_return: The flags of the documents to return even if they have no match.
+        ranks: If not empty, a rank for each document. Of the matches that are not `UNRANKED`, only
+            the most similar is then returned. The lowest rank wins a tie.
         compared: Working space with an item for each document, all zeros before the first call. It
             keeps a pair that shares several bands from being scored more than once.
         others: Receives the indices of the documents that the returned one is similar to.
@@ -191,52 +248,79 @@ def find_next_similar(
         documents remain, the index is the number of documents.
     """
     if start < 0:
-        _add_to_buckets(keys, heads, links, ~start)
+        _add_to_buckets(keys, heads, links, present, ~start)
         start = ~start + 1
+    deduplicating = len(always_return) > 0
     for i in range(start, len(keys)):
-        # Score each document that shares a band with this one. A blank text has no bands.
-        count = 0
-        for band in range(u64(keys.shape[1] if keys[i, 0] != NO_POSTING else 0)):
-            key = keys[u64(i), band]
-            entry = u64(
-                heads[band, _bucket_of(key, heads)] if len(always_return) else links[u64(i), band]
-            )
-            while entry:
+        first, stop = (0, i) if deduplicating else (i + 1, len(keys))
+        bands = u64(keys.shape[1] if keys[i, 0] != NO_POSTING else 0)  # A blank text has none.
+        count, best, needed = 0, -1, min_agreements
+        band, entry, key, steps, scanning = u64(0), u64(0), u64(0), 0, False
+        while True:
+            # Take the next candidate, from the scan or else from the buckets.
+            if scanning:
+                j = next_close(differences, signatures.shape[1] - needed, entry, u64(stop))
+                if j == u64(stop):
+                    break
+                entry = j + ONE
+                if not present[j] or compared[j] == i + 1 or not _share_a_band(keys, i, j):
+                    continue
+            elif entry == 0:
+                if band == bands:
+                    break
+                key = keys[u64(i), band]
+                entry = u64(
+                    heads[band, _bucket_of(key, heads)] if deduplicating else links[u64(i), band]
+                )
+                band += ONE
+                continue
+            else:
+                steps += 1
+                if steps == _LONG_WALK and _is_crowded(keys, present, i, first, stop):
+                    _begin_scan(signatures, planes, has_planes, differences, i, first, stop)
+                    scanning, entry = True, u64(first)
+                    continue
                 j = entry - ONE
-                if compared[j] != i + 1 and (keys[j, band] ^ key) <= OFFSET_MASK:
-                    compared[j] = i + 1
-                    others[count] = j
-                    scores[count] = _score(
-                        signatures, min_agreements, shingles, bounds, threshold, i, j
-                    )
-                    count += scores[count] != NOT_SIMILAR
-                entry = u64(links[j, band])
+                entry = u64(links[j, band - ONE])
+                if compared[j] == i + 1 or (keys[j, band - ONE] ^ key) > OFFSET_MASK:
+                    continue
+                compared[j] = i + 1
+            score = _score(signatures, needed, shingles, bounds, threshold, i, j)
+            if score == NOT_SIMILAR:
+                continue
+            if len(ranks) == 0 or ranks[j] == UNRANKED:
+                others[count], scores[count] = j, score
+                count += 1
+                continue
+            if best < 0:
+                best, count = count, count + 1
+            elif score < scores[best] or (score == scores[best] and ranks[j] > ranks[others[best]]):
+                continue
+            others[best], scores[best] = j, score
+            if len(bounds) == 0:  # Nothing less similar than this is of any use now.
+                needed = int(score * signatures.shape[1] + 0.5)
         # Return the document to the caller, or else keep it if we are deduplicating.
-        if count or (len(always_return) and always_return[i]):
+        if count or (deduplicating and always_return[i]):
             return i, count
-        if len(always_return):
-            _add_to_buckets(keys, heads, links, i)
+        if deduplicating:
+            _add_to_buckets(keys, heads, links, present, i)
     return len(keys), 0
 
 
-@helper
-def _find_root(parents: U32, i: Any) -> Any:
-    """Return the first document of `i`'s cluster, and shorten the path to it along the way."""
-    while parents[i] != i:
-        parents[i] = parents[parents[i]]
-        i = u64(parents[i])
-    return i
-
-
-@kernel(*COMPARISON_ARGUMENTS, *BUCKET_ARGUMENTS, "uint32[][]!", "int64[]!", "uint32[]!")
+@kernel(
+    *COMPARISON_ARGUMENTS, *BUCKET_ARGUMENTS, *SCAN_ARGUMENTS,
+    "uint32[][]!", "int64[]!", "uint32[]!",
+    allocates=False,
+)  # fmt: skip
 def find_clusters(
     signatures: U32, min_agreements: int, shingles: U64, bounds: I64, threshold: float,
-    keys: U64, heads: U32, links: U32,
+    keys: U64, heads: U32, links: U32, present: U8,
+    planes: U64, has_planes: U8, differences: U32,
     skips: U32, compared: I64, parents: U32,
 ) -> None:  # fmt: skip
     """Join similar documents into clusters, with the union-find algorithm.
 
-    The comparison arguments and the bucket arguments come first, and the buckets must be empty.
+    The comparison, bucket and scan arguments come first, and the buckets must be empty.
     The rest are these.
 
     Args:
@@ -254,24 +338,44 @@ def find_clusters(
         root, redundant = u64(i), keys[i, 0] == NO_POSTING
 
         # Join the cluster of each earlier document that shares a band and is similar.
-        for band in range(u64(keys.shape[1])):
-            key = keys[u64(i), band]
-            entry = u64(heads[band, _bucket_of(key, heads)])
-            while entry and not redundant:
+        band, entry, key, steps, scanning = u64(0), u64(0), u64(0), 0, False
+        while not redundant:
+            # Take the next candidate, from the scan or else from the buckets.
+            if scanning:
+                j = next_close(differences, signatures.shape[1] - min_agreements, entry, u64(i))
+                if j == u64(i):
+                    break
+                entry, other_root = j + ONE, _find_root(parents, j)
+                if other_root == root or not present[j] or not _share_a_band(keys, i, j):
+                    continue
+            elif entry == 0:
+                if band == u64(keys.shape[1]):
+                    break
+                key = keys[u64(i), band]
+                entry, band = u64(heads[band, _bucket_of(key, heads)]), band + ONE
+                continue
+            else:
                 j = entry - ONE
                 other_root = _find_root(parents, j)
-                if other_root != root and compared[j] <= i and (keys[j, band] ^ key) <= OFFSET_MASK:
-                    compared[j] = i + 1
-                    score = _score(signatures, min_agreements, shingles, bounds, threshold, i, j)
-                    if score != NOT_SIMILAR:
-                        redundant = score == 1.0
-                        parents[max(root, other_root)] = min(root, other_root)
-                        root = other_root = min(root, other_root)
-                entry = u64(skips[j, band] if other_root == root else links[j, band])
+                if other_root == root:
+                    entry = u64(skips[j, band - ONE])
+                    continue
+                entry = u64(links[j, band - ONE])
+                if compared[j] > i or (keys[j, band - ONE] ^ key) > OFFSET_MASK:
+                    continue
+                compared[j], steps = i + 1, steps + 1
+                if steps == _LONG_WALK and _is_crowded(keys, present, i, 0, i):
+                    _begin_scan(signatures, planes, has_planes, differences, i, 0, i)
+                    scanning, entry = True, u64(0)
+            score = _score(signatures, min_agreements, shingles, bounds, threshold, i, j)
+            if score != NOT_SIMILAR:
+                redundant = score == 1.0
+                parents[max(root, other_root)] = min(root, other_root)
+                root = min(root, other_root)
 
         # Add the document to the buckets, and point its skips past the rest of its cluster.
         if not redundant:
-            _add_to_buckets(keys, heads, links, i)
+            _add_to_buckets(keys, heads, links, present, i)
             for band in range(u64(keys.shape[1])):
                 entry = u64(links[u64(i), band])
                 while entry and _find_root(parents, entry - ONE) == root:

@@ -7,6 +7,7 @@ import numpy as np
 from neardex.banding import Banding
 from neardex.jit import I64, U8, U32
 from neardex.search import kernels
+from neardex.search.bit_planes import empty_planes
 from neardex.search.copies import group_copies
 from neardex.search.criteria import Cutoff
 from neardex.sketch.sketcher import Sketcher
@@ -14,6 +15,7 @@ from neardex.text.ragged import Ragged
 
 _NO_SHINGLES = Ragged(np.empty(0, np.uint64), np.empty(0, np.int64))
 _NO_FLAGS = np.empty(0, np.uint8)
+_NO_RANKS = np.empty(0, np.int64)
 
 
 Neighbours = tuple[int, list[int], list[float]]
@@ -23,7 +25,8 @@ Neighbours = tuple[int, list[int], list[float]]
 class MemoryMatcher:
     """Finds the similar documents among some signatures. It can be used for one search only.
 
-    For exact scores, `shingles` holds the shingles of each document.
+    For exact scores, `shingles` holds the shingles of each document. With `ranks`, matches that
+    cannot be a document's best are left out, as `kernels.find_next_similar` describes.
     """
 
     def __init__(
@@ -33,6 +36,7 @@ class MemoryMatcher:
         shingles: Ragged | None,
         cutoff: Cutoff,
         banding: Banding,
+        ranks: I64 | None = None,
     ) -> None:
         size = self._size = len(signatures)
         self._signatures, self._shingles = signatures, shingles
@@ -44,7 +48,10 @@ class MemoryMatcher:
             sketcher.band_postings(signatures, banding),
             np.zeros((banding.bands, size + 1), np.uint32),
             np.zeros((size, banding.bands), np.uint32),
+            np.zeros(size, np.uint8),
         )
+        self._scan = (empty_planes(signatures), np.zeros(1, np.uint8), np.empty(size, np.uint32))
+        self._ranks = _NO_RANKS if ranks is None else ranks
         self._last_compared_with = np.zeros(size, np.int64)
         self._kept_row = -1
 
@@ -87,8 +94,8 @@ class MemoryMatcher:
         start = 0
         while True:
             row, count = kernels.find_next_similar(
-                *self._comparison, *self._buckets,
-                start, always_yield, self._last_compared_with, others, scores,
+                *self._comparison, *self._buckets, *self._scan,
+                start, always_yield, self._ranks, self._last_compared_with, others, scores,
             )  # fmt: skip
             if row == self._size:
                 return
@@ -99,8 +106,9 @@ class MemoryMatcher:
     def cluster_roots(self) -> I64:
         """Return, for each document, the row of the first document in its cluster."""
         parents = np.arange(self._size, dtype=np.uint32)
-        skips = np.zeros(self._buckets[-1].shape, np.uint32)
+        skips = np.zeros(self._buckets[0].shape, np.uint32)
         kernels.find_clusters(
-            *self._comparison, *self._buckets, skips, self._last_compared_with, parents
-        )
+            *self._comparison, *self._buckets, *self._scan,
+            skips, self._last_compared_with, parents,
+        )  # fmt: skip
         return parents.astype(np.int64)
