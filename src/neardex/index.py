@@ -636,7 +636,8 @@ class Index(Generic[IdT]):
     def transaction(self) -> contextlib.AbstractContextManager[Self]:
         """Make this thread's writes inside a `with` block all or nothing.
 
-        Other writers wait until the block ends. Blocks may be nested.
+        Other writers wait until the block ends. Blocks may be nested. In asyncio, a call from
+        another task raises `InvalidValueError` while the block is open.
 
         Returns:
             A context manager, which gives this index to its block.
@@ -705,7 +706,7 @@ class Index(Generic[IdT]):
             SettingsError: If `exact` is set and the index stores no texts.
         """
         criteria = self._stream_criteria(threshold, limit, where, exact, measure)
-        require_partition(self._store.last_sketcher.settings, criteria.filter)
+        require_partition(self._session.likely_settings, criteria.filter)
         batches = collect_queries(texts, self._signature_length(criteria))
         return query_batches(self._session, batches, criteria, self._threads)
 
@@ -951,7 +952,7 @@ class Index(Generic[IdT]):
         This needs free disk space of about twice the index's size.
 
         Raises:
-            InvalidValueError: If it is called inside `transaction()`.
+            InvalidValueError: If it is called inside `transaction()`, or through a connection.
         """
         compact(self._session)
 
@@ -1007,7 +1008,7 @@ class Index(Generic[IdT]):
 
     def _signature_length(self, criteria: Criteria | None, to_store: bool = False) -> int | None:
         """Return the length of a `Signature` that can stand for a text, or None if none can."""
-        settings = self._store.last_sketcher.settings
+        settings = self._session.likely_settings
         if to_store and (settings.store_text or settings.passages):
             return None
         return None if criteria and criteria.needs_texts else settings.num_hashes
@@ -1026,7 +1027,7 @@ class Index(Generic[IdT]):
         criteria: Criteria | None = None,
     ) -> Iterator[Batch]:
         settings, length = (
-            self._store.last_sketcher.settings,
+            self._session.likely_settings,
             self._signature_length(criteria, to_store=True),
         )
         return collect_documents(documents, on_error, history, settings, length)

@@ -13,7 +13,10 @@ from pathlib import Path
 import psycopg
 import pytest
 import sqlalchemy as sa
-from application import DRIVERS, POSTGRES_DRIVERS, Application, engine_for, run
+from alembic import op
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
+from application import DRIVERS, POSTGRES_DRIVERS, Application, engine_for, is_async, run
 from sqlalchemy import orm
 from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession
 from writing import edited, text
@@ -27,7 +30,9 @@ from neardex import (
     StorageError,
     TransactionConflictError,
 )
+from neardex.db import caller
 
+ASYNC_DRIVERS = list(filter(is_async, DRIVERS))
 on_postgres = pytest.mark.parametrize("driver", POSTGRES_DRIVERS)
 
 
@@ -72,6 +77,16 @@ def test_every_call_works_through_a_connection_and_is_rolled_back(driver, place,
             index.compact()
         application.rollback()
         assert (len(index), index.settings.threshold) == (0, 0.7)
+
+
+def test_settings_that_were_rolled_back_do_not_refuse_a_call(tmp_path):
+    path = str(tmp_path / "a.db")
+    with Index(path) as index, Application("sqlite3", path) as application:
+        index.using(application.connection).rebuild(partition_by="tenant")
+        assert list(index.query_many([text(0)])) == [[]]
+        assert index.using(application.connection).settings.partition_by == "tenant"
+        application.rollback()
+        assert index.add_many([("a", text(0))]).added == 1
 
 
 @as_application
@@ -274,7 +289,7 @@ def test_what_must_be_awaited_is_refused_with_advice(tmp_path):
                     call(each)
 
 
-@pytest.mark.parametrize("driver", [each for each in DRIVERS if "async" in each or "aio" in each])
+@pytest.mark.parametrize("driver", ASYNC_DRIVERS)
 def test_tasks_that_race_on_one_event_loop_store_one_copy(driver, place):
     def add(session, id):
         with index.using(session).transaction() as view:
@@ -294,6 +309,98 @@ def test_tasks_that_race_on_one_event_loop_store_one_copy(driver, place):
 
     with Index(place) as index:
         assert asyncio.run(main()).count(None) == len(index) == 1
+
+
+def test_a_task_cannot_fall_into_the_block_of_another(tmp_path):
+    async def add(id):
+        index.add(id, text(0))
+
+    async def main():
+        with index.transaction():
+            await add("mine")
+            with pytest.raises(InvalidValueError, match="Another asyncio task"):
+                await asyncio.create_task(add("theirs"))
+
+    with Index(tmp_path / "a.db") as index:
+        asyncio.run(main())
+        assert list(index) == ["mine"]
+
+
+@pytest.mark.parametrize("driver", ASYNC_DRIVERS)
+@pytest.mark.parametrize("options", [{}, {"isolation_level": "AUTOCOMMIT"}])
+def test_a_task_that_is_cancelled_while_it_waits_leaves_no_lock(driver, place, options):
+    async def add(engine, id):
+        async with AsyncSession(engine) as session, session.begin():
+            await session.run_sync(lambda session: index.using(session).add(id, text(0)))
+
+    async def main():
+        engine = AsyncEngine(engine_for(driver, place, **options))
+        await add(engine, "before")
+        with index.transaction():
+            waiting = asyncio.create_task(add(engine, "cancelled"))
+            await asyncio.sleep(0.05)
+            waiting.cancel()
+            await asyncio.sleep(0.01)
+        with pytest.raises(asyncio.CancelledError):
+            await waiting
+        index.add("plain", text(0))
+        await add(engine, "after")
+        await engine.dispose()
+
+    with Index(place, timeout=5) as index:
+        asyncio.run(main())
+        assert list(index) == ["before", "plain", "after"]
+
+
+@pytest.mark.parametrize("pool", [sa.StaticPool, sa.SingletonThreadPool])
+def test_an_engine_in_memory_shares_its_only_connection(pool):
+    engine = sa.create_engine("sqlite://", poolclass=pool)
+    with Index(engine) as index:
+        for id, end in [("kept", orm.Session.commit), ("undone", orm.Session.rollback)]:
+            with orm.Session(engine) as session:
+                index.using(session).add(id, text(0))
+                end(session)
+        assert ids(index.query(text(0))) == ["kept"]
+    engine.dispose()
+
+
+@pytest.mark.parametrize("driver", ["postgresql+psycopg2", "postgresql+asyncpg"])
+@as_application
+def test_a_session_follows_its_schema_translate_map(driver, place):
+    engine, schema = engine_for(driver, place), f"Tenant {DRIVERS.index(driver)}"
+    with engine.connect() as connection:
+        connection.execute(sa.schema.CreateSchema(schema))
+        connection.execution_options(schema_translate_map={None: schema})
+        index = Index(connection)
+        index.add("a", text(0))
+        assert connection.scalar(sa.text(f'SELECT id FROM "{schema}".neardex_documents')) == "a"
+        connection.execution_options(schema_translate_map={None: "public"})
+        with pytest.raises(InvalidValueError, match="the schema public"):
+            len(index)
+    engine.dispose()
+
+
+@pytest.mark.parametrize("driver", ["psycopg", "postgresql+psycopg_async"])
+@as_application
+def test_nothing_is_prepared_behind_a_pooler(driver, pooled_location):
+    place = pooled_location()
+    with Index(place) as index, Application(driver, place) as application:
+        for number in range(10):
+            index.using(application.connection).add(str(number), text(number))
+            assert index.using(application.connection).get(str(number)).id == str(number)
+            application.commit()
+        assert application.sql("SELECT name FROM pg_prepared_statements") == []
+        assert caller.resolve(application.connection).driver.prepare_threshold == 5
+
+
+def test_an_index_is_made_inside_the_applications_alembic_migration(tmp_path):
+    engine = sa.create_engine(f"sqlite:///{tmp_path}/a.db")
+    with engine.begin() as connection, Operations.context(MigrationContext.configure(connection)):
+        Index(op.get_bind(), id_type="int").add(1, text(0))
+        op.create_table("tickets", sa.Column("id", sa.Integer))
+    with Index(engine, create=False) as index:
+        assert list(index) == [1]
+    engine.dispose()
 
 
 def test_a_closed_connection_gives_one_of_our_errors(location):

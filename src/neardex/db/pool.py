@@ -71,7 +71,7 @@ class ConnectionPool:
         if self.database.uses_application_engine and connection.in_transaction:
             raise StorageError(
                 f"The engine of {self.database.name} has one connection for everyone, and it is"
-                " in a transaction. Use the index outside that transaction."
+                " in a transaction. Call the index through `using`, or outside that transaction."
             )
         return connection
 

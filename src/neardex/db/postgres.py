@@ -182,6 +182,19 @@ class PostgresConnection(Connection):
     def __init__(self, database: Postgres, driver: Driver) -> None:
         super().__init__(database, driver.native, driver.cursor)
         self._driver, self.driver_errors = driver, driver.errors
+        self._original_threshold = getattr(driver.native, "prepare_threshold", None)
+
+    def _allow_prepared_statements(self, allow: bool) -> None:
+        if self._original_threshold is not None:
+            self.driver.prepare_threshold = self._original_threshold if allow else None
+
+    def _is_own_process(self, pid: int) -> bool:
+        """Say whether one server process serves this connection, as prepared statements require.
+
+        A pooler such as PgBouncer may give each transaction to another process, so it makes up the
+        process id that it announces to its clients.
+        """
+        return bool(pid == self.driver.info.backend_pid)
 
     @property
     def is_closed(self) -> bool:

@@ -16,6 +16,7 @@ from neardex.db.postgres_schema import SEARCH_PATH
 _CHANGED_SETTINGS = (*PLANNER_SETTINGS, "lock_timeout")
 _INSPECT_AND_CONFIGURE = "SELECT " + ", ".join(
     [
+        "pg_backend_pid()::text",
         "current_database()::text",
         "current_setting('transaction_isolation')",
         SEARCH_PATH,
@@ -46,8 +47,11 @@ class JoinedPostgres(PostgresConnection, JoinedConnection):
         else:
             begin, release = f"SAVEPOINT {savepoint}", f"RELEASE {savepoint}"
             self._to_commit, self._to_roll_back = [release], [f"ROLLBACK TO {savepoint}", release]
+        self._allow_prepared_statements(False)
         self._run(begin, _INSPECT_AND_CONFIGURE)
-        name, isolation, search_path, current_schema, user, *settings = self._driver.last_row()
+        pid, name, isolation, search_path, current_schema, user, *settings = self._driver.last_row()
+        if self._original_threshold is not None:
+            self._allow_prepared_statements(self._is_own_process(int(pid)))
         self._callers_settings = dict(zip(_CHANGED_SETTINGS, settings, strict=False))
         self._search_path = search_path
         self.sees_one_state = self.may_miss_commits = not isolation.startswith("read ")
@@ -84,14 +88,23 @@ class JoinedPostgres(PostgresConnection, JoinedConnection):
         super().before_migrating()
 
     def restore_settings(self) -> None:
-        self._run(_set_locally(self._callers_settings))
+        self._finish(*self._statements_that_restore())
         self._callers_settings = {}
 
-    def commit(self) -> None:
+    def _statements_that_restore(self) -> list[str]:
         # SET LOCAL would last until the caller's transaction ends.
-        restore = [_set_locally(self._callers_settings)] if self._callers_settings else []
-        self._run(*restore, *self._to_commit)
+        return [_set_locally(self._callers_settings)] if self._callers_settings else []
+
+    def commit(self) -> None:
+        self._finish(*self._statements_that_restore(), *self._to_commit)
 
     def rollback(self) -> None:
-        if self._to_roll_back and not self._driver.is_idle:
-            self._run(*self._to_roll_back)
+        self._finish(*([] if self._driver.is_idle else self._to_roll_back))
+
+    def _finish(self, *statements: str) -> None:
+        try:
+            self._allow_prepared_statements(False)
+            if statements:
+                self._run(*statements)
+        finally:
+            self._allow_prepared_statements(True)

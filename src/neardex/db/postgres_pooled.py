@@ -32,7 +32,6 @@ class PooledPostgres(PostgresConnection):
         self.wrapper = wrapper
         self.reusable = not database.uses_application_engine
         self._original_autocommit = native.autocommit
-        self._original_threshold = getattr(native, "prepare_threshold", None)
         self._schema_is_checked = False
         self._use_indexes = _USE_INDEXES
         self._is_in_application_transaction = not self._driver.is_idle and isinstance(
@@ -65,20 +64,11 @@ class PooledPostgres(PostgresConnection):
                 self._run(*(each.replace(" LOCAL", "") for each in _USE_INDEXES))
                 self._use_indexes = ()
 
-    def _allow_prepared_statements(self, allow: bool) -> None:
-        if self._original_threshold is not None:
-            self.driver.prepare_threshold = self._original_threshold if allow else None
-
     def _is_direct(self) -> bool:
-        """Say whether one server process serves this connection, as prepared statements require.
-
-        A pooler such as PgBouncer may give each transaction to another process, so it makes up the
-        process id that it announces to its clients.
-        """
         remembered = self.wrapper.info
         if _IS_DIRECT not in remembered:
             ((pid,),) = self.fetch("SELECT pg_backend_pid()")
-            remembered[_IS_DIRECT] = pid == self.driver.info.backend_pid
+            remembered[_IS_DIRECT] = self._is_own_process(pid)
         return bool(remembered[_IS_DIRECT])
 
     def _use_search_path(self, *search_path: str) -> None:

@@ -55,6 +55,8 @@ class IndexCache:
     def __init__(self, budget_bytes: int) -> None:
         self.state: CachedState | None = None
         self.sketcher: CachedSketcher | None = None
+        self.settings_have_changed = False
+        """If so, `sketcher` may come from a transaction that was rolled back, or is still open."""
         self.segment_lists: CachedSegmentLists | None = None
         self.segments = SegmentCache(budget_bytes)
         self.short_signatures = ShortSignatureCache(budget_bytes, self.segments)
@@ -68,10 +70,10 @@ class IndexCache:
     def add_prefix(self, name: Hashable, new: Prefix) -> None:
         """Keep a few older versions too, for after a rollback and for other connections."""
         older = self.prefixes.get(name, ())
-        marked = [each for each in older if each.mark]
         if new.mark is None:
-            kept = [each for each in marked if each.stop > new.stop]
+            kept = [each for each in older if each.mark and each.stop > new.stop]
         else:
+            marked = [each for each in older if each.mark]
             own = [each for each in marked if each.connection_id == new.connection_id]
             surplus = set(map(id, own[_MARKED_PER_CONNECTION - 1 :]))
             kept = [each for each in marked if id(each) not in surplus][: _MARKED_IN_ALL - 1]

@@ -5,6 +5,7 @@ such as a bulk add, is given the `Session`, and asks it for a transaction for ea
 """
 
 import contextlib
+import sys
 import threading
 from collections.abc import Callable
 from typing import TypeVar
@@ -19,6 +20,7 @@ from neardex.db.transactions import (
     TransactionScope,
     require_can_commit,
 )
+from neardex.settings import Settings
 from neardex.store.optimistic import CacheMissError, OptimisticRead
 from neardex.store.store import Store
 from neardex.store.transaction import Transaction
@@ -42,6 +44,13 @@ class Session:
         return self._this_thread.block.transaction is not None
 
     @property
+    def likely_settings(self) -> Settings:
+        """The settings to check arguments with, before the transaction that will use them."""
+        if self.store.cache.settings_have_changed:
+            return self.run_read(lambda transaction: transaction.settings)
+        return self.store.last_sketcher.settings
+
+    @property
     def commits_are_lasting(self) -> bool:
         """Whether what a write commits is there for good, as far as the caller is concerned."""
         return not self.in_block and not self.store.database.is_temporary
@@ -58,7 +67,7 @@ class Session:
 
         Prefer `run_read`. In an application's READ COMMITTED transaction this waits for writers.
         """
-        if outer := self._this_thread.block.transaction:
+        if outer := self._outer_transaction():
             require_can_commit(self.store.pool, outer.connection)
             return contextlib.nullcontext(outer)
         scope = TransactionScope(self.store.pool, write=False)
@@ -72,10 +81,20 @@ class Session:
     def write(self, load_state: bool = True, may_nest: bool = False) -> Scope[Transaction]:
         """Give a transaction that holds the write lock, and whose changes are all or nothing."""
         self.store.require_writable()
-        if outer := self._this_thread.block.transaction:
+        if outer := self._outer_transaction():
             return _NestedTransaction(self.store, outer)
         scope = TransactionScope(self.store.pool, write=True, may_nest=may_nest)
         return _NewTransaction(self.store, scope, load_state)
+
+    def _outer_transaction(self) -> Transaction | None:
+        block = self._this_thread.block
+        if block.transaction and block.task is not None and block.task is not _current_task():
+            raise errors.InvalidValueError(
+                "Another asyncio task is inside this index's transaction(), and this call would"
+                " become part of it. Do not await inside that block, or give each task its own"
+                " connection with `using`."
+            )
+        return block.transaction
 
     def block(self, value: _T) -> Scope[_T]:
         """Make this thread's calls share one transaction. `with` gives `value` to its block."""
@@ -119,6 +138,16 @@ class _Block:
     """The transaction of one thread's `Index.transaction()` block, while it is inside one."""
 
     transaction: Transaction | None = None
+    task: object = None
+    """The asyncio task that began it, if there is one."""
+
+
+def _current_task() -> object:
+    asyncio = sys.modules.get("asyncio")
+    try:
+        return asyncio and asyncio.current_task()
+    except RuntimeError:  # No event loop is running.
+        return None
 
 
 class _PerThread(threading.local):
@@ -177,6 +206,8 @@ class _BlockScope(Scope[_T]):
         self._block = self._this_thread.block
         self._outer = self._block.transaction
         self._write = self._session.write(may_nest=True)
+        if self._outer is None:
+            self._block.task = _current_task()
         self._block.transaction = self._write.begin()
         return self._value
 

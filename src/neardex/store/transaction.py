@@ -1,6 +1,6 @@
 """`Transaction`: the index as one database transaction sees it. Every operation is given one."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from neardex.db.database import Connection
@@ -29,6 +29,8 @@ class Transaction(Executor):
     _first_state: State | None = None
     mark: Mark | None = None
     """In an application's transaction, the latest row of the marks table."""
+    new_prefixes: Mapping[Hashable, Prefix] = {}
+    """These go into the cache only when the transaction has succeeded."""
     may_share_prefixes = True
     _candidate_fetch_count = 0
 
@@ -39,8 +41,6 @@ class Transaction(Executor):
         self.cache = cache
         # This copy is taken before the first read, so it is seldom ahead of what will be seen.
         self._shared_prefixes = cache.prefixes
-        self.new_prefixes: dict[Hashable, Prefix] = {}
-        """These go into the cache only when the transaction has succeeded."""
 
     def _fetch_state(self) -> list[Any]:
         return self.fetch(state.SELECT_STATE)
@@ -67,6 +67,7 @@ class Transaction(Executor):
             checksum, settings = state.load_settings(self)
             if checksum != current.settings_checksum:
                 raise self.damage_error("its settings are not the ones it was written with")
+            self.cache.settings_have_changed = True
             cached = self.cache.sketcher = CachedSketcher(checksum, Sketcher(settings))
         self.state, self.sketcher = current, cached.sketcher
 
@@ -130,7 +131,7 @@ class Transaction(Executor):
         best = max(usable, key=lambda each: each.stop, default=None)
         value = extend(best.value, best.stop) if best else extend(None, 0)
         prefix = Prefix(value, key, stop, removed, self.mark, id(self.connection.driver))
-        self.new_prefixes = self.new_prefixes | {name: prefix}
+        self.new_prefixes = {**self.new_prefixes, name: prefix}
         return value
 
     def share_prefixes(self) -> None:
