@@ -1,4 +1,7 @@
-"""Add the tables for notes on earlier inputs, indexed metadata, groups and marks."""
+"""Add the tables for notes, indexed metadata, groups and marks, and drop the B-tree on all ids.
+
+`store/upgrade.py` completes this migration, in the same transaction.
+"""
 
 import secrets
 
@@ -36,3 +39,34 @@ def upgrade() -> None:
         f"{prefix}marks", key("number"), sa.Column("token", sa.BigInteger, nullable=False)
     )
     op.bulk_insert(marks, [{"number": 0, "token": secrets.randbits(63)}])
+    op.create_table(
+        f"{prefix}pending_ids",
+        sa.Column("id", text, primary_key=True),
+        key("number"),
+        sqlite_with_rowid=False,
+    )
+
+    documents = f"{prefix}documents"
+    if context.config.attributes["dialect"] == "sqlite":
+        # SQLite cannot drop a constraint, so the rows will be moved to a new table.
+        op.rename_table(documents, f"{documents}_0001")
+        integers = ("digest", "added_at", "checksum")
+        op.create_table(
+            documents,
+            key("number"),
+            sa.Column("id", sa.Text, nullable=False),
+            *(sa.Column(name, sa.BigInteger, nullable=False) for name in integers),
+            sa.Column("metadata", sa.Text, nullable=False),
+            sa.Column("signature", sa.LargeBinary, nullable=False),
+        )
+    else:
+        op.drop_constraint(f"{documents}_id_key", documents)
+    # `store/generated_ids.py` must repeat these conditions exactly for the index to be used.
+    pattern = "*:[0-9]*:" + "[0-9a-f]" * 12
+    op.create_index(
+        f"{prefix}generated_ids",
+        documents,
+        ["id"],
+        sqlite_where=sa.text(f"(id GLOB '{pattern}' OR id GLOB '{pattern}@*')"),
+        postgresql_where=sa.text("id ~ ':[0-9]+:[0-9a-f]{12}(@|$)'"),
+    )

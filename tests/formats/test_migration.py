@@ -8,6 +8,7 @@ import os
 import signal
 import sqlite3
 import sys
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -88,5 +89,5 @@ def test_a_kill_after_any_statement_leaves_the_old_format_whole(old_index):
     while (status := finish(start(open_and_die, old_index, kills + 1))) == -signal.SIGKILL:
         kills += 1
         assert_whole(old_index, "0001")
-    assert (status, kills) == (0, 8)  # Four tables, two SQL indexes, a mark and the revision.
+    assert (status, kills) == (0, 15 if isinstance(old_index, Path) else 11)  # SQLite moves rows.
     assert_whole(old_index, "0002")

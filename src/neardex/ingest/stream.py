@@ -43,7 +43,10 @@ class InputHistory(abc.ABC):
 
     @abc.abstractmethod
     def documents_with_prefix(self, prefix: str) -> Iterator[tuple[int, str, str]]:
-        """Yield the number, id and JSON metadata of each document whose id starts with `prefix`."""
+        """Yield the number, id and JSON metadata of each document with a generated id.
+
+        Such an id is `name:number:digest`, and `prefix` is the `name:` to look for.
+        """
 
     @abc.abstractmethod
     def paths_named(self, file_name: str) -> list[str]:

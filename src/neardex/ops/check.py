@@ -1,17 +1,30 @@
 """Verifying an index, and repairing whatever can be worked out again from its documents."""
 
+import bisect
 import contextlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from neardex import validation
 from neardex.errors import DamagedIndexError
+from neardex.ids import to_stored
 from neardex.jit import I64, U64
 from neardex.ops import rebuild
 from neardex.results import CheckReport
 from neardex.sketch import lsh
-from neardex.store import blobs, documents, fields, groups, postings, segments, state
+from neardex.store import (
+    blobs,
+    documents,
+    fields,
+    groups,
+    id_index,
+    id_segments,
+    postings,
+    segments,
+    state,
+)
 from neardex.store.rows import DocumentRows
 from neardex.store.segments import PostingKind
 from neardex.store.session import Session
@@ -80,6 +93,8 @@ class _Inspection:
         self.document_count = 0
         self._expected_hashes = dict.fromkeys(PostingKind, 0)
         self._expected_fields_hash = 0
+        self._expected_pending_ids: set[tuple[str, int]] = set()
+        self._id_hashes = [np.empty(0, np.uint64)]
 
     @contextlib.contextmanager
     def recording_damage(self) -> Iterator[None]:
@@ -108,6 +123,30 @@ class _Inspection:
                 if (stored_hash - self._expected_hashes[kind]) % 2**64:
                     source = "signatures" if kind == PostingKind.BANDS else "fingerprints"
                     self.problems.append(f"The {kind.name.lower()} disagree with the {source}.")
+        if id_index.is_in_use(transaction):
+            with self.recording_damage():
+                self._check_ids(transaction, intact)
+
+    def _check_ids(self, transaction: Transaction, intact: I64) -> None:
+        # Two different ids may have the same hash, so the documents themselves are compared.
+        hashes = np.concatenate(self._id_hashes)
+        in_order = np.sort(hashes)
+        repeated = in_order[1:][in_order[1:] == in_order[:-1]][:_MAX_PROBLEMS]
+        suspects = documents.by_number(transaction, intact[np.isin(hashes, repeated)].tolist())
+        self.problems += [
+            f"{count:,} documents have the id {validation.short_repr(id)}."
+            " Remove it and add it again, or restore a backup."
+            for id, count in Counter(suspects.ids).items()
+            if count > 1
+        ]
+        stored_hash = self._hash_segments(transaction, PostingKind.IDS, intact)
+        segments_differ = (stored_hash - self._expected_hashes[PostingKind.IDS]) % 2**64
+        pending = id_index.read_pending(transaction)
+        pending_numbers = {number for _, number in self._expected_pending_ids}
+        if segments_differ or self._expected_pending_ids != {
+            (id, number) for id, number in pending if number in pending_numbers
+        }:
+            self.problems.append("The index of ids disagrees with the documents.")
 
     def _check_documents(self, transaction: Transaction) -> I64:
         """Return the numbers of the documents that are intact."""
@@ -130,7 +169,17 @@ class _Inspection:
                 self._expected_fields_hash += _hash_fields(expected)
             for rows in rebuild.split_by_offset_range(page):
                 self._expect_postings(transaction, rows)
+                self._expect_ids(transaction, rows)
         return np.concatenate(intact)
+
+    def _expect_ids(self, transaction: Transaction, rows: DocumentRows) -> None:
+        numbers, ids = rows.numbers, to_stored(rows.ids)
+        self._id_hashes.append(id_segments.hash_ids(ids))
+        flushed = bisect.bisect_left(numbers, transaction.state.first_pending)
+        self._expected_pending_ids.update(zip(ids[flushed:], numbers[flushed:], strict=True))
+        if flushed:
+            run = id_segments.postings_for(numbers[:flushed], ids[:flushed])
+            self._expected_hashes[PostingKind.IDS] += _hash_postings(run, numbers[0])
 
     def _expect_postings(self, transaction: Transaction, rows: DocumentRows) -> None:
         first = rows.numbers[0]

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator, Mapping
 
 from neardex.ingest.stream import InputHistory
-from neardex.store import documents, notes
+from neardex.store import generated_ids, notes
 from neardex.store.session import Session
 
 
@@ -16,7 +16,7 @@ class StoredInputHistory(InputHistory):
         after, stop = prefix, prefix[:-1] + chr(ord(prefix[-1]) + 1)
         while True:
             page = self._session.run_read(
-                functools.partial(documents.labels_in_id_range, after=after, stop=stop)
+                functools.partial(generated_ids.labels_in_range, after=after, stop=stop)
             )
             if not page:
                 return

@@ -10,7 +10,7 @@ from neardex.ingest.batch import naming_document
 from neardex.settings import FINGERPRINT_SETTINGS, SIGNATURE_SETTINGS, Settings, settings_differ
 from neardex.sketch.lsh import OFFSET_BITS
 from neardex.sketch.sketcher import Sketcher, Sketches
-from neardex.store import documents, fields, groups, schema, segments, state, writer
+from neardex.store import documents, fields, groups, id_index, schema, segments, state, writer
 from neardex.store.rows import DocumentRows
 from neardex.store.transaction import Transaction
 
@@ -73,7 +73,7 @@ def rebuild_segments(
 ) -> None:
     """Replace the settings, and work out the state, segments and fields from the documents.
 
-    With `allow_damage`, a damaged document is counted but gets no postings.
+    With `allow_damage`, a damaged document is counted but gets no postings other than its id.
     """
     segments.drop_all(transaction)
     transaction.execute(schema.delete_all("fields"))
@@ -95,6 +95,7 @@ def rebuild_segments(
         documents=count,
         layout=state.new_token(),
     )
+    id_index.build(transaction)
     transaction.save_state()
 
 

@@ -9,6 +9,7 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from neardex.sketch.sketcher import Sketcher
+from neardex.store.id_segments import IdSegments
 from neardex.store.marks import Mark
 from neardex.store.segment_cache import SegmentCache, SegmentList
 from neardex.store.short_signatures import ShortSignatureCache
@@ -53,6 +54,8 @@ class Prefix(NamedTuple):
 
 class IndexCache:
     def __init__(self, budget_bytes: int) -> None:
+        self.budget_bytes = budget_bytes
+        self.id_segments: IdSegments | None = None
         self.state: CachedState | None = None
         self.sketcher: CachedSketcher | None = None
         self.settings_have_changed = False
@@ -83,4 +86,5 @@ class IndexCache:
     def drop_segments(self) -> None:
         self.segments.choose_among(())
         self.segment_lists = None
+        self.id_segments = None
         self.short_signatures.clear()

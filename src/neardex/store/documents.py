@@ -1,8 +1,9 @@
 """Reading and inserting whole rows of the documents table."""
 
+import itertools
 import operator
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sqlalchemy as sa
@@ -11,38 +12,20 @@ from neardex.db.columns import rows_as_blobs
 from neardex.errors import UnknownIdError
 from neardex.ids import STR, Id, to_stored
 from neardex.jit import U32
-from neardex.store import schema
+from neardex.store import id_index, id_segments, schema
 from neardex.store.executor import Executor
 from neardex.store.paging import PageSizer, max_page_rows
 from neardex.store.rows import DocumentRows
 from neardex.validation import short_repr
+
+if TYPE_CHECKING:
+    from neardex.store.transaction import Transaction
 
 END = 2**62
 """Higher than any document's number."""
 
 _NO_ROWS = DocumentRows()
 _SELECT_BY_NUMBER = schema.select_by_number("documents")
-
-
-def _select_by_id(tables: schema.Tables) -> sa.ClauseElement:
-    table = tables.documents
-    return sa.select(table).select_from(tables.rows_in_list(table.c.id, sa.Text))
-
-
-def _select_labels(tables: schema.Tables) -> sa.ClauseElement:
-    columns = tables.documents.c
-    in_range = (columns.id > sa.bindparam("after")) & (columns.id < sa.bindparam("stop"))
-    selected = sa.select(columns.number, columns.id, columns.metadata).where(in_range)
-    page = selected.order_by(columns.id).limit(sa.literal_column("1024"))
-    return page.offset(sa.literal_column("0"))
-
-
-def labels_in_id_range(executor: Executor, after: str, stop: str) -> list[tuple[int, str, str]]:
-    """Read the number, id and metadata of the first few documents with `after < id < stop`."""
-    fetched = executor.fetch(_select_labels, after=after, stop=stop)
-    if not all(type(id) is type(fields) is str and id > after for _, id, fields in fetched):
-        raise executor.damage_error("its ids are out of order")
-    return fetched
 
 
 def by_number(executor: Executor, numbers: Sequence[int]) -> DocumentRows:
@@ -67,32 +50,36 @@ def pages_by_number(executor: Executor, numbers: Sequence[int]) -> Iterator[Docu
         sizer.update(len(wanted), rows.metadata_size)
 
 
-def by_id(executor: Executor, ids: Sequence[Id], allow_damage: bool = False) -> DocumentRows:
-    """Read and verify those of the documents that exist.
+def by_id(
+    transaction: "Transaction", ids: Sequence[Id], allow_damage: bool = False
+) -> DocumentRows:
+    """Read and verify those of the documents that exist, in the order they were added.
 
-    `allow_damage` is for a caller that will delete them. It lets a damaged document through, but
-    not an intact one that a damaged lookup has taken for another.
+    `allow_damage` is for a caller that will delete them. It lets a damaged document through, even
+    one whose id is what was damaged.
     """
-    rows = from_fetched(executor, executor.fetch_for_values(_select_by_id, to_stored(ids)))
-    if not rows.numbers:
-        return rows
-    misled = not set(ids).issuperset(rows.ids)
+    fetched = id_index.fetch_candidates(transaction, to_stored(ids))
+    if not fetched:
+        return _NO_ROWS
+    rows = from_fetched(transaction, fetched)
     if not allow_damage:
-        verified(executor, rows)
-    elif damaged := rows.damaged_rows():
-        # SQLite takes the id from its lookup table, so only a read by number shows the row's own.
-        reread = by_number(executor, rows.take(damaged).numbers)
-        misled |= len(reread.damaged_rows()) < len(damaged)
-    if misled:
-        raise executor.damage_error("an id leads to the wrong document")
-    return rows
+        verified(transaction, rows)
+    wanted = set(ids)
+    if wanted.issuperset(rows.ids):
+        return rows
+    # Two ids can have the same key. If there is no such reason for a stranger, it is damage.
+    others = [row for row, id in enumerate(rows.ids) if id not in wanted]
+    intact = list(itertools.compress(others, map(operator.not_, rows.checksum_errors(others))))
+    if not id_segments.share_keys(to_stored(rows.take(intact).ids), to_stored(ids)):
+        raise transaction.damage_error("an id leads to the wrong document")
+    return rows.without(intact)
 
 
-def require(executor: Executor, id: Id) -> DocumentRows:
+def require(transaction: "Transaction", id: Id) -> DocumentRows:
     """Read and verify one document, or raise if there is none with this id."""
-    rows = by_id(executor, [id])
+    rows = by_id(transaction, [id])
     if not rows.numbers:
-        raise UnknownIdError(f"{executor.database.name} has no document {short_repr(id)}.")
+        raise UnknownIdError(f"{transaction.database.name} has no document {short_repr(id)}.")
     return rows
 
 

@@ -13,33 +13,39 @@ from neardex.sketch import sorting
 from neardex.sketch.lsh import OFFSET_BITS, OFFSET_MASK
 from neardex.store import segments
 from neardex.store.executor import Executor
-from neardex.store.segments import KEY_COUNT, Segment
+from neardex.store.segments import KEY_COUNT, PostingKind, Segment
 
 FAN_OUT = 8
 """Segments are merged when this many neighbours are of similar size."""
+ID_FAN_OUT = 4
+"""Ids are few, so merging them is cheap, but every new document is looked for in each segment."""
 STEP_POSTINGS = 2**20
 """The most postings that one step holds in memory."""
 MAX_POSTINGS = 2**30
 MAX_DOCUMENT_RANGE = 2**OFFSET_BITS
 
 
-def advance_merges(executor: Executor, budget: int, merge_all: bool = False) -> bool:
+def advance_merges(
+    executor: Executor, budget: int, merge_all: bool = False, only: PostingKind | None = None
+) -> bool:
     """Start the merges that are due, and advance each unfinished one by about `budget` postings.
 
     With `merge_all`, a merge is due wherever segments can be joined or have removed documents.
-    Returns whether there was anything to do.
+    `only` leaves other kinds of segment alone. Returns whether there was anything to do.
     """
     # A finished merge may make another one due, which gets a budget of its own. The number of a
     # dropped segment can be used again, so a merge is known by its range of documents too.
     spent: Counter[tuple[int, int, int]] = Counter()
     while True:
         current = segments.load(executor)
-        for kind in {segment.kind for segment in current}:
+        kinds = {segment.kind for segment in current if only in (None, segment.kind)}
+        for kind in kinds:
             neighbours = [each for each in current if each.kind == kind and not each.target]
             if inputs := _choose_inputs(neighbours, merge_all):
                 number = max(each.number for each in current) + 1
                 current.append(_start_merge(executor, inputs, number))
-        outputs = {(s.number, s.first, s.last): s for s in current if s.high < KEY_COUNT}
+        unfinished = [each for each in current if each.high < KEY_COUNT and each.kind in kinds]
+        outputs = {(each.number, each.first, each.last): each for each in unfinished}
         with_budget_left = [key for key in outputs if spent[key] < budget]
         if not with_budget_left:
             return bool(spent)
@@ -58,12 +64,13 @@ def _choose_inputs(neighbours: Sequence[Segment], merge_all: bool) -> Sequence[S
     for start in range(len(neighbours)):
         chosen: Sequence[Segment] = ()
         total = largest = 0
+        fan_out = ID_FAN_OUT if neighbours[start].kind == PostingKind.IDS else FAN_OUT
         for end, segment in enumerate(neighbours[start:], start + 1):
             total, largest = total + segment.postings, max(largest, segment.postings)
             too_wide = segment.last - neighbours[start].first >= MAX_DOCUMENT_RANGE
             if segment.is_merging or too_wide or total > MAX_POSTINGS:
                 break
-            similar_sizes = end - start >= FAN_OUT and 4 * total >= 3 * FAN_OUT * largest
+            similar_sizes = end - start >= fan_out and 4 * total >= 3 * fan_out * largest
             if similar_sizes or (merge_all and end - start > 1):
                 chosen = neighbours[start:end]
         if chosen:
@@ -90,7 +97,7 @@ def _start_merge(executor: Executor, inputs: Sequence[Segment], number: int) -> 
         documents=sum(remaining),
         blocks=segments.blocks_needed(expected_postings),
     )
-    segments.save(executor, output)
+    segments.insert(executor, output)
     for segment in inputs:
         segments.combine_removals(executor, segment)
         segment.target = number

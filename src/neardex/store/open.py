@@ -11,7 +11,7 @@ from neardex.db.transactions import ConnectionScope, TransactionScope
 from neardex.errors import DamagedIndexError, IndexNotFoundError, ReadOnlyError
 from neardex.settings import Settings, require_settings
 from neardex.sketch.sketcher import Sketcher
-from neardex.store import marks, migrate, schema, state
+from neardex.store import marks, migrate, schema, state, upgrade
 from neardex.store.cache import CachedSketcher
 from neardex.store.executor import Executor
 from neardex.store.store import Store
@@ -98,10 +98,13 @@ def _create_or_upgrade(access: _Access, options: Mapping[str, Any]) -> None:
         # Another process may have done it all while this one was waiting for the lock.
         tables, revision = _inspect(executor)
         if revision != schema.REVISIONS[-1]:
-            migrate.upgrade(executor, revision)
+            with upgrade.moving_documents(executor):
+                migrate.upgrade(executor, revision)
         if revision is None:
             state.reset(executor, Settings.from_options(options))
             connection.after_creating(tables)
+        elif revision == schema.REVISIONS[0]:
+            upgrade.index_ids(access.store.transaction_on(connection))
 
 
 def _inspect(executor: Executor) -> tuple[list[str], str | None]:

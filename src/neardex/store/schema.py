@@ -19,7 +19,7 @@ SCHEME = 1
 
 
 class Tables:
-    """One index's tables. Each, except `version`, is keyed by an integer `number`."""
+    """One index's tables. Each, except `version`, has an integer `number`."""
 
     def __init__(self, database: Database) -> None:
         def table(name: str, columns: str) -> sa.TableClause:
@@ -33,6 +33,7 @@ class Tables:
             "state", "number settings layout next_number documents flushed pending checksum"
         )
         self.documents = table("documents", "number id digest added_at checksum metadata signature")
+        self.pending_ids = table("pending_ids", "id number")
         self.segments = table(
             "segments",
             "number kind token first last documents dead postings blocks low high target checksum",

@@ -6,9 +6,11 @@ equal slices of the range of keys, and the block that holds a key is found by ar
 
 import dataclasses
 import enum
+import operator
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import sqlalchemy as sa
 
 from neardex.jit import U64
 from neardex.sketch.lsh import KEY_BITS, OFFSET_BITS
@@ -28,6 +30,7 @@ class PostingKind(enum.IntEnum):
 
     BANDS = 0
     PASSAGES = 1
+    IDS = 2
 
 
 @dataclasses.dataclass(slots=True, kw_only=True)
@@ -82,6 +85,7 @@ class Segment:
 
 
 _FIELDS = [field.name for field in dataclasses.fields(Segment)]
+_get_fields = operator.attrgetter(*_FIELDS)
 
 
 def load(executor: Executor) -> list[Segment]:
@@ -94,10 +98,19 @@ def load(executor: Executor) -> list[Segment]:
     return sorted(found, key=lambda segment: segment.first)
 
 
+def _as_row(segment: Segment) -> list[int]:
+    values = list(map(int, _get_fields(segment)))
+    return [*values, checksum(*values)]
+
+
+def insert(executor: Executor, segment: Segment) -> None:
+    executor.insert_row("segments", *_as_row(segment))
+
+
 def save(executor: Executor, segment: Segment) -> None:
-    values = [int(getattr(segment, name)) for name in _FIELDS]
-    executor.delete("segments", [segment.number])
-    executor.insert_row("segments", *values, checksum(*values))
+    """Store the changes to a segment that exists."""
+    values = dict(zip(("key", *_FIELDS[1:], "checksum"), _as_row(segment), strict=True))
+    executor.execute(schema.update_row("segments"), **values)
 
 
 def drop(executor: Executor, segment: Segment) -> None:
@@ -122,6 +135,25 @@ def in_key_range(postings: U64, low: int, high: int) -> U64:
     start = postings.searchsorted(np.uint64(low << OFFSET_BITS)) if low else 0
     stop = postings.searchsorted(np.uint64(high << OFFSET_BITS)) if high < KEY_COUNT else None
     return postings[start:stop]
+
+
+def create(executor: Executor, kind: PostingKind, numbers: Sequence[int], postings: U64) -> None:
+    """Write a new segment with the sorted postings of these documents."""
+    ((highest,),) = executor.fetch(_select_highest_number)
+    segment = Segment(
+        number=(highest or 0) + 1,
+        kind=kind,
+        first=numbers[0],
+        last=numbers[-1],
+        documents=len(numbers),
+        blocks=blocks_needed(len(postings)),
+    )
+    insert(executor, segment)
+    append(executor, segment, postings, KEY_COUNT)
+
+
+def _select_highest_number(tables: schema.Tables) -> sa.ClauseElement:
+    return sa.select(sa.func.max(tables.segments.c.number))
 
 
 def append(executor: Executor, segment: Segment, postings: U64, high: int) -> None:

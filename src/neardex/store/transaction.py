@@ -84,12 +84,14 @@ class Transaction(Executor):
 
     @property
     def posting_kinds(self) -> tuple[PostingKind, ...]:
-        return tuple(PostingKind) if self.settings.passages else (PostingKind.BANDS,)
+        """The kinds of posting that this index makes from sketches."""
+        bands = (PostingKind.BANDS,)
+        return (*bands, PostingKind.PASSAGES) if self.settings.passages else bands
 
     def segment_list(self, kind: PostingKind) -> SegmentList:
         cached = self.cache.segment_lists
         if cached is None or cached.layout != self.state.layout:
-            current = segments.load(self)
+            current = [each for each in segments.load(self) if each.kind != PostingKind.IDS]
             self.cache.segments.choose_among(current)
             by_kind = [
                 SegmentList(

@@ -1,10 +1,12 @@
 """Inserting and deleting documents, and keeping the segments in step with them."""
 
 import time
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
 import numpy as np
 
+from neardex.ids import to_stored
 from neardex.ingest.batch import Batch
 from neardex.sketch.sketcher import Sketches
 from neardex.store import (
@@ -12,6 +14,7 @@ from neardex.store import (
     documents,
     fields,
     groups,
+    id_index,
     merge,
     partitions,
     postings,
@@ -19,7 +22,6 @@ from neardex.store import (
     state,
 )
 from neardex.store.rows import DocumentRows
-from neardex.store.segments import KEY_COUNT, Segment
 from neardex.store.transaction import Transaction
 
 PENDING_POSTINGS = 2**15
@@ -28,7 +30,15 @@ PENDING_POSTINGS = 2**15
 MERGE_EFFORT = 1.5
 """How many postings each merge moves for each one written, so that merging keeps up."""
 
-_GROWING_TABLES = ("documents", "texts", "fingerprints", "blocks", "fields", "groups")
+_GROWING_TABLES = (
+    "documents",
+    "texts",
+    "fingerprints",
+    "blocks",
+    "fields",
+    "groups",
+    "pending_ids",
+)
 _FINGERPRINT_BYTES = 8
 _MIN_POSTINGS_PER_DOCUMENT = 16  # This limits the pending documents of an index with few bands.
 
@@ -60,7 +70,9 @@ def append(transaction: Transaction, batch: Batch) -> range:
         pending_postings=before.pending_postings + estimate_postings(transaction, sketches),
     )
     if transaction.state.pending_postings >= PENDING_POSTINGS:
-        write_pending_segments(transaction, newest=sketches)
+        write_pending_segments(transaction, newest=sketches, newest_ids=to_stored(rows.ids))
+    else:
+        id_index.add_pending(transaction, numbers, to_stored(rows.ids))
     transaction.save_state()
     if batch.groups:
         named = zip(numbers, batch.groups, strict=True)
@@ -81,23 +93,31 @@ def estimate_postings(transaction: Transaction, sketches: Sketches) -> int:
     return bands * len(sketches.signatures) + fingerprints
 
 
-def write_pending_segments(transaction: Transaction, newest: Sketches | None = None) -> None:
+def write_pending_segments(
+    transaction: Transaction, newest: Sketches | None = None, newest_ids: Sequence[str] = ()
+) -> None:
     """Write the postings of the pending documents as segments.
 
-    If the caller has the sketches of the `newest` documents at hand, they are not read back.
+    The `newest` documents are not read back if the caller has their sketches and ids at hand.
     """
     before = transaction.state
     first_at_hand = before.next_number - (len(newest.signatures) if newest else 0)
     numbers: list[int] = []
+    ids: list[str] = []
     parts = []
     for rows in transaction.scan(before.first_pending, first_at_hand):
         numbers += rows.numbers
+        ids += map(str, rows.ids)
         parts.append(transaction.sketches(rows))
+    if before.first_pending < first_at_hand:
+        id_index.clear_pending(transaction)
     if newest:
+        ids += newest_ids
         numbers += range(first_at_hand, before.next_number)
         parts.append(newest)
     if numbers:
         write_segments(transaction, numbers, Sketches.concatenate(parts))
+        id_index.write_segment(transaction, numbers, ids)
     transaction.state = before._replace(
         first_pending=before.next_number, pending_postings=0, layout=state.new_token()
     )
@@ -108,21 +128,11 @@ def write_pending_segments(transaction: Transaction, newest: Sketches | None = N
 
 
 def write_segments(transaction: Transaction, numbers: Sequence[int], sketches: Sketches) -> None:
-    """Write one new segment of each kind for these documents."""
-    number = max((segment.number for segment in segments.load(transaction)), default=0)
+    """Write a new segment for each kind of posting that is made from the documents' sketches."""
     for kind in transaction.posting_kinds:
         run = postings.from_sketches(transaction.sketcher, kind, numbers, sketches, numbers[0])
         if len(run):
-            number += 1
-            segment = Segment(
-                number=number,
-                kind=kind,
-                first=numbers[0],
-                last=numbers[-1],
-                documents=len(numbers),
-                blocks=segments.blocks_needed(len(run)),
-            )
-            segments.append(transaction, segment, run, KEY_COUNT)
+            segments.create(transaction, kind, numbers, run)
 
 
 def merge_segments(
@@ -142,6 +152,8 @@ def delete(transaction: Transaction, numbers: Sequence[int]) -> None:
     """Delete stored documents. Their postings stay until a merge, and lead to nothing."""
     if not numbers:
         return
+    if max(numbers) >= transaction.state.first_pending:
+        id_index.remove_pending(transaction, numbers)
     settings = transaction.settings
     tables_in_use = {
         "documents": True,
@@ -155,13 +167,13 @@ def delete(transaction: Transaction, numbers: Sequence[int]) -> None:
     before = transaction.state
     transaction.state = before._replace(documents=before.documents - len(numbers))
 
-    deleted = np.sort(np.array(numbers, np.int64))
+    deleted = sorted(numbers)
     stale_postings, merge_is_due = 0, False
     for segment in segments.load(transaction) if deleted[0] < before.first_pending else ():
-        start, stop = deleted.searchsorted((segment.first, segment.last + 1))
+        start, stop = bisect_left(deleted, segment.first), bisect_right(deleted, segment.last)
         # During a merge only its output records the removal, since its inputs are about to go.
         if start < stop and not segment.target:
-            offsets = (deleted[start:stop] - segment.first).view(np.uint64)
+            offsets = np.array([each - segment.first for each in deleted[start:stop]], np.uint64)
             segments.record_removals(transaction, segment, offsets)
             stale_postings += len(offsets) * segment.postings // max(segment.documents, 1)
             merge_is_due |= 2 * segment.dead >= segment.documents
