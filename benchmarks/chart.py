@@ -7,6 +7,7 @@ from benchmarks import results
 
 _STYLES = (
     ("#0072b2", "o"), ("#d55e00", "s"), ("#009e73", "^"), ("#cc79a7", "D"), ("#555555", "P"),
+    ("#e69f00", "v"),
 )  # fmt: skip
 
 

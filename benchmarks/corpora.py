@@ -51,6 +51,10 @@ class Corpus(NamedTuple):
         return [self.documents[i] for i in rest], [self.documents[i] for i in unseen]
 
 
+def columns(documents: Sequence[Document]) -> tuple[list[str], list[str]]:
+    return [id for id, _ in documents], [text for _, text in documents]
+
+
 def find(data: Path, pattern: str) -> Path:
     if (path := min(data.rglob(pattern), default=None)) is None:
         raise SystemExit(f"There is no {pattern} under {data}. See benchmarks/README.md.")

@@ -6,10 +6,11 @@ documents would then share shingles and flatter, or punish, an index.
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numba
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 WORDS = 220
@@ -51,6 +52,20 @@ def documents(
 
 def document_id(number: int) -> str:
     return f"doc-{number:09d}"
+
+
+def with_random_ids(documents: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    """Replace each id with its hash, so that the ids come in no order, as UUIDs and URLs do."""
+    return ((xxhash.xxh128_hexdigest(id.encode()), text) for id, text in documents)
+
+
+def queries(indexed: int, count: int, seed: int) -> Iterator[tuple[str, str]]:
+    """Documents drawn from all of the first `indexed`, and unseen ones, in turn."""
+    for turn, number in enumerate(
+        np.random.RandomState(seed).randint(indexed, size=count).tolist()
+    ):
+        number += turn % 2 * indexed
+        yield from documents(number, number + 1)
 
 
 @functools.cache

@@ -17,6 +17,10 @@ def fresh_path(scratch: Path, name: str = "index.db") -> Iterator[Path]:
         yield Path(folder, name)
 
 
+def folder_bytes(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
 def build(path: Path, documents: Iterable[Any], **settings: Any) -> Path:
     with Index(path, **settings) as index:
         index.add_many(documents)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from benchmarks import launcher, timing
 
-_ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[1]
 
 
 class Cost(NamedTuple):
@@ -32,7 +32,7 @@ def run(*command: object, env: Mapping[str, str] | None = None) -> Cost:
     with tempfile.NamedTemporaryFile("r") as report:
         done = subprocess.run(
             [sys.executable, "-I", "-S", launcher.__file__, report.name, *words],
-            cwd=_ROOT,
+            cwd=ROOT,
             env={**os.environ, **(env or {})},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,

@@ -12,7 +12,7 @@ from importlib import metadata
 from pathlib import Path
 
 Cell = str | int | float | None
-_PACKAGES = ("neardex", "numba", "gaoya", "rensa", "datasketch", "redis", "hiredis")
+_PACKAGES = ("neardex", "numba", "gaoya", "rensa", "datasketch", "pylance", "redis", "hiredis")
 
 
 @dataclasses.dataclass(frozen=True)

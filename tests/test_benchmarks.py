@@ -1,11 +1,12 @@
 """The benchmarks run, and measure the right thing. Times are not asserted."""
 
+import importlib
 import itertools
 
 import pytest
 from writing import true_jaccard
 
-from benchmarks import files, generator, processes, results, shingling, truth
+from benchmarks import corpora, files, generator, processes, results, shingling, truth, workers
 from benchmarks.__main__ import main
 from benchmarks.contenders import roster
 
@@ -34,7 +35,7 @@ def test_a_child_does_not_inherit_the_peak_memory_of_its_parent():
 def test_every_installed_library_finds_the_near_copies_in_a_file(tmp_path, capsys):
     documents = generator.documents(0, 200, duplicate_share=0.4)
     corpus = files.write(tmp_path, "tiny", "jsonl", documents)
-    sizes = ["--rounds=1", "--queries=10", "--adds=1", "--sample=10"]
+    sizes = ["--processes=2", "--rounds=1", "--queries=10", "--adds=1", "--sample=10"]
     main(["compare", str(corpus), *sizes, "--results", str(tmp_path)])
 
     (table,) = results.load(tmp_path)
@@ -45,6 +46,29 @@ def test_every_installed_library_finds_the_near_copies_in_a_file(tmp_path, capsy
     for row in table.rows:
         cells = dict(zip(table.columns, row, strict=True))
         assert cells["Recall"] > 0.9 and cells["Precision"] > 0.9, cells
+
+
+def test_the_templated_corpora_are_cut_from_longer_texts(tmp_path):
+    posts = [("post", "From: a\nLines: 2\n\nThe body.\n\nMore.")]
+    stories = [("other", "Cocoa is up."), ("earnings", "NET\nShr 3 cts vs 2 cts" + " and" * 40)]
+    files.write(tmp_path, "20newsgroups", "jsonl", posts)
+    files.write(tmp_path, "reuters21578", "jsonl", stories)
+    assert corpora.named("headers", tmp_path).documents == [("post", "From: a\nLines: 2")]
+    opening = "NET Shr 3 cts vs 2 cts" + " and" * 23
+    assert corpora.named("earnings", tmp_path).documents == [("earnings", opening)]
+
+
+def test_each_trial_runs_on_its_own_source_and_gives_its_medians(tmp_path, monkeypatch):
+    sources = {"old": "[1, 9, 2]", "new": "[7]"}
+    for name, values in sources.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "made_up_trial.py").write_text(
+            f"def trial():\n    print('noise')\n    yield from ({{'work': x}} for x in {values})"
+        )
+    monkeypatch.syspath_prepend(tmp_path / "new")
+    trial = importlib.import_module("made_up_trial").trial
+    trials = {name: (workers.Environment(source=str(tmp_path / name)), trial) for name in sources}
+    assert workers.medians(trials) == {"old": {"work": 2}, "new": {"work": 7}}
 
 
 def test_the_chart_is_drawn_from_saved_tables(tmp_path):

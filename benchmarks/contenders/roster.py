@@ -14,16 +14,18 @@ from benchmarks.contenders import with_neardex
 from benchmarks.contenders.base import Contender
 from tools.postgres_server import PostgresServer
 
-PEERS = ("gaoya", "rensa", "datasketch", "redis")
-NEARDEX, POSTGRES, REDIS = "neardex", "neardex on PostgreSQL", "datasketch on Redis"
+PEERS = ("gaoya", "rensa", "datasketch", "redis", "lance")
+NEARDEX, POSTGRES = "neardex", "neardex on PostgreSQL"
+LANCE, REDIS = "Lance", "datasketch on Redis"
+_BULK_CALLS = ("add_many", "query_many")
 
 
 class Entry(NamedTuple):
     name: str
     create: Callable[[], Contender]
     durable: bool = False
-    slow: bool = False
-    """Its bulk rates are taken on a sample."""
+    sampled: tuple[str, ...] = ()
+    """The bulk calls that are so slow that their rates are taken on a sample."""
 
 
 def installed(peers: Iterable[str]) -> list[str]:
@@ -62,11 +64,16 @@ def entries(
             elif peer == "datasketch":
                 from benchmarks.contenders.with_datasketch import Datasketch
 
-                found.append(Entry(peer, lambda: Datasketch(unspaced), slow=True))
+                found.append(Entry(peer, lambda: Datasketch(unspaced), sampled=_BULK_CALLS))
+            elif peer == "lance":
+                from benchmarks.contenders.with_lance import Lance
+
+                create = functools.partial(Lance, scratch, unspaced)
+                found.append(Entry(LANCE, create, durable=True, sampled=("query_many",)))
             else:
                 from benchmarks.contenders.with_datasketch import DatasketchOnRedis
 
                 port = servers.enter_context(redis_server.running(scratch))
                 create = functools.partial(DatasketchOnRedis, unspaced, port)
-                found.append(Entry(REDIS, create, durable=True, slow=True))
+                found.append(Entry(REDIS, create, durable=True, sampled=_BULK_CALLS))
         yield found

@@ -11,25 +11,25 @@ from neardex import Index, Match
 
 class Neardex(Contender):
     def __init__(self, index: Index) -> None:
-        self._index = index
+        self.index = index
 
     def add_many(self, ids: list[str], texts: list[str]) -> None:
-        self._index.add_many(zip(ids, texts, strict=True))
+        self.index.add_many(zip(ids, texts, strict=True))
 
     def add(self, document: tuple[str, str]) -> None:
-        self._index.add(*document)
+        self.index.add(*document)
 
     def query(self, text: str) -> list[Match]:
-        return self._index.query(text)
+        return self.index.query(text)
 
     def query_many(self, texts: list[str]) -> list[list[Match]]:
-        return list(self._index.query_many(texts))
+        return list(self.index.query_many(texts))
 
     def ids(self, answer: Sequence[Match]) -> Iterable[str]:
         return (match.id for match in answer)
 
     def close(self) -> None:
-        self._index.close()
+        self.index.close()
 
 
 def on_sqlite(scratch: Path) -> Neardex:

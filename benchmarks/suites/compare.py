@@ -1,39 +1,61 @@
-"""neardex, gaoya, rensa and datasketch side by side, from raw text, on any corpus."""
+"""neardex, gaoya, Lance, rensa and datasketch side by side, from raw text, on any corpus."""
 
 import contextlib
 import itertools
 import random
+import statistics
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from benchmarks import corpora, indexes, shingling, timing, truth
+from benchmarks import corpora, indexes, shingling, timing, truth, workers
 from benchmarks import options as shared
 from benchmarks.contenders import roster
 from benchmarks.contenders.base import THRESHOLD, Contender
-from benchmarks.contenders.roster import NEARDEX, POSTGRES, REDIS, Entry
-from benchmarks.corpora import Corpus, Document
+from benchmarks.contenders.roster import LANCE, NEARDEX, POSTGRES, REDIS, Entry
+from benchmarks.corpora import Corpus, Document, columns
 from benchmarks.results import Cell, Figure, Table, speedup
 
 Times = dict[str, dict[str, float]]
 """Seconds per document, by work and then by contender."""
 
 _WARM_UP = 50
+_REPEATED_PEERS = ("gaoya",)  # Its rates differ by a fifth from one process to the next.
 _TARGETS = {
-    ("query", REDIS): 10,
-    ("query", "gaoya"): 0.5,
-    ("query_many", "gaoya"): 2,
-    ("add", REDIS): 4,
+    "gaoya": {"query": 0.5, "query_many": 2},
+    LANCE: {"add_many": 2, "query": 2, "add": 2},
+    REDIS: {"query": 10, "add": 4},
 }
-_BULK_TARGETS = {
-    "news": {"gaoya": 2, REDIS: 50},
-    "tweets": {"gaoya": 0.6},
-    "licences": {"gaoya": 1.5},
-    "chinese": {"gaoya": 1.5},
-    "udhr": {"gaoya": 1.5},
+_TEMPLATED_TARGETS = {"gaoya": {"add_many": 1, "query": 0.7, "query_many": 1.5}}
+_CORPUS_TARGETS = {
+    "news": {"gaoya": {"add_many": 2.2, "query": 1, "query_many": 2.5}, REDIS: {"add_many": 50}},
+    "tweets": {"gaoya": {"add_many": 0.5}, LANCE: {"add_many": 1}},
+    "licences": {"gaoya": {"add_many": 1.5}},
+    "chinese": {"gaoya": {"add_many": 1.5}},
+    "udhr": {"gaoya": {"add_many": 1.5}},
+    "headers": _TEMPLATED_TARGETS,
+    "earnings": _TEMPLATED_TARGETS,
 }
 _POSTGRES_TARGETS = {"add_many": 10, "query": 2}
+
+
+class Plan(NamedTuple):
+    """What one process measures."""
+
+    peers: list[str]
+    postgres: bool
+    rounds: int
+    queries: int
+    adds: int
+    sample: int
+
+
+class Measured(NamedTuple):
+    times: Times
+    found: dict[str, set[tuple[str, str]]]
+    durable: dict[str, bool]
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -41,41 +63,59 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_choices(parser, "--corpora", corpora.NAMES, "which ones, with --data")
     shared.add_choices(parser, "--peers", roster.PEERS, "redis is datasketch on Redis")
     parser.add_argument("--postgres", action="store_true", help="add neardex on PostgreSQL")
-    shared.add_rounds(parser, 5)
+    shared.add_count(parser, "--processes", 3, "that measure neardex and gaoya, one after another")
+    shared.add_rounds(parser, 3)
     shared.add_count(parser, "--queries", 500, "single queries a round")
     shared.add_count(parser, "--adds", 30, "single adds a round")
-    shared.add_count(parser, "--sample", 1000, "documents in datasketch's bulk calls")
+    shared.add_count(parser, "--sample", 1000, "documents in the slow peers' bulk calls")
 
 
 def run(options: Namespace, scratch: Path) -> Iterator[Table]:
     for corpus in corpora.chosen(options, options.corpora):
         if len(corpus.documents) < 2:
             options.error(f"{corpus.name} has fewer than two documents")
-        with (
-            indexes.fresh_path(scratch) as path,
-            roster.entries(options.peers, options.postgres, corpus.unspaced, path.parent) as found,
-        ):
-            yield _compare(corpus, found, options)
+        plan = Plan(*(getattr(options, name) for name in Plan._fields))
+        repeated = [peer for peer in plan.peers if peer in _REPEATED_PEERS]
+        plans = [plan] + [plan._replace(peers=repeated, postgres=False)] * (options.processes - 1)
+        yield _table(corpus, [_in_a_process(corpus, each, scratch) for each in plans], plan)
 
 
-def _compare(corpus: Corpus, entries: list[Entry], options: Namespace) -> Table:
-    indexed, unseen = corpus.hold_out()
+def _in_a_process(corpus: Corpus, plan: Plan, scratch: Path) -> Measured:
+    with workers.running(workers.Environment(), partial(_trial, corpus, plan, scratch)) as step:
+        return step()
+
+
+def _trial(corpus: Corpus, plan: Plan, scratch: Path) -> Iterator[Measured]:
+    with (
+        indexes.fresh_path(scratch) as path,
+        roster.entries(plan.peers, plan.postgres, corpus.unspaced, path.parent) as entries,
+    ):
+        yield _measure(corpus, entries, plan)
+
+
+def _queries(indexed: list[Document], unseen: list[Document]) -> list[Document]:
     queries = unseen + random.Random(1).sample(indexed, len(unseen))
     random.Random(2).shuffle(queries)
-    singles = _columns(queries[: options.queries])[1]
+    return queries
 
-    def share(entry: Entry, documents: list[Document]) -> list[Document]:
+
+def _measure(corpus: Corpus, entries: list[Entry], plan: Plan) -> Measured:
+    indexed, unseen = corpus.hold_out()
+    queries = _queries(indexed, unseen)
+    singles = columns(queries[: plan.queries])[1]
+
+    def share(entry: Entry, work: str, documents: list[Document]) -> list[Document]:
         """A slow peer's sample is spread over the corpus, whose parts may differ in length."""
-        if entry.slow and len(documents) > options.sample:
-            return random.Random(3).sample(documents, options.sample)
+        if work in entry.sampled and len(documents) > plan.sample:
+            return random.Random(3).sample(documents, plan.sample)
         return documents
 
     def measure(trial: Callable[[Entry], float]) -> dict[str, float]:
-        return timing.medians({each.name: partial(trial, each) for each in entries}, options.rounds)
+        return timing.medians({each.name: partial(trial, each) for each in entries}, plan.rounds)
 
     for entry in entries:
-        _bulk_add(entry, indexed[:_WARM_UP] if entry.slow else indexed)
-    times = {"add_many": measure(lambda entry: _bulk_add(entry, share(entry, corpus.documents)))}
+        _bulk_add(entry, indexed[:_WARM_UP] if "add_many" in entry.sampled else indexed)
+    times = {"add_many": measure(lambda e: _bulk_add(e, share(e, "add_many", corpus.documents)))}
 
     with contextlib.ExitStack() as stack:
         full = {entry.name: stack.enter_context(_filled(entry, indexed)) for entry in entries}
@@ -83,30 +123,47 @@ def _compare(corpus: Corpus, entries: list[Entry], options: Namespace) -> Table:
         for index in full.values():
             timing.each_seconds(index.query, singles[:_WARM_UP])
         times["query"] = measure(lambda e: timing.median_seconds(full[e.name].query, singles))
-        times["query_many"] = measure(lambda e: _bulk_query(full[e.name], share(e, queries)))
+        times["query_many"] = measure(
+            lambda e: _bulk_query(full[e.name], share(e, "query_many", queries))
+        )
         fresh = {name: _renamed(unseen) for name in full}
         times["add"] = measure(
             lambda e: timing.median_seconds(
-                full[e.name].add, itertools.islice(fresh[e.name], options.adds)
+                full[e.name].add, itertools.islice(fresh[e.name], plan.adds)
             )
         )
+    return Measured(times, found, {entry.name: entry.durable for entry in entries})
 
+
+def _table(corpus: Corpus, runs: list[Measured], plan: Plan) -> Table:
+    found, durable = runs[0].found, runs[0].durable
+    times = {
+        work: {
+            name: statistics.median(run.times[work][name] for run in runs if name in run.durable)
+            for name in durable
+        }
+        for work in runs[0].times
+    }
+    indexed, unseen = corpus.hold_out()
+    queries = _queries(indexed, unseen)
     true = _true_matches(queries, indexed, corpus.unspaced)
     note = (
-        f"{corpus.describe()}; medians of {options.rounds} rounds. Queries run against nine tenths"
-        f" of the corpus, and half of them are unseen: {len(singles):,} singly, {len(queries):,} in"
-        f" bulk. datasketch's bulk rates are on at most {options.sample:,} documents. Recall and"
+        f"{corpus.describe()}; medians of {plan.rounds} rounds, and for neardex and gaoya also of"
+        f" {len(runs)} processes. Queries run against nine tenths of the corpus, and half of them"
+        f" are unseen: {min(plan.queries, len(queries)):,} singly, {len(queries):,} in bulk."
+        f" datasketch's bulk rates, and Lance's for queries, are on at most {plan.sample:,}"
+        " documents. Recall and"
         f" precision are against {len(true):,} pairs with a true Jaccard of {THRESHOLD} or more,"
         " not counting a document's match with itself."
     )
-    columns = [
+    titles = [
         "Library", "Durable", "add_many, docs/s", "query, µs", "query_many, docs/s", "add, µs",
         "Recall", "Precision",
     ]  # fmt: skip
     rows: list[list[Cell]] = [
         [
             name,
-            "yes" if durable else "no",
+            "yes" if durable[name] else "no",
             1 / times["add_many"][name],
             times["query"][name] * 1e6,
             1 / times["query_many"][name],
@@ -114,28 +171,24 @@ def _compare(corpus: Corpus, entries: list[Entry], options: Namespace) -> Table:
             truth.recall(found[name], true),
             truth.precision(found[name], true),
         ]
-        for name, _, durable, _ in entries
+        for name in durable
     ]
-    return Table(f"Compare: {corpus.name}", note, columns, rows, list(_figures(corpus.name, times)))
-
-
-def _columns(documents: list[Document]) -> tuple[list[str], list[str]]:
-    return [id for id, _ in documents], [text for _, text in documents]
+    return Table(f"Compare: {corpus.name}", note, titles, rows, list(_figures(corpus.name, times)))
 
 
 def _bulk_add(entry: Entry, documents: list[Document]) -> float:
     with contextlib.closing(entry.create()) as index:
-        return timing.seconds(index.add_many, *_columns(documents)) / len(documents)
+        return timing.seconds(index.add_many, *columns(documents)) / len(documents)
 
 
 def _bulk_query(index: Contender, queries: list[Document]) -> float:
-    return timing.seconds(index.query_many, _columns(queries)[1]) / len(queries)
+    return timing.seconds(index.query_many, columns(queries)[1]) / len(queries)
 
 
 @contextlib.contextmanager
 def _filled(entry: Entry, documents: list[Document]) -> Iterator[Contender]:
     with contextlib.closing(entry.create()) as index:
-        index.add_many(*_columns(documents))
+        index.add_many(*columns(documents))
         yield index
 
 
@@ -145,7 +198,7 @@ def _renamed(documents: list[Document]) -> Iterator[Document]:
 
 
 def _matches(index: Contender, queries: list[Document]) -> set[tuple[str, str]]:
-    ids, texts = _columns(queries)
+    ids, texts = columns(queries)
     answers = zip(ids, index.query_many(texts), strict=True)
     return {(id, other) for id, answer in answers for other in index.ids(answer) if other != id}
 
@@ -164,12 +217,11 @@ def _true_matches(
 
 
 def _figures(corpus: str, times: Times) -> Iterator[Figure]:
-    targets = {("add_many", peer): each for peer, each in _BULK_TARGETS.get(corpus, {}).items()}
-    targets |= _TARGETS
     for work, taken in times.items():
         for peer in taken:
             if peer not in (NEARDEX, POSTGRES):
-                target = targets.get((work, peer))
+                targets = _TARGETS.get(peer, {}) | _CORPUS_TARGETS.get(corpus, {}).get(peer, {})
+                target = targets.get(work)
                 yield speedup(f"{work}, {corpus}", peer, taken[NEARDEX], taken[peer], target)
     for work, target in _POSTGRES_TARGETS.items():
         if POSTGRES in (taken := times[work]) and REDIS in taken:

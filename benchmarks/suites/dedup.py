@@ -1,6 +1,5 @@
 """`neardex dedup` against scripts on the peers and against `add`; clustering's hardest inputs."""
 
-import random
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from functools import partial
@@ -9,10 +8,9 @@ from pathlib import Path
 import msgspec
 
 import neardex
-from benchmarks import corpora, files, generator, indexes, processes, timing
+from benchmarks import corpora, crowds, files, generator, indexes, processes, timing
 from benchmarks import options as shared
 from benchmarks.contenders import roster
-from benchmarks.corpora import Document
 from benchmarks.results import Cell, Figure, Table, speedup
 
 _TARGETS = {"rensa": 5, "datasketch": 20}
@@ -102,31 +100,11 @@ def _against_add(options: Namespace, folder: Path) -> Table:
     )
 
 
-def _some_words(count: int) -> list[str]:
-    return next(generator.documents(0, 1, seed=1, words=2 * count))[1].split()[:count]
-
-
-def _near_copies(count: int) -> Iterator[Document]:
-    """Each has one word of its own, so any two have a Jaccard of about 0.95."""
-    words, rng = _some_words(generator.WORDS), random.Random(0)
-    for number in range(count):
-        at = rng.randrange(len(words))
-        yield str(number), " ".join([*words[:at], f"own{number}", *words[at + 1 :]])
-
-
-def _on_one_template(count: int) -> Iterator[Document]:
-    """Two thirds of each is the template, so any two have a Jaccard of 0.5."""
-    own = generator.WORDS // 3
-    template = " ".join(_some_words(2 * own + 2))
-    for id, text in generator.documents(0, count, words=2 * own, duplicate_share=0):
-        yield id, " ".join([template, *text.split()[:own]])
-
-
 def _clustering(options: Namespace, folder: Path) -> Table:
     inputs = {
         "unrelated": (options.copies, generator.documents(0, options.copies, duplicate_share=0)),
-        "near-copies of one text": (options.copies, _near_copies(options.copies)),
-        "one template, J = 0.5": (options.templated, _on_one_template(options.templated)),
+        "near-copies of one text": (options.copies, crowds.near_copies(options.copies)),
+        "one template, J = 0.5": (options.templated, crowds.on_one_template(options.templated)),
     }
     paths = {
         name: indexes.build(folder / f"{number}.db", documents)

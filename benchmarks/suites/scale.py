@@ -26,7 +26,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         default=[100_000, 1_000_000, 10_000_000],
         help="documents in each index",
     )
-    parser.add_argument("--random-ids", action="store_true", help="ids in no order, like UUIDs")
+    parser.add_argument(
+        "--sequential-ids", action="store_true", help="ids in ascending order, not random ones"
+    )
     shared.add_count(parser, "--chunk", 25_000, "documents generated for each call of add_many")
     shared.add_count(parser, "--queries", 2000, "timed queries, after as many others to warm up")
     shared.add_count(parser, "--adds", 12_000, "single adds, enough for flushes and a merge")
@@ -36,12 +38,12 @@ def run(options: Namespace, scratch: Path) -> Iterator[Table]:
     sizes = sorted(options.sizes)
     if sizes[0] < 10:
         options.error("each size must be 10 or more")
-    plan = Plan(0, options.random_ids, options.chunk, options.queries, options.adds)
+    plan = Plan(0, not options.sequential_ids, options.chunk, options.queries, options.adds)
     # Compiling a kernel would count towards the first size's time and memory.
     _measure(plan._replace(documents=min(_WARM_UP, sizes[0])), scratch)
     runs = [_measure(plan._replace(documents=size), scratch) for size in sizes]
     yield Table(
-        f"Scale, with {'random' if options.random_ids else 'sequential'} ids",
+        f"Scale, with {'random' if plan.random_ids else 'sequential'} ids",
         f"Generated documents, made {options.chunk:,} at a time outside the timings but inside the"
         " memory figures. Half of the queries are indexed texts, and Found is the share of those"
         f" that list themselves. The longest add is of {options.adds:,}.",
@@ -63,12 +65,12 @@ def _figures(runs: list[Measured]) -> Iterator[Figure]:
     for each in runs:
         size = f"{each.documents:,}"
         slowing = each.last_rate / each.first_rate
-        yield Figure(f"{size}: peak memory adding", each.adding_megabytes, " MB", at_most=500)
+        yield Figure(f"{size}: peak memory adding", each.adding_megabytes, " MB", at_most=600)
         yield Figure(f"{size}: disk a document", each.document_bytes, " B", at_most=1200)
-        yield Figure(f"{size}: last tenth's rate against the first's", slowing, "x", at_least=0.5)
+        yield Figure(f"{size}: last tenth's rate against the first's", slowing, "x", at_least=0.7)
         yield Figure(f"{size}: longest single add", each.longest_add_seconds, " s", at_most=2)
         if each is not smallest:
             against = f"{size} against {smallest.documents:,}"
             query = each.query_microseconds / smallest.query_microseconds
             yield Figure(f"{against}: add rate", each.rate / smallest.rate, "x", at_least=0.5)
-            yield Figure(f"{against}: time of a warm query", query, "x", at_most=30)
+            yield Figure(f"{against}: time of a warm query", query, "x", at_most=8)

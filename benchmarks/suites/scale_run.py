@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import random
 import resource
 import statistics
 import sys
@@ -10,9 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import xxhash
-
-from benchmarks import generator, processes, timing
+from benchmarks import generator, indexes, processes, timing
 from neardex import Index
 
 _WARM_UP = 12_000
@@ -25,9 +22,11 @@ class Plan(NamedTuple):
     queries: int
     adds: int
 
-    def generate(self, start: int, stop: int) -> Iterator[tuple[str, str]]:
-        for id, text in generator.documents(start, stop):
-            yield xxhash.xxh128_hexdigest(id.encode()) if self.random_ids else id, text
+    def with_ids(self, documents: Iterator[tuple[str, str]]) -> list[tuple[str, str]]:
+        return list(generator.with_random_ids(documents) if self.random_ids else documents)
+
+    def generate(self, start: int, stop: int) -> list[tuple[str, str]]:
+        return self.with_ids(generator.documents(start, stop))
 
 
 class Measured(NamedTuple):
@@ -51,16 +50,13 @@ def _peak() -> float:
 def _add_range(index: Index, plan: Plan, start: int, stop: int) -> float:
     """Each chunk is made first. Made in the stream, it would let signing run off the clock."""
     return sum(
-        timing.seconds(index.add_many, list(plan.generate(first, min(first + plan.chunk, stop))))
+        timing.seconds(index.add_many, plan.generate(first, min(first + plan.chunk, stop)))
         for first in range(start, stop, plan.chunk)
     )
 
 
 def _queries(plan: Plan, seed: int) -> list[tuple[str, str]]:
-    """Indexed and unseen documents in turn, drawn from all over the index."""
-    rng, size = random.Random(seed), plan.documents
-    numbers = (rng.randrange(size) + turn % 2 * size for turn in range(plan.queries))
-    return [next(plan.generate(number, number + 1)) for number in numbers]
+    return plan.with_ids(generator.queries(plan.documents, plan.queries, seed))
 
 
 def measure(plan: Plan, path: Path) -> Measured:
@@ -73,7 +69,7 @@ def measure(plan: Plan, path: Path) -> Measured:
         times = [_add_range(index, plan, start, stop) for start, stop in tenths]
     rates = [(stop - start) / taken for (start, stop), taken in zip(tenths, times, strict=True)]
     adding_peak = _peak()
-    disk = sum(file.stat().st_size for file in path.parent.iterdir())
+    disk = indexes.folder_bytes(path.parent)
 
     with Index(path) as index:
         warming = _queries(plan, 1)
