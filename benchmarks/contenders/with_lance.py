@@ -12,7 +12,7 @@ from lance.query import MinHashQuery
 
 from benchmarks.contenders.base import BANDS, ROWS, THRESHOLD, Contender
 
-_LIMIT = 10  # Lance has no threshold. It lists the nearest, and this many by default.
+_LIMIT = 100  # Lance has no threshold, and lists the nearest of its candidates.
 _CHARACTERS = {"base_tokenizer": "ngram", "min_ngram_length": 1, "max_ngram_length": 1}
 
 
