@@ -19,6 +19,8 @@ from neardex.search.rank import ScoredDocument
 from neardex.store.partitions import rows_by_partition
 from neardex.store.transaction import Transaction
 
+_TRIAL_ROWS = 16
+
 _Matcher = MemoryMatcher | ContainmentMatcher
 
 
@@ -40,7 +42,13 @@ def search_index(
 def _search(
     transaction: Transaction, batch: Batch, criteria: Criteria
 ) -> list[Sequence[ScoredDocument]]:
-    return query.find_all_matches(transaction, query.queries_in(batch, criteria), criteria)
+    queries = query.queries_in(batch, criteria)
+    if len(batch) < 16 * _TRIAL_ROWS:
+        return query.find_all_matches(transaction, queries, criteria)
+    # If a few rows read many candidates in vain, the cache will screen those of all the others.
+    trial, rest = queries.take_slice(0, _TRIAL_ROWS), queries.take_slice(_TRIAL_ROWS)
+    found = query.find_all_matches(transaction, trial, criteria)
+    return found + query.find_all_matches(transaction, rest, criteria)
 
 
 def matcher_for(
