@@ -84,3 +84,15 @@ def test_fifty_thousand_copies_are_one_cluster(tmp_path):
         index.add_many((id, body) for id in ids)
         assert list(index.clusters()) == [ids]
         assert index.query(body, limit=1) == [("0", 1.0, {}, True)]
+
+
+@pytest.mark.parametrize("is_cached", [False, True])
+def test_pairs_are_found_across_segments_and_slices_of_the_keys(
+    index, tiny_segments, monkeypatch, is_cached
+):
+    monkeypatch.setattr("neardex.search.shared_keys._POSTINGS_AT_ONCE", 64)
+    for number in range(60):
+        index.add(str(number), text(number % 50))
+    if is_cached:
+        list(index.query_many([text(number) for number in range(200)]))
+    assert list(index.pairs()) == [(str(n), str(n + 50), 1.0) for n in range(10)]

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from neardex.ids import Id
-from neardex.jit import I64, U64
+from neardex.jit import I64
 from neardex.metadata import Partition, partition_of
 from neardex.results import Pair
 from neardex.search.best_pairs import find_best_pairs
@@ -15,14 +15,11 @@ from neardex.search.criteria import Criteria
 from neardex.search.memory import MemoryMatcher
 from neardex.search.partitioned import PairMatcher, PartitionedMatcher
 from neardex.search.selection import selected_numbers
-from neardex.sketch import lsh, sorting
-from neardex.store import paging, segments, signatures
-from neardex.store.postings import pending_runs
-from neardex.store.segments import KEY_COUNT, PostingKind
+from neardex.search.shared_keys import numbers_sharing_a_band
+from neardex.store import paging, signatures
+from neardex.store.segments import PostingKind
 from neardex.store.transaction import Transaction
 from neardex.text.ragged import Ragged
-
-_POSTINGS_AT_ONCE = 2**18
 
 
 class LoadedDocuments(NamedTuple):
@@ -37,9 +34,10 @@ def load_documents(transaction: Transaction, criteria: Criteria) -> LoadedDocume
     sketcher, num_hashes = transaction.sketcher, transaction.settings.num_hashes
     cutoff, accepts = criteria.cutoff(sketcher.settings), criteria.filter
     key, numbers = sketcher.settings.partition_by, selected_numbers(transaction, accepts)
+    if numbers is None and sketcher.banding.covers(cutoff.threshold):
+        numbers = numbers_sharing_a_band(transaction)
     if numbers is None:
-        bands_suffice = sketcher.banding.covers(cutoff.threshold)
-        numbers = (_numbers_sharing_a_band if bands_suffice else _all_numbers)(transaction)
+        numbers = _all_numbers(transaction)
 
     ids: list[Id] = []
     partitions: defaultdict[Partition, list[int]] = defaultdict(list)
@@ -105,44 +103,3 @@ def _all_numbers(transaction: Transaction) -> I64:
     state, stored = transaction.state, transaction.segment_list(PostingKind.BANDS).segments
     ranges = [np.arange(each.first, each.last + 1) for each in stored if not each.target]
     return np.concatenate([*ranges, np.arange(state.first_pending, state.next_number)])
-
-
-def _numbers_sharing_a_band(transaction: Transaction) -> I64:
-    """Read all the postings, a slice of the keys at a time, and note where two share a key."""
-    state, stored = transaction.state, transaction.segment_list(PostingKind.BANDS).segments
-    first = min([state.first_pending, *(segment.first for segment in stored)])
-    shares_a_key = np.zeros(state.next_number - first, np.bool_)
-    number_bits = np.uint64(max(len(shares_a_key).bit_length(), lsh.OFFSET_BITS))
-    number_mask = (np.uint64(1) << number_bits) - np.uint64(1)
-    slices = sum(segment.postings for segment in stored) // _POSTINGS_AT_ONCE + 1
-    for i in range(slices):
-        low, high = KEY_COUNT * i // slices, KEY_COUNT * (i + 1) // slices
-        entries = sorting.sort(_entries(transaction, low, high, first, number_bits))
-        repeats = np.flatnonzero((entries[1:] ^ entries[:-1]) >> number_bits == 0)
-        shares_a_key[entries[repeats] & number_mask] = True
-        shares_a_key[entries[repeats + 1] & number_mask] = True
-        mostly_repeats = len(repeats) > len(entries) // 2
-        if mostly_repeats and np.count_nonzero(shares_a_key) > 0.9 * state.documents:
-            return _all_numbers(transaction)  # Reading the other slices could rule out very few.
-    return np.flatnonzero(shares_a_key) + first
-
-
-def _entries(transaction: Transaction, low: int, high: int, first: int, number_bits: Any) -> U64:
-    """Return the postings for a range of keys, with offsets that all count from `first`.
-
-    Those offsets need `number_bits` bits, which may push out the top bits of the key. Within one
-    range those hardly vary, and two keys that then look alike only cost one needless comparison.
-    """
-    runs = [
-        (run, segment.first)
-        for segment in transaction.segment_list(PostingKind.BANDS).segments
-        for run in segments.read(transaction, segment, low, high)
-    ]
-    for run in pending_runs(transaction, PostingKind.BANDS):
-        runs.append((segments.in_key_range(run, low, high), transaction.state.first_pending))
-    parts = [
-        (run >> np.uint64(lsh.OFFSET_BITS) << number_bits)
-        | ((run & lsh.OFFSET_MASK) + np.uint64(run_first - first))
-        for run, run_first in runs
-    ]
-    return np.concatenate([np.empty(0, np.uint64), *parts])
