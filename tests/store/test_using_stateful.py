@@ -1,4 +1,7 @@
-"""An application's table and the index change together, and never disagree."""
+"""An application's table and the index change together, and never disagree.
+
+With NEARDEX_LONG_TRIALS=1, each driver gets many more examples and kills.
+"""
 
 import contextlib
 import itertools
@@ -94,6 +97,12 @@ def test_the_table_and_the_index_never_disagree(driver, place, tiny_segments):
                 tickets.put(id, story)
                 self.they_agree()
                 raise ZeroDivisionError
+
+        @rule(id=IDS, undone=STORIES, story=STORIES)
+        def change_course(self, id, undone, story):
+            # No read comes between the rollback and the write that takes the same number.
+            self.fail_in_a_block(id, undone)
+            tickets.put(id, story)
 
         @rule()
         def savepoint(self):
