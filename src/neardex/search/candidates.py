@@ -1,7 +1,8 @@
 """The first step of a query: finding the stored documents that are worth scoring."""
 
+import functools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import msgspec
 import numpy as np
@@ -11,9 +12,9 @@ from neardex.jit import I64, U8, U32, U64
 from neardex.search import kernels
 from neardex.search.criteria import Criteria, Cutoff
 from neardex.search.filters import Filter
-from neardex.search.selection import find_allowed_hits
+from neardex.search.selection import in_named_partitions, without_rejected
 from neardex.sketch import lsh
-from neardex.sketch.short import shorten
+from neardex.sketch.short import shorten_into
 from neardex.store import copies, paging, probe
 from neardex.store.rows import DocumentRows
 from neardex.store.segments import PostingKind
@@ -31,28 +32,49 @@ class Candidates(msgspec.Struct):
     """Sorted pairs of a document's number and a query, packed as `store/probe.py` describes."""
 
 
-def find_band_hits(
-    transaction: Transaction, signatures: U32, cutoff: Cutoff, accepts: Filter | None, crowded: U8
-) -> U64:
-    """Find the documents that share a band with each of some signatures.
+class BandLookup:
+    """Finds the documents that share a band with each of some signatures.
 
-    Documents that are known to agree too little, or to be rejected by the filter `accepts`, are
-    left out. For `crowded`, see `probe.find_hits`.
+    It can be used for about `lookups` lookups, with other values in the same array of signatures.
     """
-    stored, screen = transaction.cache.short_signatures.get(transaction), probe.NO_SCREEN
-    if stored is not NONE_LOADED:
-        screen = probe.Screen(stored.rows, stored.first, shorten(signatures), cutoff.min_agreements)
-    postings = transaction.sketcher.band_postings(signatures).ravel()
-    return find_allowed_hits(
-        transaction,
-        PostingKind.BANDS,
-        postings,
-        len(signatures),
-        accepts,
-        probe.NO_QUOTAS,
-        crowded,
-        screen,
-    )
+
+    def __init__(
+        self, transaction: Transaction, signatures: U32, cutoff: Cutoff, lookups: int
+    ) -> None:
+        self._transaction, self._signatures, sketcher = (
+            transaction,
+            signatures,
+            transaction.sketcher,
+        )
+        count, (bands, rows) = len(signatures), sketcher.banding
+        self._postings = np.empty(count * bands, np.uint64)
+        self._hash_bands = functools.partial(
+            lsh.hash_bands,
+            signatures,
+            rows,
+            sketcher.blank_signature,
+            self._postings.reshape(count, bands),
+        )
+        self._screen = probe.NO_SCREEN
+        if (stored := transaction.cache.short_signatures.get(transaction)) is not NONE_LOADED:
+            short = np.empty(signatures.shape, np.uint8)
+            self._screen = probe.Screen(stored.rows, stored.first, short, cutoff.min_agreements)
+        self._prober = probe.Prober(transaction, PostingKind.BANDS, count, count * bands, lookups)
+
+    def find_hits(self, accepts: Filter | None, crowded: U8) -> U64:
+        """Leave out documents that are known to agree too little, or to be rejected by a filter.
+
+        For `crowded`, see `Prober.find_hits`.
+        """
+        self._hash_bands()
+        screen, postings = self._screen, self._postings
+        if screen is not probe.NO_SCREEN:
+            shorten_into(self._signatures, screen.queries)
+        if accepts is None:
+            return self._prober.find_hits(postings, probe.NO_QUOTAS, crowded, screen)
+        postings = in_named_partitions(self._transaction.settings, postings, accepts)
+        hits = self._prober.find_hits(postings, probe.NO_QUOTAS, crowded, screen)
+        return without_rejected(self._transaction, hits, accepts)
 
 
 def without_surplus_copies(
@@ -77,25 +99,27 @@ def without_surplus_copies(
     return hits
 
 
-def fetch_candidates(transaction: Transaction, hits: U64) -> Iterator[Candidates]:
-    """Read the documents that sorted hits point to."""
-    page_rows, sizer = paging.FIRST_PAGE_ROWS, None
+def fetch_candidates(transaction: Transaction, hits: U64) -> Iterable[Candidates]:
+    """Read the documents that sorted hits point to, a few megabytes at a time."""
+    if len(hits) > paging.FIRST_PAGE_ROWS:
+        return _fetch_in_pages(transaction, hits)
+    numbers = [hit >> lsh.OFFSET_BITS for hit in hits.tolist()]
+    if len(numbers) > 1:
+        numbers = list(dict.fromkeys(numbers))
+    return (Candidates(transaction.read_candidates(numbers), hits),) if numbers else ()
+
+
+def _fetch_in_pages(transaction: Transaction, hits: U64) -> Iterator[Candidates]:
+    sizer = paging.PageSizer(paging.max_page_rows(transaction.settings.num_hashes))
     while len(hits):
-        if len(hits) <= paging.FIRST_PAGE_ROWS:  # For so few, Python is faster than NumPy.
-            numbers = list({hit >> lsh.OFFSET_BITS: None for hit in hits.tolist()})
-            yield Candidates(transaction.read_candidates(numbers), hits)
-            return
-        page = hits
-        if len(hits) > page_rows:  # A page ends with all the hits on its last document.
-            page = hits[: hits.searchsorted(hits[page_rows - 1] | lsh.OFFSET_MASK, "right")]
+        # A page ends with all the hits on its last document.
+        last = hits[min(sizer.rows, len(hits)) - 1] | lsh.OFFSET_MASK
+        page = hits[: hits.searchsorted(last, "right")]
         numbers = list(dict.fromkeys((page >> _OFFSET_BITS).tolist()))
         rows = transaction.read_candidates(numbers)
         yield Candidates(rows, page)
-        if page is hits:
-            return
-        sizer = sizer or paging.PageSizer(paging.max_page_rows(transaction.settings.num_hashes))
         sizer.update(len(rows.numbers) or len(numbers), rows.metadata_size)
-        page_rows, hits = sizer.rows, hits[len(page) :]
+        hits = hits[len(page) :]
 
 
 def agreeing_pairs(

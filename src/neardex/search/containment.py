@@ -16,14 +16,13 @@ from neardex.search.criteria import Criteria, Cutoff
 from neardex.search.filters import Filter
 from neardex.search.memory import Neighbours
 from neardex.search.rank import Ranking, ScoredDocument
-from neardex.search.selection import find_allowed_hits
+from neardex.search.selection import find_passage_hits
 from neardex.sketch import lsh, spans, winnowing
 from neardex.sketch.overlap import estimate_coverage
 from neardex.sketch.sketcher import Sketcher
 from neardex.sketch.winnowing import Winnower
 from neardex.store import probe
 from neardex.store.documents import verified
-from neardex.store.segments import PostingKind
 from neardex.store.transaction import Transaction
 from neardex.text.ragged import Ragged
 
@@ -47,7 +46,9 @@ def find_by_containment(
     cutoff, queries = criteria.cutoff(transaction.settings), Ragged.from_blobs(fingerprints)
     if len(fingerprints) > 1 and len(queries.values) > _KEYS_AT_ONCE:
         raise probe.TooManyHitsError
-    ranking = Ranking(len(fingerprints), criteria, cutoff, transaction.settings.num_hashes)
+    ranking = Ranking(
+        criteria, np.zeros(len(fingerprints), np.int64), transaction.settings.num_hashes
+    )
     hits, shared_counts = _count_shared_fingerprints(
         transaction, queries, cutoff.threshold, criteria.filter
     )
@@ -71,9 +72,7 @@ def _count_shared_fingerprints(
         part, owners = (each[start : start + _KEYS_AT_ONCE] for each in (keys, query_of_key))
         postings = lsh.sort_postings(part | np.arange(len(part), dtype=np.uint64))
         quotas = np.full(len(part), _COMMON, np.int64)
-        key_hits = find_allowed_hits(
-            transaction, PostingKind.PASSAGES, postings, len(part), accepts, quotas
-        )
+        key_hits = find_passage_hits(transaction, postings, len(part), accepts, quotas)
         found.append(key_hits & lsh.KEY_MASK | owners[key_hits & lsh.OFFSET_MASK])
         common_counts += np.bincount(owners[quotas < 0].view(np.int64), minlength=len(sizes))
     hits, counts = np.unique(np.concatenate(found), return_counts=True)
@@ -82,7 +81,7 @@ def _count_shared_fingerprints(
     if not has_many_copies.any():
         return hits, counts
     postings = lsh.sort_postings((keys | query_of_key)[has_many_copies[query_of_key]])
-    uncapped = find_allowed_hits(transaction, PostingKind.PASSAGES, postings, len(sizes), accepts)
+    uncapped = find_passage_hits(transaction, postings, len(sizes), accepts)
     others = ~has_many_copies[hits & lsh.OFFSET_MASK]
     hits = np.concatenate([hits[others], uncapped])
     counts = np.concatenate([counts[others], np.full(len(uncapped), _ALL_SHARED)])

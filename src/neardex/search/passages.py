@@ -13,12 +13,11 @@ from neardex.jit import U64
 from neardex.results import PassageMatch, PassageMatches
 from neardex.search.criteria import require_passages
 from neardex.search.filters import Filter, Where, parse_filter
-from neardex.search.selection import find_allowed_hits, require_partition
+from neardex.search.selection import find_passage_hits, require_partition
 from neardex.sketch import lsh, sorting, spans, winnowing
 from neardex.sketch.overlap import estimate_coverage
 from neardex.store import documents
 from neardex.store.rows import DocumentRows
-from neardex.store.segments import PostingKind
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
 from neardex.text.ragged import Ragged
@@ -147,9 +146,7 @@ def _numbers_with_keys(
         # Each key is a query of its own, so that each has its own quota.
         queries = part | np.arange(len(part), dtype=np.uint64)
         quotas = np.full(len(part), cap, np.int64)
-        hits = find_allowed_hits(
-            transaction, PostingKind.PASSAGES, queries, len(part), accepts, quotas
-        )
+        hits = find_passage_hits(transaction, queries, len(part), accepts, quotas)
         numbers.update(sorting.unique(hits >> np.uint64(lsh.OFFSET_BITS)).tolist())
         capped |= bool(quotas.min() < 0)
     return numbers, capped

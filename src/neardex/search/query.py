@@ -11,21 +11,22 @@ from neardex.ids import Id
 from neardex.ingest.batch import Batch
 from neardex.ingest.pipeline import sign_batches
 from neardex.ingest.workers import WorkerPool
-from neardex.jit import U32
+from neardex.jit import I64, U32
 from neardex.results import Match
 from neardex.search import scores
 from neardex.search.candidates import (
+    BandLookup,
     Candidates,
     fetch_candidates,
-    find_band_hits,
     without_surplus_copies,
 )
 from neardex.search.containment import find_by_containment
 from neardex.search.copies import group_copies
-from neardex.search.criteria import Criteria
+from neardex.search.criteria import Criteria, Cutoff
 from neardex.search.rank import Ranking, ScoredDocument
 from neardex.search.scan import scan_for_candidates
 from neardex.search.selection import require_partition
+from neardex.sketch.signer import Signer
 from neardex.store import documents
 from neardex.store.probe import NO_FLAGS, TooManyHitsError
 from neardex.store.session import Session
@@ -65,62 +66,90 @@ def find_matches(
     Raises:
         TooManyHitsError: If there are several queries, and they match too much to hold at once.
     """
-    sketcher, signatures = transaction.sketcher, queries.signatures
-    settings, count = sketcher.settings, len(signatures)
-    require_partition(settings, criteria.filter)
     if criteria.measure == "containment":
+        require_partition(transaction.settings, criteria.filter)
         return _find_contained(transaction, queries, criteria)
-    cutoff = criteria.cutoff(settings)
-    if not cutoff.bands_suffice:
-        ranking = Ranking(count, criteria, cutoff, settings.num_hashes)
-        candidates = scan_for_candidates(transaction, signatures, criteria, ranking.min_agreements)
-        return _rank(transaction, candidates, queries, criteria, ranking)
-
-    crowded = np.zeros(count, np.uint8) if criteria.sample_crowds else NO_FLAGS
-    hits = find_band_hits(transaction, signatures, cutoff, criteria.filter, crowded)
-    results: list[Sequence[ScoredDocument]] = [()] * count
-    if len(hits) > _MANY_HITS and count == 1:
-        hits = without_surplus_copies(transaction, hits, signatures.tobytes(), criteria)
-    if len(hits):
-        ranking = Ranking(count, criteria, cutoff, settings.num_hashes)
-        results = _rank(
-            transaction, fetch_candidates(transaction, hits), queries, criteria, ranking
-        )
-    if criteria.sample_crowds:
-        # A sample can prove that there are matches, but not that there are none.
-        unproven = [
-            row for row in crowded.nonzero()[0].tolist() if len(results[row]) != criteria.limit
-        ]
-        _search_again(
-            transaction, queries, unproven, criteria._replace(sample_crowds=False), results
-        )
-    return results
+    return Search(transaction, queries, criteria.cutoff(transaction.settings)).run(criteria)
 
 
-def _rank(
-    transaction: Transaction,
-    pages: Iterable[Candidates],
-    queries: Queries,
-    criteria: Criteria,
-    ranking: Ranking,
-) -> list[Sequence[ScoredDocument]]:
-    """Score the candidates, filter them, and put them in order."""
-    sketcher = transaction.sketcher
-    shingles = sketcher.shingle_sets(queries.texts) if criteria.exact else None
-    # `ranking.add` raises `min_agreements` in place, so later candidates are screened harder.
-    for candidates in pages:
-        documents = candidates.documents
-        pairs = scores.count_agreements(
-            transaction, candidates, queries.signatures, ranking.min_agreements
+class Search:
+    """A search by Jaccard similarity, with what does not depend on the queries' values worked out.
+
+    A batch is one run. Single queries are runs of a search for one, whose signature is overwritten.
+    """
+
+    def __init__(
+        self, transaction: Transaction, queries: Queries, cutoff: Cutoff, runs: int = 1
+    ) -> None:
+        self._transaction, self._queries, self._cutoff = transaction, queries, cutoff
+        self._settings, self._count = transaction.settings, len(queries.signatures)
+        self._min_agreements = np.full(self._count, cutoff.min_agreements, np.int64)
+        self._bands = (
+            BandLookup(transaction, queries.signatures, cutoff, runs)
+            if cutoff.bands_suffice
+            else None
         )
-        if criteria.filter is not None:
-            pairs = scores.filter_by_metadata(pairs, documents, criteria.filter)
-        if shingles is None:  # As in `estimate_jaccard`, the score is the share of agreements.
-            ranking.add(pairs.tolist(), documents, sketcher.settings.num_hashes)
-        else:
-            threshold = criteria.cutoff(sketcher.settings).threshold
-            ranking.add(scores.exact(transaction, pairs, documents, shingles, threshold), documents)
-    return ranking.best_first()
+
+    def run(self, criteria: Criteria) -> list[Sequence[ScoredDocument]]:
+        """Do `find_matches`. The criteria must be ones that give this search's cutoff."""
+        transaction, signatures = self._transaction, self._queries.signatures
+        if self._settings.partition_by is not None:
+            require_partition(self._settings, criteria.filter)
+        # With a limit, the ranking raises these in place, so later candidates are screened harder.
+        min_agreements = (
+            self._min_agreements if criteria.limit is None else self._min_agreements.copy()
+        )
+        if self._bands is None:
+            candidates = scan_for_candidates(transaction, signatures, criteria, min_agreements)
+            return self._rank(candidates, criteria, min_agreements)
+
+        crowded = np.zeros(self._count, np.uint8) if criteria.sample_crowds else NO_FLAGS
+        hits = self._bands.find_hits(criteria.filter, crowded)
+        if not len(hits) and crowded is NO_FLAGS:
+            return [()] * self._count
+        if len(hits) > _MANY_HITS and self._count == 1:
+            hits = without_surplus_copies(transaction, hits, signatures.tobytes(), criteria)
+        results = self._rank(fetch_candidates(transaction, hits), criteria, min_agreements)
+        if criteria.sample_crowds:
+            # A sample can prove that there are matches, but not that there are none.
+            unproven = [
+                row for row in crowded.nonzero()[0].tolist() if len(results[row]) != criteria.limit
+            ]
+            _search_again(
+                transaction,
+                self._queries,
+                unproven,
+                criteria._replace(sample_crowds=False),
+                results,
+            )
+        return results
+
+    def _rank(
+        self, pages: Iterable[Candidates], criteria: Criteria, min_agreements: I64
+    ) -> list[Sequence[ScoredDocument]]:
+        """Score the candidates, filter them, and put them in order."""
+        transaction, queries, num_hashes = (
+            self._transaction,
+            self._queries,
+            self._settings.num_hashes,
+        )
+        ranking = Ranking(criteria, min_agreements, num_hashes)
+        shingles = transaction.sketcher.shingle_sets(queries.texts) if criteria.exact else None
+        for candidates in pages:
+            documents = candidates.documents
+            pairs = scores.count_agreements(
+                transaction, candidates, queries.signatures, min_agreements
+            )
+            if criteria.filter is not None:
+                pairs = scores.filter_by_metadata(pairs, documents, criteria.filter)
+            if shingles is None:  # As in `estimate_jaccard`, the score is the share of agreements.
+                ranking.add(pairs.tolist(), documents, num_hashes)
+            else:
+                ranking.add(
+                    scores.exact(transaction, pairs, documents, shingles, self._cutoff.threshold),
+                    documents,
+                )
+        return ranking.best_first()
 
 
 def _search_again(
@@ -149,16 +178,30 @@ def _find_contained(
     return results
 
 
+class _SingleQueries:
+    """What one query leaves for the next, in a transaction that is used again."""
+
+    def __init__(self, transaction: Transaction, criteria: Criteria) -> None:
+        self.threshold, self.signer = criteria.threshold, Signer(transaction.sketcher)
+        queries, cutoff = Queries(self.signer.signatures, ()), criteria.cutoff(transaction.settings)
+        self.search = Search(transaction, queries, cutoff, transaction.uses_left)
+
+
 def query_text(transaction: Transaction, text: bytes, criteria: Criteria) -> list[Match[Id]]:
     """Answer `Index.query`."""
-    sketcher = transaction.sketcher
-    queries = Queries(sketcher.signatures([text]), [text])
-    if criteria.measure == "containment":
-        queries.fingerprints = sketcher.winnower.fingerprints(encoding.pack([text])).to_blobs()
-    (found,) = find_matches(transaction, queries, criteria)
+    if transaction.uses_left and not criteria.exact and criteria.measure == "jaccard":
+        kept = transaction.kept_for_next_use
+        if kept is None or kept.threshold != criteria.threshold:
+            kept = transaction.kept_for_next_use = _SingleQueries(transaction, criteria)
+        kept.signer.sign(text)
+        (found,) = kept.search.run(criteria)
+    else:
+        sketches = transaction.sketcher.sketches([text], criteria.needs_fingerprints)
+        queries = Queries(sketches.signatures, [text], sketches.fingerprints or ())
+        (found,) = find_matches(transaction, queries, criteria)
     if not found:
         return []
-    (digest,) = encoding.digests([text])
+    digest = encoding.digest(text)
     return [document.as_match(digest) for document in found]
 
 

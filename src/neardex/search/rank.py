@@ -5,12 +5,12 @@ from operator import attrgetter
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from neardex import metadata
 from neardex.ids import Id
+from neardex.jit import I64
 from neardex.results import Match
-from neardex.search.criteria import Criteria, Cutoff
+from neardex.search.criteria import Criteria
 from neardex.search.scores import Scores
 from neardex.store import probe
 from neardex.store.rows import DocumentRows
@@ -54,23 +54,23 @@ class Ranking:
     __slots__ = (
         "_criteria",
         "_matches",
+        "_min_agreements",
         "_num_hashes",
         "_size",
         "_size_after_cut",
         "_unsorted",
-        "min_agreements",
     )
 
-    def __init__(
-        self, query_count: int, criteria: Criteria, cutoff: Cutoff, num_hashes: int
-    ) -> None:
-        self._criteria, self._num_hashes = criteria, num_hashes
-        self._matches: list[Any] = [()] * query_count
+    def __init__(self, criteria: Criteria, min_agreements: I64, num_hashes: int) -> None:
+        """`min_agreements` is what a candidate of each query needs. With a limit, it is raised."""
+        self._criteria, self._min_agreements, self._num_hashes = (
+            criteria,
+            min_agreements,
+            num_hashes,
+        )
+        self._matches: list[Any] = [()] * len(min_agreements)
         self._unsorted: set[int] = set()
         self._size = self._size_after_cut = 0
-        self.min_agreements = np.empty(query_count, np.int64)
-        """What a candidate needs, for each query. With a limit, it rises as matches pile up."""
-        self.min_agreements.fill(cutoff.min_agreements)
 
     def add(self, scores: Scores, rows: DocumentRows, divisor: int = 1) -> None:
         """Take in the scores for a page of documents, each of which is to be divided by `divisor`.
@@ -114,7 +114,7 @@ class Ranking:
                 self._size -= len(matches) - limit
                 del matches[limit:]
                 if earliest_first:  # No later document can take the place of these.
-                    self.min_agreements[query] = self._num_hashes + 1
+                    self._min_agreements[query] = self._num_hashes + 1
                 elif matches and not self._criteria.exact:
-                    self.min_agreements[query] = round(matches[-1].similarity * self._num_hashes)
+                    self._min_agreements[query] = round(matches[-1].similarity * self._num_hashes)
         self._unsorted.clear()

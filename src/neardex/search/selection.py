@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from neardex.errors import InvalidValueError
-from neardex.jit import I64, U8, U64
+from neardex.jit import I64, U64
 from neardex.search.filters import Filter
 from neardex.settings import Settings
 from neardex.sketch import lsh
@@ -29,32 +29,38 @@ def require_partition(settings: Settings, accepts: Filter | None) -> None:
         )
 
 
-def find_allowed_hits(
+def in_named_partitions(settings: Settings, query_postings: U64, accepts: Filter | None) -> U64:
+    """Turn the postings of queries into those to look up in the partitions that a filter names."""
+    key = settings.partition_by
+    if key is None or accepts is None:
+        return query_postings
+    masks = partitions.masks_for_values(key, accepts.allowed_values[key])
+    return np.ravel(query_postings[query_postings != lsh.NO_POSTING] ^ masks[:, None])
+
+
+def without_rejected(transaction: Transaction, hits: U64, accepts: Filter | None) -> U64:
+    """Leave out the hits that an indexed key rules out, if that is cheaper than reading them."""
+    if accepts is None or len(hits) <= _FEW_HITS:
+        return hits
+    settings, allowed = transaction.settings, dict(accepts.allowed_values)
+    allowed.pop(settings.partition_by or "", None)
+    selected = fields.select(transaction, settings, allowed, _NUMBERS_PER_ROW * len(hits))
+    if selected is None:
+        return hits
+    return hits[np.isin((hits >> np.uint64(lsh.OFFSET_BITS)).view(np.int64), selected)]
+
+
+def find_passage_hits(
     transaction: Transaction,
-    kind: PostingKind,
     query_postings: U64,
     query_count: int,
     accepts: Filter | None,
     quotas: I64 = probe.NO_QUOTAS,
-    crowded: U8 = probe.NO_FLAGS,
-    screen: probe.Screen = probe.NO_SCREEN,
 ) -> U64:
-    """Do `probe.find_hits`, but leave out documents that the filter is known to reject."""
-    if accepts is None:
-        return probe.find_hits(
-            transaction, kind, query_postings, query_count, quotas, crowded, screen
-        )
-    settings, allowed = transaction.settings, dict(accepts.allowed_values)
-    if (key := settings.partition_by) is not None:
-        masks = partitions.masks_for_values(key, allowed.pop(key))
-        query_postings = (query_postings[query_postings != lsh.NO_POSTING] ^ masks[:, None]).ravel()
-    hits = probe.find_hits(transaction, kind, query_postings, query_count, quotas, crowded, screen)
-    # With quotas, the caller has to see how many of the hits were of no use.
-    if allowed and len(hits) > _FEW_HITS and not len(quotas):
-        selected = fields.select(transaction, settings, allowed, _NUMBERS_PER_ROW * len(hits))
-        if selected is not None:
-            return hits[np.isin((hits >> np.uint64(lsh.OFFSET_BITS)).view(np.int64), selected)]
-    return hits
+    """Look fingerprints up in the partitions that a filter names. See `Prober.find_hits`."""
+    postings = in_named_partitions(transaction.settings, query_postings, accepts)
+    prober = probe.Prober(transaction, PostingKind.PASSAGES, query_count, len(postings))
+    return prober.find_hits(postings, quotas)
 
 
 def selected_numbers(transaction: Transaction, accepts: Filter | None) -> I64 | None:

@@ -24,7 +24,7 @@ NO_POSTING = u64(2**64 - 1)
 def band_postings(signatures: U32, banding: Banding, blank_signature: U32) -> U64:
     """Return a row of postings for each signature, with the row's index as their offset."""
     postings = np.empty((len(signatures), banding.bands), np.uint64)
-    _hash_bands(signatures, banding.rows, blank_signature, postings)
+    hash_bands(signatures, banding.rows, blank_signature, postings)
     return postings
 
 
@@ -37,7 +37,8 @@ def sort_postings(postings: U64) -> U64:
 
 
 @kernel("uint32[][]", "int64", "uint32[]", "uint64[][]!", allocates=False)
-def _hash_bands(signatures: U32, band_size: int, blank_signature: U32, postings: U64) -> None:
+def hash_bands(signatures: U32, band_size: int, blank_signature: U32, postings: U64) -> None:
+    """Fill in `postings` as `band_postings` describes."""
     highest_key = KEY_MASK - OFFSET_MASK - u64(1)  # The one above it would look like NO_POSTING.
     for document in range(len(signatures)):
         signature = signatures[document]

@@ -5,6 +5,7 @@ functions, the smallest value that the function takes over a text's shingles.
 """
 
 import functools
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -73,7 +74,6 @@ def sign(
     Returns:
         An array with a row for each text and a column for each hash function.
     """
-    signatures = np.empty((len(tokens.bounds) - 1, family.coefficients.shape[1]), np.uint32)
     if bag:
         # Make the shingles without signing them, by using no hash functions. Then give each repeat
         # its own hash, so that the bag can be signed like a set.
@@ -81,8 +81,18 @@ def sign(
         _sort_each(tokens)
         _make_repeats_distinct(*tokens)
         k, ignored = 0, ignored[:0]
-    _shingle_and_sign(*tokens, k, ignored, int(match_ignored), *family, signatures)
+    run, signatures = prepare(tokens, k, ignored, family, match_ignored)
+    run()
     return signatures
+
+
+def prepare(
+    tokens: Ragged, k: int, ignored: U64, family: HashFamily, match_ignored: bool
+) -> tuple[Callable[[], None], U32]:
+    """Return a call that signs whatever is then in `tokens`, as sets, and the array it fills."""
+    signatures = np.empty((len(tokens.bounds) - 1, family.coefficients.shape[1]), np.uint32)
+    arguments = (*tokens, k, ignored, int(match_ignored), *family, signatures)
+    return functools.partial(_shingle_and_sign, *arguments), signatures
 
 
 def shingle_sets(

@@ -19,7 +19,7 @@ _LANES = 128  # So many agreements are counted in one byte, which lets a vector 
 def shorten(signatures: U32) -> U8:
     """Return the short signature of each row."""
     short = np.empty(signatures.shape, np.uint8)
-    _shorten(signatures, short)
+    shorten_into(signatures, short)
     return short
 
 
@@ -29,8 +29,8 @@ def shorten_value(value: Any) -> Any:
     return u8(u32(value * u32(0x9E3779B1)) >> u32(24))
 
 
-@kernel("uint32[][]", "uint8[][]!")
-def _shorten(signatures: U32, short: U8) -> None:
+@kernel("uint32[][]", "uint8[][]!", allocates=False)
+def shorten_into(signatures: U32, short: U8) -> None:
     for row in range(u64(len(signatures))):
         for position in range(u64(signatures.shape[1])):
             short[row, position] = shorten_value(signatures[row, position])

@@ -56,9 +56,9 @@ class Sketcher:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.banding = settings.banding
-        self._hash_family = minhash.hash_family(settings.num_hashes, settings.seed)
+        self.hash_family = minhash.hash_family(settings.num_hashes, settings.seed)
         self._boilerplate = list(map(encoding.encode, settings.ignore))
-        self.blank_signature: U32 = self._hash_family.coefficients[1]
+        self.blank_signature: U32 = self.hash_family.coefficients[1]
         """The signature of a text with no shingles. It matches nothing, not even itself."""
 
     @functools.cached_property
@@ -77,7 +77,7 @@ class Sketcher:
         return Winnower(self.tokenizer, self.settings.passage_words, self._boilerplate)
 
     @functools.cached_property
-    def _ignored_shingles(self) -> U64:
+    def ignored_shingles(self) -> U64:
         nothing = np.empty(0, np.uint64)
         if not self._boilerplate:
             return nothing
@@ -88,7 +88,7 @@ class Sketcher:
     def signatures(self, texts: Sequence[bytes]) -> U32:
         """Return the MinHash signature of each text, one to a row."""
         tokens, settings = self.tokenizer.hashes(encoding.pack(texts)), self.settings
-        ignored, family = self._ignored_shingles, self._hash_family
+        ignored, family = self.ignored_shingles, self.hash_family
         signatures = minhash.sign(
             tokens, settings.k, settings.bag, ignored, family, settings.match_ignored
         )
@@ -108,7 +108,7 @@ class Sketcher:
         """Return the sorted hashes of each text's shingles, from which exact scores are made."""
         tokens, settings = self.tokenizer.hashes(encoding.pack(texts)), self.settings
         return minhash.shingle_sets(
-            tokens, settings.k, settings.bag, self._ignored_shingles, settings.match_ignored
+            tokens, settings.k, settings.bag, self.ignored_shingles, settings.match_ignored
         )
 
     def band_postings(self, signatures: U32, banding: Banding | None = None) -> U64:

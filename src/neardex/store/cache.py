@@ -22,6 +22,8 @@ class CachedState(NamedTuple):
     fetched: list[tuple[int, ...]]
     """The state row as the database gave it, ending with its checksum."""
     state: State
+    reads: dict[object, Any]
+    """The `OptimisticRead` of each connection. They are let go when the state changes."""
 
 
 class CachedSketcher(NamedTuple):
@@ -85,6 +87,6 @@ class IndexCache:
 
     def drop_segments(self) -> None:
         self.segments.choose_among(())
-        self.segment_lists = None
+        self.segment_lists = self.state = None
         self.id_segments = None
         self.short_signatures.clear()

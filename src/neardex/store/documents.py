@@ -148,10 +148,12 @@ def scan(
 def signature_matrix(executor: Executor, rows: DocumentRows, num_hashes: int) -> U32:
     """Return the signatures as an array, so that no kernel ever sees one of the wrong length."""
     try:
-        data = b"".join(rows.signatures)
-        return np.frombuffer(data, np.uint32).reshape(len(rows.signatures), num_hashes)
-    except (TypeError, ValueError):
-        raise executor.damage_error("a signature has the wrong length") from None
+        data, count = b"".join(rows.signatures), len(rows.signatures)
+        if len(data) == 4 * num_hashes * count:
+            return np.ndarray((count, num_hashes), np.uint32, data)
+    except TypeError:
+        pass
+    raise executor.damage_error("a signature has the wrong length")
 
 
 def verified(

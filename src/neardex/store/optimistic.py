@@ -15,6 +15,8 @@ from neardex.store.rows import DocumentRows
 from neardex.store.state import select_checksum
 from neardex.store.transaction import Transaction
 
+_USES = 256  # A new read takes up whatever has been loaded into the cache meanwhile.
+
 
 class CacheMissError(Exception):
     """The cache is incomplete or out of date, so the query must run in a real transaction."""
@@ -26,13 +28,13 @@ class OptimisticRead(Transaction):
     `read_candidates` confirms that assumption. Any other read raises `CacheMissError`.
     """
 
+    uses_left = _USES
     _is_confirmed = False
 
     def __init__(
         self, statements: CompiledStatements, connection: Connection, cache: IndexCache
     ) -> None:
         super().__init__(statements, connection, cache)
-        connection.check_still_valid()
         state, sketcher = cache.state, cache.sketcher
         if not (connection.reusable and state and sketcher):
             raise CacheMissError
@@ -41,6 +43,20 @@ class OptimisticRead(Transaction):
         self.state, self.sketcher = state.state, sketcher.sketcher
         self._first_state = state.state
         self._state_checksum = state.fetched[0][-1]
+
+    @classmethod
+    def on(
+        cls, connection: Connection, statements: CompiledStatements, cache: IndexCache
+    ) -> "OptimisticRead":
+        """Return the read that was last used on a connection if it is still good, or a new one."""
+        connection.check_still_valid()
+        reads = cache.state.reads if cache.state else {}
+        read: OptimisticRead | None = reads.get(connection)
+        if read is None or read.uses_left < 2:
+            read = reads[connection] = cls(statements, connection, cache)
+        read.uses_left -= 1
+        read._is_confirmed = False
+        return read
 
     def fetch(self, statement: schema.Statement, **parameters: Any) -> list[Any]:
         raise CacheMissError

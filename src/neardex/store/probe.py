@@ -5,7 +5,7 @@ with which query: the document's number is in its high 40 bits, and the query's 
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from neardex.sketch.short import count_short_agreements
 from neardex.store import blobs, segments
 from neardex.store.key_filter import blocks_to_read
 from neardex.store.postings import pending_runs
+from neardex.store.segment_cache import Run
 from neardex.store.segments import BLOCK_POSTINGS, BLOCKS_PER_READ, PostingKind, Segment
 from neardex.store.transaction import Transaction
 
@@ -24,6 +25,7 @@ u64: Any = np.uint64
 OFFSET_BITS, OFFSET_MASK, NO_POSTING = u64(24), u64(2**24 - 1), u64(2**64 - 1)
 MAX_HITS = 2**22
 NO_QUOTAS = np.empty(0, np.int64)
+_NO_HITS = np.empty(0, np.uint64)
 NO_FLAGS = np.empty(0, np.uint8)
 _CROWD, _SAMPLE = 1000, 4
 _KEYS_PER_GUESS, _NEARBY = 32, 4
@@ -47,71 +49,94 @@ class Screen(NamedTuple):
 NO_SCREEN = Screen(np.empty((0, 0), np.uint8), 0, np.empty((0, 0), np.uint8), 0)
 
 
-def find_hits(
-    transaction: Transaction,
-    kind: PostingKind,
-    query_postings: U64,
-    query_count: int,
-    quotas: I64 = NO_QUOTAS,
-    crowded: U8 = NO_FLAGS,
-    screen: Screen = NO_SCREEN,
-) -> U64:
-    """Find the documents that have any of some keys.
+class Prober:
+    """Looks keys up in one kind of postings. It can be used again while the index is unchanged.
 
     Args:
         transaction: The transaction to read in.
         kind: Which postings to look in.
-        query_postings: The keys, as postings whose offsets are queries and not documents. They may
-            be in any order, which may be changed.
-        query_count: The number of queries.
-        quotas: If given, the most hits that each query may have. They are counted down in place,
-            and one that ends below zero means that its query had more.
-        crowded: If given, a flag for each query, which is set once one of its keys turns out to
-            have a thousand documents. From then on, it gets only a few hits for each key in a run.
-        screen: What else a document must pass to be a hit.
-
-    Returns:
-        The hits, sorted and without repeats. They may name documents that have been removed.
+        query_count: The number of queries in each lookup.
+        key_count: About how many keys each lookup has.
+        lookups: About how many lookups there will be.
     """
-    key_count, state = len(query_postings), transaction.state
-    runs, on_disk, _ = transaction.cache.segments.locate(transaction.segment_list(kind), key_count)
-    if on_disk or key_count > _FEW_KEYS:
-        query_postings = lsh.sort_postings(query_postings)
-    searches: Any = [(postings, first, query_postings) for postings, first in runs]
-    if state.first_pending < state.next_number:
-        for postings in pending_runs(transaction, kind):
-            searches.append((postings, state.first_pending, query_postings))
-    if on_disk:
-        searches = itertools.chain(_read_runs(transaction, on_disk, query_postings), searches)
 
-    hits, count = np.empty(2 * key_count + (2**14 if len(quotas) else 64), np.uint64), 0
-    scratch, seen = np.zeros(_KEYS_PER_GUESS + query_count, np.int64), NO_FLAGS
-    for postings, first, wanted in searches:
-        while True:
-            quotas_before = quotas.copy() if len(quotas) else quotas
-            new_count = _search_run(
-                postings, first, wanted, quotas, crowded, *screen, scratch, seen, hits, count
+    def __init__(
+        self,
+        transaction: Transaction,
+        kind: PostingKind,
+        query_count: int,
+        key_count: int,
+        lookups: int = 1,
+    ) -> None:
+        self._transaction, self._query_count, state = transaction, query_count, transaction.state
+        segment_list = transaction.segment_list(kind)
+        self._runs, self._on_disk, _ = transaction.cache.segments.locate(
+            segment_list, key_count * lookups
+        )
+        if state.first_pending < state.next_number:
+            self._runs = self._runs + [
+                (run, state.first_pending) for run in pending_runs(transaction, kind)
+            ]
+        self._hits = np.empty(2 * key_count + 1024, np.uint64)
+        self._scratch = np.empty(_KEYS_PER_GUESS + query_count, np.int64)
+
+    def find_hits(
+        self,
+        query_postings: U64,
+        quotas: I64 = NO_QUOTAS,
+        crowded: U8 = NO_FLAGS,
+        screen: Screen = NO_SCREEN,
+    ) -> U64:
+        """Find the documents that have any of some keys.
+
+        Args:
+            query_postings: The keys, as postings whose offsets are queries and not documents. They
+                may be in any order, which may be changed.
+            quotas: If given, the most hits that each query may have. They are counted down in
+                place, and one that ends below zero means that its query had more.
+            crowded: If given, a flag for each query, which is set once one of its keys turns out to
+                have a thousand documents. From then on, it gets only a few hits for each key.
+            screen: What else a document must pass to be a hit.
+
+        Returns:
+            The hits, sorted and without repeats. They may name documents that have been removed,
+            and the next lookup may overwrite them.
+        """
+        runs: Iterable[Run] = self._runs
+        if self._on_disk or len(query_postings) > _FEW_KEYS:
+            query_postings = lsh.sort_postings(query_postings)
+            runs = itertools.chain(
+                _read_runs(self._transaction, self._on_disk, query_postings), runs
             )
-            if new_count <= len(hits):
-                break
-            if new_count > MAX_HITS and query_count > 1 and not len(quotas):
-                raise TooManyHitsError
-            # They did not fit, so search this run again with a larger array.
-            hits = np.concatenate((hits[:count], np.empty(2 * new_count - count, np.uint64)))
-            quotas[:], scratch[:] = quotas_before, 0
-            if len(seen) or (query_count == 1 and new_count > state.next_number // 64):
-                seen = np.zeros(state.next_number, np.uint8)
-        count = new_count
-    return sorting.unique(hits[:count])
+        hits, scratch, seen, count = self._hits, self._scratch, NO_FLAGS, 0
+        stored, stored_first, queries, min_agreements = screen
+        for postings, first in runs:
+            while True:
+                quotas_before = quotas if quotas is NO_QUOTAS else quotas.copy()
+                new_count = _search_run(
+                    postings, first, query_postings, quotas, crowded,
+                    stored, stored_first, queries, min_agreements, scratch, seen, hits, count,
+                )  # fmt: skip
+                if new_count <= len(hits):
+                    break
+                if new_count > MAX_HITS and self._query_count > 1 and quotas is NO_QUOTAS:
+                    raise TooManyHitsError
+                # They did not fit, so search this run again with a larger array.
+                hits = np.concatenate((hits[:count], np.empty(2 * new_count - count, np.uint64)))
+                quotas[:], scratch[:] = quotas_before, 0
+                next_number = self._transaction.state.next_number
+                if len(seen) or (self._query_count == 1 and new_count > next_number // 64):
+                    seen = np.zeros(next_number, np.uint8)
+            count = new_count
+        if count < 2:
+            return hits[:1] if count else _NO_HITS
+        return sorting.unique(hits[:count])
 
 
 def _read_runs(
     transaction: Transaction, on_disk: list[Segment], query_postings: U64
-) -> Iterator[tuple[U64, int, U64]]:
-    """Yield sorted postings, the number that their offsets count from, and the keys to find there.
-
-    Only the blocks that may hold the keys are read. For a few keys, that takes one statement.
-    """
+) -> Iterator[Run]:
+    """Read the blocks that may hold some sorted keys. For a few keys, that takes one statement."""
     cache = transaction.cache.segments
     waiting: list[tuple[Segment, list[int]]] = []
     for segment in on_disk:
@@ -119,19 +144,15 @@ def _read_runs(
         blocks = blocks_to_read(segment, key_filter, query_postings)
         if key_filter is None and cache.count_reads(transaction, segment, len(blocks)):
             if (postings := cache.get(segment)) is not None:
-                yield postings, segment.first, query_postings
+                yield postings, segment.first
                 continue
             blocks = blocks_to_read(segment, cache.key_filter(segment), query_postings)
         if len(blocks) <= _FEW_KEYS and len(query_postings) <= BLOCKS_PER_READ:
             waiting.append((segment, blocks))
             continue
         for start in range(0, len(blocks), BLOCKS_PER_READ):
-            part = blocks[start : start + BLOCKS_PER_READ]
-            low, high = (
-                segment.first_key(row - segment.first_row) for row in (part[0], part[-1] + 1)
-            )
-            wanted = segments.in_key_range(query_postings, max(low, segment.low), high)
-            yield segments.read_blocks(transaction, part), segment.first, wanted
+            postings = segments.read_blocks(transaction, blocks[start : start + BLOCKS_PER_READ])
+            yield segments.in_key_range(postings, segment.low, segment.high), segment.first
 
     numbers = sorted([number for _, blocks in waiting for number in blocks])
     data = dict(zip(numbers, blobs.read(transaction, "blocks", numbers), strict=True))
@@ -141,9 +162,7 @@ def _read_runs(
             if len(postings) > 4 * BLOCK_POSTINGS * len(blocks) and not cache.key_filter(segment):
                 # A block that holds a very common key costs as much as many ordinary ones.
                 cache.count_reads(transaction, segment, len(postings) // BLOCK_POSTINGS)
-            if segment.low:
-                postings = segments.in_key_range(postings, segment.low, segment.high)
-            yield postings, segment.first, query_postings
+            yield segments.in_key_range(postings, segment.low, segment.high), segment.first
 
 
 @kernel(
@@ -159,7 +178,7 @@ def _search_run(
 ) -> int:  # fmt: skip
     """Append the hits in one sorted run to `hits[count:]`.
 
-    The second line of arguments is a `Screen`. `scratch` starts as zeros, and is kept from one run
+    The second line of arguments is a `Screen`. `scratch` is working space that is kept from one run
     to the next. If there is only one query, `seen` may have a flag for each document, which saves
     repeats. Returns the new count, even if that is more than fits.
     """
@@ -169,6 +188,9 @@ def _search_run(
     # Postings per unit of key. It is capped so that no jump below overflows an integer.
     density = min(size / (np.float64(postings[size - 1] - postings[0]) + 1.0), 0.25)
     guesses, last_hit = scratch[:_KEYS_PER_GUESS], scratch[_KEYS_PER_GUESS:]
+    if count == 0:
+        for k in range(len(last_hit)):
+            last_hit[k] = 0
     low = 0
     for i in range(u64(len(query_postings))):
         # 1. Guess where each key is. Keys are spread evenly, so three rounds of interpolation land
@@ -187,6 +209,8 @@ def _search_run(
         if query_postings[i] == NO_POSTING:
             continue
         key, query = query_postings[i] & ~OFFSET_MASK, query_postings[i] & OFFSET_MASK
+        if key > postings[size - 1] or key | OFFSET_MASK < postings[0]:
+            continue
         at = guesses[i % u64(_KEYS_PER_GUESS)]
 
         # 2. Count the smaller postings nearby, which settles most keys without a branch.

@@ -132,6 +132,8 @@ def in_key_range(postings: U64, low: int, high: int) -> U64:
     """Return those of the sorted `postings` whose keys are in `range(low, high)`."""
     if low >= high:
         return postings[:0]
+    if high - low == KEY_COUNT:
+        return postings
     start = postings.searchsorted(np.uint64(low << OFFSET_BITS)) if low else 0
     stop = postings.searchsorted(np.uint64(high << OFFSET_BITS)) if high < KEY_COUNT else None
     return postings[start:stop]

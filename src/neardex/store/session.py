@@ -117,7 +117,7 @@ class Session:
         if is_cached and store.pool.keeps_connections and not self.in_block:
             borrower = Borrower()
             try:
-                read = OptimisticRead(store.statements, store.pool.acquire(borrower), cache)
+                read = OptimisticRead.on(store.pool.acquire(borrower), store.statements, cache)
                 result = search(read)
                 read.confirm()
                 store.pool.release(borrower)

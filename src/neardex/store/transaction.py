@@ -32,6 +32,9 @@ class Transaction(Executor):
     new_prefixes: Mapping[Hashable, Prefix] = {}
     """These go into the cache only when the transaction has succeeded."""
     may_share_prefixes = True
+    uses_left = 0
+    """How many more calls may be given this same object. Only an `OptimisticRead` has any."""
+    kept_for_next_use: Any = None
     _candidate_fetch_count = 0
 
     def __init__(
@@ -50,7 +53,7 @@ class Transaction(Executor):
         fetched, cached = self._fetch_state(), self.cache.state
         unchanged = self.cache.state_was_unchanged = bool(cached and cached.fetched == fetched)
         if not (cached and unchanged):
-            cached = self.cache.state = CachedState(fetched, state.parse(self, fetched))
+            cached = self.cache.state = CachedState(fetched, state.parse(self, fetched), {})
         self.use_state(cached.state)
         self._first_state = cached.state
 

@@ -68,8 +68,7 @@ def _encode_signature(signature: Signature, length: int | None) -> GivenSignatur
         )
     given = GivenSignature()
     given.values = np.array(signature.values, np.uint32)
-    digest = signature.digest
-    given.digest = digests([given.values.tobytes()])[0] if digest is None else digest
+    given.digest = digest(given.values.tobytes()) if signature.digest is None else signature.digest
     return given
 
 
@@ -172,9 +171,10 @@ def total_bytes(encoded: Sequence[bytes]) -> int:
     return len(encoded.data) if type(encoded) is PackedTexts else sum(map(len, encoded))
 
 
+def digest(encoded: bytes) -> int:
+    """Return a 63-bit hash of a text, by which the very same text is recognised later."""
+    return encoded.digest if type(encoded) is GivenSignature else xxh3_64_intdigest(encoded) >> 1
+
+
 def digests(encoded: Sequence[bytes]) -> list[int]:
-    """Return a 63-bit hash of each text, by which the very same text is recognised later."""
-    hashes = [hashed >> 1 for hashed in map(xxh3_64_intdigest, encoded)]
-    for row, signature in given_signatures(encoded).items():
-        hashes[row] = signature.digest
-    return hashes
+    return list(map(digest, encoded))

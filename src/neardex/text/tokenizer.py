@@ -4,7 +4,7 @@ The kernel in `scanner` does the work. This module prepares its arguments and re
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import resources
 
 import numpy as np
@@ -110,22 +110,36 @@ class Tokenizer:
             spans[:, 1] = np.maximum(origins[ends[:count]], origins[ends[:count] - 1] + 1)
         return units.values[:count], spans
 
+    def prepare(self, packed: PackedTexts) -> tuple[Callable[[], int], Ragged]:
+        """Return a call that hashes whatever texts are then in `packed`, and where it puts them.
+
+        The call returns `scanner.BUFFER_TOO_SMALL` in the rare case that `hashes` has to be used.
+        """
+        return self._prepare(packed, self._emit, False, growth=1)[:2]
+
+    def _prepare(
+        self, packed: PackedTexts, emit: int, locate: bool, growth: int
+    ) -> tuple[Callable[[], int], Ragged, U32]:
+        extra = growth * (64 + packed.longest // 8)  # Normalisation can lengthen a text.
+        scratch = np.empty((4, packed.longest + extra), np.uint32)
+        hashes, bounds = (
+            np.empty(len(packed.data) + extra, np.uint64),
+            np.empty(len(packed.offsets), np.int64),
+        )
+        scan = functools.partial(
+            scanner.scan, packed.data, packed.offsets, _unicode_table(), self._roles, self._folds,
+            self._stop_symbols, self._stop_words, emit, locate, scratch, hashes, bounds,
+        )  # fmt: skip
+        return scan, Ragged(hashes, bounds), scratch
+
     def _scan(self, packed: PackedTexts, emit: int, *, locate: bool = False) -> tuple[Ragged, U32]:
         """Run `scanner.scan`, and return its hashes and its four rows of working space."""
-        data, offsets, longest = packed.data, packed.offsets, packed.longest
-        bounds = np.empty(len(offsets), np.int64)
-        # Normalisation can lengthen a text. If this much extra space is too little, try with more.
-        extra = 64 + longest // 8
+        growth = 1
         while True:
-            scratch = np.empty((4, longest + extra), np.uint32)
-            hashes = np.empty(len(data) + extra, np.uint64)
-            status = scanner.scan(
-                data, offsets, _unicode_table(), self._roles, self._folds, self._stop_symbols,
-                self._stop_words, emit, locate, scratch, hashes, bounds,
-            )  # fmt: skip
-            if status != scanner.BUFFER_TOO_SMALL:
-                return Ragged(hashes, bounds), scratch
-            extra *= 4
+            scan, hashes, scratch = self._prepare(packed, emit, locate, growth)
+            if scan() != scanner.BUFFER_TOO_SMALL:
+                return hashes, scratch
+            growth *= 4
 
     def _flag_stop_symbols(self, stop_symbols: str) -> U8:
         """Build the scanner's `stop_symbols` argument, which has a flag for each code point.
