@@ -20,5 +20,5 @@ def test_keys_are_found_however_the_postings_are_spread(values):
     options = probe.NO_QUOTAS, probe.NO_FLAGS, *probe.NO_SCREEN
     scratch = np.zeros(len(keys) + 32, np.int64)
     hits = np.empty(len(postings), np.uint64)
-    count = probe._search_run(postings, 5, numbered, *options, scratch, probe.NO_FLAGS, hits, 0)
+    count = probe._search_run(postings, 5, numbered, *options, scratch, probe._NONE_SEEN, hits, 0)
     assert hits[:count].tolist() == expected

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neardex.jit import I64, U8, U64, kernel
+from neardex.jit import I64, U8, U32, U64, kernel
 from neardex.sketch import lsh, sorting
 from neardex.sketch.short import count_short_agreements
 from neardex.store import blobs, segments
@@ -26,6 +26,7 @@ OFFSET_BITS, OFFSET_MASK, NO_POSTING = u64(24), u64(2**24 - 1), u64(2**64 - 1)
 MAX_HITS = 2**22
 NO_QUOTAS = np.empty(0, np.int64)
 _NO_HITS = np.empty(0, np.uint64)
+_NONE_SEEN = np.empty(0, np.uint32)
 NO_FLAGS = np.empty(0, np.uint8)
 _CROWD, _SAMPLE = 1000, 4
 _KEYS_PER_GUESS, _NEARBY = 32, 4
@@ -108,7 +109,7 @@ class Prober:
             runs = itertools.chain(
                 _read_runs(self._transaction, self._on_disk, query_postings), runs
             )
-        hits, scratch, seen, count = self._hits, self._scratch, NO_FLAGS, 0
+        hits, scratch, seen, count = self._hits, self._scratch, _NONE_SEEN, 0
         stored, stored_first, queries, min_agreements = screen
         for postings, first in runs:
             while True:
@@ -119,14 +120,19 @@ class Prober:
                 )  # fmt: skip
                 if new_count <= len(hits):
                     break
-                if new_count > MAX_HITS and self._query_count > 1 and quotas is NO_QUOTAS:
-                    raise TooManyHitsError
                 # They did not fit, so search this run again with a larger array.
+                next_number = self._transaction.state.next_number
+                if len(seen):
+                    if new_count > MAX_HITS and self._query_count > 1:
+                        raise TooManyHitsError
+                    seen[:] = 0
+                elif quotas is NO_QUOTAS and new_count > min(next_number // 16, MAX_HITS):
+                    # Most are repeats, which can be skipped if the queries come one after another.
+                    order = (query_postings & OFFSET_MASK).argsort(kind="stable")
+                    query_postings, seen = query_postings[order], np.zeros(next_number, np.uint32)
+                    new_count = min(new_count, max(MAX_HITS // 2, count))
                 hits = np.concatenate((hits[:count], np.empty(2 * new_count - count, np.uint64)))
                 quotas[:], scratch[:] = quotas_before, 0
-                next_number = self._transaction.state.next_number
-                if len(seen) or (self._query_count == 1 and new_count > next_number // 64):
-                    seen = np.zeros(next_number, np.uint8)
             count = new_count
         if count < 2:
             return hits[:1] if count else _NO_HITS
@@ -168,19 +174,19 @@ def _read_runs(
 @kernel(
     "uint64[]", "int64", "uint64[]", "int64[]!", "uint8[]!",
     "uint8[][]", "int64", "uint8[][]", "int64",
-    "int64[]!", "uint8[]!", "uint64[]!", "int64",
+    "int64[]!", "uint32[]!", "uint64[]!", "int64",
     allocates=False,
 )  # fmt: skip
 def _search_run(
     postings: U64, first: int, query_postings: U64, quotas: I64, crowded: U8,
     short_stored: U8, short_first: int, short_queries: U8, min_agreements: int,
-    scratch: I64, seen: U8, hits: U64, count: int,
+    scratch: I64, seen: U32, hits: U64, count: int,
 ) -> int:  # fmt: skip
     """Append the hits in one sorted run to `hits[count:]`.
 
     The second line of arguments is a `Screen`. `scratch` is working space that is kept from one run
-    to the next. If there is only one query, `seen` may have a flag for each document, which saves
-    repeats. Returns the new count, even if that is more than fits.
+    to the next. So is `seen`, which unless it is empty remembers the query that last met each
+    document. Returns the new count, even if that is more than fits.
     """
     size = len(postings)
     if size == 0:
@@ -247,9 +253,9 @@ def _search_run(
                 continue
             last_hit[query] = number + 1
             if number < len(seen):
-                if seen[number]:
+                if seen[number] == query + u64(1):
                     continue
-                seen[number] = 1
+                seen[number] = query + u64(1)
             row = u64(number - short_first)
             if (
                 row >= u64(len(short_stored))
