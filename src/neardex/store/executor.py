@@ -24,9 +24,18 @@ class CompiledStatements(dict[Statement, str]):
         return Tables(self._database)
 
     def __missing__(self, statement: Statement) -> str:
-        dialect = self.tables.database.dialect
-        sql = self[statement] = str(statement(self.tables).compile(dialect=dialect))
+        database = self._database
+        shared = _shared_statements(type(database), database.schema, database.table_prefix)
+        if statement not in shared:
+            shared[statement] = str(statement(self.tables).compile(dialect=database.dialect))
+        sql = self[statement] = shared[statement]
         return sql
+
+
+@functools.lru_cache(maxsize=64)
+def _shared_statements(kind: object, schema: str | None, prefix: str) -> dict[Statement, str]:
+    """Indexes whose tables have the same names share their SQL, which is slow to compile."""
+    return {}
 
 
 class Executor:
