@@ -17,7 +17,7 @@ from neardex.store.segments import KEY_COUNT, PostingKind, Segment
 
 FAN_OUT = 8
 """Segments are merged when this many neighbours are of similar size."""
-ID_FAN_OUT = 4
+ID_FAN_OUT = 2
 """Ids are few, so merging them is cheap, but every new document is looked for in each segment."""
 STEP_POSTINGS = 2**20
 """The most postings that one step holds in memory."""
