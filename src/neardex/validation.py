@@ -3,7 +3,7 @@
 import numbers
 import os
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -77,6 +77,16 @@ def path(name: str, value: object) -> str:
     if not is_usable:
         raise InvalidValueError(f"{short_repr(os.fspath(value))} is not a path.")
     return os.path.expanduser(os.fsdecode(value))
+
+
+def are_plain_ids(values: Sequence[Any]) -> bool:
+    """Say, faster than `document_id` could for each, whether all are short, printable strings."""
+    return (
+        set(map(type, values)) == {str}
+        and all(values)
+        and max(map(len, values)) < _SHORT_ID
+        and "".join(values).isprintable()
+    )
 
 
 def document_id(value: object) -> str:

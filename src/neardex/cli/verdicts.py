@@ -16,13 +16,14 @@ if TYPE_CHECKING:
 DROPPED_COLUMNS = ("id", "kept", "similarity", "identical", "source", "text", "kept_text")
 _POSITION, _TEXT = "#at", "#text"  # These must differ from the name of any partition key.
 _EXCERPT_LENGTH = 80
+_EXCERPT_SOURCE = 4 * _EXCERPT_LENGTH  # How much of a text its excerpt is made from.
 _GROUPS_SHOWN = 5
 _MAX_GROUPS = _MAX_EXCERPTS = 200_000  # These bound the memory that an endless stream takes.
 
 
 def excerpt(text: str | Sequence[str]) -> str:
     """Return the start of a text, on one line."""
-    head = text[: 4 * _EXCERPT_LENGTH]
+    head = text[:_EXCERPT_SOURCE]
     line = " ".join((head if isinstance(head, str) else " ".join(head)).split())
     is_whole = len(line) <= _EXCERPT_LENGTH and len(head) == len(text)
     return line if is_whole else f"{line[:_EXCERPT_LENGTH]}..."
@@ -56,7 +57,7 @@ def label_documents(
                     for label, fields in zip(item.metadata, own_fields, strict=True)
                 ]
             if with_excerpts:
-                starts = (decode_start(text, 4 * _EXCERPT_LENGTH + 1) for text in item.texts)
+                starts = (decode_start(text, _EXCERPT_SOURCE + 1) for text in item.texts)
                 item.metadata = [
                     f'{label[:-1]},"{_TEXT}":{json.dumps(_printable(excerpt(start)))}}}'
                     for label, start in zip(item.metadata, starts, strict=True)
@@ -94,7 +95,7 @@ class VerdictLog:
         self.guard: BoilerplateGuard | None = None
         self._next_position = 0
         self._group_sizes: Counter[object] = Counter()
-        self._group_excerpts: dict[object, str] = {}
+        self._group_starts: dict[object, str | Sequence[str]] = {}
         self._kept_excerpts: OrderedDict[str, str] = OrderedDict()
 
     def keep_flags(self, verdicts: Iterable["Verdict"]) -> Iterator[bool]:
@@ -130,11 +131,11 @@ class VerdictLog:
         group = match.id if self.index else match.metadata[_POSITION]
         if self.guard:
             self.guard.add_drop(text, match, group, self._kept_count)
-        if group not in self._group_excerpts:
-            if len(self._group_excerpts) >= _MAX_GROUPS:
+        if group not in self._group_starts:
+            if len(self._group_starts) >= _MAX_GROUPS:
                 self._group_sizes = Counter(dict(self._group_sizes.most_common(_MAX_GROUPS // 2)))
-                self._group_excerpts = {key: self._group_excerpts[key] for key in self._group_sizes}
-            self._group_excerpts[group] = excerpt(text)
+                self._group_starts = {key: self._group_starts[key] for key in self._group_sizes}
+            self._group_starts[group] = text[: _EXCERPT_SOURCE + 1]
         self._group_sizes[group] += 1
         if self.dropped_writer:
             place, start = self._reading.place(position), excerpt(text)
@@ -159,4 +160,4 @@ class VerdictLog:
         if largest:
             yield "The largest groups of near-duplicates, each with the start of one text:"
         for group, dropped in largest:
-            yield f"{dropped + 1:>9,}  {self._group_excerpts[group]}"
+            yield f"{dropped + 1:>9,}  {excerpt(self._group_starts[group])}"

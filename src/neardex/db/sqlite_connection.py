@@ -278,7 +278,8 @@ class SQLiteConnection(Connection):
         if self._is_own and not tables:
             # A page holds only whole rows, so it must fit about a dozen to waste little space.
             # Beyond that, smaller pages commit faster.
-            page_size = min(max(1 << (12 * row_bytes).bit_length(), 8192), 65536)
+            smallest = 32768 if self.database.is_temporary else 8192  # It has only large commits.
+            page_size = min(max(1 << (12 * row_bytes).bit_length(), smallest), 65536)
             self._pragma(f"page_size = {page_size}")
             self._set_journal_mode(self._journal or "wal")
 

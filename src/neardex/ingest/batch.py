@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -55,12 +56,19 @@ class Batch:
         signature_length: int | None = None,
     ) -> "Batch":
         """Check and encode documents. The error for a bad text or bad metadata names its id."""
-        ids = list(map(id_type.check, ids))
+        ids = (
+            list(ids)
+            if id_type is STR and validation.are_plain_ids(ids)
+            else list(map(id_type.check, ids))
+        )
         encoded_texts: list[bytes] = []
         encoded_metadata: list[str] = []
         try:
-            encoded_texts.extend(map(encoding.encode, texts, itertools.repeat(signature_length)))
-            encoded_metadata.extend(map(metadata_json.encode, metadata))
+            encoded_texts.extend(encoding.encode_all(texts, signature_length))
+            if all(map(operator.is_, metadata, itertools.repeat(None))):
+                encoded_metadata += [metadata_json.EMPTY] * len(metadata)
+            else:
+                encoded_metadata.extend(map(metadata_json.encode, metadata))
         except NeardexError as error:
             # The list that was being filled ends just before the document that failed.
             row = len(encoded_texts if len(encoded_texts) < len(ids) else encoded_metadata)

@@ -6,7 +6,6 @@ Each stage is a generator that runs on the caller's thread, because the caller's
 tied to that thread. The stages overlap by handing their heavy work to a `WorkerPool`.
 """
 
-import itertools
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, wait
@@ -18,7 +17,7 @@ from neardex.text import encoding
 
 # How many small batches are joined for one commit. The number grows with the stream, because a
 # large commit becomes a segment, and a few large segments are cheaper than many small ones.
-_MIN_JOINED, _MAX_JOINED = 4, 32
+_MIN_JOINED, _MAX_JOINED = 6, 32
 _MAX_QUEUED_BYTES = 48 * 2**20
 
 _T = TypeVar("_T")
@@ -35,7 +34,7 @@ class _SigningQueue:
 
     def __init__(self, source: Iterator[Batch], workers: WorkerPool, num_hashes: int) -> None:
         self._source, self._workers, self._signature_bytes = source, workers, 4 * num_hashes
-        self._batches_read = 0
+        self._batches_read = self._queued_bytes = self._known_signed = 0
         self.entries: deque[_QueuedBatch] = deque()
         self.source_ended = False
         self.source_error: BaseException | None = None
@@ -48,6 +47,7 @@ class _SigningQueue:
             future = self._workers.submit_signing(batch, wake_worker=bool(self.entries))
             self.entries.append(_QueuedBatch(future, size_bytes, batch.flush))
             self._batches_read += 1
+            self._queued_bytes += size_bytes
         except StopIteration:
             self.source_ended = True
         except BaseException as error:
@@ -66,7 +66,7 @@ class _SigningQueue:
         return (
             not self.must_drain
             and len(self.entries) < 2 * self._usual_join_count
-            and sum(entry.size_bytes for entry in self.entries) < _MAX_QUEUED_BYTES
+            and self._queued_bytes < _MAX_QUEUED_BYTES
         )
 
     def count_to_join(self) -> int:
@@ -78,11 +78,17 @@ class _SigningQueue:
 
     def count_signed(self) -> int:
         """Return how many batches at the front of the queue are signed."""
-        return len(list(itertools.takewhile(lambda entry: entry.future.done(), self.entries)))
+        entries = self.entries
+        while self._known_signed < len(entries) and entries[self._known_signed].future.done():
+            self._known_signed += 1
+        return self._known_signed
 
     def pop_joined(self, count: int) -> Batch:
         must_drain = self.must_drain
-        joined = Batch.concatenate([self.entries.popleft().future.result() for _ in range(count)])
+        popped = [self.entries.popleft() for _ in range(count)]
+        self._known_signed -= count
+        self._queued_bytes -= sum(entry.size_bytes for entry in popped)
+        joined = Batch.concatenate([entry.future.result() for entry in popped])
         joined.flush = must_drain and not self.entries
         return joined
 
@@ -126,23 +132,30 @@ def write_batches(
     write: Callable[[Batch], _T],
     workers: WorkerPool,
     can_write_in_background: Callable[[], bool],
+    may_run_ahead: bool,
 ) -> Generator[_T, None, None]:
     """Write each batch, and yield the results in order.
 
-    Where it can, a write runs on a worker while the next batch is read and signed. It never starts
-    until the result before it has been taken, so a caller who stops at that result commits nothing
-    more. If anything fails meanwhile, the result of the running write is yielded before the error
-    is raised, so that the caller knows what was committed.
+    Where it can, a write runs on a worker while the next batch is read and signed. Unless it
+    `may_run_ahead`, it never starts until the result before it has been taken, so a caller who
+    stops at that result commits nothing more. If anything fails meanwhile, the result of the
+    running write is yielded before the error is raised, so that the caller knows what was
+    committed.
     """
     running: Future[_T] | None = None
     try:
         for batch in batches:
+            results = []
             if running:
                 wait([running])
                 finished, running = running, None
-                yield finished.result()
+                results.append(finished.result())
+            if not may_run_ahead:
+                yield from results
             if not batch.flush and can_write_in_background():
                 running = workers.submit_write(write, batch)
+            if may_run_ahead:
+                yield from results
             # Otherwise, or if there is no worker, write here. An empty batch only marks a pause.
             if not running and len(batch):
                 yield write(batch)

@@ -65,7 +65,11 @@ class Deduplicator:
             ids = map(f"%0{_POSITION_DIGITS}x%s".__mod__, zip(batch.positions, labels, strict=True))
             batch = dataclasses.replace(batch, ids=list(ids))
         plan = WritePlan(
-            transaction, batch, replace=self._replace, stop_at_error=self._stop_at_error
+            transaction,
+            batch,
+            replace=self._replace,
+            stop_at_error=self._stop_at_error,
+            ids_are_new=bool(self._repeating_ids),
         )
         if self._note_key:
             noted = notes.load(transaction, self._note_key) or []

@@ -12,6 +12,7 @@ documents would one by one.
 """
 
 import dataclasses
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -78,17 +79,27 @@ class WritePlan:
     """The outcome of each row of a signed batch. A row is added unless it is decided otherwise.
 
     Rows must be decided in ascending order. With `stop_at_error`, a refusal ends the batch there.
+    `ids_are_new` promises that no id is stored or repeated, so that none is looked up.
     """
 
     def __init__(
-        self, transaction: Transaction, batch: Batch, *, replace: bool, stop_at_error: bool
+        self,
+        transaction: Transaction,
+        batch: Batch,
+        *,
+        replace: bool,
+        stop_at_error: bool,
+        ids_are_new: bool = False,
     ) -> None:
         self._transaction, self._batch = transaction, batch
         self.replace, self._stop_at_error = replace, stop_at_error
         self._first_number = transaction.state.next_number
         self._outcomes: list[Outcome | None] = [Outcome.ADDED] * len(batch)
         self._errors: list[NeardexError] = []
-        self.existing = existing_documents(transaction, batch.ids, allow_damage=replace)
+        self._ids_are_new = ids_are_new
+        self.existing = (
+            {} if ids_are_new else existing_documents(transaction, batch.ids, allow_damage=replace)
+        )
         self.replaced_numbers: set[int] = set()
         self.groups = groups.read(transaction, [each.number for each in self.existing.values()])
         """The group of each existing document, and of each row so far, by number."""
@@ -101,7 +112,7 @@ class WritePlan:
     def rows_with_shared_ids(self) -> list[int]:
         """Return the rows whose id is already stored, or appears more than once in the batch."""
         ids = self._batch.ids
-        if not self.existing and len(set(ids)) == len(ids):
+        if self._ids_are_new or (not self.existing and len(set(ids)) == len(ids)):
             return []
         counts = Counter(ids)
         return [row for row, id in enumerate(ids) if id in self.existing or counts[id] > 1]
@@ -167,7 +178,8 @@ class WritePlan:
         rows_replaced = {number - first for number in self.replaced_numbers if number >= first}
         rows: Sequence[int] = range(len(outcomes))
         if outcomes.count(Outcome.ADDED) < len(outcomes):
-            rows = [row for row in rows if outcomes[row] in _STORED and row not in rows_replaced]
+            rows = list(itertools.compress(rows, map(_STORED.__contains__, outcomes)))
+            rows = [row for row in rows if row not in rows_replaced] if rows_replaced else rows
         writer.delete(self._transaction, stored_to_delete)
         batch = self._batch.take(rows)
         if self.groups:

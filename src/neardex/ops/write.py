@@ -61,7 +61,13 @@ class BulkWrite:
         commit = functools.partial(_commit, session, self._write_batch)
         with self._saying_what_was_committed(), WorkerPool(self._threads, sign) as workers:
             signed = sign_batches(batches, workers, self._sketcher.settings.num_hashes)
-            results = write_batches(signed, commit, workers, session.can_write_in_background)
+            results = write_batches(
+                signed,
+                commit,
+                workers,
+                session.can_write_in_background,
+                may_run_ahead=session.store.database.is_temporary,
+            )
             with contextlib.closing(signed):
                 for result in results:
                     self.counts = Counts(*map(operator.add, self.counts, result.counts))

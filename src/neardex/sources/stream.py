@@ -16,7 +16,7 @@ from neardex.errors import LimitError
 from neardex.sources.compression import decompress, detect_compression
 from neardex.sources.types import FileReadError
 
-CHUNK_BYTES = 2**18  # Small enough to stay in the processor's cache from one pass to the next.
+CHUNK_BYTES = 2**19  # Small enough to stay in the processor's cache from one pass to the next.
 HEAD_BYTES = 2**16
 PAUSE = b""
 """An empty chunk, which means that a pipe is still open but has no more data ready."""

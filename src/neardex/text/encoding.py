@@ -1,8 +1,9 @@
 """Texts as bytes, the form in which they are hashed, stored and handed to the kernels."""
 
+import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, pairwise
-from typing import overload
+from itertools import accumulate, pairwise, repeat
+from typing import Any, overload
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -54,6 +55,15 @@ def encode(text: Text | Signature, signature_length: int | None = None) -> bytes
     if len(encoded) > MAX_TEXT_BYTES:
         raise _too_long()
     return encoded
+
+
+def encode_all(texts: Sequence[Any], signature_length: int | None = None) -> Iterable[bytes]:
+    """Apply `encode` to each text. For ordinary strings, that takes no Python call."""
+    # A character has at most four bytes, so texts this short are within the limit.
+    with contextlib.suppress(TypeError, ValueError):
+        if max(map(str.__len__, texts)) <= MAX_TEXT_BYTES // 4:
+            return list(map(str.encode, texts))
+    return map(encode, texts, repeat(signature_length))
 
 
 def _encode_signature(signature: Signature, length: int | None) -> GivenSignature:
