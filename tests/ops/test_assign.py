@@ -164,3 +164,22 @@ def test_merging_never_spreads_a_group_over_two_partitions(open_index, new_locat
     target.assign("a", text(1), {"tenant": 1})
     target.merge(source)
     assert target.members("a") == ["a", "b"]
+
+
+def test_a_refusal_says_nothing_about_the_groups_of_another_partition(open_index):
+    index = open_index(partition_by="tenant")
+    index.assign_many([(id, text(1), {"tenant": 1}) for id in "ab"])
+    index.update("a", {"tenant": 2})
+    with pytest.raises(DuplicateIdError, match="in use in another partition") as caught:
+        index.assign("a", text(1), {"tenant": 2})
+    assert "group" not in str(caught.value)
+    assert index.members("a") == ["b"]
+
+
+def test_a_name_is_free_once_the_last_member_has_moved_to_another_partition(open_index):
+    index = open_index(partition_by="tenant")
+    index.assign_many([("a", text(1), {"tenant": 1}), ("b", text(1), {"tenant": 1})])
+    moved = [("b", text(2), {"tenant": 2}), ("a", text(3), {"tenant": 2})]
+    assert index.assign_many(moved, replace=True) == [("b", True, None), ("a", True, None)]
+    assert index.assign("a", text(3), {"tenant": 3}, replace=True) == ("a", True, None)
+    assert (index.members("a"), index.members("b")) == (["a"], ["b"])

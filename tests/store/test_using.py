@@ -445,3 +445,16 @@ for location in (url, sqlalchemy.create_engine(url.partition("index=")[0])):
         index.compact()
 """
     subprocess.run([sys.executable, "-c", script, postgres_location()], check=True)
+
+
+@on_postgres
+@as_application
+def test_a_snapshot_that_hides_a_new_group_cannot_write(driver, place):
+    with Index(place) as index, Application(driver, place) as application:
+        index.assign("other", text(2))
+        index.add("a", text(1))
+        application.sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        application.sql("SELECT 1")
+        index.assign("a", text(1))  # This stores a group, but no document.
+        with pytest.raises(TransactionConflictError):
+            index.using(application.connection).remove("a")

@@ -24,6 +24,7 @@ _NAME_IN_USE = (
     "is still the name of a group, and this text matches nothing there. Give it another id, or"
     " remove that group's members."
 )
+_NAME_IN_ANOTHER_PARTITION = "is in use in another partition. Give this document another id."
 _new_assignment = functools.partial(tuple.__new__, Assignment)  # It runs no Python code.
 
 
@@ -48,13 +49,13 @@ def assign_batch(
     while len(outcomes) < len(batch) and not (errors and stop_at_error):
         part = batch.take(range(len(outcomes), min(len(outcomes) + size, len(batch))))
         plan = WritePlan(transaction, part, replace=replace, stop_at_error=stop_at_error)
-        assignments = _Assigner(transaction, part, plan, criteria).assign_until_crowded()
+        assignments = _Assigner(transaction, part, plan, criteria).assign_rows()
         result = plan.write()
         rows = zip(part.positions or [0], part.ids, result.outcomes, assignments, strict=False)
         answers += itertools.compress(rows, result.outcomes)
         outcomes += result.outcomes
         errors += result.errors
-        size = 2 * size if len(assignments) == len(part) else len(assignments)
+        size = 2 * size if len(result.outcomes) == len(part) else len(result.outcomes)
     return WriteResult(
         outcomes, errors, range(first_number, transaction.state.next_number), answers
     )
@@ -83,8 +84,8 @@ class _Assigner:
         plan, id = self._plan, self._batch.ids[row]
         return id in plan.existing and (plan.replace or plan.existing[id].number not in plan.groups)
 
-    def assign_until_crowded(self) -> list[Assignment[Id] | None]:
-        """Assign the rows in turn, and end the plan at one that is like too many before it."""
+    def assign_rows(self) -> list[Assignment[Id] | None]:
+        """Assign the rows in turn. The plan may end early, to have the rows so far stored first."""
         batch, plan, accepts = self._batch, self._plan, self._criteria.filter
         first_number = plan.provisional_number(0)
         # Most documents begin a group of their own. The matcher yields only those that may not.
@@ -102,7 +103,7 @@ class _Assigner:
         ):
             if len(earlier_rows) > _MAX_NEIGHBOURS_IN_BATCH:
                 plan.end_before(row)
-                return assignments[:row]
+                break
             earlier = describe_rows(batch, first_number, earlier_rows, similarities, None)
             match = self._best([*self._stored_matches[row], *earlier], batch.ids[row])
             outcome = plan.outcome_of_storing(row)
@@ -153,9 +154,8 @@ class _Assigner:
         if group is None:
             # A match that was stored without a group becomes the first member of one.
             names = [match.id, id] if match else [id]
-            group = next((name for name in names if name not in self._names_in_use), None)
+            group = self._choose_name(row, names)
             if group is None:
-                plan.refuse(row, _NAME_IN_USE)
                 return None
             self._names_in_use.add(group)
             if match:
@@ -164,8 +164,27 @@ class _Assigner:
         self._join(plan.existing[id].number, group)
         return Assignment(group, match is None, match.as_match(digest) if match else None)
 
+    def _choose_name(self, row: int, names: list[Id]) -> Id | None:
+        """Return the first free name. Otherwise refuse the row, or end the plan before it."""
+        transaction, plan, id = self._transaction, self._plan, self._batch.ids[row]
+        for name in names:
+            if name not in self._names_in_use:
+                return name
+            # A group ends when its last member is replaced by a document of another partition.
+            if transaction.settings.partition_by is not None:
+                if row:  # The earlier rows may have changed the group.
+                    plan.end_before(row)
+                    return None
+                existing = plan.existing.get(id)
+                if existing and groups.member_numbers(transaction, name) == [existing.number]:
+                    return name
+        is_elsewhere = groups.is_in_another_partition(transaction, id, self._batch.metadata[row])
+        plan.refuse(row, _NAME_IN_ANOTHER_PARTITION if is_elsewhere else _NAME_IN_USE)
+        return None
+
     def _join(self, number: int, group: Id) -> None:
         self._plan.groups[number] = group
         # The plan writes only the groups of the batch's own documents.
         if number < self._plan.provisional_number(0):
             groups.write(self._transaction, {number: group})
+            self._transaction.save_state()

@@ -9,7 +9,6 @@ from neardex.ops.read import as_batch
 from neardex.results import Counts
 from neardex.settings import BAND_SETTINGS, require_settings
 from neardex.store import documents, groups, writer
-from neardex.store.partitions import same_partition
 from neardex.store.rows import DocumentRows
 from neardex.store.transaction import Transaction
 
@@ -43,7 +42,7 @@ def merge_into(target: Transaction, source: Transaction) -> Counts:
 
 def _check_groups(target: Transaction, source: Transaction, rows: DocumentRows) -> None:
     """Raise if one of the source's `rows` would join a group of another partition."""
-    if (key := target.settings.partition_by) is None:
+    if target.settings.partition_by is None:
         return
     group_of = groups.read(source, rows.numbers)
     metadata_of_group = {
@@ -52,8 +51,7 @@ def _check_groups(target: Transaction, source: Transaction, rows: DocumentRows) 
         if number in group_of
     }
     for group in groups.names_in_use(target, list(metadata_of_group)):
-        (first,) = documents.pages_by_number(target, groups.member_numbers(target, group)[:1])
-        if not same_partition(key, first.metadata[0], metadata_of_group[group]):
+        if groups.is_in_another_partition(target, group, metadata_of_group[group]):
             raise DuplicateIdError(
                 f"The group {validation.short_repr(group)} of {source.database.name} is already in"
                 f" {target.database.name}, in another partition. Nothing was written."

@@ -7,7 +7,8 @@ import sqlalchemy as sa
 
 from neardex import ids
 from neardex.ids import Id
-from neardex.store import schema, state
+from neardex.store import documents, schema, state
+from neardex.store.partitions import same_partition
 from neardex.store.transaction import Transaction
 
 
@@ -51,6 +52,14 @@ def member_numbers(transaction: Transaction, group: Id) -> list[int]:
     if not set(_verified_names(transaction, rows)) <= {str(group)}:
         raise transaction.damage_error("its index of groups is wrong")
     return [row[0] for row in rows]
+
+
+def is_in_another_partition(transaction: Transaction, group: Id, encoded_metadata: str) -> bool:
+    """Say whether a group's members are in another partition than a document with this metadata."""
+    if (key := transaction.settings.partition_by) is None:
+        return False
+    first = documents.by_number(transaction, member_numbers(transaction, group)[:1])
+    return not all(same_partition(key, each, encoded_metadata) for each in first.metadata)
 
 
 def _select_names_in_use(tables: schema.Tables) -> sa.ClauseElement:
