@@ -60,6 +60,15 @@ from neardex.text.encoding import Text, digests, encode
 CACHE_BYTES = 256 * 2**20
 
 
+def _signature_length(
+    settings: Settings, criteria: Criteria | None, to_store: bool = False
+) -> int | None:
+    """Return the length of a `Signature` that can stand for a text, or None if none can."""
+    if to_store and (settings.store_text or settings.passages):
+        return None
+    return None if criteria and criteria.needs_texts else settings.num_hashes
+
+
 class _Keywords(UntypedOptions, total=False):
     """The keywords of `Index` other than `id_type`, for type checkers."""
 
@@ -90,7 +99,7 @@ class Index(Generic[IdT]):
         create: Create the index if it is missing.
         name: Tells apart several indexes in one database. In a URL, write `?index=NAME`.
         timeout: How many seconds to wait for another writer.
-        cache_bytes: The most memory to use for caching band keys.
+        cache_bytes: The most memory to use for caching band keys and short signatures.
         threads: The number of threads for bulk calls. Defaults to the number of cores, up to 4.
         journal: SQLite's journal mode. A new index uses `"wal"`. Use `"delete"` on a network drive.
         threshold: The lowest similarity, from 0 to 1, that counts as a match. Defaults to 0.7.
@@ -488,7 +497,8 @@ class Index(Generic[IdT]):
             where: A filter on metadata. Only the documents that it accepts count as matches.
             measure: `"jaccard"` or `"containment"`, as for `query`.
             exact: Decide by the true similarity instead of the estimate.
-            replace: Overwrite the document that has this id. The new version stays in its group.
+            replace: Overwrite the document that has this id. The new version stays in its group,
+                unless it is in another partition.
 
         Returns:
             The group, whether it is new, and the match that led to it.
@@ -675,7 +685,7 @@ class Index(Generic[IdT]):
             SettingsError: If `exact` is set and the index stores no texts.
         """
         criteria = Criteria.from_arguments(threshold, limit, where, exact, measure)
-        encoded = encode(text, self._signature_length(criteria) if type(text) is not str else None)
+        encoded = encode(text, None if type(text) is str else self._length_for(text, criteria))
         return self._session.search(lambda transaction: query_text(transaction, encoded, criteria))
 
     def query_many(
@@ -706,8 +716,9 @@ class Index(Generic[IdT]):
             SettingsError: If `exact` is set and the index stores no texts.
         """
         criteria = self._stream_criteria(threshold, limit, where, exact, measure)
-        require_partition(self._session.likely_settings, criteria.filter)
-        batches = collect_queries(texts, self._signature_length(criteria))
+        settings = self._session.likely_settings
+        require_partition(settings, criteria.filter)
+        batches = collect_queries(texts, _signature_length(settings, criteria))
         return query_batches(self._session, batches, criteria, self._threads)
 
     def similar_to(
@@ -930,7 +941,7 @@ class Index(Generic[IdT]):
 
     def info(self) -> Info:
         """Return the index's size, settings and storage format."""
-        return self._session.run_read(lambda transaction: describe(transaction))
+        return self._session.run_read(describe)
 
     # Maintenance
 
@@ -979,7 +990,8 @@ class Index(Generic[IdT]):
             How many documents were added, and how many were here already.
 
         Raises:
-            SettingsError: If the indexes differ in more than the threshold and the bands.
+            SettingsError: If the indexes differ in more than the threshold, the bands and
+                `indexed`.
             DuplicateIdError: If an id is in both, with another text or other metadata, or a group's
                 name is in both, in different partitions.
         """
@@ -1006,17 +1018,21 @@ class Index(Generic[IdT]):
         with self._session.write() as transaction:
             rebuild(transaction, settings)
 
-    def _signature_length(self, criteria: Criteria | None, to_store: bool = False) -> int | None:
-        """Return the length of a `Signature` that can stand for a text, or None if none can."""
-        settings = self._session.likely_settings
-        if to_store and (settings.store_text or settings.passages):
+    def _length_for(
+        self, text: Content, criteria: Criteria | None, to_store: bool = False
+    ) -> int | None:
+        """Return the length that `text` must have if it is a `Signature`."""
+        if not isinstance(text, Signature):
             return None
-        return None if criteria and criteria.needs_texts else settings.num_hashes
+        if len(text) == _signature_length(self._session.likely_settings, criteria, to_store):
+            return len(text)
+        # Before it is refused, see whether another process has rebuilt the index.
+        return _signature_length(self.settings, criteria, to_store)
 
     def _batch_of_one(
         self, id: IdT, text: Content, metadata: object, criteria: Criteria | None = None
     ) -> Batch:
-        length = self._signature_length(criteria, to_store=True) if type(text) is not str else None
+        length = self._length_for(text, criteria, to_store=True)
         return Batch.from_columns([id], [text], [metadata], (), self._store.id_type, length)
 
     def _collect(
@@ -1026,10 +1042,9 @@ class Index(Generic[IdT]):
         history: InputHistory | None = None,
         criteria: Criteria | None = None,
     ) -> Iterator[Batch]:
-        settings, length = (
-            self._session.likely_settings,
-            self._signature_length(criteria, to_store=True),
-        )
+        # In an application's SQLite transaction, reading first could make the write fail.
+        settings = self._session.likely_settings if self._session.in_block else self.settings
+        length = _signature_length(settings, criteria, to_store=True)
         return collect_documents(documents, on_error, history, settings, length)
 
     def _stream_criteria(

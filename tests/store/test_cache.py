@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import sqlite3
 import tracemalloc
 
 import numpy as np
@@ -12,6 +13,7 @@ from writing import edited, families, text
 
 from neardex import Index, minhash_signature, tokenize
 from neardex.store import segments
+from neardex.store.key_filter import blocks_to_read
 from neardex.store.segments import KEY_COUNT
 
 
@@ -147,3 +149,52 @@ def test_short_signatures_are_dropped_when_the_index_is_made_afresh(tmp_path):
             other.add_many(documents.items())
         assert_answers(index, documents, [text(5), text(0)])
     engine.dispose()
+
+
+def test_a_key_filter_made_during_a_merge_is_not_used_after_a_rollback(tmp_path, tiny_segments):
+    texts = [text(n, 10) for n in range(100)]
+    with Index(tmp_path / "a.db") as writer:
+        for count, body in enumerate(texts, 1):
+            writer.add(str(count), body)
+            if count % 5:
+                continue
+            with Index(tmp_path / "a.db", cache_bytes=40 * count) as index:
+                with contextlib.suppress(ZeroDivisionError), index.transaction():
+                    index.add_many((f"undone {n}", text(-n, 10)) for n in range(1, 4))
+                    assert all(index.query_many(texts[:count]))
+                    raise ZeroDivisionError
+                assert_filters_hold_every_key(index)
+
+
+def assert_filters_hold_every_key(index):
+    with index._session.read() as transaction:
+        for each in transaction.segment_list(segments.PostingKind.BANDS).segments:
+            key_filter = transaction.cache.segments.key_filter(each)
+            for part in segments.read(transaction, each):
+                assert blocks_to_read(each, key_filter, part) == blocks_to_read(each, None, part)
+
+
+@pytest.mark.parametrize("threshold", [0.3, 0.7])
+def test_an_older_snapshot_finds_what_was_removed_before_the_cache_was_filled(tmp_path, threshold):
+    with (
+        Index(tmp_path / "a.db") as index,
+        contextlib.closing(sqlite3.connect(tmp_path / "a.db")) as connection,
+    ):
+        index.add_many((str(n), text(n)) for n in range(20))
+        connection.execute("BEGIN")
+        snapshot = index.using(connection)
+        assert len(snapshot) == 20
+        index.remove("5")
+        assert all(index.query_many([text(0)] * 100, threshold=0.3))
+        assert index._store.cache.short_signatures._entry
+        assert [match.id for match in snapshot.query(text(5), threshold=threshold)] == ["5"]
+
+
+def test_input_is_not_refused_for_settings_that_another_handle_has_changed(open_index):
+    other = open_index(partition_by="tenant", store_text=True)
+    bulk, single, reader = open_index(), open_index(), open_index()
+    other.rebuild(partition_by="", num_hashes=64, store_text=False)
+    signature = other.sign(text(1))
+    assert bulk.add_many([("a", text(1))]).added == 1
+    assert single.add("b", signature) == "added"
+    assert [match.id for match in reader.query(signature)] == ["a", "b"]

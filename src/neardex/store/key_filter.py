@@ -19,15 +19,20 @@ _NO_WORDS = np.empty(0, np.uint64)
 
 class KeyFilter(NamedTuple):
     words: U64
+    low: int
     high: int
-    """It knows about the keys under this one."""
+    """It knows about the keys in `range(low, high)`, which its segment held when it was made."""
 
     @classmethod
-    def build(cls, parts: Iterable[U64], size_bytes: int, high: int) -> "KeyFilter":
+    def build(cls, parts: Iterable[U64], size_bytes: int, low: int, high: int) -> "KeyFilter":
         words = np.zeros(size_bytes // 8 + 1, np.uint64)
         for postings in parts:
             _add_keys(postings, high, words)
-        return cls(words, high)
+        return cls(words, low, high)
+
+    def covers(self, segment: Segment) -> bool:
+        """A segment has more keys again if a step of its merge is rolled back, or is not seen."""
+        return self.low <= segment.low and self.high == segment.high
 
 
 def blocks_to_read(segment: Segment, keys: KeyFilter | None, postings: U64) -> list[int]:

@@ -128,7 +128,7 @@ class SegmentCache:
 
     def key_filter(self, segment: Segment) -> KeyFilter | None:
         found = self._filters.get(segment.token)
-        return found if found and found.high == segment.high else None
+        return found if found and found.covers(segment) else None
 
     def count_reads(self, executor: Executor, segment: Segment, blocks: int) -> bool:
         """Count reads of a segment's blocks. If enough have added up, load it, and return True."""
@@ -151,7 +151,7 @@ class SegmentCache:
         else:
             parts = segments.read(executor, segment)
             self._filters = self._filters | {
-                token: KeyFilter.build(parts, filter_bytes, segment.high)
+                token: KeyFilter.build(parts, filter_bytes, segment.low, segment.high)
             }
         return True
 

@@ -57,6 +57,8 @@ class _Entry(NamedTuple):
     """`loaded` is the start of these arrays."""
     settings_checksum: int
     layout: int
+    removed: int
+    """`State.removed` at the last load. An older snapshot has documents that are missing here."""
 
 
 class ShortSignatureCache:
@@ -97,7 +99,7 @@ class ShortSignatureCache:
 
     def _validated(self, transaction: "Transaction") -> ShortSignatures:
         entry, state = self._entry, transaction.state
-        if entry is None:
+        if entry is None or entry.removed > state.removed:
             return NONE_LOADED
         if entry.layout == state.layout:
             return entry.loaded
@@ -139,7 +141,7 @@ class ShortSignatureCache:
             buffers.rows[rows], buffers.extra[rows] = shorten(page), extra_bits(page)
             buffers.can_match[rows] = ~transaction.sketcher.is_blank(page)
         loaded = buffers.take_first(size)
-        self._entry = _Entry(loaded, buffers, state.settings_checksum, state.layout)
+        self._entry = _Entry(loaded, buffers, state.settings_checksum, state.layout, state.removed)
         self._wasted_reads = 0
         return loaded
 

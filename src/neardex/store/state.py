@@ -34,6 +34,11 @@ class State(NamedTuple):
     pending_postings: int = 0
     """Roughly how many postings the pending documents have."""
 
+    @property
+    def removed(self) -> int:
+        """How many documents have ever been removed. An older snapshot has a lower count."""
+        return self.next_number - self.documents
+
 
 def select_checksum(tables: schema.Tables) -> sa.ClauseElement:
     return sa.select(tables.state.c.checksum)

@@ -118,8 +118,7 @@ class Transaction(Executor):
                 cover. Returns a value that covers all documents. It must not change the cached
                 one, which other transactions may be using or extending.
         """
-        stop = self.state.next_number
-        removed = stop - self.state.documents
+        stop, removed = self.state.next_number, self.state.removed
         versions = self._shared_prefixes.get(name, ())
         if name in self.new_prefixes:
             versions = (self.new_prefixes[name], *versions)
