@@ -64,9 +64,8 @@ def _inspect(session: Session) -> CheckReport:
     with inspection.recording_damage(), session.read(load_state=False) as transaction:
         inspection.problems += transaction.connection.integrity_problems()
         transaction.load_state()
-        state.load_settings(
-            transaction
-        )  # The cached settings would hide damage to the stored ones.
+        # The cached settings would hide damage to the stored ones.
+        state.load_settings(transaction)
         inspection.run(transaction)
     return CheckReport(inspection.document_count, inspection.problems[:_MAX_PROBLEMS], [])
 

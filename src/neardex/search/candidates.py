@@ -35,17 +35,14 @@ class Candidates(msgspec.Struct):
 class BandLookup:
     """Finds the documents that share a band with each of some signatures.
 
-    It can be used for about `lookups` lookups, with other values in the same array of signatures.
+    The caller may overwrite `signatures` and look up again. `lookups` is about how often it will.
     """
 
     def __init__(
         self, transaction: Transaction, signatures: U32, cutoff: Cutoff, lookups: int
     ) -> None:
-        self._transaction, self._signatures, sketcher = (
-            transaction,
-            signatures,
-            transaction.sketcher,
-        )
+        self._transaction, self._signatures = transaction, signatures
+        sketcher = transaction.sketcher
         count, (bands, rows) = len(signatures), sketcher.banding
         self._postings = np.empty(count * bands, np.uint64)
         self._hash_bands = functools.partial(

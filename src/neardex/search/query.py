@@ -73,9 +73,9 @@ def find_matches(
 
 
 class Search:
-    """A search by Jaccard similarity, with what does not depend on the queries' values worked out.
+    """A search by Jaccard similarity, prepared so that it can be run many times.
 
-    A batch is one run. Single queries are runs of a search for one, whose signature is overwritten.
+    A batch runs it once. Single queries share one, and overwrite its signature before each run.
     """
 
     def __init__(
@@ -128,11 +128,8 @@ class Search:
         self, pages: Iterable[Candidates], criteria: Criteria, min_agreements: I64
     ) -> list[Sequence[ScoredDocument]]:
         """Score the candidates, filter them, and put them in order."""
-        transaction, queries, num_hashes = (
-            self._transaction,
-            self._queries,
-            self._settings.num_hashes,
-        )
+        transaction, queries = self._transaction, self._queries
+        num_hashes = self._settings.num_hashes
         ranking = Ranking(criteria, min_agreements, num_hashes)
         shingles = transaction.sketcher.shingle_sets(queries.texts) if criteria.exact else None
         for candidates in pages:
@@ -179,7 +176,7 @@ def _find_contained(
 
 
 class _SingleQueries:
-    """What one query leaves for the next, in a transaction that is used again."""
+    """The signer and the search that the queries of one `OptimisticRead` share."""
 
     def __init__(self, transaction: Transaction, criteria: Criteria) -> None:
         self.threshold, self.signer = criteria.threshold, Signer(transaction.sketcher)

@@ -63,11 +63,8 @@ class Ranking:
 
     def __init__(self, criteria: Criteria, min_agreements: I64, num_hashes: int) -> None:
         """`min_agreements` is what a candidate of each query needs. With a limit, it is raised."""
-        self._criteria, self._min_agreements, self._num_hashes = (
-            criteria,
-            min_agreements,
-            num_hashes,
-        )
+        self._criteria, self._num_hashes = criteria, num_hashes
+        self._min_agreements = min_agreements
         self._matches: list[Any] = [()] * len(min_agreements)
         self._unsorted: set[int] = set()
         self._size = self._size_after_cut = 0

@@ -48,7 +48,7 @@ class Prefix(NamedTuple):
     """What else it depends on, such as the layout or the settings."""
     stop: int
     removed: int
-    """How many documents had been removed. An older snapshot, with fewer, needs ones it lacks."""
+    """`State.removed` at the time. An older snapshot has documents that are missing here."""
     mark: Mark | None
     """The latest mark that its transaction saw, or None if all that it saw was committed."""
     connection_id: int
@@ -61,7 +61,7 @@ class IndexCache:
         self.state: CachedState | None = None
         self.sketcher: CachedSketcher | None = None
         self.settings_have_changed = False
-        """If so, `sketcher` may come from a transaction that was rolled back, or is still open."""
+        """Whether `sketcher` was ever replaced. It may then come from uncommitted settings."""
         self.segment_lists: CachedSegmentLists | None = None
         self.segments = SegmentCache(budget_bytes)
         self.short_signatures = ShortSignatureCache(budget_bytes, self.segments)

@@ -67,7 +67,7 @@ def by_id(
     wanted = set(ids)
     if wanted.issuperset(rows.ids):
         return rows
-    # Two ids can have the same key. If there is no such reason for a stranger, it is damage.
+    # Two ids can have the same key. Any other document with an unwanted id means damage.
     others = [row for row, id in enumerate(rows.ids) if id not in wanted]
     intact = list(itertools.compress(others, map(operator.not_, rows.checksum_errors(others))))
     if not id_segments.share_keys(to_stored(rows.take(intact).ids), to_stored(ids)):

@@ -19,9 +19,8 @@ def from_sketches(
     """Return the documents' sorted postings, with offsets that count from the number `first`."""
     offsets = (np.array(numbers, np.int64) - first).view(np.uint64)
     if sketches.partition_masks is not None:
-        offsets |= (
-            sketches.partition_masks
-        )  # The XOR that adds an offset then applies its mask too.
+        # The XOR that adds an offset then applies its mask too.
+        offsets |= sketches.partition_masks
     if kind == PostingKind.PASSAGES:
         return winnowing.postings(Ragged.from_blobs(sketches.fingerprints or ()), offsets)
     postings = sketcher.band_postings(sketches.signatures)

@@ -75,7 +75,7 @@ class ShortSignatureCache:
             self._segments.reserve(0)
 
     def get(self, transaction: "Transaction") -> ShortSignatures:
-        """Return what is loaded, after loading more if reads in vain have cost as much as that."""
+        """Return what is loaded. More is loaded first if wasted reads have cost as much already."""
         if self._entry is None and not self._wasted_reads:
             return NONE_LOADED
         loaded = self._validated(transaction)

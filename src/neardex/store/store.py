@@ -17,7 +17,7 @@ class Store:
         self.statements = CompiledStatements(database)
         self.cache = IndexCache(cache_bytes)
         self.identity: int | None = None
-        """What tells this index from all but its copies. The format 0001 has no such thing."""
+        """A random token that only copies of this index share. It is None in format 0001."""
         self.pool = ConnectionPool(database)
         fork.protect(self.pool)
 

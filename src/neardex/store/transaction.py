@@ -35,6 +35,7 @@ class Transaction(Executor):
     uses_left = 0
     """How many more calls may be given this same object. Only an `OptimisticRead` has any."""
     kept_for_next_use: Any = None
+    """What a query has prepared, for those calls to use again."""
     _candidate_fetch_count = 0
 
     def __init__(
