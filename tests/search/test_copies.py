@@ -71,7 +71,7 @@ def test_the_work_is_linear_in_the_number_of_copies(tmp_path, call):
         return sum(entry.callcount for entry in profile.getstats())
 
     count_function_calls(2)  # The first run loads the kernels.
-    small, medium, large = map(count_function_calls, (300, 600, 1200))
+    small, medium, large = map(count_function_calls, (600, 1200, 2400))
     # The second step is twice the first if the work is linear, and four times if it is quadratic.
     assert large - medium < 3 * abs(medium - small) + 20_000
     assert large < 6 * small
