@@ -1,6 +1,7 @@
 """`add --group` and `query --per-query` give one line for each record, as soon as they can."""
 
 import json
+from pathlib import Path
 
 import pytest
 from writing import text
@@ -38,11 +39,36 @@ def test_each_record_is_printed_with_its_group(cli, news):
         assert [row["group"] for row in rows] == list("aacce")
 
 
-def test_a_skipped_record_gets_no_group(cli, save):
-    records = [{"id": number, "text": text(number % 50)} for number in range(100)]
-    save("in.jsonl", [*records[:60], {"id": "x", "text": text(0)}, *records[60:]])
-    rows = cli("add g.db in.jsonl --group --id-type int --skip-bad").rows
-    assert [(row["id"], row["group"]) for row in rows] == [(n, n % 50) for n in range(100)]
+@pytest.mark.parametrize("source", ["in.jsonl", "-", "- --ignore-common"])
+def test_a_skipped_record_gets_an_error_in_its_place(cli, save, source):
+    records = [{"id": number, "text": text(number % 50)} for number in range(200)]
+    unreadable, wrong_id, changed = {"id": 7}, {"id": "x", "text": "a"}, {"id": 1, "text": "a"}
+    bad = {0: unreadable, 60: wrong_id, 61: unreadable, 62: changed, 130: changed, 199: unreadable}
+    save("in.jsonl", [bad.get(number, record) for number, record in enumerate(records)])
+    line = f"add g.db {source} --group --id-type int --skip-bad"
+    rows = cli(line, stdin=Path("in.jsonl").read_bytes()).rows
+    assert [row["id"] for row in rows] == [None if n in bad else n for n in range(200)]
+    assert all(f"line {n + 1}:" in rows[n]["error"] and rows[n]["group"] is None for n in bad)
+    table = cli("add g.db in.jsonl --group --skip-bad --format csv").stdout
+    assert len(table.splitlines()) == 1 + 200 - len(bad)
+
+
+def test_a_skipped_record_is_answered_before_the_next_is_sent(converse):
+    ask = converse("add g.db - --group --id-type int --skip-bad --input-format jsonl")
+    assert "line 1" in ask({"id": 7})["error"]
+    assert ask({"id": 1, "text": text(1)})["is_new"]
+    assert "already stored" in ask({"id": 1, "text": text(2)})["error"]
+    assert "line 4" in ask({"id": "x", "text": text(2)})["error"]
+    assert ask({"id": 2, "text": text(1)})["group"] == 1
+
+
+def test_a_shared_prompt_does_not_silently_make_one_group(cli, save):
+    save("in.jsonl", [{"id": n, "text": f"{text(99, 80)} {text(n, 5)}"} for n in range(40)])
+    assert "--ignore-common" in cli("add g.db in.jsonl --group", status=1).stderr
+    assert all(row["is_new"] for row in cli("add g.db in.jsonl --group --ignore-common").rows)
+    assert "Warning" not in cli("add one.db in.jsonl --group --no-ignore-common").stderr
+    cli("add used.db", save("first.jsonl", [{"id": "first", "text": text(50)}]))
+    assert "have been grouped so far" in cli("add used.db in.jsonl --group").stderr
 
 
 def test_a_group_is_printed_before_the_next_record_is_sent(converse, ids):

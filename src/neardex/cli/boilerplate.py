@@ -105,13 +105,17 @@ class BoilerplateGuard:
         can_stop: Whether the results can still be discarded when `finish` is called. If not, the
             guard gives one warning, as early as it can.
         can_learn: Whether running the command again with `--ignore-common` would help.
+        verb: What the warning says has been done to the records that matched.
     """
 
-    def __init__(self, settings: "Settings", *, can_stop: bool, can_learn: bool) -> None:
+    def __init__(
+        self, settings: "Settings", *, can_stop: bool, can_learn: bool, verb: str = "dropped"
+    ) -> None:
         from neardex.boilerplate.check import BoilerplateCheck
 
         self._check = BoilerplateCheck(settings)
         self._can_stop, self._can_learn = can_stop, can_learn
+        self._verb = verb
         self._has_warned = False
         self._next_check = 0
 
@@ -151,7 +155,7 @@ class BoilerplateGuard:
         if self._can_stop:
             raise SourceError(f"{message} Nothing was written.")
         self._has_warned = True
-        terminal.warn(f"Warning: {message} About {shared.dropped:,} have been dropped so far.")
+        terminal.warn(f"Warning: {message} About {shared.dropped:,} have been {self._verb} so far.")
 
 
 def check_sample(reader: InputReader, settings: "Settings", **criteria: Any) -> None:

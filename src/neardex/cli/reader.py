@@ -35,7 +35,8 @@ class InputReader:
     Attributes:
         reading: The underlying stream, with its counts and positions.
         on_error: What to pass as `on_error` to the library. It is None without `--skip-bad`.
-        on_skip: If set, it is given the message about each record that is skipped.
+        on_skip: If set, it is given the message about each record that is skipped, and the
+            record's position, which is None if it could not be read.
     """
 
     def __init__(
@@ -51,7 +52,7 @@ class InputReader:
         self._has_stdin = "-" in sources
         self._skipped_count = 0
         self._skip_messages: list[str] = []
-        self.on_skip: Callable[[str], None] | None = None
+        self.on_skip: Callable[[str, int | None], None] | None = None
         self._globs = options.glob or []
         self.on_error: Callable[[NeardexError], None] | None = (
             self._skip_record if options.skip_bad else None
@@ -152,7 +153,7 @@ class InputReader:
             self._skip_messages.append(message)
         terminal.warn(f"Skipped: {message}")
         if self.on_skip:
-            self.on_skip(message)
+            self.on_skip(message, error.position)
 
     def _with_file_and_line(self, error: NeardexError) -> NeardexError:
         """Replace an error's position in the stream with the file and line that it came from."""

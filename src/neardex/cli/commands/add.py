@@ -15,7 +15,7 @@ from neardex.cli.boilerplate import (
 )
 from neardex.cli.errors import UsageError
 from neardex.cli.formatting import format_count
-from neardex.cli.groups import assign_and_print
+from neardex.cli.groups import GroupPrinter
 from neardex.cli.options.common import (
     FormatOption,
     IndexArgument,
@@ -125,8 +125,12 @@ def add(
         input_options = input_options.keeping(partition_key)
     reader = InputReader(sources, input_options, sqlite_path(location))
     log = VerdictLog(reader.reading) if if_new else None
+    checks_boilerplate = compares and ignore_common is not False
+    printer = GroupPrinter(reader, format, checks_boilerplate=checks_boilerplate) if group else None
     try:
-        documents = reader.documents(allow_empty=remove_missing, may_sample=ignore_common or if_new)
+        documents = reader.documents(
+            allow_empty=remove_missing, may_sample=ignore_common or compares
+        )
     except SourceError as error:
         error.committed = 0  # The message will say that nothing was added.
         raise
@@ -139,12 +143,17 @@ def add(
     else:
         index = database.open(location, reader.reading.paths, **keywords)
     with index:
-        if log and ignore_common is not False:
+        if checks_boilerplate and (guarded := log or printer):
             # Documents are committed as they are read, so only a check in advance can stop them.
             can_learn = not ignore_common and not len(index)
             if can_learn and not reader.has_pipe:
                 check_sample(reader, index.settings, measure=measure, exact=exact)
-            log.guard = BoilerplateGuard(index.settings, can_stop=False, can_learn=can_learn)
+            guarded.guard = BoilerplateGuard(
+                index.settings,
+                can_stop=False,
+                can_learn=can_learn,
+                verb="grouped" if group else "dropped",
+            )
         with _explain_interrupt(index), reader.track("Adding"):
             # Remove first, or --if-new would drop a renamed file as a copy of its old entry.
             if remove_missing:
@@ -165,11 +174,9 @@ def add(
                         pass  # The documents are added as their verdicts are produced.
                 log.check_boilerplate()
                 counts.update(log.counts)
-            elif group:
-                counts += assign_and_print(
+            elif printer:
+                counts += printer.assign_and_print(
                     index,
-                    documents,
-                    format,
                     measure=measure,
                     exact=exact,
                     replace=replace,

@@ -140,7 +140,7 @@ def query(
             source_queries = _QueryStream(_read_queries(reader, index) if reader else ())
             answers = AnswerWriter(writer)
             if per_query and reader:
-                reader.on_skip = lambda message: answers.write_error(
+                reader.on_skip = lambda message, _: answers.write_error(
                     message, len(ids) + len(texts) + source_queries.count
                 )
             for name, rows in chain(
