@@ -154,3 +154,27 @@ def test_records_that_differ_only_in_symbols_are_different(cli, save):
     cli("dedup q.jsonl -o out.jsonl", status=1)
     cli("dedup q.jsonl -o out.jsonl --ignore-common")
     assert len(lines("out.jsonl")) == 100
+
+
+@pytest.mark.parametrize("options", ["", "--index i.db"])
+@pytest.mark.parametrize("count", [10, 40])
+def test_the_texts_that_are_shown_start_after_the_ignored_prompt(cli, save, options, count):
+    save("q.jsonl", records([*questions(count), f"{PROMPT} {text(0, 10)} more"]))
+    line = f"dedup q.jsonl -o out.jsonl --dropped d.jsonl --ignore-common {options}"
+    summary = cli(line).stderr
+    (dropped,) = map(json.loads, lines("d.jsonl"))
+    start = f"...{text(0, 10)[:40]}"
+    assert dropped["text"].startswith(start)
+    assert dropped["kept_text"].startswith(start)
+    assert start in summary
+
+
+def test_short_records_after_a_prompt_get_advice_that_finds_typos(cli, save):
+    save("q.jsonl", records(f"{text('prompt', 30)} {text(n, 5)}" for n in range(30)))
+    assert "--unit char --k 5" in cli("dedup q.jsonl -o out.jsonl --ignore-common").stderr
+    assert "--unit char --k 5" in cli("tune q.jsonl").stdout
+
+
+def test_a_text_in_the_place_of_a_file_to_ignore_is_explained(cli, news):
+    result = cli("dedup news.jsonl -o out.jsonl --ignore 'Be brief'", status=1)
+    assert "takes the name of a file" in result.stderr

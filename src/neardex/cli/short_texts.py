@@ -33,7 +33,10 @@ def note_short_texts(reading: "Reading", settings: "Settings", given: Mapping[st
     weights = [winnowing.weights(units.at(row)).sum() for row in range(len(starts))]
     min_weight = shortest_text_for_words() * winnowing.WORD_WEIGHT
     if 2 * sum(weight < min_weight for weight in weights) > len(starts):
+        advice = "Run `neardex tune` on them to find better settings."
+        if settings.ignore:  # `tune` would only advise the settings that are already in use.
+            advice = "To match texts with typos, try --unit char --k 5, and review the matches."
         terminal.info(
             "Most of these texts are so short that a few changed words hide a near-duplicate."
-            " Run `neardex tune` on them to find better settings."
+            f" {advice}"
         )

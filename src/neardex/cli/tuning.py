@@ -202,6 +202,10 @@ def _reasons(analysis: "Analysis") -> Iterator[str]:
         return
     if settings.ignore and settings.unit == "word":
         yield "Keep comparing runs of words, since runs of characters work badly with ignored text."
+        yield (
+            "If the rest of each record is only a few words, one typo can hide a copy. In that case,"
+            " run tune again with --unit char --k 5, and compare the matches."
+        )
         return
     length = f"The median text has {format_count(advice.median_words, 'word')}"
     if advice.median_words >= advice.words_needed:

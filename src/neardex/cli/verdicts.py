@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from neardex.cli.output import RowWriter
 
 if TYPE_CHECKING:
-    from neardex import Index, Match, Verdict
+    from neardex import Index, Match, Settings, Verdict
     from neardex.cli.boilerplate import BoilerplateGuard
     from neardex.sources import Reading
 
@@ -21,17 +21,24 @@ _GROUPS_SHOWN = 5
 _MAX_GROUPS = _MAX_EXCERPTS = 200_000  # These bound the memory that an endless stream takes.
 
 
-def excerpt(text: str | Sequence[str]) -> str:
-    """Return the start of a text, on one line."""
+def excerpt(text: str | Sequence[str], ignored: Sequence[str] = ()) -> str:
+    """Return the start of a text, on one line, after any `ignored` passage that it begins with."""
+    if ignored and isinstance(text, str):
+        skipped = max((len(passage) for passage in ignored if text.startswith(passage)), default=0)
+        if skipped and (rest := excerpt(text[skipped:])):
+            return f"...{rest}"
     head = text[:_EXCERPT_SOURCE]
     line = " ".join((head if isinstance(head, str) else " ".join(head)).split())
     is_whole = len(line) <= _EXCERPT_LENGTH and len(head) == len(text)
     return line if is_whole else f"{line[:_EXCERPT_LENGTH]}..."
 
 
-def label_documents(
-    reading: "Reading", partition_key: str | None, with_excerpts: bool
-) -> Iterator[Any]:
+def ignored_passages(settings: "Settings") -> list[str]:
+    """Return the ignored passages that are text, in the form that `excerpt` takes."""
+    return [passage.strip() for passage in settings.ignore if isinstance(passage, str)]
+
+
+def label_documents(reading: "Reading", settings: "Settings", with_excerpts: bool) -> Iterator[Any]:
     """Yield the documents of a run that has no index, with metadata that `VerdictLog` needs.
 
     Ids may repeat in such a run. The metadata comes back with each match, and says which document
@@ -41,6 +48,9 @@ def label_documents(
     from neardex.ingest.batch import Batch
     from neardex.signature import Signature
     from neardex.text.encoding import decode_start
+
+    partition_key, ignored = settings.partition_by, ignored_passages(settings)
+    start_length = max(map(len, ignored), default=0) + _EXCERPT_SOURCE + 1
 
     def partition(fields: Mapping[str, Any] | None) -> dict[str, Any]:
         return {partition_key: (fields or {}).get(partition_key)} if partition_key else {}
@@ -57,9 +67,9 @@ def label_documents(
                     for label, fields in zip(item.metadata, own_fields, strict=True)
                 ]
             if with_excerpts:
-                starts = (decode_start(text, _EXCERPT_SOURCE + 1) for text in item.texts)
+                starts = (decode_start(text, start_length) for text in item.texts)
                 item.metadata = [
-                    f'{label[:-1]},"{_TEXT}":{json.dumps(_printable(excerpt(start)))}}}'
+                    f'{label[:-1]},"{_TEXT}":{json.dumps(_printable(excerpt(start, ignored)))}}}'
                     for label, start in zip(item.metadata, starts, strict=True)
                 ]
             yield item
@@ -67,7 +77,7 @@ def label_documents(
             yield item
         else:
             assert not isinstance(item[1], Signature)  # Files hold only texts.
-            label = {_POSITION: count, _TEXT: _printable(excerpt(item[1]))}
+            label = {_POSITION: count, _TEXT: _printable(excerpt(item[1], ignored))}
             yield item[0], item[1], label | partition(item[2] if len(item) == 3 else None)
             count += 1
 
@@ -84,6 +94,7 @@ class VerdictLog:
         dropped_writer: If set, it receives a row of `DROPPED_COLUMNS` for each dropped document.
         index: The index that the kept documents are stored in, if there is one.
         guard: If set, it is told of each dropped document.
+        ignored: The passages to leave out of the start of each text that is shown.
     """
 
     def __init__(self, reading: "Reading") -> None:
@@ -93,6 +104,7 @@ class VerdictLog:
         self.dropped_writer: RowWriter | None = None
         self.index: Index | None = None
         self.guard: BoilerplateGuard | None = None
+        self.ignored: Sequence[str] = ()
         self._next_position = 0
         self._group_sizes: Counter[object] = Counter()
         self._group_starts: dict[object, str | Sequence[str]] = {}
@@ -110,7 +122,7 @@ class VerdictLog:
             if outcome == "dropped" and match:
                 self._log_drop(position, id, match)
             elif needs_kept_texts:
-                self._kept_excerpts[id] = excerpt(text_at(position))
+                self._kept_excerpts[id] = excerpt(text_at(position), self.ignored)
                 if len(self._kept_excerpts) > _MAX_EXCERPTS:
                     self._kept_excerpts.popitem(last=False)
             elif position % 256 == 0:
@@ -135,10 +147,12 @@ class VerdictLog:
             if len(self._group_starts) >= _MAX_GROUPS:
                 self._group_sizes = Counter(dict(self._group_sizes.most_common(_MAX_GROUPS // 2)))
                 self._group_starts = {key: self._group_starts[key] for key in self._group_sizes}
-            self._group_starts[group] = text[: _EXCERPT_SOURCE + 1]
+            self._group_starts[group] = (
+                excerpt(text, self.ignored) if self.ignored else text[: _EXCERPT_SOURCE + 1]
+            )
         self._group_sizes[group] += 1
         if self.dropped_writer:
-            place, start = self._reading.place(position), excerpt(text)
+            place, start = self._reading.place(position), excerpt(text, self.ignored)
             kept_start = start if match.identical else self._kept_excerpt(match)
             row = id, match.id, match.similarity, match.identical, place and str(place), start
             self.dropped_writer.write(dict(zip(DROPPED_COLUMNS, (*row, kept_start), strict=True)))
@@ -152,7 +166,7 @@ class VerdictLog:
         if match.id in self._kept_excerpts:
             return self._kept_excerpts[match.id]
         stored = self.index.get(match.id)
-        return excerpt(stored.text) if stored and stored.text is not None else None
+        return excerpt(stored.text, self.ignored) if stored and stored.text is not None else None
 
     def describe_groups(self) -> Iterator[str]:
         """Yield lines about the largest groups. A group is a kept document and its duplicates."""

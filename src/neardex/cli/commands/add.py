@@ -32,7 +32,7 @@ from neardex.cli.output import open_row_writer
 from neardex.cli.reader import InputReader
 from neardex.cli.short_texts import note_short_texts
 from neardex.cli.terminal import terminal
-from neardex.cli.verdicts import DROPPED_COLUMNS, VerdictLog
+from neardex.cli.verdicts import DROPPED_COLUMNS, VerdictLog, ignored_passages
 
 if TYPE_CHECKING:
     from neardex import Counts, Index
@@ -170,6 +170,7 @@ def add(
                 )
                 with open_row_writer(format, DROPPED_COLUMNS) as dropped_writer:
                     log.index, log.dropped_writer = index, dropped_writer
+                    log.ignored = ignored_passages(index.settings)
                     for _ in log.keep_flags(verdicts):
                         pass  # The documents are added as their verdicts are produced.
                 log.check_boilerplate()

@@ -34,7 +34,7 @@ from neardex.cli.output import RowWriter, open_row_writer, resolve_format
 from neardex.cli.reader import InputReader
 from neardex.cli.short_texts import note_short_texts
 from neardex.cli.terminal import escape_stdout, terminal
-from neardex.cli.verdicts import DROPPED_COLUMNS, VerdictLog, label_documents
+from neardex.cli.verdicts import DROPPED_COLUMNS, VerdictLog, ignored_passages, label_documents
 
 if TYPE_CHECKING:
     from neardex import Index, Settings, Verdict
@@ -151,7 +151,8 @@ def dedup(
     # What goes to a named pipe or a device cannot be taken back, but standard output can be held.
     can_stop = not is_stream and (output in STDOUT_NAMES or not is_device(output))
 
-    def guard_against_boilerplate(settings: "Settings", is_first_run: bool) -> None:
+    def prepare_log(settings: "Settings", is_first_run: bool) -> None:
+        log.ignored = ignored_passages(settings)
         if ignore_common is not False:
             can_learn = is_first_run and not ignore_common
             log.guard = BoilerplateGuard(settings, can_stop=can_stop, can_learn=can_learn)
@@ -182,7 +183,7 @@ def dedup(
             else:
                 index = database.open(location, reader.reading.paths, **keywords)
             log.index, chosen = services.enter_context(index), index.settings
-            guard_against_boilerplate(chosen, is_first_run=not len(index))
+            prepare_log(chosen, is_first_run=not len(index))
             if is_stream:
                 _dedup_stream(
                     index, documents, write, on_error, measure=measure, exact=exact, replace=replace
@@ -203,10 +204,8 @@ def dedup(
             if ignore_common:
                 keywords = learn_boilerplate(reader, keywords, is_stream=is_stream)
             chosen = neardex.Settings.from_options(keywords)
-            guard_against_boilerplate(chosen, is_first_run=True)
-            labelled = label_documents(
-                documents, chosen.partition_by, with_excerpts=dropped is not None
-            )
+            prepare_log(chosen, is_first_run=True)
+            labelled = label_documents(documents, chosen, with_excerpts=dropped is not None)
             if scheduler is None:
                 keywords |= database.resource_keywords()
                 verdicts = neardex.dedup(

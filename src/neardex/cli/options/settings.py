@@ -217,5 +217,7 @@ def _read_texts(option_name: str, paths: list[str], format: str | None = None) -
     except SourceError as error:
         # The usual advice is to pass --encoding, but that option applies only to the documents.
         reason = str(error).replace(ENCODING_ADVICE, "Save the file as UTF-8.")
+        if reason.endswith("no such file or folder."):
+            reason += " This option takes the name of a file that holds the text."
         raise SourceError(f"{option_name}: {reason}") from None
     return texts
