@@ -156,3 +156,10 @@ def test_rebuild_refuses_partitions_that_do_not_fit_and_can_remove_them():
         ["a", "b"],
         True,
     )
+
+
+@pytest.mark.parametrize("tenant", [None, ["north", "south"]])
+def test_a_search_in_a_partition_that_cannot_exist_is_refused(open_index, tenant):
+    index = open_index(partition_by="tenant")
+    with pytest.raises(InvalidValueError, match="Name one partition"):
+        index.query(text(0), where={"tenant": tenant})

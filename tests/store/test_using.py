@@ -404,6 +404,22 @@ def test_an_index_is_made_inside_the_applications_alembic_migration(tmp_path):
     engine.dispose()
 
 
+def test_an_offline_migration_is_refused_with_advice():
+    context = MigrationContext.configure(dialect_name="sqlite", opts={"as_sql": True})
+    with Operations.context(context), pytest.raises(InvalidTypeError, match="offline mode"):
+        Index(op.get_bind())
+
+
+@pytest.mark.parametrize("driver", ["sqlite+pysqlite", "postgresql+psycopg"])
+def test_a_call_that_waits_for_its_own_transaction_points_to_using(driver, place):
+    engine = engine_for(driver, place)
+    with Index(engine, name="waits", timeout=0.05) as index, engine.connect() as connection:
+        index.using(connection).add("a", text(0))
+        with pytest.raises(LockTimeoutError, match="through `using`"):
+            index.add("b", text(1))
+    engine.dispose()
+
+
 def test_a_closed_connection_gives_one_of_our_errors(location):
     with Index(location) as index:
         for driver in ["psycopg", "psycopg2"] if "://" in location else ["sqlite3"]:

@@ -203,7 +203,7 @@ def _reasons(analysis: "Analysis") -> Iterator[str]:
     if settings.ignore and settings.unit == "word":
         yield "Keep comparing runs of words, since runs of characters work badly with ignored text."
         yield (
-            "If the rest of each record is only a few words, one typo can hide a copy. In that case,"
+            "If the rest of each record is only a few words, one typo can hide a copy. If so,"
             " run tune again with --unit char --k 5, and compare the matches."
         )
         return

@@ -79,6 +79,7 @@ class Database(abc.ABC):
             advice = (
                 "Another connection of the application's engine is in use. If it is this thread's,"
                 " the index was waiting for you: call it through `using`, or commit first."
+                " Otherwise try again, or wait longer with a larger timeout."
             )
         return LockTimeoutError(
             f"{self.name} is locked: {holder or 'another writer'} held it for over"
@@ -86,7 +87,7 @@ class Database(abc.ABC):
         )
 
     def _application_may_hold_lock(self) -> bool:
-        pool = self.engine.pool if self.file else None
+        pool = self.engine.pool if self.file or self.is_server else None
         return isinstance(pool, sa.QueuePool) and pool.checkedout() > 1
 
     def other_database_error(self, found: str) -> InvalidValueError:

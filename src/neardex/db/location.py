@@ -5,12 +5,13 @@ import re
 from urllib.parse import unquote
 
 import sqlalchemy as sa
+from sqlalchemy.engine.mock import MockConnection
 
 from neardex import validation
 from neardex.db import caller, sqlite_joined
 from neardex.db.database import Database
 from neardex.db.sqlite import MEMORY, SQLite
-from neardex.errors import InvalidValueError
+from neardex.errors import InvalidTypeError, InvalidValueError
 from neardex.validation import short_repr
 
 Location = str | os.PathLike[str] | sa.URL | sa.Engine
@@ -69,6 +70,11 @@ def database_at(
                 " pass an Engine."
             )
         location = url.database or MEMORY
+    if isinstance(location, MockConnection):
+        raise InvalidTypeError(
+            "An index needs a real connection, so Alembic's offline mode (--sql) cannot make one."
+            " Skip this step if context.is_offline_mode(). Opening the index later will make it."
+        )
     if not isinstance(location, str | os.PathLike):
         raise validation.wrong_type(
             "The location", "a path, a URL, an Engine or a connection", location

@@ -22,7 +22,7 @@ _MAX_COPIES_COMPARED = 16
 _MAX_NEIGHBOURS_IN_BATCH = 64
 _NAME_IN_USE = (
     "is still the name of a group, and this text matches nothing there. Give it another id, or"
-    " remove that group's members."
+    " remove that group's members. To store it with no group, use add."
 )
 _NAME_IN_ANOTHER_PARTITION = "is in use in another partition. Give this document another id."
 _new_assignment = functools.partial(tuple.__new__, Assignment)  # It runs no Python code.

@@ -27,6 +27,12 @@ def require_partition(settings: Settings, accepts: Filter | None) -> None:
             f"This index is partitioned by {short_repr(key)}, so a search must say which partition"
             f" to look in. Pass where={{{short_repr(key)}: VALUE}} (--where {key}=VALUE)."
         )
+    values = accepts.allowed_values[key] if key is not None and accepts else ()
+    if values and all(value is None or isinstance(value, list) for value in values):
+        raise InvalidValueError(
+            f"No document can have {short_repr(values[0])} as its {short_repr(key)}. Name one"
+            ' partition, or several with {"in": [...]}.'
+        )
 
 
 def in_named_partitions(settings: Settings, query_postings: U64, accepts: Filter | None) -> U64:
