@@ -4,8 +4,8 @@ import random
 import time
 from typing import Any
 
-from neardex import Index
-from stress.processes import finish, forking, start, warm_up
+from neardex import Index, warm_up
+from stress.processes import finish, forking, start
 from tests.writing import text
 
 

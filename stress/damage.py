@@ -8,8 +8,8 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from neardex import Index, NeardexError
-from stress.processes import finish, forking, start, warm_up
+from neardex import Index, NeardexError, warm_up
+from stress.processes import finish, forking, start
 from tests.writing import families
 
 DOCUMENTS = [(id, body, {"n": n}) for n, (id, body) in enumerate(families(110, 3))]

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from neardex import Index
+from neardex import Index, warm_up
 from neardex.store import merge, writer
-from stress.processes import finish, forking, start, warm_up
+from stress.processes import finish, forking, start
 from tests.writing import shrink_segments, text
 
 SETTINGS = {"store_text": True, "passages": True}

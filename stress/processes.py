@@ -4,19 +4,7 @@ import multiprocessing
 from collections.abc import Callable
 from typing import Any
 
-from neardex import Index
-from tests.writing import text
-
 forking = multiprocessing.get_context("fork")
-
-
-def warm_up() -> None:
-    with Index(":memory:", store_text=True, passages=True) as index:
-        index.add_many((str(i), text(i // 2)) for i in range(400))
-        index.add_if_new("new", text(-1))
-        index.query(text(1), exact=True)
-        index.find_passages(text(1))
-        list(index.pairs())
 
 
 def start(target: Callable[..., object], *arguments: Any) -> Any:

@@ -11,9 +11,9 @@ import pytest
 import sqlalchemy as sa
 from writing import text
 
-from neardex import ForkError, Index
+from neardex import ForkError, Index, warm_up
 from stress import web_servers
-from stress.processes import finish, start, warm_up
+from stress.processes import finish, start
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's file locks")
 

@@ -11,9 +11,9 @@ from typer.testing import CliRunner
 from writing import text
 
 import neardex
-from neardex import DamagedIndexError, Index, StorageError
+from neardex import DamagedIndexError, Index, StorageError, warm_up
 from neardex.cli.app import app
-from stress.processes import finish, start, warm_up
+from stress.processes import finish, start
 
 BACKED_UP = [str(n) for n in range(300)]
 

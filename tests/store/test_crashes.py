@@ -12,9 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from writing import text
 
-from neardex import DiskFullError, Index, StorageError
+from neardex import DiskFullError, Index, StorageError, warm_up
 from stress import contention, damage, kills
-from stress.processes import finish, start, warm_up
+from stress.processes import finish, start
 
 STORAGE_CODE = re.compile("neardex/(db|store)/")
 

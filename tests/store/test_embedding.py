@@ -17,9 +17,9 @@ import sqlalchemy as sa
 from writing import families, text
 
 import neardex
-from neardex import ForkError, Index, LockTimeoutError, ReadOnlyError
+from neardex import ForkError, Index, LockTimeoutError, ReadOnlyError, warm_up
 from neardex.store import migrate, schema
-from stress.processes import finish, forking, start, warm_up
+from stress.processes import finish, forking, start
 
 
 def test_a_commit_is_synced_and_the_file_is_marked_as_ours(tmp_path):

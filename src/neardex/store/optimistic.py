@@ -55,7 +55,7 @@ class OptimisticRead(Transaction):
         if read is None or read.uses_left < 2:
             read = reads[connection] = cls(statements, connection, cache)
         read.uses_left -= 1
-        read._is_confirmed = False
+        read._is_confirmed, read._shared_prefixes = False, cache.prefixes
         return read
 
     def fetch(self, statement: schema.Statement, **parameters: Any) -> list[Any]:

@@ -71,7 +71,8 @@ class Transaction(Executor):
             checksum, settings = state.load_settings(self)
             if checksum != current.settings_checksum:
                 raise self.damage_error("its settings are not the ones it was written with")
-            self.cache.settings_have_changed = True
+            if cached is None or cached.sketcher.settings != settings:  # This ignores has_groups.
+                self.cache.settings_have_changed = True
             cached = self.cache.sketcher = CachedSketcher(checksum, Sketcher(settings))
         self.state, self.sketcher = current, cached.sketcher
 
