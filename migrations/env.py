@@ -9,4 +9,6 @@ context.configure(
     literal_binds=True,
     transactional_ddl=False,
 )
+# Without a connection SQLAlchemy assumes the newest SQLite, but RETURNING came only in 3.35.
+context.get_context().dialect.insert_returning = False
 context.run_migrations()

@@ -16,7 +16,8 @@ from alembic import command
 from alembic.config import Config
 
 from neardex import Index
-from neardex.store.migrate import scripts_folder
+from neardex.db.location import database_at
+from neardex.store.migrate import _statements_since, scripts_folder
 from stress.processes import finish, start
 from tests.formats.questions import answers
 from tests.formats.test_formats import HERE, unpack
@@ -91,3 +92,9 @@ def test_a_kill_after_any_statement_leaves_the_old_format_whole(old_index):
         assert_whole(old_index, "0001")
     assert (status, kills) == (0, 15 if isinstance(old_index, Path) else 11)  # SQLite moves rows.
     assert_whole(old_index, "0002")
+
+
+def test_creating_an_index_takes_no_syntax_that_the_oldest_sqlite_lacks():
+    statements = _statements_since(None, database_at(":memory:"))
+    assert any(each.startswith("INSERT INTO neardex_version") for each in statements)
+    assert [each for each in statements if "RETURNING" in each or "DROP COLUMN" in each] == []
