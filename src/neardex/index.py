@@ -99,7 +99,8 @@ class Index(Generic[IdT]):
         create: Create the index if it is missing.
         name: Tells apart several indexes in one database. In a URL, write `?index=NAME`.
         timeout: How many seconds to wait for another writer.
-        cache_bytes: The most memory to use for caching band keys and short signatures.
+        cache_bytes: The most memory to use for caching band keys and short signatures. Cached
+            ids, at 8 bytes a document, may take as much again.
         threads: The number of threads for bulk calls. Defaults to the number of cores, up to 4.
         journal: SQLite's journal mode. A new index uses `"wal"`. Use `"delete"` on a network drive.
         threshold: The lowest similarity, from 0 to 1, that counts as a match. Defaults to 0.7.

@@ -16,6 +16,7 @@ from xxhash import xxh3_64_intdigest
 from neardex import DamagedIndexError, DuplicateIdError, Index, StorageError
 from neardex.sources import read
 from neardex.store import generated_ids
+from stress.processes import finish, start, warm_up
 
 FORMATS = Path(__file__).parents[1] / "formats"
 FIRST_IDS = [id for id, *_ in json.loads((FORMATS / "0001.json").read_text())["documents"]]
@@ -54,6 +55,19 @@ def test_two_handles_agree_with_a_dictionary(open_index, tiny_segments):
             assert (found and found.metadata["step"]) == model.get(id)
     assert sorted(handles[0]) == sorted(model)
     assert handles[0].check().ok
+
+
+def test_processes_that_race_store_each_id_once(location, tiny_segments):
+    def race(me):
+        with Index(location) as index:
+            for first in range(0, 40, me):
+                documents = [(str(id), text(me, 5)) for id in range(first, min(first + me, 40))]
+                index.add_many(documents, on_error=lambda error: None)
+
+    warm_up()
+    assert [finish(each) for each in [start(race, me) for me in (1, 2, 7)]] == [0] * 3
+    with Index(location) as index:
+        assert (sorted(map(int, index)), index.check().problems) == (list(range(40)), [])
 
 
 def test_ids_with_the_same_key_are_kept_apart(index):
