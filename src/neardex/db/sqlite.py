@@ -45,7 +45,7 @@ class _CrossJoin(sa.Join):
 @compiles(_CrossJoin)
 def _compile_cross_join(join: _CrossJoin, compiler: Any, **options: Any) -> str:
     sql: str = compiler.visit_join(join, **options)
-    return " CROSS JOIN ".join(sql.rsplit(" JOIN ", 1))  # Its left side may be a join too.
+    return sql.replace(" JOIN ", " CROSS JOIN ", 1)
 
 
 class SQLite(Database):

@@ -18,19 +18,12 @@ if TYPE_CHECKING:
     from neardex.store.transaction import Transaction
 
 _NUMBERS_PER_SEGMENT = 2**16
+_SELECT_BY_NUMBER = schema.select_by_number("documents")
 
 
-def _select_candidates(tables: schema.Tables) -> sa.ClauseElement:
-    """Select the documents whose numbers are in `values`, and the pending ones among `ids`."""
-    database, table, pending = tables.database, tables.documents, tables.pending_ids
-    ids = database.list_as_table("ids", sa.Text)
-    listed = database.join_in_order(ids, pending, pending.c.id == ids.c.value)
-    return sa.union_all(
-        sa.select(table).select_from(tables.rows_in_list(table.c.number)),
-        sa.select(table).select_from(
-            database.join_in_order(listed, table, table.c.number == pending.c.number)
-        ),
-    )
+def _select_pending_numbers(tables: schema.Tables) -> sa.ClauseElement:
+    table = tables.pending_ids
+    return sa.select(table.c.number).select_from(tables.rows_in_list(table.c.id, sa.Text))
 
 
 def _select_in_first_format(tables: schema.Tables) -> sa.ClauseElement:
@@ -43,13 +36,17 @@ def fetch_candidates(transaction: "Transaction", ids: Sequence[str]) -> list[Any
     stored = _current_segments(transaction)
     if stored is None:
         return transaction.fetch_for_values(_select_in_first_format, ids)
-    numbers, state = stored.nominate(transaction, ids), transaction.state
-    if state.first_pending == state.next_number:
-        ids = []
-    if not (numbers or ids):
-        return []
-    encode = transaction.database.encode_list
-    return transaction.fetch(_select_candidates, values=encode(numbers), ids=encode(ids))
+    fetched = _fetch_documents(transaction, stored.nominate(transaction, ids))
+    if fetched:
+        ids = list(set(ids).difference([row[1] for row in fetched]))
+    if ids and transaction.state.first_pending < transaction.state.next_number:
+        pending = transaction.fetch_for_values(_select_pending_numbers, ids)
+        fetched += _fetch_documents(transaction, [number for (number,) in pending])
+    return fetched
+
+
+def _fetch_documents(executor: Executor, numbers: Sequence[int]) -> list[Any]:
+    return executor.fetch_for_values(_SELECT_BY_NUMBER, numbers) if numbers else []
 
 
 def _current_segments(transaction: "Transaction") -> IdSegments | None:

@@ -21,7 +21,7 @@ _OFFSET_COUNT = 2**OFFSET_BITS
 _POSTING_BYTES = 8
 _FEW_KEYS = 8
 _KEYS_PER_READ = 1024
-_MAX_BLOCKS_LOADED_PER_KEY = 1024  # A lookup of one id never stalls to load a large segment.
+_MAX_BLOCKS_LOADED_PER_KEY = 8192  # A lookup of one id never stalls to load over about 12 MB.
 
 _Run = tuple[U64, int]
 """Sorted postings, and the number that their offsets count from."""
