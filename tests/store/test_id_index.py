@@ -13,10 +13,10 @@ import pytest
 from writing import text
 from xxhash import xxh3_64_intdigest
 
-from neardex import DamagedIndexError, DuplicateIdError, Index, StorageError
+from neardex import DamagedIndexError, DuplicateIdError, Index, StorageError, warm_up
 from neardex.sources import read
 from neardex.store import generated_ids
-from stress.processes import finish, start, warm_up
+from stress.processes import finish, start
 
 FORMATS = Path(__file__).parents[1] / "formats"
 FIRST_IDS = [id for id, *_ in json.loads((FORMATS / "0001.json").read_text())["documents"]]
