@@ -12,6 +12,8 @@ Column = Sequence[Any] | NDArray[Any]
 
 def rows_as_blobs(matrix: NDArray[Any]) -> list[bytes]:
     """Return the bytes of each row of a two-dimensional array."""
+    if len(matrix) == 1:
+        return [matrix.tobytes()]
     blobs: list[bytes] = matrix.view(f"V{matrix.itemsize * matrix.shape[1]}").ravel().tolist()
     return blobs
 

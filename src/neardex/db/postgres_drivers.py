@@ -89,6 +89,12 @@ class _Psycopg(Driver):
         return [None if value is None else value.decode(encoding) for value in values]
 
     def insert(self, table: str, rows: Sequence[tuple[Any, ...]]) -> None:
+        if len(rows) == 1:  # COPY would take a round trip more, and cannot be prepared.
+            values = ", ".join(["%s"] * len(rows[0]))
+            self.cursor.execute(
+                f"INSERT INTO {table.replace('%', '%%')} VALUES ({values})", rows[0]
+            )
+            return
         with self.cursor.copy(f"COPY {table} FROM STDIN (FORMAT BINARY)") as copy:
             copy.set_types([_COLUMN_TYPES[type(value)] for value in rows[0]])
             for row in rows:

@@ -16,28 +16,36 @@ if sys.platform != "win32":
     import fcntl
 
 _POLL_SECONDS = 0.0005
+_STAT_SECONDS = 0.002
 _LONGEST_TURN_SECONDS = 0.1
 
 
 class WriteLock:
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+    def __init__(self, path: str, descriptor: int) -> None:
+        self._path, self._descriptor = path, descriptor
         self._held = False
-        self._turn_began = self._released = 0.0
+        self._turn_began = self._released = self._next_stat = 0.0
 
     @classmethod
     def open(cls, path: str) -> "WriteLock | None":
         """Return the lock for this log, or None if there is no log or the system has no `flock`."""
         if sys.platform == "win32" or not os.access(path, os.W_OK):
             return None
-        return cls(os.open(path, os.O_RDWR))  # NFS locks only what is open for writing.
+        return cls(path, os.open(path, os.O_RDWR))  # NFS locks only what is open for writing.
 
     @property
     def log_was_deleted(self) -> bool:
-        return not os.fstat(self._descriptor).st_nlink
+        # On Linux, a file that has been given to `stat` takes a fifth longer over its next commit.
+        # So in quick succession it is enough that some file has the log's name.
+        now = time.monotonic()
+        if now < self._next_stat and os.access(self._path, os.F_OK):
+            return False
+        was_deleted = not os.fstat(self._descriptor).st_nlink
+        self._next_stat = now if was_deleted else now + _STAT_SECONDS
+        return was_deleted
 
     def log_size(self) -> int:
-        return os.fstat(self._descriptor).st_size
+        return os.lseek(self._descriptor, 0, os.SEEK_END)
 
     def acquire(self, timeout: float) -> bool:
         """Wait up to `timeout` seconds for the lock, and return whether it was taken."""

@@ -58,7 +58,7 @@ class Batch:
         """Check and encode documents. The error for a bad text or bad metadata names its id."""
         ids = (
             list(ids)
-            if id_type is STR and validation.are_plain_ids(ids)
+            if len(ids) > 1 and id_type is STR and validation.are_plain_ids(ids)
             else list(map(id_type.check, ids))
         )
         encoded_texts: list[bytes] = []

@@ -50,8 +50,10 @@ def existing_documents(
 ) -> dict[Id, ExistingDocument]:
     """Look up some ids. With `allow_damage`, a damaged document differs from every other."""
     rows = documents.by_id(transaction, ids, allow_damage)
+    if not rows.numbers:
+        return {}
     existing = list(map(ExistingDocument, rows.digests, rows.metadata, rows.numbers))
-    for row in rows.damaged_rows() if allow_damage and existing else ():
+    for row in rows.damaged_rows() if allow_damage else ():
         existing[row] = ExistingDocument(_IMPOSSIBLE_DIGEST, metadata.EMPTY, rows.numbers[row])
     return dict(zip(rows.ids, existing, strict=True))
 

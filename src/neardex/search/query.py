@@ -26,7 +26,6 @@ from neardex.search.criteria import Criteria, Cutoff
 from neardex.search.rank import Ranking, ScoredDocument
 from neardex.search.scan import scan_for_candidates
 from neardex.search.selection import require_partition
-from neardex.sketch.signer import Signer
 from neardex.store import documents
 from neardex.store.probe import NO_FLAGS, TooManyHitsError
 from neardex.store.session import Session
@@ -179,7 +178,7 @@ class _SingleQueries:
     """The signer and the search that the queries of one `OptimisticRead` share."""
 
     def __init__(self, transaction: Transaction, criteria: Criteria) -> None:
-        self.threshold, self.signer = criteria.threshold, Signer(transaction.sketcher)
+        self.threshold, self.signer = criteria.threshold, transaction.sketcher.new_signer()
         queries, cutoff = Queries(self.signer.signatures, ()), criteria.cutoff(transaction.settings)
         self.search = Search(transaction, queries, cutoff, transaction.uses_left)
 
@@ -190,7 +189,8 @@ def query_text(transaction: Transaction, text: bytes, criteria: Criteria) -> lis
         kept = transaction.kept_for_next_use
         if kept is None or kept.threshold != criteria.threshold:
             kept = transaction.kept_for_next_use = _SingleQueries(transaction, criteria)
-        kept.signer.sign(text)
+        if not kept.signer.try_sign(text):
+            kept.signer.signatures[:] = transaction.sketcher.signatures([text])
         (found,) = kept.search.run(criteria)
     else:
         sketches = transaction.sketcher.sketches([text], criteria.needs_fingerprints)

@@ -6,10 +6,12 @@ long as the kernels themselves.
 
 import numpy as np
 
+from neardex.jit import U64
+from neardex.settings import Settings
 from neardex.sketch import minhash
-from neardex.sketch.sketcher import Sketcher
 from neardex.text.encoding import PackedTexts
 from neardex.text.scanner import BUFFER_TOO_SMALL
+from neardex.text.tokenizer import Tokenizer
 
 _CAPACITY = 2**15
 
@@ -17,26 +19,25 @@ _CAPACITY = 2**15
 class Signer:
     """Only one thread may use it at a time."""
 
-    def __init__(self, sketcher: Sketcher) -> None:
-        self._sketcher, settings = sketcher, sketcher.settings
+    def __init__(
+        self, settings: Settings, tokenizer: Tokenizer, ignored: U64, family: minhash.HashFamily
+    ) -> None:
         packed = PackedTexts(np.empty(_CAPACITY, np.uint8), np.zeros(2, np.int64), _CAPACITY)
         self._data, self._offsets = packed.data.data, packed.offsets.data
-        self._scan, tokens = sketcher.tokenizer.prepare(packed)
+        self._scan, tokens = tokenizer.prepare(packed)
         self._sign, self.signatures = minhash.prepare(
-            tokens,
-            settings.k,
-            sketcher.ignored_shingles,
-            sketcher.hash_family,
-            settings.match_ignored,
+            tokens, settings.k, ignored, family, settings.match_ignored
         )
         """The signature of the last text, as the only row."""
         self._capacity = 0 if settings.bag else _CAPACITY  # A bag takes more steps than these two.
 
-    def sign(self, text: bytes) -> None:
+    def try_sign(self, text: bytes) -> bool:
+        """Sign a text, or return False if it does not suit these arrays."""
         length = len(text)
-        if 0 < length <= self._capacity:
-            self._data[:length], self._offsets[1] = text, length
-            if self._scan() != BUFFER_TOO_SMALL:
-                self._sign()
-                return
-        self.signatures[:] = self._sketcher.signatures([text])
+        if not 0 < length <= self._capacity:
+            return False
+        self._data[:length], self._offsets[1] = text, length
+        if self._scan() == BUFFER_TOO_SMALL:
+            return False
+        self._sign()
+        return True

@@ -15,6 +15,7 @@ from neardex.errors import SettingsError
 from neardex.jit import U32, U64
 from neardex.settings import Settings
 from neardex.sketch import lsh, minhash
+from neardex.sketch.signer import Signer
 from neardex.sketch.winnowing import Winnower
 from neardex.text import encoding
 from neardex.text.ragged import Ragged
@@ -56,9 +57,10 @@ class Sketcher:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.banding = settings.banding
-        self.hash_family = minhash.hash_family(settings.num_hashes, settings.seed)
+        self._hash_family = minhash.hash_family(settings.num_hashes, settings.seed)
+        self._spare: dict[str, Signer] = {}
         self._boilerplate = list(map(encoding.encode, settings.ignore))
-        self.blank_signature: U32 = self.hash_family.coefficients[1]
+        self.blank_signature: U32 = self._hash_family.coefficients[1]
         """The signature of a text with no shingles. It matches nothing, not even itself."""
 
     @functools.cached_property
@@ -77,7 +79,7 @@ class Sketcher:
         return Winnower(self.tokenizer, self.settings.passage_words, self._boilerplate)
 
     @functools.cached_property
-    def ignored_shingles(self) -> U64:
+    def _ignored_shingles(self) -> U64:
         nothing = np.empty(0, np.uint64)
         if not self._boilerplate:
             return nothing
@@ -85,10 +87,20 @@ class Sketcher:
         shingles = minhash.shingle_sets(tokens, self.settings.k, False, nothing)
         return minhash.shingle_table(shingles.values)
 
+    def new_signer(self) -> Signer:
+        return Signer(self.settings, self.tokenizer, self._ignored_shingles, self._hash_family)
+
     def signatures(self, texts: Sequence[bytes]) -> U32:
         """Return the MinHash signature of each text, one to a row."""
+        if len(texts) == 1:
+            # A thread takes the spare signer out, in one atomic step, for as long as it uses it.
+            signer = self._spare.pop("signer", None) or self.new_signer()
+            signed = signer.signatures.copy() if signer.try_sign(texts[0]) else None
+            self._spare["signer"] = signer
+            if signed is not None:
+                return signed
         tokens, settings = self.tokenizer.hashes(encoding.pack(texts)), self.settings
-        ignored, family = self.ignored_shingles, self.hash_family
+        ignored, family = self._ignored_shingles, self._hash_family
         signatures = minhash.sign(
             tokens, settings.k, settings.bag, ignored, family, settings.match_ignored
         )
@@ -108,7 +120,7 @@ class Sketcher:
         """Return the sorted hashes of each text's shingles, from which exact scores are made."""
         tokens, settings = self.tokenizer.hashes(encoding.pack(texts)), self.settings
         return minhash.shingle_sets(
-            tokens, settings.k, settings.bag, self.ignored_shingles, settings.match_ignored
+            tokens, settings.k, settings.bag, self._ignored_shingles, settings.match_ignored
         )
 
     def band_postings(self, signatures: U32, banding: Banding | None = None) -> U64:

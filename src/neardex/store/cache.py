@@ -59,6 +59,8 @@ class IndexCache:
         self.budget_bytes = budget_bytes
         self.id_segments: IdSegments | None = None
         self.state: CachedState | None = None
+        self.last_saved: tuple[list[tuple[int, ...]], State] | None = None
+        """The state row that was last written, which need not be verified if it is read back."""
         self.sketcher: CachedSketcher | None = None
         self.settings_have_changed = False
         """Whether `sketcher` was ever replaced. It may then come from uncommitted settings."""

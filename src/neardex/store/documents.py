@@ -168,18 +168,11 @@ def verified(
 
 def insert(executor: Executor, rows: DocumentRows, signatures: U32) -> None:
     """Insert `rows`, with these signatures and with checksums that are worked out here."""
-    checksums = rows._replace(signatures=rows_as_blobs(signatures)).compute_checksums()
+    numbers, ids, digests, added_at, _, fields, _ = rows
+    blobs = rows_as_blobs(signatures)
+    checksums = DocumentRows(numbers, ids, digests, added_at, (), fields, blobs).compute_checksums()
     executor.insert(
-        "documents",
-        *(
-            rows.numbers,
-            to_stored(rows.ids),
-            rows.digests,
-            rows.added_at,
-            checksums,
-            rows.metadata,
-            signatures,
-        ),
+        "documents", numbers, to_stored(ids), digests, added_at, checksums, fields, signatures
     )
 
 

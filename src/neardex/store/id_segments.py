@@ -5,6 +5,7 @@ id is stored as a posting, whose key is a hash of the id. As with any posting, t
 nominates must then be read and compared. No kernel is used, so that `get` need not load numba.
 """
 
+import bisect
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -18,11 +19,14 @@ from neardex.store.executor import Executor
 from neardex.store.segments import KEY_COUNT, Segment
 
 _OFFSET_COUNT = 2**OFFSET_BITS
+_KEY_MASK = int(KEY_MASK)
 _POSTING_BYTES = 8
 _FEW_KEYS = 8
 _KEYS_PER_READ = 1024
 _MAX_BLOCKS_LOADED_PER_KEY = 8192  # A lookup of one id never stalls to load over about 12 MB.
 
+_Keys = list[int] | U64
+"""Sorted keys. For a few, a list is several times as fast as an array."""
 _Run = tuple[U64, int]
 """Sorted postings, and the number that their offsets count from."""
 
@@ -71,8 +75,11 @@ class IdSegments:
         """Return numbers that include those of all documents here that have one of the ids."""
         if not self._members:
             return []
-        keys = hash_ids(ids) & KEY_MASK
-        keys.sort()
+        keys = (
+            sorted([xxh3_64_intdigest(id.encode()) & _KEY_MASK for id in ids])
+            if len(ids) <= _FEW_KEYS
+            else np.sort(hash_ids(ids) & KEY_MASK)
+        )
         runs, on_disk = [], []
         for segment in self._members:
             postings = self._loaded.get(segment.token)
@@ -104,24 +111,27 @@ class IdSegments:
         return loaded
 
 
-def _search(runs: Iterable[_Run], keys: U64) -> set[int]:
-    """Return the numbers of the documents that have a posting with one of the sorted keys."""
-    numbers, all_keys = set(), keys.tolist()
+def _search(runs: Iterable[_Run], keys: _Keys) -> set[int]:
+    """Return the numbers of the documents that have a posting with one of the keys."""
+    numbers = set()
     for postings, first in runs:
-        wanted, starts, size = all_keys, postings.searchsorted(keys), len(postings)
-        if len(all_keys) > _FEW_KEYS and size:  # This keeps the misses out of the loop below.
-            is_hit = postings.take(starts, mode="clip") ^ keys < _OFFSET_COUNT
-            wanted, starts = keys[is_hit].tolist(), starts[is_hit]
-        for row, at in enumerate(starts.tolist()):
-            while at < size and (offset := postings.item(at) - wanted[row]) < _OFFSET_COUNT:
+        values, size = postings.data, len(postings)
+        if isinstance(keys, list):
+            starts = [(key, bisect.bisect_left(values, key)) for key in keys]
+        else:  # This keeps the misses out of the loop below.
+            places = postings.searchsorted(keys)
+            is_hit = postings.take(places, mode="clip") ^ keys < _OFFSET_COUNT if size else slice(0)
+            starts = list(zip(keys[is_hit].tolist(), places[is_hit].tolist(), strict=True))
+        for key, at in starts:
+            while at < size and (offset := values[at] - key) < _OFFSET_COUNT:
                 numbers.add(first + offset)
                 at += 1
     return numbers
 
 
-def _read_blocks(executor: Executor, members: Sequence[Segment], keys: U64) -> Iterator[_Run]:
+def _read_blocks(executor: Executor, members: Sequence[Segment], keys: _Keys) -> Iterator[_Run]:
     """Read the blocks that may hold these keys, from all of the segments in one statement."""
-    bare_keys = [key >> OFFSET_BITS for key in keys.tolist()]
+    bare_keys = [key >> OFFSET_BITS for key in map(int, keys)]
     rows_by_segment = [
         {each.first_row + each.block_of(key) for key in bare_keys if each.low <= key < each.high}
         for each in members

@@ -1,5 +1,6 @@
 """Rows of the documents table, and their checksums."""
 
+import array
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Sequence
@@ -55,8 +56,8 @@ class DocumentRows(NamedTuple):
     def compute_checksums(self) -> I64:
         """Work out each row's checksum from all of its other columns."""
         count = len(self.numbers)
-        errors = self._replace(checksums=[0] * count).checksum_errors(range(count))
-        return np.array(errors, np.uint64).view(np.int64)
+        errors = DocumentRows(*self[:4], [0] * count, *self[5:]).checksum_errors(range(count))
+        return np.frombuffer(array.array("Q", errors), np.int64)
 
     def checksum_errors(self, rows: Iterable[int]) -> list[int]:
         """For each row, return the bits in which its stored checksum differs from the true one.

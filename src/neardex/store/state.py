@@ -13,7 +13,7 @@ from neardex.store import schema
 from neardex.store.executor import Executor
 
 SELECT_STATE = schema.select_all("state")
-_COLUMNS = ("settings", "layout", "next_number", "documents", "flushed", "pending", "checksum")
+_UPDATE_STATE = schema.update_row("state")
 
 
 class State(NamedTuple):
@@ -60,9 +60,15 @@ def parse(executor: Executor, rows: list[tuple[int, ...]]) -> State:
     return State(*rows[0][1:-1])
 
 
-def save(executor: Executor, state: State) -> None:
-    values = dict(zip(_COLUMNS, (*state, checksum(*state)), strict=True))
-    executor.execute(schema.update_row("state"), key=0, **values)
+def save(executor: Executor, state: State) -> tuple[int, ...]:
+    """Write the state row, and return it."""
+    row = (0, *state, checksum(*state))
+    settings, layout, next_number, documents, flushed, pending = state
+    executor.execute(
+        _UPDATE_STATE, key=0, settings=settings, layout=layout, next_number=next_number,
+        documents=documents, flushed=flushed, pending=pending, checksum=row[-1],
+    )  # fmt: skip
+    return row
 
 
 def reset(executor: Executor, settings: Settings) -> State:

@@ -1,5 +1,7 @@
 """`Store`: one open index, with the connections and the cache that its transactions share."""
 
+import functools
+
 from neardex import errors
 from neardex.db import fork
 from neardex.db.database import Connection, Database
@@ -40,7 +42,7 @@ class Store:
         assert self.cache.sketcher is not None
         return self.cache.sketcher.sketcher
 
-    @property
+    @functools.cached_property
     def id_type(self) -> IdType:
         """Unlike the other settings, this one never changes."""
         return ID_TYPES[self.last_sketcher.settings.id_type]

@@ -54,7 +54,9 @@ class Transaction(Executor):
         fetched, cached = self._fetch_state(), self.cache.state
         unchanged = self.cache.state_was_unchanged = bool(cached and cached.fetched == fetched)
         if not (cached and unchanged):
-            cached = self.cache.state = CachedState(fetched, state.parse(self, fetched), {})
+            saved = self.cache.last_saved
+            current = saved[1] if saved and saved[0] == fetched else state.parse(self, fetched)
+            cached = self.cache.state = CachedState(fetched, current, {})
         self.use_state(cached.state)
         self._first_state = cached.state
 
@@ -77,7 +79,7 @@ class Transaction(Executor):
         self.state, self.sketcher = current, cached.sketcher
 
     def save_state(self) -> None:
-        state.save(self, self.state)
+        self.cache.last_saved = [state.save(self, self.state)], self.state
 
     @property
     def settings(self) -> Settings:

@@ -60,9 +60,10 @@ def encode(text: Text | Signature, signature_length: int | None = None) -> bytes
 def encode_all(texts: Sequence[Any], signature_length: int | None = None) -> Iterable[bytes]:
     """Apply `encode` to each text. For ordinary strings, that takes no Python call."""
     # A character has at most four bytes, so texts this short are within the limit.
-    with contextlib.suppress(TypeError, ValueError):
-        if max(map(str.__len__, texts)) <= MAX_TEXT_BYTES // 4:
-            return list(map(str.encode, texts))
+    if len(texts) > 1:
+        with contextlib.suppress(TypeError, ValueError):
+            if max(map(str.__len__, texts)) <= MAX_TEXT_BYTES // 4:
+                return list(map(str.encode, texts))
     return map(encode, texts, repeat(signature_length))
 
 
@@ -167,11 +168,6 @@ def pack(encoded: Sequence[bytes]) -> PackedTexts:
     """Put encoded texts into one buffer, unless they are in one already."""
     if type(encoded) is PackedTexts:
         return encoded
-    if len(encoded) == 1:  # This saves a single query a microsecond.
-        length = len(encoded[0])
-        return PackedTexts(
-            np.frombuffer(encoded[0], np.uint8), np.array((0, length), np.int64), length
-        )
     lengths = [0, *map(len, encoded)]
     offsets = np.fromiter(accumulate(lengths), np.int64, len(lengths))
     return PackedTexts(np.frombuffer(b"".join(encoded), np.uint8), offsets, max(lengths))
