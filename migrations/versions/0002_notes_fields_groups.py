@@ -39,12 +39,6 @@ def upgrade() -> None:
         f"{prefix}marks", key("number"), sa.Column("token", sa.BigInteger, nullable=False)
     )
     op.bulk_insert(marks, [{"number": 0, "token": secrets.randbits(63)}])
-    op.create_table(
-        f"{prefix}pending_ids",
-        sa.Column("id", text, primary_key=True),
-        key("number"),
-        sqlite_with_rowid=False,
-    )
 
     documents = f"{prefix}documents"
     if context.config.attributes["dialect"] == "sqlite":

@@ -98,16 +98,13 @@ def path(tmp_path):
         "DELETE FROM neardex_segments WHERE kind = 2",
         "DELETE FROM neardex_blocks"
         " WHERE number >> 24 IN (SELECT number FROM neardex_segments WHERE kind = 2)",
-        "DELETE FROM neardex_pending_ids",
-        "UPDATE neardex_pending_ids SET number = 1",
     ],
 )
 def test_check_finds_a_damaged_index_of_ids_and_rebuilds_it(path, damage):
     execute(path, damage)
     with Index(path) as index:
-        if "kind" in damage:
-            with pytest.raises(DamagedIndexError):
-                index.add("stored 1", text(9))
+        with pytest.raises(DamagedIndexError):
+            index.add("stored 1", text(9))
         assert not index.check()
         assert index.check(repair=True).ok
         for id in ("stored 1", "pending"):
@@ -115,10 +112,12 @@ def test_check_finds_a_damaged_index_of_ids_and_rebuilds_it(path, damage):
                 index.add(id, text(9))
 
 
-def test_check_names_an_id_that_is_stored_twice(path):
-    execute(path, "DELETE FROM neardex_pending_ids")
+def test_check_names_an_id_that_is_stored_twice(path, monkeypatch):
     with Index(path) as index:
-        index.add("pending", text(6))
+        index.compact()
+        with monkeypatch.context() as patch:
+            patch.setattr("neardex.store.id_index.fetch_candidates", lambda *_: [])
+            index.add("pending", text(6))
         (problem,) = index.check(repair=True).problems
         assert "2 documents have the id 'pending'" in problem
         index.remove_many(["pending"])
@@ -170,7 +169,7 @@ def test_the_upgrade_changes_what_release_0_1_0_watches(first_format):
 def test_a_kill_while_ids_are_indexed_leaves_the_first_format(first_format):
     script = (
         "import os, sys, neardex; from neardex.store import id_index;"
-        "id_index.add_pending = lambda *_: os._exit(9); neardex.Index(sys.argv[1])"
+        "id_index.write_segment = lambda *_: os._exit(9); neardex.Index(sys.argv[1])"
     )
     assert subprocess.run([sys.executable, "-c", script, first_format]).returncode == 9
     for read_only, format in ((True, "0001/1"), (False, "0002/1")):

@@ -92,7 +92,6 @@ class _Inspection:
         self.document_count = 0
         self._expected_hashes = dict.fromkeys(PostingKind, 0)
         self._expected_fields_hash = 0
-        self._expected_pending_ids: set[tuple[str, int]] = set()
         self._id_hashes = [np.empty(0, np.uint64)]
 
     @contextlib.contextmanager
@@ -139,12 +138,7 @@ class _Inspection:
             if count > 1
         ]
         stored_hash = self._hash_segments(transaction, PostingKind.IDS, intact)
-        segments_differ = (stored_hash - self._expected_hashes[PostingKind.IDS]) % 2**64
-        pending = id_index.read_pending(transaction)
-        pending_numbers = {number for _, number in self._expected_pending_ids}
-        if segments_differ or self._expected_pending_ids != {
-            (id, number) for id, number in pending if number in pending_numbers
-        }:
+        if (stored_hash - self._expected_hashes[PostingKind.IDS]) % 2**64:
             self.problems.append("The index of ids disagrees with the documents.")
 
     def _check_documents(self, transaction: Transaction) -> I64:
@@ -175,7 +169,6 @@ class _Inspection:
         numbers, ids = rows.numbers, to_stored(rows.ids)
         self._id_hashes.append(id_segments.hash_ids(ids))
         flushed = bisect.bisect_left(numbers, transaction.state.first_pending)
-        self._expected_pending_ids.update(zip(ids[flushed:], numbers[flushed:], strict=True))
         if flushed:
             run = id_segments.postings_for(numbers[:flushed], ids[:flushed])
             self._expected_hashes[PostingKind.IDS] += _hash_postings(run, numbers[0])

@@ -1,6 +1,6 @@
 """Finding documents by id.
 
-The ids of pending documents are in the small table `pending_ids`, and all others are in segments.
+Ids are in segments, except those of the few pending documents, which are read into memory.
 No constraint keeps ids unique. Each writer looks its ids up here, while it holds the write lock.
 """
 
@@ -20,10 +20,7 @@ if TYPE_CHECKING:
 _NUMBERS_PER_SEGMENT = 2**16
 _SELECT_BY_NUMBER = schema.select_by_number("documents")
 
-
-def _select_pending_numbers(tables: schema.Tables) -> sa.ClauseElement:
-    table = tables.pending_ids
-    return sa.select(table.c.number).select_from(tables.rows_in_list(table.c.id, sa.Text))
+_PendingIds = tuple[dict[str, int], ...]
 
 
 def _select_in_first_format(tables: schema.Tables) -> sa.ClauseElement:
@@ -36,17 +33,35 @@ def fetch_candidates(transaction: "Transaction", ids: Sequence[str]) -> list[Any
     stored = _current_segments(transaction)
     if stored is None:
         return transaction.fetch_for_values(_select_in_first_format, ids)
-    fetched = _fetch_documents(transaction, stored.nominate(transaction, ids))
-    if fetched:
-        ids = list(set(ids).difference([row[1] for row in fetched]))
-    if ids and transaction.state.first_pending < transaction.state.next_number:
-        pending = transaction.fetch_for_values(_select_pending_numbers, ids)
-        fetched += _fetch_documents(transaction, [number for (number,) in pending])
-    return fetched
+    numbers = stored.nominate(transaction, ids)
+    if transaction.state.first_pending < transaction.state.next_number:
+        for part in pending_ids(transaction):
+            numbers += map(part.__getitem__, part.keys() & ids)
+    return transaction.fetch_for_values(_SELECT_BY_NUMBER, numbers) if numbers else []
 
 
-def _fetch_documents(executor: Executor, numbers: Sequence[int]) -> list[Any]:
-    return executor.fetch_for_values(_SELECT_BY_NUMBER, numbers) if numbers else []
+def pending_ids(transaction: "Transaction", newest: Sequence[str] = ()) -> _PendingIds:
+    """Return the numbers of the pending documents by id. Some may since have been removed.
+
+    A writer passes the ids that it has just stored as `newest`, so that they are never read back.
+    """
+    state = transaction.state
+
+    def extend(known: _PendingIds | None, start: int) -> _PendingIds:
+        parts, start, stop = list(known or ()), max(start, state.first_pending), state.next_number
+        first_newest = stop - len(newest)
+        new = dict(zip(newest, range(first_newest, stop), strict=True))
+        if start < first_newest:
+            rows = transaction.fetch(
+                _select_ids, start=start, stop=first_newest, limit=stop - start
+            )
+            new = {str(id): number for number, id in rows} | new
+        # Each part is kept at least four times the size of the next, so there are only a few.
+        while parts and 4 * len(new) > len(parts[-1]):
+            new = parts.pop() | new
+        return *parts, new
+
+    return transaction.up_to_date(PostingKind.IDS, state.layout, extend)
 
 
 def _current_segments(transaction: "Transaction") -> IdSegments | None:
@@ -70,45 +85,18 @@ def is_in_use(executor: Executor) -> bool:
     return migrate.stored_revision(executor) != schema.REVISIONS[0]
 
 
-def add_pending(executor: Executor, numbers: Sequence[int], ids: Sequence[str]) -> None:
-    executor.insert("pending_ids", ids, numbers)
-
-
-def _delete_pending(tables: schema.Tables) -> sa.ClauseElement:
-    table, pending = tables.documents, tables.pending_ids
-    ids = sa.select(table.c.id).select_from(tables.rows_in_list(table.c.number))
-    return sa.delete(pending).where(pending.c.id.in_(ids))
-
-
-def remove_pending(executor: Executor, numbers: Sequence[int]) -> None:
-    """Forget the ids of pending documents that are about to be deleted."""
-    executor.execute(_delete_pending, values=executor.database.encode_list(numbers))
-
-
-def clear_pending(executor: Executor) -> None:
-    executor.execute(schema.delete_all("pending_ids"))
-
-
-def read_pending(executor: Executor) -> set[tuple[str, int]]:
-    return set(executor.fetch(schema.select_all("pending_ids")))
-
-
 def write_segment(executor: Executor, numbers: Sequence[int], ids: Sequence[str]) -> None:
     segments.create(executor, PostingKind.IDS, numbers, id_segments.postings_for(numbers, ids))
 
 
 def build(transaction: "Transaction") -> None:
-    """Index every document's id, where there are no segments of ids yet.
+    """Write the segments of ids, where there are none yet.
 
     Damaged documents are included, so that they can be removed.
     """
-    state = transaction.state
-    clear_pending(transaction)
-    for numbers, ids in _read_ids(transaction, 0, state.first_pending):
+    for numbers, ids in _read_ids(transaction, 0, transaction.state.first_pending):
         write_segment(transaction, numbers, ids)
         merge.advance_merges(transaction, merge.MAX_POSTINGS, only=PostingKind.IDS)
-    for numbers, ids in _read_ids(transaction, state.first_pending, state.next_number):
-        add_pending(transaction, numbers, ids)
 
 
 def _select_ids(tables: schema.Tables) -> sa.ClauseElement:

@@ -33,7 +33,6 @@ class Tables:
             "state", "number settings layout next_number documents flushed pending checksum"
         )
         self.documents = table("documents", "number id digest added_at checksum metadata signature")
-        self.pending_ids = table("pending_ids", "id number")
         self.segments = table(
             "segments",
             "number kind token first last documents dead postings blocks low high target checksum",

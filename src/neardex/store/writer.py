@@ -30,15 +30,7 @@ PENDING_POSTINGS = 2**15
 MERGE_EFFORT = 1.5
 """How many postings each merge moves for each one written, so that merging keeps up."""
 
-_GROWING_TABLES = (
-    "documents",
-    "texts",
-    "fingerprints",
-    "blocks",
-    "fields",
-    "groups",
-    "pending_ids",
-)
+_GROWING_TABLES = ("documents", "texts", "fingerprints", "blocks", "fields", "groups")
 _FINGERPRINT_BYTES = 8
 _MIN_POSTINGS_PER_DOCUMENT = 16  # This limits the pending documents of an index with few bands.
 
@@ -71,9 +63,9 @@ def append(transaction: Transaction, batch: Batch) -> range:
     )
     if transaction.state.pending_postings >= PENDING_POSTINGS:
         write_pending_segments(transaction, newest=sketches, newest_ids=to_stored(rows.ids))
-    else:
-        id_index.add_pending(transaction, numbers, to_stored(rows.ids))
     transaction.save_state()
+    if transaction.state.first_pending < numbers.stop:
+        id_index.pending_ids(transaction, newest=to_stored(rows.ids))
     if batch.groups:
         named = zip(numbers, batch.groups, strict=True)
         groups.write(transaction, {number: name for number, name in named if name is not None})
@@ -109,8 +101,6 @@ def write_pending_segments(
         numbers += rows.numbers
         ids += map(str, rows.ids)
         parts.append(transaction.sketches(rows))
-    if before.first_pending < first_at_hand:
-        id_index.clear_pending(transaction)
     if newest:
         ids += newest_ids
         numbers += range(first_at_hand, before.next_number)
@@ -152,8 +142,6 @@ def delete(transaction: Transaction, numbers: Sequence[int]) -> None:
     """Delete stored documents. Their postings stay until a merge, and lead to nothing."""
     if not numbers:
         return
-    if max(numbers) >= transaction.state.first_pending:
-        id_index.remove_pending(transaction, numbers)
     settings = transaction.settings
     tables_in_use = {
         "documents": True,
