@@ -14,7 +14,8 @@ from benchmarks.suites.scale_run import Measured, Plan
 _WARM_UP = 20_000
 _COLUMNS = [
     "Documents", "Docs/s", "First tenth", "Last tenth", "Peak MB adding", "Bytes a document",
-    "Warm query, µs", "Found", "Median add, µs", "Longest add, s", "Peak MB in all",
+    "Early query, µs", "Warm query, µs", "Found", "Median add, µs", "Longest add, s",
+    "Peak MB in all",
 ]  # fmt: skip
 
 
@@ -30,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--sequential-ids", action="store_true", help="ids in ascending order, not random ones"
     )
     shared.add_count(parser, "--chunk", 25_000, "documents generated for each call of add_many")
-    shared.add_count(parser, "--queries", 2000, "timed queries, after as many others to warm up")
+    shared.add_count(parser, "--queries", 2000, "timed queries, early and again when warm")
     shared.add_count(parser, "--adds", 12_000, "single adds, enough for flushes and a merge")
 
 
@@ -46,7 +47,9 @@ def run(options: Namespace, scratch: Path) -> Iterator[Table]:
         f"Scale, with {'random' if plan.random_ids else 'sequential'} ids",
         f"Generated documents, made {options.chunk:,} at a time outside the timings but inside the"
         " memory figures. Half of the queries are indexed texts, and Found is the share of those"
-        f" that list themselves. The longest add is of {options.adds:,}.",
+        f" that list themselves. Early queries are the first {options.queries:,} on a newly"
+        f" opened index, and warm ones follow {scale_run.WARMING_ROUNDS} times as many. The longest"
+        f" add is of {options.adds:,}.",
         _COLUMNS,
         [list(each) for each in runs],
         list(_figures(runs)),

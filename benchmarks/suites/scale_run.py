@@ -13,6 +13,7 @@ from benchmarks import generator, indexes, processes, timing
 from neardex import Index
 
 _WARM_UP = 12_000
+WARMING_ROUNDS = 5  # A large segment is loaded only after thousands of queries have read from it.
 
 
 class Plan(NamedTuple):
@@ -36,6 +37,7 @@ class Measured(NamedTuple):
     last_rate: float
     adding_megabytes: float
     document_bytes: float
+    early_query_microseconds: float
     query_microseconds: float
     found: float
     add_microseconds: float
@@ -72,13 +74,17 @@ def measure(plan: Plan, path: Path) -> Measured:
     disk = indexes.folder_bytes(path.parent)
 
     with Index(path) as index:
-        warming = _queries(plan, 1)
-        found = [id in (match.id for match in index.query(text)) for id, text in warming][::2]
-        query = timing.median_seconds(index.query, [text for _, text in _queries(plan, 2)])
+        early, *_, query = (
+            timing.median_seconds(index.query, [text for _, text in _queries(plan, seed)])
+            for seed in range(2, WARMING_ROUNDS + 3)
+        )
+        sample = _queries(plan, 1)
+        found = [id in (match.id for match in index.query(text)) for id, text in sample][::2]
         adds = timing.each_seconds(lambda d: index.add(*d), plan.generate(size, size + plan.adds))
     return Measured(
-        size, size / sum(times), rates[0], rates[-1], adding_peak, disk / size, query * 1e6,
-        statistics.fmean(found), statistics.median(adds) * 1e6, max(adds), _peak(),
+        size, size / sum(times), rates[0], rates[-1], adding_peak, disk / size,
+        early * 1e6, query * 1e6, statistics.fmean(found), statistics.median(adds) * 1e6,
+        max(adds), _peak(),
     )  # fmt: skip
 
 

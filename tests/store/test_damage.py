@@ -120,15 +120,15 @@ def test_replacing_a_damaged_document_mends_the_index(altered, site):
     assert altered.get("a").metadata == {"site": site}
 
 
-def test_an_id_that_leads_to_another_document_removes_nothing(tmp_path):
+def test_an_id_that_leads_to_another_document_removes_nothing(tmp_path, monkeypatch):
     path = tmp_path / "a.db"
     with Index(path) as index:
         index.add_many([("zero", text(0)), ("one", text(1)), ("first", text(2)), ("next", text(3))])
-    data = path.read_bytes()
-    assert data.count(b"\x01first\x02") == 1  # The entry that leads from the id to number 2.
-    path.write_bytes(data.replace(b"\x01first\x02", b"\x01first\x03"))
+        index.compact()
     with Index(path) as index:
-        with pytest.raises(DamagedIndexError, match="wrong document"):
+        with monkeypatch.context() as patch, pytest.raises(DamagedIndexError, match="wrong doc"):
+            # Checksums guard the segments of ids, so only a fault in memory could do this.
+            patch.setattr("neardex.store.id_segments.IdSegments.nominate", lambda *_: [3])
             index.remove("first")
         assert "next" in index
 
