@@ -75,7 +75,7 @@ def _screen(
         low = int(min_agreements[query])
         if best_first:
             low = max(low, int((at_least >= 4 * done + _FIRST_STEP).sum()) - 1)
-        rows = np.empty(at_least[low] - done, np.int64)
+        rows = np.empty(at_least[low] - done + 1, np.int64)
         count = _select(
             bounds,
             low,
@@ -116,14 +116,13 @@ def _select(
 ) -> int:  # fmt: skip
     """List the rows with a bound in `range(low, high)` that pass a finer screen, and count them."""
     count = passed = 0
-    for row in range(len(bounds)):
-        if low <= bounds[row] < high:
-            rows[count] = row
-            count += 1
+    for row in range(len(bounds)):  # To avoid a branch, every row is written, and most overwritten.
+        rows[np.uint64(count)] = row
+        count += (low <= bounds[np.uint64(row)]) & (bounds[np.uint64(row)] < high)
     for i in range(count):
         rows[passed] = row = rows[i]
         passed += (
-            count_finer_agreements(stored, stored_extra, row, queries, extra, query)
+            count_finer_agreements(stored[row], stored_extra[row], queries[query], extra[query])
             >= min_agreements
         )
     return passed

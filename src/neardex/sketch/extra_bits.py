@@ -13,6 +13,7 @@ from neardex.jit import U8, U32, helper, kernel
 u64: Any = np.uint64
 u32: Any = np.uint32
 u8: Any = np.uint8
+_LANES = 64
 
 
 def extra_width(num_hashes: int) -> int:
@@ -37,13 +38,23 @@ def _fill(signatures: U32, extra: U8) -> None:
 
 
 @helper
-def count_finer_agreements(a: U8, a_extra: U8, i: Any, b: U8, b_extra: U8, j: Any) -> Any:
-    """Count the positions at which `a[i]` and `b[j]` have the same byte and the same extra bits."""
-    length, width, i, j, count = u64(a.shape[1]), u64(a_extra.shape[1]), u64(i), u64(j), u32(0)
-    for k in range(width):
-        different = (a[i, k] ^ b[j, k]) | ((a_extra[i, k] ^ b_extra[j, k]) & u8(15))
-        count = u32(count + u32(u8(different) == u8(0)))
-    for k in range(length - width):
-        different = (a[i, width + k] ^ b[j, width + k]) | ((a_extra[i, k] ^ b_extra[j, k]) >> u8(4))
-        count = u32(count + u32(u8(different) == u8(0)))
-    return np.int64(count)
+def _agrees(a: U8, a_extra: U8, b: U8, b_extra: U8, position: Any, byte: Any, mask: int) -> Any:
+    different = (a[position] ^ b[position]) | ((a_extra[byte] ^ b_extra[byte]) & u8(mask))
+    return u8(u8(different) == u8(0))
+
+
+@helper
+def count_finer_agreements(a: U8, a_extra: U8, b: U8, b_extra: U8) -> Any:
+    """Count the positions at which two signatures have the same byte and the same extra bits."""
+    width, total = u64(len(a_extra)), u64(0)
+    for first, size, mask in ((u64(0), width, 0x0F), (width, u64(len(a)) - width, 0xF0)):
+        start = u64(0)
+        while start + u64(_LANES) <= size:  # A fixed length lets the compiler use whole vectors.
+            count = u8(0)
+            for offset in range(u64(_LANES)):
+                byte = start + offset
+                count = u8(count + _agrees(a, a_extra, b, b_extra, first + byte, byte, mask))
+            start, total = start + u64(_LANES), total + count
+        for byte in range(start, size):
+            total += _agrees(a, a_extra, b, b_extra, first + byte, byte, mask)
+    return np.int64(total)
