@@ -1,6 +1,7 @@
 """Forks as servers make them, with and without Python's fork hooks."""
 
 import ctypes
+import functools
 import gc
 import importlib.util
 import os
@@ -31,6 +32,17 @@ def fork_without_hooks(work):
         os._exit(1)
 
 
+def with_no_other_threads(test):
+    """After a fork without hooks, Python hangs if another thread was waiting for the GIL."""
+
+    @functools.wraps(test)
+    def run(**arguments):
+        warm_up()
+        assert finish(start(functools.partial(test, **arguments))) == 0
+
+    return run
+
+
 def engine_for(location):
     if "://" not in location:
         return sa.create_engine(f"sqlite:///{location}"), None
@@ -40,8 +52,8 @@ def engine_for(location):
 
 @pytest.mark.parametrize("through_engine", [False, True])
 @pytest.mark.parametrize("parent_closes", ["before", "between"])
+@with_no_other_threads
 def test_a_child_that_ran_no_hooks_loses_no_commit(location, through_engine, parent_closes):
-    warm_up()
     engine, name = engine_for(location)
     Index(location).close()
     index = Index(engine, name=name) if through_engine else Index(location)
@@ -71,6 +83,7 @@ def test_a_child_that_ran_no_hooks_loses_no_commit(location, through_engine, par
         assert reopened.check().ok
 
 
+@with_no_other_threads
 def test_a_child_that_drops_the_index_leaves_the_parents_connection_alone(location):
     indexes = [Index(location)]
     indexes[0].add("a", text(1))
@@ -80,6 +93,7 @@ def test_a_child_that_drops_the_index_leaves_the_parents_connection_alone(locati
         assert index.add("b", text(2)) == "added"
 
 
+@with_no_other_threads
 def test_a_child_that_ran_no_hooks_refuses_the_parents_transaction(index):
     def child():
         with pytest.raises(ForkError):
