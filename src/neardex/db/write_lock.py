@@ -36,7 +36,7 @@ class WriteLock:
     @property
     def log_was_deleted(self) -> bool:
         # On Linux, a file that has been given to `stat` takes a fifth longer over its next commit.
-        # So in quick succession it is enough that some file has the log's name.
+        # So a write that closely follows another checks only that a file of this name exists.
         now = time.monotonic()
         if now < self._next_stat and os.access(self._path, os.F_OK):
             return False

@@ -35,7 +35,8 @@ class Candidates(msgspec.Struct):
 class BandLookup:
     """Finds the documents that share a band with each of some signatures.
 
-    The caller may overwrite `signatures` and look up again. `lookups` is about how often it will.
+    The caller may overwrite `signatures` and look up again. `lookups` estimates how many times it
+    will do so.
     """
 
     def __init__(
@@ -59,9 +60,10 @@ class BandLookup:
         self._prober = probe.Prober(transaction, PostingKind.BANDS, count, count * bands, lookups)
 
     def find_hits(self, accepts: Filter | None, crowded: U8) -> U64:
-        """Leave out documents that are known to agree too little, or to be rejected by a filter.
+        """Return the sorted hits for the values that `signatures` holds now.
 
-        For `crowded`, see `Prober.find_hits`.
+        Documents that are known to agree too little, or to be rejected by the filter `accepts`,
+        are left out. For `crowded`, see `Prober.find_hits`.
         """
         self._hash_bands()
         screen, postings = self._screen, self._postings
@@ -80,6 +82,8 @@ def without_surplus_copies(
     """If most hits of one query are copies of each other, keep only as many of those as its limit.
 
     Copies tie, and ties go by id, so the database can choose without handing every row over.
+    It cannot for ids that are ints, because it would sort them as text. `query` holds the bytes of
+    the query's signature.
     """
     limit = criteria.limit
     needs_each_row = criteria.filter is not None or criteria.exact or criteria.earliest_first

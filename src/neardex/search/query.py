@@ -90,7 +90,7 @@ class Search:
         )
 
     def run(self, criteria: Criteria) -> list[Sequence[ScoredDocument]]:
-        """Do `find_matches`. The criteria must be ones that give this search's cutoff."""
+        """Return each query's matches. `criteria` must agree with the cutoff that was given."""
         transaction, signatures = self._transaction, self._queries.signatures
         if self._settings.partition_by is not None:
             require_partition(self._settings, criteria.filter)

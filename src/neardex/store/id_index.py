@@ -65,7 +65,7 @@ def pending_ids(transaction: "Transaction", newest: Sequence[str] = ()) -> _Pend
 
 
 def _current_segments(transaction: "Transaction") -> IdSegments | None:
-    """Return None for a reader of the first format, which has a B-tree on all ids instead."""
+    """Return the segments of ids, or None in the first format, which has a B-tree instead."""
     cache, state = transaction.cache, transaction.state
     cached = cache.id_segments
     if cached and cached.layout == state.layout:
