@@ -56,6 +56,41 @@ def estimated_pairs(ids, signatures, threshold):
     return pairs
 
 
+def kept_in_place_of(texts, order, threshold=0.7, groups=None):
+    """For each text, the position of the one that is kept for it, by true similarity.
+
+    The texts are taken in `order`, and each is compared with every one kept so far in its group.
+    """
+    sets, kept, result = [shingle_set(text.split()) for text in texts], [], [None] * len(texts)
+    for row in order:
+        alike = (
+            other
+            for other in kept
+            if texts[row].strip()
+            and (groups is None or groups[row] == groups[other])
+            and true_jaccard(sets[row], sets[other]) >= threshold
+        )
+        result[row] = next(alike, row)
+        if result[row] == row:
+            kept.append(row)
+    return result
+
+
+def preferred_order(keep, texts, scores):
+    """The positions in the order that a rule for keeping prefers. Its field holds `scores`."""
+    keys = {
+        "first": lambda row: row,
+        "last": lambda row: -row,
+        "longest": lambda row: -len(texts[row]),
+        "max": lambda row: (scores[row] is None, -(scores[row] or 0)),
+        "min": lambda row: (scores[row] is None, scores[row] or 0),
+    }
+    return sorted(range(len(texts)), key=keys[keep.partition(":")[0]])
+
+
+KEEP_RULES = ("first", "last", "longest", "max:score", "min:score")
+
+
 def shrink_segments(set_attribute=setattr):
     from neardex.store import merge, segments, writer
 

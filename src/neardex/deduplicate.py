@@ -1,43 +1,82 @@
 """`neardex.dedup`: deduplicating a corpus through a temporary index."""
 
-from collections.abc import Iterator
-from typing import Unpack
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Unpack, overload
 
 from neardex import validation
-from neardex.db.location import table_prefix
-from neardex.db.sqlite import TEMPORARY, SQLite
-from neardex.ids import ID_TYPES
-from neardex.ingest.collect import collect_documents
+from neardex.index import Index, as_reference
+from neardex.ingest.collect import collect_documents_or_texts
 from neardex.ingest.stream import Documents, OnError
 from neardex.ingest.workers import thread_count
+from neardex.keep import KeepRule
 from neardex.ops.dedup import Deduplicator
-from neardex.ops.write import BulkWrite
+from neardex.ops.dedup_stream import deduplicate_stream
+from neardex.ops.reference import temporary_options
 from neardex.results import IdT, Verdict
 from neardex.search.criteria import Criteria, Measure
-from neardex.settings import Options, Settings, check_options
-from neardex.store.open import open_store
+from neardex.settings import BAND_SETTINGS, Options, Settings, check_options, require_settings
+from neardex.store.open import open_temporary_store
 from neardex.store.session import Session
 
 CACHE_BYTES = 400 * 2**20
 
+# These describe how documents are stored, and so need not agree with an index given as `against`.
+_STORAGE_SETTINGS = ("id_type", "indexed", "store_text", "passages")
 
+
+class DedupOptions(Options, total=False):
+    """The keywords of `dedup` that say how to compare, for type checkers."""
+
+    measure: Measure
+    exact: bool
+    cache_bytes: int
+    threads: int | None
+
+
+@overload
+def dedup(
+    documents: Iterable[str],
+    *,
+    keep: str = ...,
+    against: Index[Any] | Documents[Any] | Iterable[str] | None = ...,
+    on_error: OnError | None = ...,
+    **options: Unpack[DedupOptions],
+) -> Iterator[Verdict[int]]: ...
+@overload
 def dedup(
     documents: Documents[IdT],
     *,
+    keep: str = ...,
+    against: Index[Any] | Documents[Any] | Iterable[str] | None = ...,
+    on_error: OnError | None = ...,
+    **options: Unpack[DedupOptions],
+) -> Iterator[Verdict[IdT]]: ...
+def dedup(
+    documents: Documents[Any] | Iterable[str],
+    *,
+    keep: str = "first",
+    against: Index[Any] | Documents[Any] | Iterable[str] | None = None,
     measure: Measure = "jaccard",
     exact: bool = False,
     on_error: OnError | None = None,
     cache_bytes: int = CACHE_BYTES,
     threads: int | None = None,
     **settings: Unpack[Options],
-) -> Iterator[Verdict[IdT]]:
-    """Keep the first of each set of near-duplicates, and say what became of each document.
+) -> Iterator[Verdict[Any]]:
+    """Keep one of each set of near-duplicates, and say what became of each document.
 
     The signatures of the kept documents go into a temporary file, which disappears when the
     iterator does, however the process ends.
 
     Args:
-        documents: An iterable of `(id, text)` or `(id, text, metadata)`. Ids may repeat.
+        documents: An iterable of `(id, text)` or `(id, text, metadata)`, in which ids may repeat.
+            Or an iterable of strings, whose ids are then their positions.
+        keep: Which copy to keep: `"first"`, `"last"`, `"longest"`, or the one with the highest or
+            lowest value of a metadata key, as in `"max:updated"` or `"min:price"`. With any but
+            the first, the whole input is copied to a temporary file before a verdict is given.
+        against: An `Index`, whose settings then apply, or other documents. A document that matches
+            one of these is dropped too. They are only read.
         measure: `"jaccard"` compares the texts as wholes. `"containment"` scores the share of the
             shorter text that lies in shared passages.
         exact: Decide by the true similarity instead of the estimate.
@@ -47,30 +86,50 @@ def dedup(
         **settings: Settings as for `Index`, such as `threshold=0.8`.
 
     Returns:
-        An iterator of verdicts, in order. A dropped document names its earliest kept match.
+        An iterator of verdicts, in order. A dropped document names its best match in `against`,
+        or else the kept match that `keep` prefers.
 
     Raises:
         InvalidTypeError, InvalidValueError: For a bad argument, and for the first bad document
             unless `on_error` is given.
+        SettingsError: If a setting other than the threshold differs from that of `against`.
     """
-    criteria = Criteria.from_arguments(None, None, None, exact, measure)
-    fixed = {"store_text": criteria.exact, "passages": criteria.needs_fingerprints}
-    chosen = Settings.from_options(check_options(settings) | fixed)
-    options = chosen.as_dict() | {"id_type": "str"}  # Each is stored with its position in front.
+    rule, options = KeepRule.parse(keep), check_options(settings)
+    if isinstance(against, Index):
+        options = _inherit_settings(against, options)
+    chosen = Settings.from_options(options)
+    criteria = Criteria.from_arguments(chosen.threshold, None, None, exact, measure)
     cache_bytes, threads = validation.integer("cache_bytes", cache_bytes, 0), thread_count(threads)
-    batches = collect_documents(
-        documents, on_error, None, chosen, None if criteria.needs_texts else chosen.num_hashes
-    )
+    reference = as_reference(against, chosen, criteria)
+    signature_length = None if criteria.needs_texts else chosen.num_hashes
+    batches = collect_documents_or_texts(documents, on_error, chosen, signature_length)
 
-    def verdicts() -> Iterator[Verdict[IdT]]:
-        database = SQLite(TEMPORARY, table_prefix(None), timeout=0, read_only=False)
-        store = open_store(database, options, create=True, cache_bytes=cache_bytes)
-        try:
-            write_batch = Deduplicator(
-                criteria, repeatable=True, repeating_ids=ID_TYPES[chosen.id_type]
-            ).write_batch
-            yield from BulkWrite(Session(store), write_batch, on_error, threads).run(batches)
-        finally:
-            store.close()
+    def verdicts() -> Iterator[Verdict[Any]]:
+        store = open_temporary_store(temporary_options(chosen, criteria), cache_bytes)
+        with contextlib.closing(store):
+            yield from deduplicate_stream(
+                Session(store),
+                batches,
+                Deduplicator(criteria, repeatable=True, ids_may_repeat=True),
+                on_error=on_error,
+                threads=threads,
+                rule=rule,
+                reference=reference,
+            )
 
     return verdicts()
+
+
+def _inherit_settings(index: Index[Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings for comparing texts as an index does, at any threshold in `options`."""
+    stored, own = index.settings, (*_STORAGE_SETTINGS, *BAND_SETTINGS)
+    require_settings(
+        stored,
+        {name: value for name, value in options.items() if name not in own},
+        "The index given as against",
+        "you asked for",
+        "Leave the setting out to use the stored one.",
+    )
+    not_inherited = own if options.keys() & BAND_SETTINGS else _STORAGE_SETTINGS
+    inherited = {key: value for key, value in stored.as_dict().items() if key not in not_inherited}
+    return inherited | dict(options)

@@ -14,6 +14,7 @@ Id: TypeAlias = Any
 IdTypeName = Literal["str", "int", "uuid"]
 
 _MAX_INT_BITS = 128
+_POSITION_DIGITS = 10
 
 
 class IdType(NamedTuple):
@@ -73,3 +74,19 @@ STR = IdType("str", validation.document_id, str)
 INT = IdType("int", _check_int, int)
 UUID = IdType("uuid", _check_uuid, uuid.UUID)
 ID_TYPES = {each.name: each for each in (STR, INT, UUID)}
+_TYPES_BY_INITIAL = {name[0]: each for name, each in ID_TYPES.items()}
+
+
+def with_positions(positions: Sequence[int], ids: Sequence[Id]) -> list[str]:
+    """Make ids that may repeat unique, for a temporary index.
+
+    Each becomes its position in the input, the first letter of its type, and its own text.
+    """
+    initial = type(ids[0]).__name__[0].lower() if ids else ""
+    template = f"%0{_POSITION_DIGITS}x{initial}%s"
+    return list(map(template.__mod__, zip(positions, ids, strict=True)))
+
+
+def without_position(stored: str) -> Id:
+    """Undo `with_positions`."""
+    return _TYPES_BY_INITIAL[stored[_POSITION_DIGITS]].from_text(stored[_POSITION_DIGITS + 1 :])

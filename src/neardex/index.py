@@ -1,6 +1,7 @@
 """`Index`, the main class. Its methods check their arguments, and then call `ops` or `search`."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,9 +15,10 @@ from neardex.db.location import Location, database_at
 from neardex.errors import InvalidValueError
 from neardex.ids import IdTypeName
 from neardex.ingest.batch import Batch
-from neardex.ingest.collect import collect_documents, collect_queries
-from neardex.ingest.stream import Content, Documents, InputHistory, Marker, OnError
+from neardex.ingest.collect import collect_documents, collect_documents_or_texts, collect_queries
+from neardex.ingest.stream import BatchSource, Content, Documents, InputHistory, Marker, OnError
 from neardex.ingest.workers import thread_count
+from neardex.keep import KeepRule
 from neardex.metadata import encode as encode_metadata
 from neardex.ops import read, remove
 from neardex.ops.add import add_batch
@@ -25,10 +27,12 @@ from neardex.ops.backup import backup
 from neardex.ops.check import check
 from neardex.ops.compact import compact
 from neardex.ops.dedup import Deduplicator
+from neardex.ops.dedup_stream import KEEP_FIRST, deduplicate_stream
 from neardex.ops.history import StoredInputHistory
 from neardex.ops.info import Info, describe
 from neardex.ops.merge import merge_into
 from neardex.ops.rebuild import rebuild
+from neardex.ops.reference import Reference
 from neardex.ops.update import update_metadata
 from neardex.ops.write import BulkWrite, ResultList, write_one
 from neardex.results import (
@@ -53,7 +57,7 @@ from neardex.search.selection import require_partition
 from neardex.settings import Options, Settings, Unit, UntypedOptions, check_options
 from neardex.signature import Signature
 from neardex.store.joined import JoinedSession
-from neardex.store.open import open_store
+from neardex.store.open import open_store, open_temporary_store
 from neardex.store.session import Session
 from neardex.text.encoding import Text, digests, encode
 
@@ -226,6 +230,33 @@ class Index(Generic[IdT]):
         self._session = (
             Session(self._store) if connectable is None else JoinedSession(self._store, connectable)
         )
+
+    @classmethod
+    def temporary(
+        cls,
+        *,
+        cache_bytes: int = CACHE_BYTES,
+        threads: int | None = None,
+        **settings: Unpack[Options],
+    ) -> "Index[Any]":
+        """Create an index in a temporary file, for work that is too large for `":memory:"`.
+
+        The file has no name. It disappears when the index is closed, however the process ends.
+
+        Args:
+            cache_bytes: The most memory to use for caching band keys and short signatures.
+            threads: The number of threads for bulk calls. Defaults to the number of cores, up to 4.
+            **settings: The index's settings, such as `threshold=0.8`.
+
+        Returns:
+            An empty index.
+        """
+        index = object.__new__(cls)
+        index._threads, index._owns_store = thread_count(threads), True
+        cache_bytes = validation.integer("cache_bytes", cache_bytes, 0)
+        index._store = open_temporary_store(check_options(settings), cache_bytes)
+        index._session = Session(index._store)
+        return index
 
     def using(self, connection: Connectable) -> Self:
         """Give this index as it is seen from the application's transaction.
@@ -435,6 +466,8 @@ class Index(Generic[IdT]):
         self,
         documents: Documents[IdT],
         *,
+        keep: str = "first",
+        against: "Index[Any] | Documents[Any] | Iterable[str] | None" = None,
         threshold: float | None = None,
         where: Where | None = None,
         measure: Measure = "jaccard",
@@ -443,13 +476,17 @@ class Index(Generic[IdT]):
         run: str | None = None,
         on_error: OnError | None = None,
     ) -> Iterator[Verdict[IdT]]:
-        """Keep and store the first of each set of near-duplicates, and say what became of each.
+        """Keep and store one of each set of near-duplicates, and say what became of each.
 
         The work is done as you iterate, so iterate to the end. Running the same documents again,
         even after a crash, keeps the same ones.
 
         Args:
             documents: An iterable of `(id, text)` or `(id, text, metadata)`. It may be endless.
+            keep: Which copy in the input to keep, as for `neardex.dedup`. A stored one always
+                stays. With any rule but `"first"`, the whole input is read before any is stored.
+            against: Another `Index`, or other documents. A document that matches one of these is
+                dropped too. They are only read.
             threshold: The lowest similarity that makes a duplicate. Defaults to the index's.
             where: A filter on metadata. Only the documents that it accepts count as duplicates.
             measure: `"jaccard"` compares the texts as wholes. `"containment"` scores the share of
@@ -471,7 +508,13 @@ class Index(Generic[IdT]):
         criteria = self._stream_criteria(threshold, None, where, exact, measure)
         if run is not None and not isinstance(run, str):
             raise validation.wrong_type("run", "a str", run)
-        return self._deduplicate(documents, criteria, replace, on_error, repeatable=True, run=run)
+        rule, settings = KeepRule.parse(keep), self.settings
+        criteria = criteria._replace(threshold=criteria.cutoff(settings).threshold)
+        reference = as_reference(against, settings, criteria)
+        return self._deduplicate(
+            documents, criteria, replace, on_error,
+            repeatable=True, run=run, rule=rule, reference=reference,
+        )  # fmt: skip
 
     def assign(
         self,
@@ -1069,6 +1112,8 @@ class Index(Generic[IdT]):
         on_error: OnError | None,
         repeatable: bool,
         run: str | None = None,
+        rule: KeepRule = KEEP_FIRST,
+        reference: Reference | None = None,
     ) -> Iterator[Verdict[IdT]]:
         deduplicator = Deduplicator(
             criteria,
@@ -1077,5 +1122,24 @@ class Index(Generic[IdT]):
             replace=validation.boolean("replace", replace),
             stop_at_error=on_error is None,
         )
-        bulk_write = BulkWrite(self._session, deduplicator.write_batch, on_error, self._threads)
-        return bulk_write.run(self._collect(documents, on_error, criteria=criteria))
+        batches = self._collect(documents, on_error, criteria=criteria)
+        return deduplicate_stream(
+            self._session, batches, deduplicator,
+            on_error=on_error, threads=self._threads, rule=rule, reference=reference,
+        )  # fmt: skip
+
+
+def as_reference(against: object, settings: Settings, criteria: Criteria) -> Reference | None:
+    """Check the `against` argument of a deduplication that has these settings."""
+    if against is None:
+        return None
+    if isinstance(against, Index):
+        criteria.cutoff(against.settings)
+        return against._session
+    if isinstance(against, str | os.PathLike):
+        raise validation.wrong_type("against", "an open Index, or documents", against)
+    signature_length = _signature_length(settings, criteria)
+    # Their ids are only reported, so they need not suit an index of ints or UUIDs.
+    if isinstance(against, BatchSource):
+        settings = dataclasses.replace(settings, id_type="str")
+    return collect_documents_or_texts(against, None, settings, signature_length)

@@ -52,11 +52,12 @@ def boolean(name: str, value: object) -> bool:
 
 def iterable(name: str, values: Any, expected_items: str) -> Iterator[Any]:
     """Return an iterator over `values`. A string is refused, since its letters are never meant."""
-    if type(values) is not list and hasattr(type(values), "columns"):
+    if type(values) is not list and _is_table(values):
         raise InvalidTypeError(
             f"{name} must be a list or other iterable of {expected_items}, not a"
             f" {type(values).__name__}, which would give only its columns. For texts, pass one"
-            ' column, such as df["text"]. For documents, pass zip(df["id"], df["text"]).'
+            ' column, such as df["text"]. For documents, pass neardex.frames.documents(df, id="id",'
+            ' text="text"). To clean the table, call neardex.frames.drop_duplicates(df, "text").'
         )
     try:
         if not isinstance(values, (str, bytes)):
@@ -65,6 +66,10 @@ def iterable(name: str, values: Any, expected_items: str) -> Iterator[Any]:
     except TypeError:
         pass
     raise wrong_type(name, f"a list or other iterable of {expected_items}", values)
+
+
+def _is_table(value: object) -> bool:
+    return hasattr(type(value), "columns") or hasattr(type(value), "column_names")
 
 
 def path(name: str, value: object) -> str:

@@ -10,10 +10,10 @@ from concurrent.futures import CancelledError
 from neardex.dask import cluster, keep_first
 from neardex.dask.chunks import ChunkReader
 from neardex.dask.cluster import Client, DaskFuture
-from neardex.dask.disk_list import DiskList
 from neardex.dask.partition import sign_partition
 from neardex.dask.shuffle import CompareConfig, SignedCorpus
 from neardex.ingest.batch import Batch
+from neardex.ingest.disk_list import DiskList
 from neardex.results import Outcome, Verdict
 from neardex.text import encoding
 

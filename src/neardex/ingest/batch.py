@@ -10,7 +10,8 @@ from neardex import metadata as metadata_json
 from neardex import validation
 from neardex.errors import NeardexError, SettingsError
 from neardex.ids import STR, Id, IdType
-from neardex.settings import SKETCH_SETTINGS, Settings, settings_differ
+from neardex.results import Match
+from neardex.settings import SIGNATURE_SETTINGS, SKETCH_SETTINGS, Settings, settings_differ
 from neardex.sketch.sketcher import Sketcher, Sketches
 from neardex.text import encoding
 
@@ -36,6 +37,8 @@ class Batch:
     """The original times of documents that are being copied from another index."""
     groups: Sequence[Id | None] = ()
     """The group that each document is to be stored in."""
+    reference_matches: Sequence[Match[Id] | None] = ()
+    """Each document's best match among those that `dedup` was given as `against`."""
 
     # `sign` fills in these three.
     digests: Sequence[int] = ()
@@ -97,6 +100,7 @@ class Batch:
             metadata=self.metadata,
             positions=self.positions,
             added_at=self.added_at,
+            reference_matches=self.reference_matches,
             digests=encoding.digests(self.texts),
             sketches=sketches,
             signed_with=settings,
@@ -108,9 +112,9 @@ class Batch:
             return False
         if with_fingerprints != (self.sketches.fingerprints is not None):
             return False
-        signed_with = self.signed_with
-        return signed_with is settings or not settings_differ(
-            signed_with, settings, SKETCH_SETTINGS
+        names = SKETCH_SETTINGS if with_fingerprints else SIGNATURE_SETTINGS
+        return self.signed_with is settings or not settings_differ(
+            self.signed_with, settings, names
         )
 
     def require_sketches(self) -> Sketches:
@@ -138,17 +142,20 @@ class Batch:
         """Join batches that have the same columns, and are all signed alike or all unsigned."""
         if len(batches) == 1:
             return batches[0]
-        columns: dict[str, Any] = {name: [] for name in _COLUMNS}
+        columns: dict[str, Any] = {name: [] for name in _COLUMNS if name != "texts"}
         for batch in batches:
             for name, column in columns.items():
                 column += getattr(batch, name)
+        columns["texts"] = encoding.concatenate([batch.texts for batch in batches])
         joined = cls(**columns, signed_with=batches[0].signed_with, flush=batches[-1].flush)
         if joined.signed_with:
             joined.sketches = Sketches.concatenate([each.require_sketches() for each in batches])
         return joined
 
 
-_COLUMNS = ("ids", "texts", "metadata", "positions", "added_at", "groups", "digests")
+_COLUMNS = (
+    "ids", "texts", "metadata", "positions", "added_at", "groups", "reference_matches", "digests"
+)  # fmt: skip
 
 
 def _take(column: Sequence[_T], rows: Sequence[int]) -> Any:

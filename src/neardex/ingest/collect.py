@@ -45,8 +45,7 @@ def collect_documents(
     `settings` are those of the index that the documents are for. With `signature_length`, a
     document may have such a signature in the place of its text.
     """
-    if on_error is not None and not callable(on_error):
-        raise validation.wrong_type("on_error", "a function", on_error)
+    _check_on_error(on_error)
     id_type = ID_TYPES[settings.id_type] if settings else STR
     check_id = id_type.check
     if isinstance(documents, BatchSource):
@@ -56,6 +55,40 @@ def collect_documents(
     if settings and (id_type is not STR or settings.partition_by is not None):
         return conform(batches, settings, on_error)
     return batches
+
+
+def collect_documents_or_texts(
+    given: Any, on_error: OnError | None, settings: Settings, signature_length: int | None
+) -> Iterator[Batch]:
+    """Like `collect_documents`, but if the first item is a string, positions serve as ids."""
+    if isinstance(given, BatchSource):
+        return collect_documents(given, on_error, None, settings, signature_length)
+    if isinstance(given, Mapping):
+        raise validation.wrong_type("documents", "an iterable, such as its items()", given)
+    _check_on_error(on_error)
+    items = validation.iterable("documents", given, "(id, text) pairs")
+
+    def batches(settings: Settings) -> Iterator[Batch]:
+        start = list(itertools.islice(items, 1))
+        documents: Iterator[Any] = itertools.chain(start, items)
+        if start and isinstance(start[0], str):
+            documents, settings = _numbered(documents), dataclasses.replace(settings, id_type="int")
+        yield from collect_documents(documents, on_error, None, settings, signature_length)
+
+    return batches(settings)
+
+
+def _numbered(texts: Iterator[Any]) -> Iterator[Any]:
+    positions = itertools.count()
+    for text in texts:
+        if isinstance(text, tuple):  # It would be taken for tokens, and silently match nothing.
+            raise InvalidTypeError("Give either texts or (id, text) pairs, and not some of each.")
+        yield text if text is FLUSH else (next(positions), text)
+
+
+def _check_on_error(on_error: object) -> None:
+    if on_error is not None and not callable(on_error):
+        raise validation.wrong_type("on_error", "a function", on_error)
 
 
 def collect_queries(

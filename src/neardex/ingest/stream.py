@@ -62,10 +62,13 @@ class BatchSource(abc.ABC):
 
     @abc.abstractmethod
     def batches(self, history: InputHistory | None = None) -> Iterator[StreamItem]:
-        """Yield the same documents as iterating does, but as a `Batch` wherever that is faster.
+        """Yield the documents, as a `Batch` wherever that is faster.
 
         `history` is given if every document is to be added to an index.
         """
+
+    def __iter__(self) -> Iterator[StreamItem]:
+        return self.batches()
 
 
 class RecordSource(BatchSource):
@@ -76,6 +79,3 @@ class RecordSource(BatchSource):
 
     def batches(self, history: InputHistory | None = None) -> Iterator[StreamItem]:
         return self._items(history)
-
-    def __iter__(self) -> Iterator[StreamItem]:
-        return self.batches()

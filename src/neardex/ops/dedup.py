@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from neardex.ids import Id, IdType
+from neardex.ids import Id, with_positions, without_position
 from neardex.ingest.batch import Batch
 from neardex.ops.plan import WritePlan, WriteResult
 from neardex.results import Outcome, Verdict
@@ -19,7 +19,6 @@ from neardex.search.rank import ScoredDocument, sort_best_first, sort_earliest_f
 from neardex.store import notes
 from neardex.store.transaction import Transaction
 
-_POSITION_DIGITS = 10
 _new_verdict = functools.partial(tuple.__new__, Verdict)  # It runs no Python code for a document.
 
 
@@ -36,8 +35,7 @@ class Deduplicator:
             a run of that name stored it. The index keeps a note of which documents those are.
         replace: Let a document that is no duplicate take the place of the one that has its id.
         stop_at_error: End a batch at the first document that is refused for its id.
-        repeating_ids: The type of the ids, if they are mere labels that may repeat. Each is then
-            stored with its position in front.
+        ids_may_repeat: Take the ids as mere labels, and store each with its position in front.
     """
 
     def __init__(
@@ -48,11 +46,11 @@ class Deduplicator:
         run: str | None = None,
         replace: bool = False,
         stop_at_error: bool = True,
-        repeating_ids: IdType | None = None,
+        ids_may_repeat: bool = False,
     ) -> None:
-        self._criteria, self._repeatable = criteria, repeatable
+        self.criteria, self._repeatable = criteria, repeatable
         self._replace, self._stop_at_error = replace, stop_at_error
-        self._repeating_ids = repeating_ids
+        self._ids_may_repeat = ids_may_repeat
         self._stored_by_this_run: list[range] = []
         self._met_by_this_run: set[int] = set()
         self._note_key = None if run is None else f"run {run}"
@@ -61,15 +59,14 @@ class Deduplicator:
     def write_batch(self, transaction: Transaction, batch: Batch) -> WriteResult:
         """Store the documents of a signed batch that are new, and give a verdict on each."""
         labels = batch.ids
-        if self._repeating_ids:
-            ids = map(f"%0{_POSITION_DIGITS}x%s".__mod__, zip(batch.positions, labels, strict=True))
-            batch = dataclasses.replace(batch, ids=list(ids))
+        if self._ids_may_repeat:
+            batch = dataclasses.replace(batch, ids=with_positions(batch.positions, labels))
         plan = WritePlan(
             transaction,
             batch,
             replace=self._replace,
             stop_at_error=self._stop_at_error,
-            ids_are_new=bool(self._repeating_ids),
+            ids_are_new=self._ids_may_repeat,
         )
         if self._note_key:
             noted = notes.load(transaction, self._note_key) or []
@@ -89,7 +86,7 @@ class Deduplicator:
         """Fill in the plan, and return the match of each row that is not to be stored."""
         shared_ids = plan.rows_with_shared_ids()
         # One match is enough, apart from those that may be replaced before their turn comes.
-        criteria = self._criteria._replace(
+        criteria = self.criteria._replace(
             limit=1 + len(shared_ids) if self._replace else 1,
             earliest_first=self._repeatable,
             sample_crowds=not self._repeatable,
@@ -99,11 +96,16 @@ class Deduplicator:
         # returning to Python, and yields only the ones that need a decision.
         needs_decision = np.fromiter(map(bool, stored_matches), np.uint8, len(batch))
         needs_decision[shared_ids] = 1
+        in_reference = batch.reference_matches
+        needs_decision[list(itertools.compress(itertools.count(), in_reference))] = 1
         matcher = matcher_for(transaction, batch, criteria)
 
         chosen: dict[int, ScoredDocument] = {}
         first_number = plan.provisional_number(0)
         for row, earlier_rows, similarities in matcher.earlier_kept_neighbours(needs_decision):
+            if in_reference and in_reference[row]:
+                plan.decide(row, Outcome.DROPPED)
+                continue
             outcome = plan.outcome_of_storing(row)
             if outcome is None and self._is_own_copy(batch, row, plan):
                 outcome = Outcome.UNCHANGED
@@ -138,7 +140,7 @@ class Deduplicator:
         existing = plan.existing[batch.ids[row]]
         if existing.digest != batch.digests[row] or not plan.stays_in_partition(row):
             return False
-        return self._criteria.filter is None or self._criteria.filter(existing.metadata)
+        return self.criteria.filter is None or self.criteria.filter(existing.metadata)
 
     def _decide_unchanged(self, id: Id, plan: WritePlan) -> tuple[Outcome, ScoredDocument | None]:
         """Decide about a document whose text is stored under its id, so that it matches itself."""
@@ -146,7 +148,7 @@ class Deduplicator:
         itself = ScoredDocument(1.0, id, number, digest, fields)
         if self._repeatable and self._was_already_kept(number, plan):
             return Outcome.DROPPED, itself
-        accepts = self._criteria.filter
+        accepts = self.criteria.filter
         return Outcome.UNCHANGED, itself if accepts is None or accepts(fields) else None
 
     def _choose(
@@ -187,11 +189,10 @@ class Deduplicator:
         chosen: dict[int, ScoredDocument],
     ) -> list[Verdict]:
         """Give a verdict for each row that was not refused."""
-        matches: list[object] = [None] * len(outcomes)
+        matches: list[object] = list(batch.reference_matches) or [None] * len(outcomes)
         for row, match in chosen.items():
-            if self._repeating_ids:  # Rows can share a match, so it must not be changed.
-                label = self._repeating_ids.from_text(match.id[_POSITION_DIGITS:])
-                match = msgspec.structs.replace(match, id=label)
+            if self._ids_may_repeat:  # Rows can share a match, so it must not be changed.
+                match = msgspec.structs.replace(match, id=without_position(match.id))
             matches[row] = match.as_match(batch.digests[row])
         rows = zip(batch.positions or [0], labels, outcomes, matches, strict=False)
         return list(map(_new_verdict, itertools.compress(rows, outcomes)))

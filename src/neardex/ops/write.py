@@ -54,15 +54,20 @@ class BulkWrite:
         self.counts = Counts()
         """What has been committed so far."""
 
-    def run(self, batches: Iterator[Batch]) -> Iterator[Any]:
-        """Do the work as this is iterated, and yield any answers that `write_batch` gives."""
+    def run(
+        self, batches: Iterator[Batch], after_signing: Callable[[Batch], Batch] | None = None
+    ) -> Iterator[Any]:
+        """Do the work as this is iterated, and yield any answers that `write_batch` gives.
+
+        `after_signing` is applied to each batch on the caller's thread, outside the transaction.
+        """
         session = self._session
         sign = functools.partial(Batch.sign, sketcher=self._sketcher, with_fingerprints=True)
         commit = functools.partial(_commit, session, self._write_batch)
         with self._saying_what_was_committed(), WorkerPool(self._threads, sign) as workers:
             signed = sign_batches(batches, workers, self._sketcher.settings.num_hashes)
             results = write_batches(
-                signed,
+                map(after_signing, signed) if after_signing else signed,
                 commit,
                 workers,
                 session.can_write_in_background,

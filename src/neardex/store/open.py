@@ -7,6 +7,8 @@ from typing import Any
 from neardex.db.cleanup import Scope
 from neardex.db.database import Connection, Database
 from neardex.db.joined import JoinedScope
+from neardex.db.location import table_prefix
+from neardex.db.sqlite import TEMPORARY, SQLite
 from neardex.db.transactions import ConnectionScope, TransactionScope
 from neardex.errors import DamagedIndexError, IndexNotFoundError, ReadOnlyError
 from neardex.settings import Settings, require_settings
@@ -15,6 +17,8 @@ from neardex.store import marks, migrate, schema, state, upgrade
 from neardex.store.cache import CachedSketcher
 from neardex.store.executor import Executor
 from neardex.store.store import Store
+
+_TEMPORARY_TIMEOUT = 30  # Threads that share a temporary index wait for its one connection.
 
 
 class _Access:
@@ -65,6 +69,12 @@ def open_store(
         store.close()
         raise
     return store
+
+
+def open_temporary_store(options: Mapping[str, Any], cache_bytes: int) -> Store:
+    """Create an index in a file that disappears when it is closed, however the process ends."""
+    database = SQLite(TEMPORARY, table_prefix(None), timeout=_TEMPORARY_TIMEOUT, read_only=False)
+    return open_store(database, options, create=True, cache_bytes=cache_bytes)
 
 
 def _ensure_current_schema(access: _Access, options: Mapping[str, Any], create: bool) -> bool:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, pairwise, repeat
+from itertools import accumulate, chain, pairwise, repeat
 from typing import Any, overload
 
 import numpy as np
@@ -168,9 +168,29 @@ def pack(encoded: Sequence[bytes]) -> PackedTexts:
     """Put encoded texts into one buffer, unless they are in one already."""
     if type(encoded) is PackedTexts:
         return encoded
-    lengths = [0, *map(len, encoded)]
-    offsets = np.fromiter(accumulate(lengths), np.int64, len(lengths))
-    return PackedTexts(np.frombuffer(b"".join(encoded), np.uint8), offsets, max(lengths))
+    sizes = [0, *map(len, encoded)]
+    offsets = np.fromiter(accumulate(sizes), np.int64, len(sizes))
+    return PackedTexts(np.frombuffer(b"".join(encoded), np.uint8), offsets, max(sizes))
+
+
+def concatenate(parts: Sequence[Sequence[bytes]]) -> Sequence[bytes]:
+    """Join lists of encoded texts. If they are all packed, so is the result."""
+    packed = [part for part in parts if type(part) is PackedTexts]
+    if len(packed) < len(parts):
+        return list(chain.from_iterable(parts))
+    starts = accumulate((len(part.data) for part in packed), initial=0)
+    ends = [part.offsets[1:] + start for part, start in zip(packed, starts, strict=False)]
+    data = np.concatenate([part.data for part in packed])
+    return PackedTexts(data, np.concatenate([[0], *ends]), max(part.longest for part in packed))
+
+
+def lengths(encoded: Sequence[bytes]) -> list[int]:
+    """Return the number of characters in each text. A token counts as if a space followed it."""
+    packed = pack(encoded)
+    continuation_bytes = np.flatnonzero(packed.data & 0xC0 == 0x80)
+    starts = packed.offsets - np.searchsorted(continuation_bytes, packed.offsets)
+    counts: list[int] = np.diff(starts).tolist()
+    return counts
 
 
 def total_bytes(encoded: Sequence[bytes]) -> int:

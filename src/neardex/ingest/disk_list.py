@@ -1,8 +1,9 @@
 """A list that is kept in a temporary file."""
 
-import os
 import pickle
 import tempfile
+from array import array
+from collections.abc import Iterable
 from typing import Generic, TypeVar
 
 _T = TypeVar("_T")
@@ -17,19 +18,25 @@ class DiskList(Generic[_T]):
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile(prefix="neardex-")  # noqa: SIM115
-        self._offsets: list[int] = []
+        self._offsets = array("q", [0])
 
     def __len__(self) -> int:
-        return len(self._offsets)
+        return len(self._offsets) - 1
 
     def __getitem__(self, i: int) -> _T:
-        self._file.seek(self._offsets[i])
-        item: _T = pickle.load(self._file)
+        start, end = self._offsets[i : i + 2]
+        self._file.seek(start)
+        item: _T = pickle.loads(self._file.read(end - start))
         return item
 
     def append(self, item: _T) -> None:
-        self._offsets.append(self._file.seek(0, os.SEEK_END))
-        pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
+        self.extend([item])
+
+    def extend(self, items: Iterable[_T]) -> None:
+        end = self._file.seek(self._offsets[-1])
+        for item in items:
+            end += self._file.write(pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
+            self._offsets.append(end)
 
     def close(self) -> None:
         self._file.close()

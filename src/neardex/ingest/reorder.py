@@ -1,0 +1,75 @@
+"""Putting a stream in the order that a `KeepRule` prefers, and its verdicts back in input order.
+
+Both need the whole stream, so they keep it in a temporary file.
+"""
+
+import contextlib
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from neardex import metadata
+from neardex.errors import InvalidTypeError
+from neardex.ingest.batch import Batch
+from neardex.ingest.collect import BATCH_BYTES, BATCH_ITEMS
+from neardex.ingest.disk_list import DiskList
+from neardex.keep import KeepRule
+from neardex.results import Outcome, Verdict
+from neardex.text import encoding
+
+_Row = tuple[int, object, bytes, str]
+"""A document's position, id, text and metadata."""
+
+
+def in_preferred_order(batches: Iterable[Batch], rule: KeepRule) -> Iterator[Batch]:
+    """Yield the same documents, with their positions, the one that is best to keep first."""
+    saved: DiskList[_Row] = DiskList()
+    with contextlib.closing(saved):
+        values: list[object] = []
+        for batch in batches:
+            texts = batch.require_texts()
+            saved.extend(zip(batch.positions, batch.ids, texts, batch.metadata, strict=True))
+            values += _compared_values(batch, rule)
+        order = rule.order(values)
+        del values
+        yield from _in_batches(map(saved.__getitem__, order))
+
+
+def _compared_values(batch: Batch, rule: KeepRule) -> Sequence[object]:
+    if rule.field is not None:
+        return [metadata.decode(fields).get(rule.field) for fields in batch.metadata]
+    if rule.kind == "longest" and encoding.given_signatures(batch.texts):
+        raise InvalidTypeError('keep="longest" needs the texts, and was given a Signature.')
+    return encoding.lengths(batch.texts)
+
+
+def _in_batches(rows: Iterator[_Row]) -> Iterator[Batch]:
+    while True:
+        taken, size = [], 0
+        for row in rows:
+            taken.append(row)
+            size += len(row[2]) + len(row[3])
+            if len(taken) >= BATCH_ITEMS or size >= BATCH_BYTES:
+                break
+        if not taken:
+            return
+        positions, ids, texts, fields = zip(*taken, strict=True)
+        yield Batch(ids=ids, texts=texts, metadata=fields, positions=positions)
+
+
+def in_input_order(verdicts: Iterable[Verdict]) -> Iterator[Verdict]:
+    """Yield the same verdicts in order of position."""
+    positions = array("q")
+
+    def as_plain_tuple(verdict: Verdict) -> tuple[Any, ...]:  # It is far quicker to pickle.
+        positions.append(verdict.position)
+        return verdict.id, verdict.outcome.value, verdict.match
+
+    saved: DiskList[tuple[Any, ...]] = DiskList()
+    with contextlib.closing(saved):
+        saved.extend(map(as_plain_tuple, verdicts))
+        for turn in np.argsort(positions).tolist():
+            id, outcome, match = saved[turn]
+            yield Verdict(positions[turn], id, Outcome(outcome), match)
