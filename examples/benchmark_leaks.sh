@@ -1,6 +1,7 @@
 #!/bin/sh
 # Has a benchmark leaked into training data? Only the questions are indexed. The corpus, JSON Lines
 # on standard input, streams past them and is never stored. Exits with 3 if a question is found.
+# To remove the leaks, see remove_test_overlap.sh.
 #
 #   sh examples/benchmark_leaks.sh < examples/corpus/training.jsonl
 set -eu

@@ -108,6 +108,26 @@ def test_leak_check_passes_a_clean_corpus(shell):
     assert (done.returncode, done.stdout) == (0, "")
 
 
+def test_overlap_with_the_test_set_is_removed_from_each_shard(tmp_path):
+    shards, benchmark = EXAMPLES / "corpus" / "shards", EXAMPLES / "corpus" / "benchmark.jsonl"
+    done = subprocess.run(
+        ["sh", EXAMPLES / "remove_test_overlap.sh", shards, benchmark, tmp_path / "clean"],
+        env=os.environ | {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert [(row["id"], row["kept"], row["against"]) for row in records(done.stdout)] == [
+        ("page-2", "question-2", f"{benchmark}, line 2"),
+        ("page-4", "question-3", f"{benchmark}, line 3"),
+        ("page-6", "page-1", None),
+    ]
+    assert {
+        path.name: [record["id"] for record in records(path.read_text("utf-8"))]
+        for path in (tmp_path / "clean").iterdir()
+    } == {"part-0.jsonl": ["page-1", "page-3"], "part-1.jsonl": [], "part-2.jsonl": ["page-5"]}
+
+
 def test_crawler_skips_the_reprints_and_keeps_the_rest(run):
     verdicts = dict(line.split(": ") for line in run("news_crawler.py"))
     reprints = {url: said.split()[2] for url, said in verdicts.items() if "reprint" in said}

@@ -65,6 +65,12 @@ class Match(NamedTuple, Generic[IdT]):
     identical: bool
 
 
+class ReferenceMatch(Match[IdT]):
+    """A match among the documents that a deduplication was given as `against`."""
+
+    __slots__ = ()
+
+
 class Pair(NamedTuple, Generic[IdT]):
     """Two stored documents that are similar.
 

@@ -1,7 +1,6 @@
 """Reading a command's sources, and telling the user about anything that could not be read."""
 
 import contextlib
-import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -29,11 +28,13 @@ class InputReader:
         sources: The files and folders to read, with "-" for standard input.
         options: How to read them.
         keep_metadata: Whether the command has any use for the other fields of each record.
+        extra_field: A field that must reach the metadata, under this name, in any case.
         index_path: The index's SQLite file, if it has one. It is never read as a source, and the
             ids of whole files are paths relative to its folder.
 
     Attributes:
         reading: The underlying stream, with its counts and positions.
+        has_stdin: Whether standard input is among the sources.
         on_error: What to pass as `on_error` to the library. It is None without `--skip-bad`.
         on_skip: If set, it is given the message about each record that is skipped, and the
             record's position, which is None if it could not be read.
@@ -45,11 +46,12 @@ class InputReader:
         options: InputOptions,
         index_path: str | None,
         keep_metadata: bool = True,
+        extra_field: str | None = None,
     ) -> None:
         from neardex.outputs import index_files
         from neardex.sources import read
 
-        self._has_stdin = "-" in sources
+        self.has_stdin = "-" in sources
         self._skipped_count = 0
         self._skip_messages: list[str] = []
         self.on_skip: Callable[[str, int | None], None] | None = None
@@ -60,21 +62,16 @@ class InputReader:
         keywords = options.read_keywords()
         if not keep_metadata:
             keywords["metadata_fields"] = []
-        self._read = functools.partial(
-            read,
+        self.reading = read(
             *sources,
             **keywords,
+            extra_field=extra_field,
             base=index_path and os.path.dirname(index_path),
             # The shell may have redirected standard output to a file in one of the folders.
             exclude=["/dev/stdout", *(index_files(index_path) if index_path else ())],
+            on_bad=self.on_error,
+            on_unread=lambda unread: terminal.warn(f"Not read: {unread}"),
         )
-        self.reading = self._read(
-            on_bad=self.on_error, on_unread=lambda unread: terminal.warn(f"Not read: {unread}")
-        )
-
-    def read_again(self) -> "Reading":
-        """Start a second pass over the same files, which does not repeat the warnings."""
-        return self._read(on_bad=(lambda error: None) if self.on_error else None)
 
     def sample(self, *, is_stream: bool) -> list["Text"]:
         """Return a sample of the distinct texts, before the documents are read.
@@ -105,7 +102,7 @@ class InputReader:
         Raises:
             SourceError: If there were files but none could be read, unless `allow_empty` is set.
         """
-        must_wait = self.has_pipe or (may_sample and self._has_stdin)
+        must_wait = self.has_pipe or (may_sample and self.has_stdin)
         may_have_documents = must_wait or self.reading.read_ahead()
         if not may_have_documents and not allow_empty and self.reading.missed:
             files = format_count(len(self.reading.missed), "file")

@@ -2,11 +2,12 @@
 
 import json
 from collections import Counter, OrderedDict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from neardex.cli.output import RowWriter
+from neardex.results import ReferenceMatch
 
 if TYPE_CHECKING:
     from neardex import Index, Match, Settings, Verdict
@@ -14,11 +15,20 @@ if TYPE_CHECKING:
     from neardex.sources import Reading
 
 DROPPED_COLUMNS = ("id", "kept", "similarity", "identical", "source", "text", "kept_text")
+AGAINST_COLUMN = "against"
 _POSITION, _TEXT = "#at", "#text"  # These must differ from the name of any partition key.
 _EXCERPT_LENGTH = 80
 _EXCERPT_SOURCE = 4 * _EXCERPT_LENGTH  # How much of a text its excerpt is made from.
 _GROUPS_SHOWN = 5
 _MAX_GROUPS = _MAX_EXCERPTS = 200_000  # These bound the memory that an endless stream takes.
+
+
+class AgainstMatch(NamedTuple):
+    """A document of `--against`: its id, where it is, and the start of its text if known."""
+
+    id: object
+    source: str
+    text: str | None
 
 
 def excerpt(text: str | Sequence[str], ignored: Sequence[str] = ()) -> str:
@@ -38,22 +48,24 @@ def ignored_passages(settings: "Settings") -> list[str]:
     return [passage.strip() for passage in settings.ignore if isinstance(passage, str)]
 
 
-def label_documents(reading: "Reading", settings: "Settings", with_excerpts: bool) -> Iterator[Any]:
+def label_documents(
+    reading: "Reading", settings: "Settings", with_excerpts: bool, field: str | None = None
+) -> Iterator[Any]:
     """Yield the documents of a run that has no index, with metadata that `VerdictLog` needs.
 
     Ids may repeat in such a run. The metadata comes back with each match, and says which document
-    was matched. Of a record's own fields, only its partition is kept.
+    was matched. Of a record's own fields, only its partition and `field` are kept.
     """
     from neardex import FLUSH, metadata
     from neardex.ingest.batch import Batch
     from neardex.signature import Signature
     from neardex.text.encoding import decode_start
 
-    partition_key, ignored = settings.partition_by, ignored_passages(settings)
+    keys, ignored = list(filter(None, [settings.partition_by, field])), ignored_passages(settings)
     start_length = max(map(len, ignored), default=0) + _EXCERPT_SOURCE + 1
 
-    def partition(fields: Mapping[str, Any] | None) -> dict[str, Any]:
-        return {partition_key: (fields or {}).get(partition_key)} if partition_key else {}
+    def needed(fields: Mapping[str, Any] | None) -> dict[str, Any]:
+        return {key: (fields or {}).get(key) for key in keys}
 
     count = 0
     for item in reading.batches():
@@ -61,15 +73,15 @@ def label_documents(reading: "Reading", settings: "Settings", with_excerpts: boo
             count = item.positions[-1] + 1
             own_fields = item.metadata
             item.metadata = [f'{{"{_POSITION}":{position}}}' for position in item.positions]
-            if partition_key:
+            if keys:
                 item.metadata = [
-                    f"{label[:-1]},{metadata.encode(partition(metadata.decode(fields)))[1:]}"
+                    f"{label[:-1]},{metadata.encode(needed(metadata.decode(fields)))[1:]}"
                     for label, fields in zip(item.metadata, own_fields, strict=True)
                 ]
             if with_excerpts:
                 starts = (decode_start(text, start_length) for text in item.texts)
                 item.metadata = [
-                    f'{label[:-1]},"{_TEXT}":{json.dumps(_printable(excerpt(start, ignored)))}}}'
+                    f'{label[:-1]},"{_TEXT}":{json.dumps(printable(excerpt(start, ignored)))}}}'
                     for label, start in zip(item.metadata, starts, strict=True)
                 ]
             yield item
@@ -77,13 +89,14 @@ def label_documents(reading: "Reading", settings: "Settings", with_excerpts: boo
             yield item
         else:
             assert not isinstance(item[1], Signature)  # Files hold only texts.
-            label = {_POSITION: count, _TEXT: _printable(excerpt(item[1], ignored))}
-            yield item[0], item[1], label | partition(item[2] if len(item) == 3 else None)
+            label = {_POSITION: count, _TEXT: printable(excerpt(item[1], ignored))}
+            yield item[0], item[1], label | needed(item[2] if len(item) == 3 else None)
             count += 1
 
 
-def _printable(text: str) -> str:
-    return text.encode(errors="replace").decode()  # Metadata cannot hold a lone surrogate.
+def printable(text: str) -> str:
+    """Replace any lone surrogate, which metadata cannot hold."""
+    return text.encode(errors="replace").decode()
 
 
 class VerdictLog:
@@ -95,6 +108,10 @@ class VerdictLog:
         index: The index that the kept documents are stored in, if there is one.
         guard: If set, it is told of each dropped document.
         ignored: The passages to leave out of the start of each text that is shown.
+        describe_against: If set, it says which document of `--against` a match is.
+        against_count: How many documents were dropped for matching `--against`.
+        matches_may_come_later: Set this if a document can be dropped for one that follows it and
+            is stored in `index`. The rows are then held back until that one's text is known.
     """
 
     def __init__(self, reading: "Reading") -> None:
@@ -105,6 +122,10 @@ class VerdictLog:
         self.index: Index | None = None
         self.guard: BoilerplateGuard | None = None
         self.ignored: Sequence[str] = ()
+        self.describe_against: Callable[[Match], AgainstMatch] | None = None
+        self.against_count = 0
+        self.matches_may_come_later = False
+        self._held_rows: list[dict[str, Any]] = []
         self._next_position = 0
         self._group_sizes: Counter[object] = Counter()
         self._group_starts: dict[object, str | Sequence[str]] = {}
@@ -128,6 +149,7 @@ class VerdictLog:
             elif position % 256 == 0:
                 text_at(position)  # This lets the reading forget the texts before it.
             yield outcome != "dropped"
+        self._write_held_rows()
 
     def check_boilerplate(self) -> None:
         """Have the guard judge all the verdicts. Call this before the results are made final."""
@@ -140,9 +162,25 @@ class VerdictLog:
 
     def _log_drop(self, position: int, id: str, match: "Match") -> None:
         text = self._reading.recent.text(position)
-        group = match.id if self.index else match.metadata[_POSITION]
+        group: object
+        if isinstance(match, ReferenceMatch):
+            self.against_count += 1
+            group = AGAINST_COLUMN, match.id
+        else:
+            group = match.id if self.index else match.metadata[_POSITION]
+            self._add_to_group(group, text)
         if self.guard:
             self.guard.add_drop(text, match, group, self._kept_count)
+        if self.dropped_writer:
+            row = self._dropped_row(position, id, text, match)
+            if self.matches_may_come_later:
+                self._held_rows.append(row)
+                return
+            self.dropped_writer.write(row)
+            if self._reading.bytes_total is None:  # The writer of the pipe may be waiting for it.
+                self.dropped_writer.flush()
+
+    def _add_to_group(self, group: object, text: str | Sequence[str]) -> None:
         if group not in self._group_starts:
             if len(self._group_starts) >= _MAX_GROUPS:
                 self._group_sizes = Counter(dict(self._group_sizes.most_common(_MAX_GROUPS // 2)))
@@ -151,13 +189,28 @@ class VerdictLog:
                 excerpt(text, self.ignored) if self.ignored else text[: _EXCERPT_SOURCE + 1]
             )
         self._group_sizes[group] += 1
-        if self.dropped_writer:
-            place, start = self._reading.place(position), excerpt(text, self.ignored)
-            kept_start = start if match.identical else self._kept_excerpt(match)
-            row = id, match.id, match.similarity, match.identical, place and str(place), start
-            self.dropped_writer.write(dict(zip(DROPPED_COLUMNS, (*row, kept_start), strict=True)))
-            if self._reading.bytes_total is None:  # The writer of the pipe may be waiting for it.
-                self.dropped_writer.flush()
+
+    def _dropped_row(
+        self, position: int, id: str, text: str | Sequence[str], match: "Match"
+    ) -> dict[str, Any]:
+        place, start = self._reading.place(position), excerpt(text, self.ignored)
+        if self.describe_against and isinstance(match, ReferenceMatch):
+            kept_id, against, kept_start = self.describe_against(match)
+        else:
+            kept_id, against = match.id, None
+            kept_start = None if match.identical else self._kept_excerpt(match)
+        values = id, kept_id, match.similarity, match.identical, place and str(place), start
+        kept_start = start if match.identical else kept_start
+        row = dict(zip(DROPPED_COLUMNS, (*values, kept_start), strict=True))
+        return row | {AGAINST_COLUMN: against} if self.describe_against else row
+
+    def _write_held_rows(self) -> None:
+        for row in self._held_rows:
+            if row["kept_text"] is None and not row.get(AGAINST_COLUMN):
+                row["kept_text"] = self._kept_excerpts.get(row["kept"])
+            if self.dropped_writer:
+                self.dropped_writer.write(row)
+        self._held_rows.clear()
 
     def _kept_excerpt(self, match: "Match") -> str | None:
         """Return None for a document from an earlier run, unless the index stores texts."""

@@ -10,7 +10,7 @@ from neardex.ids import Id, with_positions, without_position
 from neardex.ingest.batch import Batch
 from neardex.ops.plan import WritePlan, WriteResult
 from neardex.ops.write import BulkWrite
-from neardex.results import Match
+from neardex.results import Match, ReferenceMatch
 from neardex.search.batch import search_index
 from neardex.search.criteria import Criteria
 from neardex.settings import Settings
@@ -74,7 +74,10 @@ def _with_matches(
     def search(transaction: Transaction) -> list[Match[Id] | None]:
         signed = batch.sign(transaction.sketcher, with_fingerprints=criteria.needs_fingerprints)
         found = zip(search_index(transaction, signed, criteria), batch.digests, strict=True)
-        return [matches[0].as_match(digest) if matches else None for matches, digest in found]
+        return [
+            ReferenceMatch(*matches[0].as_match(digest)) if matches else None
+            for matches, digest in found
+        ]
 
     matches = session.run_read(search) if len(batch) else []
     if ids_may_repeat:

@@ -18,6 +18,7 @@ _MAGIC = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<bz2>BZh[1-9](?:1AY&SY|\x17rE8P))|(?P<lzma>\xfd7zXZ\0)"
     rb"|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"
 )
+_MAGIC_BYTES = 10
 _SUFFIXES = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zst": "zstd", ".zstd": "zstd"}
 
 
@@ -25,6 +26,12 @@ def detect_compression(head: bytes) -> str | None:
     """Name the compression of a file that begins with `head`, or return None if it has none."""
     match = _MAGIC.match(head)
     return match.lastgroup if match else None
+
+
+def compression_of_file(path: str) -> str | None:
+    """Name the compression of the file at `path`, whatever its suffix says."""
+    with open(path, "rb") as file:
+        return detect_compression(file.read(_MAGIC_BYTES))
 
 
 def split_suffixes(path: str) -> tuple[str, str | None]:

@@ -45,6 +45,8 @@ class FieldSelection(NamedTuple):
     """The field to put before a text of only a few words, if the text field was guessed."""
     joined: bool = False
     """Whether several text fields were asked for. `texts` holds those that the record has."""
+    extra: Field | None = None
+    """The field that `extra_field` names, if the record has it."""
 
     @property
     def text_names(self) -> tuple[str, ...]:
@@ -66,8 +68,10 @@ def select(
     Pass `guessed` if `options.text_fields` holds the guess made for an earlier record of the file.
     """
 
+    by_number = noun == "column"
+
     def require(wanted: str, option: str) -> Field:
-        if field := find(names, wanted, by_number=noun == "column"):
+        if field := find(names, wanted, by_number=by_number):
             return field
         raise NoSuchFieldError(
             f'no "{wanted}" {noun} (found: {format_names(names)}). Name one with {option}.'
@@ -81,19 +85,25 @@ def select(
     titles = _usual(names, _TITLE_NAMES)[1] if guessed or not texts else []
     title = Field(titles[0]) if titles else None
     texts = texts or (_usual_text(names, noun),)
-    if options.id_field is not None:
+    if options.id_field is not None and (
+        options.require_id or find(names, options.id_field, by_number=by_number)
+    ):
         id = require(options.id_field, "--id-field")
     elif ids := [name for name in usual_ids(names) if Field(name) not in texts]:
         id = Field("id" if "id" in ids else ids[0])
     else:
         id = None
+    extra = None
+    if name := options.extra_field:
+        # What a record's own metadata object holds counts as fields of the record.
+        extra = find(names, name, by_number=by_number) or find(names, f"metadata.{name}")
     if options.metadata_fields is None:
-        return FieldSelection(id, texts, None, title, joined)
+        return FieldSelection(id, texts, None, title, joined, extra)
     if noun == "column":
         metadata = [require(wanted, "--metadata-field") for wanted in options.metadata_fields]
     else:  # Objects differ, and one that lacks a label is no worse than an empty cell.
         metadata = [field for wanted in options.metadata_fields if (field := find(names, wanted))]
-    return FieldSelection(id, texts, tuple(metadata), title, joined)
+    return FieldSelection(id, texts, tuple(metadata), title, joined, extra)
 
 
 def find(names: Sequence[str], wanted: str, *, by_number: bool = False) -> Field | None:

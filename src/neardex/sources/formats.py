@@ -1,7 +1,9 @@
 """Choosing a file's reader: by `--input-format`, by its suffix, or by its first bytes."""
 
+import os
 import re
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from neardex.sources.compression import split_suffixes
@@ -34,7 +36,9 @@ from neardex.sources.unsupported import (
 WHOLE_FILES = FileLayout("whole files")
 PIPED_TEXT = FileLayout("one text")
 DATABASE = "is an SQLite database, such as an index, and those are never read as input."
+DATABASE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
 
+_MODIFIED = "modified"
 _SUFFIXES = {
     "jsonl": ".jsonl .ndjson .jsonlines .ldjson .jl",
     "json": ".json",
@@ -63,6 +67,7 @@ class ReadContext(NamedTuple):
     options: ReadOptions
     base: str | None
     keeps_originals: bool
+    skips_partial_files: bool
 
 
 def format_named_by(path: str) -> str | None:
@@ -76,7 +81,7 @@ def reason_to_skip(file: InputFile, options: ReadOptions, *, asked_for: bool) ->
     A file that is `asked_for`, by its name or by a glob, may have an unknown suffix.
     """
     suffix = split_suffixes(file.path)[0]
-    if suffix in (".db", ".sqlite", ".sqlite3"):
+    if suffix in DATABASE_SUFFIXES:
         return DATABASE
     if options.format or suffix in _BY_SUFFIX:
         return None
@@ -125,7 +130,7 @@ def _read_document(
     with stream.seekable() as content:
         text, note = extract_text(content, format, context.options)
     # The part that was not read may be what sets this file apart, so a writer must keep it.
-    if not (note and context.keeps_originals and file.path != STDIN):
+    if not (note and context.skips_partial_files and file.path != STDIN):
         yield _whole_file(text, format, file, context)
     if note:
         yield Unread(file.name, note)
@@ -140,7 +145,10 @@ def _whole_file(text: str, format: str, file: InputFile, context: ReadContext) -
         )
     ids = [file_id(file.path, context.base)]
     origin = RecordOrigin(file.name, "", WHOLE_FILES)
-    return RecordChunk(origin, [1], ids, [text], [{WHOLE_FILE: format}], [file.path])
+    metadata = {WHOLE_FILE: format}
+    if context.options.extra_field == _MODIFIED:
+        metadata[_MODIFIED] = datetime.fromtimestamp(os.path.getmtime(file.path), UTC).isoformat()
+    return RecordChunk(origin, [1], ids, [text], [metadata], [file.path])
 
 
 def _choose_format(head: bytes, file: InputFile, options: ReadOptions) -> str | None:

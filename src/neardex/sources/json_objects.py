@@ -14,13 +14,15 @@ from neardex.sources.fields import ABSENT, FieldSelection, find, follow, select,
 from neardex.sources.options import ReadOptions
 from neardex.sources.records import (
     DocumentColumns,
+    add_extra_values,
     build_chunks,
     build_ids_and_texts,
     chosen_metadata,
+    extra_values,
     given_ids,
     lift_metadata,
 )
-from neardex.sources.types import NoSuchFieldError, ReaderItem, RecordOrigin, Unread
+from neardex.sources.types import NoSuchFieldError, ReaderItem, RecordMetadata, RecordOrigin, Unread
 
 _AS_TYPED = json.JSONDecoder(strict=False, parse_constant=lambda _: None, parse_float=str)
 
@@ -79,7 +81,7 @@ class JsonObjects:
             yield Unread(self._origin.file, reason)
         for name in sorted(self._unseen_texts) if self._count else ():
             yield Unread(self._origin.file, f'no record has the --text-field "{name}".')
-        for name in sorted(self._unseen):
+        for name in sorted(self._unseen) if self._count else ():
             yield Unread(self._origin.file, f'no record has the --metadata-field "{name}".')
 
     def _select(self, keys: tuple[str, ...]) -> FieldSelection | SourceError:
@@ -103,9 +105,15 @@ class JsonObjects:
         file = self._origin.file
         ids, texts = build_ids_and_texts(selection, file, numbers, column, given, typed=True)
         self._unseen_texts = {name for name in self._unseen_texts if not _any_has(records, name)}
+        extra = extra_values(selection, column)
+        metadata = self._metadata(selection, records)
+        add_extra_values(metadata, self._options.extra_field, extra)
+        return ids, texts, metadata
+
+    def _metadata(self, selection: FieldSelection, records: Any) -> list[RecordMetadata]:
         if selection.metadata is not None:
             self._unseen = {name for name in self._unseen if not _any_has(records, name)}
-            return ids, texts, chosen_metadata(selection.metadata, column, len(records))
+            return chosen_metadata(selection.metadata, partial(_column, records), len(records))
         # Nothing can fail from here on, so the records themselves can become the metadata.
         for key in selection.taken:
             for record in records:
@@ -113,7 +121,7 @@ class JsonObjects:
         metadata = [record or None for record in records]
         if any(map(contains, records, repeat("metadata"))):
             lift_metadata(metadata)
-        return ids, texts, metadata
+        return metadata
 
 
 def _column(records: list[dict[str, Any]], key: str) -> list[Any]:

@@ -17,6 +17,8 @@ class ReadOptions:
     id_field: str | None
     text_fields: tuple[str, ...]
     metadata_fields: tuple[str, ...] | None
+    extra_field: str | None = None
+    require_id: bool = True
     header: bool | None
     header_row: int | None
     delimiter: str | None

@@ -33,10 +33,18 @@ def new_file(path: str, sources: Iterable[str] = ()) -> Iterator[Any]:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
         return
+    with new_compressed_file(path, split_suffixes(path)[1], sources) as file:
+        yield file
+
+
+@contextmanager
+def new_compressed_file(
+    path: str, compression: str | None, sources: Iterable[str]
+) -> Iterator[Any]:
+    """Open a file or a device as `new_file` does, with this compression whatever its suffix."""
     with ExitStack() as stack:
         target = (
             path if is_device(path) else stack.enter_context(atomic_file(path, sources=sources))
         )
         file = stack.enter_context(open(target, "wb"))
-        compression = split_suffixes(path)[1]
         yield stack.enter_context(open_compressed(compression, file)) if compression else file

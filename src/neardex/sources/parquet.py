@@ -14,9 +14,11 @@ from neardex.sources.options import ReadOptions
 from neardex.sources.parquet_size import estimate_row_size, limit_batch_rows
 from neardex.sources.records import (
     DocumentColumns,
+    add_extra_values,
     build_chunks,
     build_ids_and_texts,
     chosen_metadata,
+    extra_values,
     given_ids,
     lift_metadata,
 )
@@ -33,6 +35,7 @@ from neardex.sources.types import (
 _CHUNK_BYTES = 2**20
 _MAX_CHUNK_BYTES = 2**23
 _MAX_CHUNK_ROWS = 1024
+_WRITABLE_CODECS = ("none", "snappy", "gzip", "brotli", "lz4", "zstd")
 
 
 def read_parquet(
@@ -47,9 +50,8 @@ def read_parquet(
         )
         schema = parquet.schema_arrow
         selection = _select(schema, options)
-        origin = RecordOrigin(
-            file, "row", FileLayout("Parquet", schema=schema), selection.text_names
-        )
+        layout = FileLayout("Parquet", schema=schema, codec=_codec(parquet.metadata))
+        origin = RecordOrigin(file, "row", layout, selection.text_names)
         yield RecordChunk(origin)
         labels = selection.metadata or ()
 
@@ -60,9 +62,11 @@ def read_parquet(
             metadata = chosen_metadata(labels, partial(_json_values, rows), len(rows))
             if options.metadata_fields is None and Field("metadata") in labels:
                 lift_metadata(metadata)
+            extra = extra_values(selection, partial(_json_values, rows))
+            add_extra_values(metadata, options.extra_field, extra)
             return ids, texts, metadata
 
-        fields = [selection.id, selection.title, *selection.texts, *labels]
+        fields = [selection.id, selection.title, selection.extra, *selection.texts, *labels]
         columns = list(dict.fromkeys(field.key for field in fields if field))
         done = 0
         for rows in _read_chunks(content, parquet, None if every_column else columns):
@@ -70,6 +74,16 @@ def read_parquet(
             done += len(rows)
             stream.consumed = size * done // parquet.metadata.num_rows
             yield from build_chunks(origin, build, numbers, rows, rows)
+
+
+def _codec(metadata: Any) -> str:
+    """Return the compression of the first column that has any, or "none"."""
+    if not metadata.num_row_groups:
+        return "snappy"
+    group = metadata.row_group(0)
+    codecs = (group.column(number).compression.lower() for number in range(group.num_columns))
+    codec = next((codec for codec in codecs if codec != "uncompressed"), "none")
+    return codec if codec in _WRITABLE_CODECS else "snappy"
 
 
 def _select(schema: Any, options: ReadOptions) -> FieldSelection:

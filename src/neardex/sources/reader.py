@@ -18,6 +18,8 @@ def read(
     id_field: str | int | None = None,
     text_fields: _Names | None = None,
     metadata_fields: _Names | None = None,
+    extra_field: str | None = None,
+    require_id: bool = True,
     header: bool | None = None,
     header_row: int | None = None,
     delimiter: str | None = None,
@@ -48,6 +50,9 @@ def read(
             joined by line breaks. By default, a field with a usual name such as `text` is used,
             and where it holds only a few words, the record's title is put before them.
         metadata_fields: The fields to keep as metadata. By default, all but the id and the text.
+        extra_field: A field to add to the metadata under exactly this name, wherever a record has
+            it. It may be the id or the text. For a whole file, `"modified"` is its time of change.
+        require_id: Whether it is an error if a file lacks `id_field`. If not, the default applies.
         header: Whether a table has a row of column names. By default it is expected to have one,
             but choosing a column by number is an error if that row looks like data.
         header_row: The number of the row that holds the column names, counting from 1. By default
@@ -89,6 +94,8 @@ def read(
         id_field=None if id_field is None else str(id_field),
         text_fields=_names(text_fields),
         metadata_fields=None if metadata_fields is None else _names(metadata_fields),
+        extra_field=extra_field,
+        require_id=require_id,
         header=header,
         header_row=header_row,
         quotes=quotes,

@@ -65,6 +65,8 @@ class Reading(BatchSource):
         text_fields: The names of the fields that texts have come from, as the keys of a dict.
         metadata_fields: The first thousand or so names that the metadata has held, likewise.
         bytes_total: The total size of the files on disk, or None if a source is a pipe.
+        skips_partial_files: Whether a whole file that could be read only in part gives no
+            document. `writer` turns this on, since the rest may be what sets the file apart.
     """
 
     def __init__(
@@ -76,12 +78,13 @@ class Reading(BatchSource):
         exclude: Iterable[StrPath],
         on_bad: Callable[[NeardexError], object] | None,
         on_unread: Callable[[Unread], object] | None,
+        listing: list[InputFile | Unread] | None = None,
     ) -> None:
         self._sources, self._options, self._globs = sources, options, globs
         self._exclude = list(exclude)
         self._base = None if base is None else os.path.realpath(base)
         self._on_bad, self._on_unread = on_bad, on_unread
-        self._listing = [
+        self._listing = listing or [
             self._skip_if_unsupported(file) for file in list_files(sources, globs, self._exclude)
         ]
         self._files = [file for file in self._listing if isinstance(file, InputFile)]
@@ -97,7 +100,7 @@ class Reading(BatchSource):
         self._opener = InputOpener()
         self._generated_ids = GeneratedIds(self._files, self._base)
         self._writer: RecordWriter | None = None
-        self._started = False
+        self.skips_partial_files = self._started = False
         self._chunks_read_ahead: Iterator[RecordChunk | None] | None = None
 
     def __iter__(self) -> Iterator[DocumentTuple]:
@@ -183,13 +186,36 @@ class Reading(BatchSource):
         Standard input or a pipe is read to its end and saved in a temporary file, so with those,
         call this before anything else reads from them.
         """
-        self._opener.save_pipes(self._files)
         options = dataclasses.replace(self._options, metadata_fields=())
+        other = self._another_pass(options, lambda error: None)
+        return chain.from_iterable(chunk.texts for chunk in filter(None, other._start()))
+
+    def again(self) -> "Reading":
+        """Return a second reading of the same documents, which does not repeat the warnings.
+
+        Standard input or a pipe is saved as it is for `preview`. Two readings of such an input
+        must not overlap, so finish one before you start the other.
+        """
+        other = self._another_pass(self._options, self._on_bad and (lambda error: None))
+        other.skips_partial_files = self.skips_partial_files
+        return other
+
+    def _another_pass(
+        self, options: ReadOptions, on_bad: Callable[[NeardexError], object] | None
+    ) -> "Reading":
+        self._opener.save_pipes(self._files)
         other = Reading(
-            self._sources, options, self._globs, self._base, self._exclude, lambda error: None, None
+            self._sources,
+            options,
+            self._globs,
+            self._base,
+            self._exclude,
+            on_bad,
+            None,
+            self._listing,
         )
         other._opener = self._opener.duplicate()
-        return chain.from_iterable(chunk.texts for chunk in filter(None, other._start()))
+        return other
 
     def preview_start(self) -> list[RecordText]:
         """Return the first texts, without waiting for the end of a pipe.
@@ -263,16 +289,20 @@ class Reading(BatchSource):
         """
         return self.recent.place(position)
 
-    def writer(self, output: StrPath, *, overwrite: bool = False) -> RecordWriter:
+    def writer(
+        self, output: StrPath, *, overwrite: bool = False, protect: Iterable[str] = ()
+    ) -> RecordWriter:
         """Make a writer that copies chosen records to `output` in their original form.
 
         Call this before iterating, and use the result in a `with` block.
 
         Args:
             output: A file, or `"-"` for standard output. A suffix such as `.gz` compresses it.
-                When the documents are whole files, it may be a folder to copy them to.
+                It may also be a folder, which exists or has a name that ends with a slash. That
+                gets one output for each input file, with the same relative path and format.
             overwrite: Whether to replace a file that exists, or write into a folder that is not
                 empty. An input is never replaced.
+            protect: Other files that an output in a folder must not replace.
 
         Returns:
             A writer that needs to be told, for each document read, whether to keep it.
@@ -286,7 +316,10 @@ class Reading(BatchSource):
             raise InvalidValueError("Ask for the writer before reading any document.")
         path = os.fspath(output)
         check_output_path(path, overwrite=overwrite, inputs=self.paths, allow_folder=True)
-        self._writer = RecordWriter(path, self._sources, self._files, self._options, self.paths)
+        self._writer = RecordWriter(
+            path, self._sources, self._listing, self._options, self.paths, protect
+        )
+        self.skips_partial_files = True
         return self._writer
 
     def digest(self) -> str:
@@ -374,7 +407,7 @@ class Reading(BatchSource):
             if isinstance(file, Unread):
                 self._report_unread(file)
                 continue
-            count_before = self.count
+            count_before, bad_before = self.count, self.bad
             if file.size is None:
                 yield None  # Opening a pipe can block, so announce a pause first.
             with closing(self._read_items(file)) as items:
@@ -388,7 +421,10 @@ class Reading(BatchSource):
                     elif self._track_chunk(item):
                         yield self._generated_ids.make_distinct(item)
             if self.count == count_before and self._writer:
-                self._writer.keep_unread(file.path)
+                keep = (
+                    self._writer.keep_unread if self.bad > bad_before else self._writer.keep_empty
+                )
+                keep(file.path)
 
     def _read_items(self, file: InputFile) -> Generator[ReaderItem | NeardexError, None, None]:
         """Yield what the reader of one file yields, followed by its error if it fails.
@@ -400,7 +436,9 @@ class Reading(BatchSource):
         try:
             with ExitStack() as stack:
                 self._stream = self._open(file, stack)
-                context = ReadContext(self._options, self._base, self._writer is not None)
+                context = ReadContext(
+                    self._options, self._base, self._writer is not None, self.skips_partial_files
+                )
                 for item in read_file(self._stream, file, context):
                     is_first = file.in_folder and self.count == count_before
                     if is_first and isinstance(item, NoSuchFieldError):

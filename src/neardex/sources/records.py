@@ -156,6 +156,18 @@ def chosen_metadata(
     return [record or None for record in records] if has_gaps else records or [None] * count
 
 
+def extra_values(selection: FieldSelection, column: ColumnGetter) -> list[Any]:
+    """Return each record's value of the extra field, or nothing if there is no such field."""
+    return _follow_all(selection.extra, column) if selection.extra else []
+
+
+def add_extra_values(records: list[RecordMetadata], name: str | None, values: list[Any]) -> None:
+    """Put the result of `extra_values` in the records' metadata, apart from the empty values."""
+    for row, value in enumerate(values):
+        if name and value is not None and value != "" and value is not ABSENT:
+            records[row] = {**(records[row] or {}), name: value}
+
+
 def lift_metadata(records: list[RecordMetadata]) -> None:
     """Move the content of each record's own metadata object up, where filters can reach it."""
     for record in records:

@@ -36,18 +36,6 @@ def file_sink(layout: FileLayout, file: Any) -> AbstractContextManager[Sink]:
     return sinks.get(layout.format, _line_sink)(layout, file)
 
 
-def copying_sink(root: str, folder: str) -> Sink:
-    """Return a sink that copies whole files into `folder`, keeping their paths below `root`."""
-
-    def write(paths: list[str], kept: list[bool]) -> None:
-        for path in compress(paths, kept):
-            target = os.path.join(folder, os.path.relpath(path, root))
-            os.makedirs(os.path.dirname(target), exist_ok=True)
-            shutil.copy2(path, target)
-
-    return write
-
-
 @contextmanager
 def _path_list_sink(layout: FileLayout, file: Any) -> Iterator[Sink]:
     """Write the path of each kept file on a line of its own."""
@@ -130,7 +118,8 @@ def _parquet_sink(layout: FileLayout, file: Any) -> Iterator[Sink]:
         if size > _ROW_GROUP_BYTES:
             end_group()
 
-    with closing(import_pyarrow(".parquet").ParquetWriter(file, layout.schema)) as writer:
+    parquet = import_pyarrow(".parquet")
+    with closing(parquet.ParquetWriter(file, layout.schema, compression=layout.codec)) as writer:
         yield write
         end_group()
 

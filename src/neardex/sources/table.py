@@ -11,9 +11,11 @@ from neardex.sources.fields import Field, FieldSelection, is_number, select, tex
 from neardex.sources.options import ReadOptions
 from neardex.sources.records import (
     DocumentColumns,
+    add_extra_values,
     build_chunks,
     build_ids_and_texts,
     chosen_metadata,
+    extra_values,
     given_ids,
 )
 from neardex.sources.types import NoSuchFieldError, ReaderItem, RecordOrigin
@@ -39,7 +41,8 @@ class TableReader:
         has_header = options.header is not False
         names = _unique(first_row if has_header else [""] * len(first_row))
         selection = _select(names, first_row, options)
-        chosen = selection.taken | {field.key for field in selection.metadata or ()}
+        others = filter(None, [*(selection.metadata or ()), selection.extra])
+        chosen = selection.taken | {field.key for field in others}
         used = set(range(len(names)) if in_use is None else in_use)
         self.positions = [at for at, name in enumerate(names) if at in used or name in chosen]
         self.names = [names[at] for at in self.positions]
@@ -50,7 +53,7 @@ class TableReader:
         if selection.metadata is None:
             rest = (Field(name) for name in self.names if name not in selection.taken)
             selection = selection._replace(metadata=tuple(rest))
-        self._selection = selection
+        self._selection, self._extra_name = selection, options.extra_field
         self.text_names = selection.text_names
         ends = (self._columns[field.key] + 1 for field in selection.texts)
         self.early_stops = {end for end in ends if any(first_row[end:])}
@@ -81,7 +84,9 @@ class TableReader:
 
             given = given_ids(self._selection, trimmed)
             ids, texts = build_ids_and_texts(self._selection, origin.file, numbers, column, given)
-            return ids, texts, chosen_metadata(self._selection.metadata or (), trimmed, len(rows))
+            metadata = chosen_metadata(self._selection.metadata or (), trimmed, len(rows))
+            add_extra_values(metadata, self._extra_name, extra_values(self._selection, trimmed))
+            return ids, texts, metadata
 
         filled = [row != self._header and _has_content(row) for row in rows]
         if not all(filled):

@@ -59,6 +59,8 @@ class FileLayout:
     """All that stands before the first record: UTF-8 bytes, or a sheet's title and rows."""
     encoding: str = field(default="utf-8", compare=False)
     bom: bytes = field(default=b"", compare=False)
+    codec: str = field(default="", compare=False)
+    """The compression inside a Parquet file, under the name that pyarrow's writer takes."""
 
 
 class RecordOrigin(NamedTuple):

@@ -10,12 +10,13 @@ from typing import Any, Self
 from neardex.errors import InvalidValueError, SourceError
 from neardex.outputs import atomic_folder, file_identity, is_device
 from neardex.sources.compression import split_suffixes
-from neardex.sources.files import STDIN, InputFile, is_live_database
+from neardex.sources.files import HIDDEN, STDIN, InputFile, is_live_database
+from neardex.sources.folder_output import FolderLayout, FolderOutput
 from neardex.sources.formats import WHOLE_FILES, format_named_by
 from neardex.sources.options import ReadOptions
 from neardex.sources.output import new_file
-from neardex.sources.sinks import Sink, copying_sink, file_sink
-from neardex.sources.types import RecordChunk, RecordOrigin
+from neardex.sources.sinks import Sink, file_sink
+from neardex.sources.types import FileLayout, RecordChunk, RecordOrigin, Unread
 
 # For each kind of layout, the formats that the suffix of its input or output file may name.
 _SUFFIX_FORMATS = {
@@ -26,7 +27,10 @@ _SUFFIX_FORMATS = {
     "xlsx": ("xlsx",),
     "whole files": ("text", "html", "docx", "pdf", "eml"),
 }
-_ONE_FORMAT_ADVICE = "Kept records are written as they are, so give sources of one kind at a time."
+_ONE_FORMAT_ADVICE = (
+    "Kept records are written as they are, so give sources of one kind at a time, or give -o a"
+    " folder, as in clean/, for one output for each input."
+)
 
 
 class RecordWriter:
@@ -35,7 +39,11 @@ class RecordWriter:
     Get one from `Reading.writer`, and use it in a `with` block. The output file appears only if
     the block succeeds. The output is opened when the first records are read, so iterating the
     reading raises `InvalidValueError` if its name does not suit their format, and `SourceError` if
-    a later file has another format or other columns.
+    a later file has another format or other columns. A folder takes any mix of formats, since it
+    gets one output for each input file.
+
+    Attributes:
+        copies_unread: Whether a folder gets a copy of the `unread_files`. By default it does.
 
     Example:
         with reading.writer("clean.csv") as writer:
@@ -46,21 +54,39 @@ class RecordWriter:
         self,
         output: str,
         sources: list[str],
-        files: list[InputFile],
+        listing: list[InputFile | Unread],
         options: ReadOptions,
         inputs: list[str],
+        protected: Iterable[str],
     ) -> None:
         self._output = output
         self._inputs = inputs
-        self._paths = [os.path.abspath(source) for source in sources if source != STDIN]
-        if options.format is None and not options.lines:
+        self._layout = FolderLayout(source for source in sources if source != STDIN)
+        files = [file for file in listing if isinstance(file, InputFile)]
+        self._has_pipe = any(file.path == STDIN or file.size is None for file in files)
+        if self.names_folder:
+            if self._has_pipe:
+                raise InvalidValueError(
+                    f"{output} is a folder, in which each output is named after its input, and a"
+                    " pipe has no name. Give -o a file."
+                )
+            skipped = [
+                each.file for each in listing if isinstance(each, Unread) and each.reason != HIDDEN
+            ]
+            paths = [*(file.path for file in files), *filter(os.path.isfile, skipped)]
+            self._layout.check(paths, output, [*inputs, *paths, *protected])
+        elif options.format is None and not options.lines:
             _check_same_format(files)
         self._stack = ExitStack()
         self._file: Any = None
         self._first: RecordOrigin | None = None
         self._sink: Sink | None = None
-        self._pending: deque[tuple[int, Any]] = deque()
+        self._folder: FolderOutput | None = None
+        self._pending: deque[tuple[RecordOrigin, int, Any]] = deque()
         self._unread: dict[str, None] = {}
+        self._empty: list[str] = []
+        self._with_records: set[str] = set()
+        self.copies_unread = True
         self._decided = 0  # How many records of the first pending chunk have had their verdict.
 
     def __enter__(self) -> Self:
@@ -85,10 +111,28 @@ class RecordWriter:
         """Whether the output is an existing folder, or has a name that ends with a slash."""
         return self._output.endswith(os.sep) or os.path.isdir(self._output)
 
+    @property
+    def unread_files(self) -> list[str]:
+        """The files so far that could not be read, if the output is a folder."""
+        if not (self._folder or self.names_folder):
+            return []
+        paths = (path for path in self._unread if path not in self._with_records)
+        return [path for path in paths if _can_be_copied(path) and os.path.getsize(path)]
+
+    def keep_empty(self, path: str) -> None:
+        """Keep a file that was read without a fault, and holds no document.
+
+        The reading calls this. It has no effect if records are written to a single file.
+
+        Args:
+            path: The file's path.
+        """
+        self._empty.append(path)
+
     def keep_unread(self, path: str) -> None:
         """Keep a file that was not read in full, since nothing shows it to be a duplicate.
 
-        The reading calls this. It has an effect only if the documents are whole files.
+        The reading calls this. It has no effect if records are written to a single file.
 
         Args:
             path: The file's path.
@@ -97,12 +141,18 @@ class RecordWriter:
 
     def _finish(self) -> None:
         if self._first is None and self.names_folder:
-            self._first = RecordOrigin(self._output, "", WHOLE_FILES)
-            self._sink = self._open(self._first)
-        if self._first is None or self._sink is None:  # No input makes an empty output.
+            self._open_folder()
+        paths = list(dict.fromkeys([*self._unread, *self._empty]))
+        if self._folder:
+            for origin, _, originals in self._pending:  # The last records may have been refused.
+                self._folder.write(origin, originals[:1], [False])
+            left_out = self._with_records.union(() if self.copies_unread else self.unread_files)
+            for path in paths:
+                if path not in left_out and _can_be_copied(path):
+                    self._folder.copy(path)
+        elif self._first is None or self._sink is None:  # No input makes an empty output.
             self._stack.enter_context(new_file(self._output, self._inputs))
         elif self._first.layout == WHOLE_FILES:
-            paths = list(self._unread)
             self._sink(paths, list(map(_can_be_copied, paths)))
 
     def write(self, verdicts: Iterable[bool]) -> None:
@@ -123,16 +173,20 @@ class RecordWriter:
         # Another program may be waiting for each record on a pipe.
         should_flush = is_device(self._output)
         for first in verdicts:
-            if not self._pending or self._sink is None:
+            if not self._pending:
                 raise InvalidValueError("There are more verdicts than documents read.")
-            count, originals = self._pending[0]
+            origin, count, originals = self._pending[0]
             start = self._decided
             kept = [first, *islice(verdicts, count - start - 1)]
             self._decided = (start + len(kept)) % count
             if not self._decided:
                 self._pending.popleft()
+            records = originals[start : start + len(kept)]
             with self._translate_write_errors():
-                self._sink(originals[start : start + len(kept)], kept)
+                if self._folder:
+                    self._folder.write(origin, records, kept)
+                elif self._sink:
+                    self._sink(records, kept)
                 if should_flush and self._file:
                     self._file.flush()
 
@@ -153,8 +207,8 @@ class RecordWriter:
         if self._first is None:
             self._first = origin
             with self._translate_write_errors():
-                self._sink = self._open(origin)
-        elif origin.layout is not self._first.layout and origin.layout != self._first.layout:
+                self._open(origin.layout)
+        elif not self._folder and origin.layout != self._first.layout:
             formats = self._first.layout.format, origin.layout.format
             difference = (
                 "have different columns or separators"
@@ -165,21 +219,28 @@ class RecordWriter:
                 f"{self._first.file} and {origin.file} {difference}. {_ONE_FORMAT_ADVICE}"
             )
         if chunk.ids:
-            self._pending.append((len(chunk.ids), chunk.originals))
+            self._pending.append((origin, len(chunk.ids), chunk.originals))
+            if self._folder and origin.layout is not WHOLE_FILES:
+                self._with_records.add(origin.file)
 
-    def _open(self, origin: RecordOrigin) -> Sink:
-        """Open the output, and return the function that writes records of this layout to it."""
-        output, layout = self._output, origin.layout
-        names_folder = self.names_folder
-        could_be_new_folder = split_suffixes(output) == ("", None) and not os.path.isfile(output)
-        if layout == WHOLE_FILES and (
-            names_folder or (could_be_new_folder and not is_device(output))
+    def _open(self, layout: FileLayout) -> None:
+        """Open the output, given the layout of the first input."""
+        output = self._output
+        is_free = not os.path.exists(output) and not is_device(output)
+        could_be_new_folder = is_free and split_suffixes(output) == ("", None)
+        if self.names_folder or (
+            layout == WHOLE_FILES and could_be_new_folder and not self._has_pipe
         ):
-            folders = [p if os.path.isdir(p) else os.path.dirname(p) for p in self._paths]
-            draft = self._stack.enter_context(atomic_folder(output, self._inputs))
-            return copying_sink(os.path.commonpath(folders or ["."]), draft)
-        if names_folder:
-            raise InvalidValueError(f"{output} is a folder. Give -o a file for the kept records.")
+            self._open_folder()
+        else:
+            self._open_file(layout)
+
+    def _open_folder(self) -> None:
+        draft = self._stack.enter_context(atomic_folder(self._output, self._inputs))
+        self._folder = self._stack.enter_context(FolderOutput(self._layout, draft))
+
+    def _open_file(self, layout: FileLayout) -> None:
+        output = self._output
         if format_named_by(output) not in (None, "text", *_SUFFIX_FORMATS.get(layout.format, ())):
             advice = (
                 "Give -o a folder to copy the kept files to, or a .txt file to list them in."
@@ -191,7 +252,7 @@ class RecordWriter:
                 f" records are written as they are. {advice}"
             )
         self._file = self._stack.enter_context(new_file(output, self._inputs))
-        return self._stack.enter_context(file_sink(layout, self._file))
+        self._sink = self._stack.enter_context(file_sink(layout, self._file))
 
     @contextmanager
     def _translate_write_errors(self) -> Iterator[None]:

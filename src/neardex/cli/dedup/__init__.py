@@ -1,0 +1,1 @@
+"""The work of the `dedup` command. Start at `run.py`."""
