@@ -1,6 +1,8 @@
+import itertools
 import json
 
 import pytest
+from writing import edited, text
 
 from neardex import dedup
 from neardex.errors import SourceError
@@ -50,18 +52,66 @@ def test_tool_calls_and_their_results_are_part_of_the_text(save):
         {"role": "assistant", "content": None, "tool_calls": [call]},
         *chat(("tool", "rain"), ("assistant", [use]), ("assistant", None)),
     ]
-    assert texts(save, {"messages": turns}) == [
-        'weather\n{"city": "Oslo"}\nrain\nclock\n{"zone": "UTC"}'
-    ]
+    (read_text,) = texts(save, {"messages": turns})
+    assert read_text.startswith('weather\n{"city": "Oslo"}\nrain\nclock\n{"zone": "UTC"}\n')
 
 
-def test_chats_about_different_images_have_different_texts(save):
-    def about(url):
-        parts = [{"type": "text", "text": "Describe"}, {"type": "image_url", "image_url": url}]
-        return {"messages": chat(("user", parts))}
+def with_part(part):
+    return lambda name: ({}, {"content": [part(name)]})
 
-    first, second, third = texts(save, about("a.png"), about("b.png"), about("a.png"))
-    assert first == third != second
+
+ATTACHMENTS = {
+    "image": with_part(lambda name: {"type": "image_url", "image_url": {"url": name}}),
+    "audio": with_part(lambda name: {"type": "input_audio", "input_audio": {"data": name}}),
+    "image with a caption": with_part(lambda name: {"text": "A photo", "image": name}),
+    "tool use": with_part(lambda name: {"name": "look", "input": {"at": name}}),
+    "tool call as text": with_part(lambda name: {"type": "tool_call", "value": f'["{name}"]'}),
+    "tool call": lambda name: (
+        {},
+        {"tool_calls": [{"function": {"name": "look", "arguments": f'{{"at": "{name}"}}'}}]},
+    ),
+    "in a turn": lambda name: ({}, {"content": "Look", "images": [name]}),
+    "in a system turn": lambda name: ({}, {"role": "system", "content": [{"image": name}]}),
+    "beside the chat": lambda name: ({"image": name}, {}),
+}
+
+
+def about(name, question, answer, kind="image"):
+    fields, turn = ATTACHMENTS[kind](name)
+    turns = [*chat(("user", question)), {"role": "assistant", **turn}, *chat(("assistant", answer))]
+    return {"messages": turns, **fields}
+
+
+def kept(all_texts, **settings):
+    documents = ((str(n), each) for n, each in enumerate(all_texts))
+    return [verdict.position for verdict in dedup(documents, **settings) if verdict.kept]
+
+
+@pytest.mark.parametrize("kind", ATTACHMENTS)
+def test_long_chats_match_only_if_their_attachments_are_the_same(save, kind):
+    records = [about(name, PROMPT, text(1, 200), kind) for name in ("a.png", "b.png", "a.png")]
+    records.append(about("b.png", PROMPT.upper(), edited(text(1, 200), 2), kind))
+    assert kept(texts(save, *records)) == [0, 1]
+
+
+@pytest.mark.parametrize("question", ["Describe", "".join(map(chr, range(0x4E00, 0x5000)))])
+def test_many_chats_that_differ_only_in_an_image_are_all_kept(save, question):
+    records = [about(f"{n}.png", question, "") for n in range(100)]
+    assert len(kept(texts(save, *records))) == 100
+
+
+def test_one_image_does_not_make_different_chats_match_once_their_prompt_is_ignored(save):
+    said = itertools.product([text(1, 8), text(2, 8)], [text(3, 8), text(4, 8)])
+    records = [about("a.png", f"{PROMPT} {question}", answer) for question, answer in said]
+    assert len(kept(texts(save, *records), ignore=PROMPT)) == 4
+
+
+def test_the_images_beside_a_chat_count_in_parquet(save):
+    turns = chat(("user", PROMPT))
+    records = [{"messages": turns, "images": [{"bytes": data}]} for data in (b"1", b"2", b"1")]
+    table = pytest.importorskip("pyarrow").Table.from_pylist(records)
+    pytest.importorskip("pyarrow.parquet").write_table(table, "f.parquet")
+    assert kept(each for _, each, _ in read("f.parquet", metadata_fields=[])) == [0, 1]
 
 
 def test_any_field_can_be_named_as_a_chat_and_a_path_takes_every_turn(save):

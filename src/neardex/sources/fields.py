@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from neardex.sources.chat import media_fields
 from neardex.sources.options import ReadOptions
 from neardex.sources.types import NoSuchFieldError
 
@@ -47,6 +48,8 @@ class FieldSelection(NamedTuple):
     """Whether several text fields were asked for. `texts` holds those that the record has."""
     extra: Field | None = None
     """The field that `extra_field` names, if the record has it."""
+    media: tuple[Field, ...] = ()
+    """The fields that hold the images or sounds that a chat is about, if the text is a chat."""
 
     @property
     def text_names(self) -> tuple[str, ...]:
@@ -93,17 +96,18 @@ def select(
         id = Field("id" if "id" in ids else ids[0])
     else:
         id = None
+    media = tuple(map(Field, sorted(media_fields(names))))
     extra = None
     if name := options.extra_field:
         # What a record's own metadata object holds counts as fields of the record.
         extra = find(names, name, by_number=by_number) or find(names, f"metadata.{name}")
     if options.metadata_fields is None:
-        return FieldSelection(id, texts, None, title, joined, extra)
+        return FieldSelection(id, texts, None, title, joined, extra, media)
     if noun == "column":
         metadata = [require(wanted, "--metadata-field") for wanted in options.metadata_fields]
     else:  # Objects differ, and one that lacks a label is no worse than an empty cell.
         metadata = [field for wanted in options.metadata_fields if (field := find(names, wanted))]
-    return FieldSelection(id, texts, tuple(metadata), title, joined, extra)
+    return FieldSelection(id, texts, tuple(metadata), title, joined, extra, media)
 
 
 def find(names: Sequence[str], wanted: str, *, by_number: bool = False) -> Field | None:

@@ -67,6 +67,7 @@ def read_parquet(
             return ids, texts, metadata
 
         fields = [selection.id, selection.title, selection.extra, *selection.texts, *labels]
+        fields += selection.media
         columns = list(dict.fromkeys(field.key for field in fields if field))
         done = 0
         for rows in _read_chunks(content, parquet, None if every_column else columns):
@@ -95,6 +96,8 @@ def _select(schema: Any, options: ReadOptions) -> FieldSelection:
         selection = select(schema.names, options)
     except NoSuchFieldError as error:
         raise FileReadError(error) from None
+    if not any(_holds_chats(schema.field(field.key)) for field in selection.texts):
+        selection = selection._replace(media=())  # They may be large, and only a chat needs them.
     if selection.metadata is not None:
         return selection
     # Raw bytes have no place in JSON, and pandas stores its row labels as a column.

@@ -96,7 +96,11 @@ def _texts(selection: FieldSelection, column: ColumnGetter, typed: bool) -> list
             lone = not selection.joined and EVERY not in field.path
             if typed and lone and any(isinstance(value, int | float) for value in values):
                 raise _not_text(field, "a number or a truth value")
-            values = [_text(value, field, tokens=lone) for value in values]
+            media = [column(each.key) for each in selection.media]
+            values = [
+                _text(value, field, own_media, tokens=lone)
+                for value, *own_media in zip(values, *media, strict=True)
+            ]
         columns.append(values)
     if len(columns) == 1:
         return columns[0]
@@ -220,13 +224,13 @@ def _digest(text: RecordText) -> str:
     return xxh3_64_hexdigest(joined.encode("utf-8", "surrogatepass"))[:12]
 
 
-def _text(value: Any, field: Field, *, tokens: bool) -> RecordText:
+def _text(value: Any, field: Field, media: list[Any], *, tokens: bool) -> RecordText:
     if not isinstance(value, list):
         return _scalar_text(value, field)
     for _ in range(field.path.count(EVERY) - 1):  # Each further "[]" gives a list of lists.
         value = [item for inner in value for item in inner or ()]
     if is_chat(value):
-        return chat_text(value)
+        return chat_text(value, media)
     items = value if _all_strings(value) else [_scalar_text(item, field) for item in value]
     return items if tokens else "\n".join(filter(None, items))
 
