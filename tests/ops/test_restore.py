@@ -112,3 +112,21 @@ def test_something_that_is_no_backup_replaces_nothing(backup):
     with pytest.raises(neardex.NeardexError):
         neardex.restore(backup, "a.db")
     assert (sorted(os.listdir()), contents("a.db")) == (before, BACKED_UP)
+
+
+@pytest.mark.parametrize("journal", ["wal", "delete"])
+def test_swapped_arguments_do_not_replace_the_backup(journal):
+    with Index("b.db", journal=journal) as index:
+        index.add("early", text(1))
+        index.backup("monday.db")
+        index.add("late", text(2))
+    assert contents("monday.db") == ["early"]  # Reading a backup does not disguise it.
+    before = sorted(os.listdir()), Path("monday.db").read_bytes()
+    with pytest.raises(ValueError, match="Name the backup first"):
+        neardex.restore("b.db", "monday.db")
+    assert (sorted(os.listdir()), Path("monday.db").read_bytes()) == before
+
+    for backup in "monday.db", "backup.db":
+        neardex.restore(backup, "b.db")
+    neardex.restore("b.db.replaced", "monday.db", force=True)
+    assert (contents("b.db"), contents("monday.db")) == (BACKED_UP, ["early", "late"])

@@ -140,12 +140,23 @@ def _find_mismatch(file: str) -> str | None:
 def _is_backup_beside_log(file: str) -> bool:
     """A backup says in its header that it has no write-ahead log."""
     with suppress(OSError):
-        if os.path.getsize(f"{file}-wal") and (descriptor := _open(file)) is not None:
-            try:
-                return os.pread(descriptor, 2, 18) == b"\1\1"
-            finally:
-                _set_aside(descriptor)
+        if sys.platform == "linux" and os.path.getsize(f"{file}-wal"):
+            return read_header(file)[18:20] == b"\1\1"
     return False
+
+
+def read_header(file: str) -> bytes:
+    """Return a database's header, or nothing. On Linux, this releases none of SQLite's locks."""
+    with _lock, suppress(OSError):
+        if (descriptor := _open(file)) is None:
+            with open(file, "rb") as opened:
+                return opened.read(100)
+        try:
+            return os.pread(descriptor, 100, 0)
+        finally:
+            _set_aside(descriptor)
+            close_spare_descriptors()
+    return b""
 
 
 def _mark(inode: int) -> int:

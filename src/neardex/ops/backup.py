@@ -1,11 +1,13 @@
 """Copying an index into a new file while it is in use, and putting such a copy back."""
 
 import contextlib
+import enum
 import itertools
 import os
 from collections.abc import Iterator
 
 from neardex import outputs, validation
+from neardex.db import sqlite_guard
 from neardex.db.database import Database, index_prefixes, is_own_table
 from neardex.db.location import database_at, is_url
 from neardex.db.sqlite import SQLite
@@ -19,6 +21,16 @@ from neardex.errors import (
 from neardex.ops.check import check
 from neardex.store.open import open_store
 from neardex.store.session import Session
+
+
+class _Usage(enum.IntEnum):
+    """The signs that a SQLite file is an index in use and not a backup, from none to strong."""
+
+    UNTOUCHED = enum.auto()
+    """It has had only the one transaction in which `backup` wrote it."""
+    WRITTEN = enum.auto()
+    HAS_LOG = enum.auto()
+    """It is set to use a write-ahead log, as a new index is and a new backup is not."""
 
 
 def backup(session: Session, path: str, overwrite: bool) -> None:
@@ -48,7 +60,7 @@ def restore(
         backup: A file that `Index.backup` wrote.
         path: Where the index belongs. No process may have it open.
         force: Go on even if the file at `path` also holds another program's tables. Those return
-            to their state in the backup too.
+            to their state in the backup too. Also go on if the arguments seem to be swapped.
 
     Returns:
         The new name of the file that was replaced, or None if there was none.
@@ -56,13 +68,15 @@ def restore(
     Raises:
         DamagedIndexError: If the backup is damaged. Nothing is changed.
         IndexNotFoundError, NotAnIndexError: If the backup is missing, or holds no index.
-        InvalidValueError: If `path` cannot be used, or holds other tables and `force` is not set.
+        InvalidValueError: If `path` cannot be used. Unless `force` is set, also if it holds other
+            tables, or if it looks like a backup and `backup` looks like an index in use.
         StorageError: If the index is open, or the file cannot be written.
     """
     if is_url(backup) or is_url(path):
         raise InvalidValueError("restore works on SQLite files. For PostgreSQL, use pg_restore.")
     source = _file_database(validation.path("backup", backup), read_only=True)
     target = _file_database(validation.path("path", path), read_only=False)
+    assert source.file is not None
     assert target.file is not None
     _check_target(target.file, True, source.file)
     if not source.may_exist():
@@ -78,6 +92,12 @@ def restore(
                 f"{target.name} also holds another program's tables, which the backup would replace"
                 " too. To go on, pass --force (in Python, force=True)."
             )
+        if not force and _seem_swapped(source.file, target.file):
+            raise InvalidValueError(
+                f"{source.name} looks like an index in use and {target.name} like a backup, so"
+                " nothing was changed. Name the backup first, and then the index. If they are in"
+                " the right order, pass --force (in Python, force=True)."
+            )
         as_restored = SQLite(draft, target.table_prefix, 0, False, replaced.journal_mode)
         with contextlib.closing(as_restored.connect()) as connection:
             connection.after_opening()
@@ -86,6 +106,21 @@ def restore(
 
 def _file_database(path: str, read_only: bool) -> SQLite:
     return SQLite(os.path.join(".", path) if path == ":memory:" else path, "", 30, read_only)
+
+
+def _usage(file: str) -> _Usage | None:
+    """Return what a file's header shows of its use, or None if it is not a SQLite file."""
+    header = sqlite_guard.read_header(file)
+    if not header.startswith(b"SQLite format 3\0"):
+        return None
+    if header[18:20] != b"\1\1":
+        return _Usage.HAS_LOG
+    return _Usage.WRITTEN if int.from_bytes(header[24:28]) > 1 else _Usage.UNTOUCHED
+
+
+def _seem_swapped(backup: str, index: str) -> bool:
+    backup_usage, index_usage = _usage(backup), _usage(index)
+    return backup_usage is not None and index_usage is not None and backup_usage > index_usage
 
 
 def _check_target(path: str, overwrite: bool, source_file: str | None) -> None:
