@@ -19,6 +19,7 @@ def note_short_texts(reading: "Reading", settings: "Settings", given: Mapping[st
     """
     from neardex.sketch import winnowing
     from neardex.sketch.sketcher import Sketcher
+    from neardex.sources.recent import START_LENGTH
     from neardex.text import encoding
     from neardex.tuning.advice import shortest_text_for_words
 
@@ -26,11 +27,13 @@ def note_short_texts(reading: "Reading", settings: "Settings", given: Mapping[st
     if given.keys() & {"unit", "k"} or (settings.unit, settings.k) != (defaults.unit, defaults.k):
         return
     # A text that is repeated many times, such as "N/A", should not outvote the others.
-    starts = [encoding.encode(start) for start in set(reading.recent.text_starts) if start.strip()]
+    starts = [start for start in set(reading.recent.text_starts) if start.strip()]
     if len(starts) < _MIN_TEXTS:
         return
-    units = Sketcher(settings).tokenizer.units(encoding.pack(starts))
-    weights = [winnowing.weights(units.at(row)).sum() for row in range(len(starts))]
+    # Ignored passages weigh nothing. A start that was cut short may be followed by any length.
+    locate = Sketcher(settings).winnower.locate
+    whole_texts = (encoding.encode(start) for start in starts if len(start) < START_LENGTH)
+    weights = [winnowing.weights(locate(text).units).sum() for text in whole_texts]
     min_weight = shortest_text_for_words() * winnowing.WORD_WEIGHT
     if 2 * sum(weight < min_weight for weight in weights) > len(starts):
         advice = "Run `neardex tune` on them to find better settings."

@@ -200,20 +200,20 @@ def _reasons(analysis: "Analysis") -> Iterator[str]:
     if advice is None:
         yield "No text has words to measure, so no change is advised."
         return
-    if settings.ignore and settings.unit == "word":
-        yield "Keep comparing runs of words, since runs of characters work badly with ignored text."
-        yield (
-            "If the rest of each record is only a few words, one typo can hide a copy. If so,"
-            " run tune again with --unit char --k 5, and compare the matches."
-        )
-        return
     length = f"The median text has {format_count(advice.median_words, 'word')}"
+    if settings.ignore:
+        length += " besides the ignored text"
     if advice.median_words >= advice.words_needed:
         yield f"{length}, which is enough to compare runs of words."
         return
     yield f"{length}. Under {advice.words_needed}, a few changed words can hide a copy."
     if not advice.changes:
         yield f"With these settings, {advice.typo_recall:.1%} of texts match a copy with one typo."
+        if settings.ignore and settings.unit == "word":
+            yield (
+                "Short runs of characters work badly with ignored text. To match more typos, run"
+                " tune again with --unit char --k 5, and compare the matches."
+            )
         return
     yield (
         f"Comparing runs of {format_count(settings.k, 'character')} at a threshold of"

@@ -8,7 +8,7 @@ from operator import itemgetter
 from neardex.sources.types import Place, RecordChunk, RecordOrigin, RecordText
 
 _PLACES_KEPT = 300_000
-_STARTS_KEPT, _START_LENGTH = 400, 1200
+_STARTS_KEPT, START_LENGTH = 400, 1200
 
 
 class RecentDocuments:
@@ -39,7 +39,7 @@ class RecentDocuments:
     def _sample_starts(self, texts: Sequence[RecordText]) -> None:
         chosen = texts[-self._count % self._start_interval :: self._start_interval]
         self.text_starts += [
-            text[:_START_LENGTH] if isinstance(text, str) else "" for text in chosen
+            text[:START_LENGTH] if isinstance(text, str) else "" for text in chosen
         ]
         while len(self.text_starts) > _STARTS_KEPT:
             del self.text_starts[1::2]

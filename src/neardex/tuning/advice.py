@@ -7,12 +7,13 @@ typo in it. The choice depends on the texts alone, and needs no labelled duplica
 
 import math
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from neardex.settings import Settings
+from neardex.sketch import winnowing
 from neardex.sketch.sketcher import Sketcher
 from neardex.text import encoding
 from neardex.text.encoding import Text
@@ -38,7 +39,7 @@ class Advice(NamedTuple):
 
     Attributes:
         changes: The settings to change from their defaults, by name.
-        median_words: The length of the median text.
+        median_words: The length of the median text, without any ignored passages.
         words_needed: The shortest median length at which word shingles are advised.
         typo_recall_before: The share of texts that match a copy with one typo, without `changes`.
         typo_recall: The same share with `changes`.
@@ -60,13 +61,13 @@ def advise(texts: Sequence[Text], options: Mapping[str, Any]) -> Advice | None:
     # A text that is repeated many times, such as "N/A", should not outvote the others.
     distinct = [text for text in texts if isinstance(text, str) and any(map(str.isalnum, text))]
     distinct = list(dict.fromkeys(distinct))
-    if not distinct:
-        return None
     rng = random.Random(0)
-    originals = rng.sample(distinct, min(len(distinct), _MAX_TEXTS_MEASURED))
-    copies = [with_typo(text, rng) for text in originals]
+    chosen = rng.sample(distinct, min(len(distinct), _MAX_TEXTS_MEASURED))
+    if not (measured := list(_measure(chosen, options, rng))):
+        return None
+    originals, copies, lengths = zip(*measured, strict=True)
 
-    median_words, words_needed = _median_words(originals, options), shortest_text_for_words()
+    median_words, words_needed = int(np.median(lengths)), shortest_text_for_words()
     changes: dict[str, Any] = {}
     recall = recall_before = match_rate(originals, copies, options)
     # The shingles of an ignored text include most of a language's runs of two or three characters,
@@ -81,9 +82,12 @@ def advise(texts: Sequence[Text], options: Mapping[str, Any]) -> Advice | None:
     return Advice(changes, median_words, words_needed, recall_before, recall)
 
 
-def with_typo(text: str, rng: random.Random) -> str:
-    """Replace one letter or digit with another from the same text, which suits any script."""
-    while not text[position := rng.randrange(len(text))].isalnum():
+def with_typo(text: str, rng: random.Random, ignored: Container[int] = ()) -> str:
+    """Replace one letter or digit with another from the same text, which suits any script.
+
+    The typo is at none of the `ignored` positions.
+    """
+    while not text[position := rng.randrange(len(text))].isalnum() or position in ignored:
         pass
     replaced = text[position].casefold()
     others = sorted(char for char in set(text) if char.isalnum() and char.casefold() != replaced)
@@ -100,10 +104,20 @@ def match_rate(texts: Sequence[str], copies: Sequence[str], options: Mapping[str
     return float(np.mean(similarities >= settings.threshold))
 
 
-def _median_words(texts: Sequence[str], options: Mapping[str, Any]) -> int:
-    tokenizer = Sketcher(Settings.from_options({**options, "unit": "word"})).tokenizer
-    tokens = tokenizer.hashes(encoding.pack(list(map(encoding.encode, texts))))
-    return int(np.median(np.diff(tokens.bounds)))
+def _measure(
+    texts: Sequence[str], options: Mapping[str, Any], rng: random.Random
+) -> Iterator[tuple[str, str, int]]:
+    """Yield each text, a copy with one typo, and its number of words, apart from ignored passages.
+
+    A text is left out if it has no letter or digit outside those passages.
+    """
+    winnower = Sketcher(Settings.from_options({**options, "unit": "word"})).winnower
+    for text in texts:
+        units, offsets, _ = winnower.locate(encoding.encode(text))
+        is_ignored = units == winnowing.IGNORED
+        ignored = {at for start, end in offsets[is_ignored].tolist() for at in range(start, end)}
+        if any(char.isalnum() and at not in ignored for at, char in enumerate(text)):
+            yield text, with_typo(text, rng, ignored), int(np.count_nonzero(~is_ignored))
 
 
 def shortest_text_for_words() -> int:
