@@ -100,3 +100,28 @@ def test_a_query_is_answered_before_the_next_is_sent(converse, cli, save, indexe
 
 def test_answers_are_always_json(cli, indexed):
     assert "JSON Lines" in cli("query n.db --id a --per-query --format csv", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "first"),
+    [
+        ("query n.db - --per-query", []),
+        ("query n.db - --per-query --input-format jsonl", [{"text": "a"}, {"text": "b"}]),
+        ("add n.db - --group", []),
+    ],
+)
+def test_a_list_on_the_first_line_is_answered_as_a_bad_record(converse, indexed, line, first):
+    ask = converse(f"{line} --skip-bad")
+    assert "line 1" in ask(first)["error"]
+    assert "error" not in ask({"id": "1", "text": text(9)})
+
+
+@pytest.mark.parametrize("rest", ["", "[]\n", '{"text": "a"}\n'])
+def test_a_list_on_the_first_line_is_answered_whatever_follows_it(cli, indexed, rest):
+    rows = cli("query n.db - --per-query --skip-bad", stdin=f"[]\n{rest}").rows
+    assert ["error" in row for row in rows] == [True, *(line == "[]" for line in rest.splitlines())]
+
+
+def test_an_array_of_queries_is_still_read(cli, indexed):
+    rows = cli("query n.db - --per-query", stdin='[{"id": "q", "text": "a"}]\n').rows
+    assert rows == [{"query": "q", "matches": []}]

@@ -29,6 +29,7 @@ class InputReader:
         options: How to read them.
         keep_metadata: Whether the command has any use for the other fields of each record.
         extra_field: A field that must reach the metadata, under this name, in any case.
+        interactive: Whether the command promises an answer to each line of standard input.
         index_path: The index's SQLite file, if it has one. It is never read as a source, and the
             ids of whole files are paths relative to its folder.
 
@@ -47,6 +48,7 @@ class InputReader:
         index_path: str | None,
         keep_metadata: bool = True,
         extra_field: str | None = None,
+        interactive: bool = False,
     ) -> None:
         from neardex.outputs import index_files
         from neardex.sources import read
@@ -66,6 +68,7 @@ class InputReader:
             *sources,
             **keywords,
             extra_field=extra_field,
+            interactive=interactive,
             base=index_path and os.path.dirname(index_path),
             # The shell may have redirected standard output to a file in one of the folders.
             exclude=["/dev/stdout", *(index_files(index_path) if index_path else ())],

@@ -53,7 +53,10 @@ _SUFFIXES = {
     "eml": ".eml",
 }
 _BY_SUFFIX = {suffix: format for format, names in _SUFFIXES.items() for suffix in names.split()}
-_JSON_START = re.compile(rb'\s*(\{\s*("|\}|$)|\[\s*(\{|"|\[\s*("|\d+,\s*["\d])|\]\s*$|$))')
+_JSON_START = re.compile(
+    rb'\s*(\{\s*("|\}|$)|\[\s*(\{|"|\[\s*("|\d+,\s*["\d])|\]\s*($|\n\s*[\[{])|$))'
+)
+_EMPTY_LIST = re.compile(rb"\s*\[ *\]")
 _HTML_START = re.compile(
     rb"\s*(?><\?xml[^>]*>\s*|<!--.*?-->\s*)*<(!doctype\s+html|html|head|body)[\s>]",
     re.IGNORECASE | re.DOTALL,
@@ -113,7 +116,9 @@ def read_file(stream: ByteStream, file: InputFile, context: ReadContext) -> Iter
         return _read_document(stream, format, file, context)
     text = TextStream(stream, options.encoding)
     if format in ("json", "jsonl"):
-        spans_lines = _spans_lines(text.head, format)
+        spans_lines = _spans_lines(text.head, format) and not _awaits_answer(
+            text.head, file, options
+        )
         return (read_json_values if spans_lines else read_json_lines)(text, file.name, options)
     if options.lines:
         return read_lines(text, file.name)
@@ -212,6 +217,13 @@ def _text_format(head: bytes, file: InputFile, options: ReadOptions) -> str:
             " --text-field or, to take it all as one text, pass --input-format text."
         )
     return "text"
+
+
+def _awaits_answer(head: bytes, file: InputFile, options: ReadOptions) -> bool:
+    """Say whether the first line of JSON must count as one record, whatever it holds."""
+    if not options.interactive or (file.size is not None and file.path != STDIN):
+        return False
+    return options.format == "jsonl" or (not options.format and bool(_EMPTY_LIST.match(head)))
 
 
 def _spans_lines(head: bytes, format: str) -> bool:

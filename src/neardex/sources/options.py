@@ -28,6 +28,7 @@ class ReadOptions:
     html_selector: str | None
     lines: bool
     encoding: str
+    interactive: bool = False
     encoding_given: bool = False
     """Whether the user named `encoding`, which then overrides the one that a page declares."""
 

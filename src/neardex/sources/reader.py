@@ -29,6 +29,7 @@ def read(
     html_selector: str | None = None,
     lines: bool = False,
     encoding: str | None = None,
+    interactive: bool = False,
     glob: str | Iterable[str] | None = None,
     base: StrPath | None = None,
     exclude: Iterable[StrPath] = (),
@@ -69,6 +70,8 @@ def read(
             page's main content is read, without its navigation.
         lines: Read each line of a text file that is not blank as a separate document.
         encoding: The encoding of files that have no byte order mark. The default is UTF-8.
+        interactive: Whether the writer of standard input or a pipe awaits an answer to each line.
+            A first line such as `[]` is then a bad record, and not the start of one JSON document.
         glob: One or more patterns, such as `"*.md"`, that choose which files of a folder to read.
         base: The id of a whole file is its path relative to this folder. By default it is absolute.
         exclude: Files and folders that must not be read, such as those that `index_files` lists.
@@ -105,6 +108,7 @@ def read(
         html_selector=html_selector,
         lines=lines,
         encoding=codec_name(encoding),
+        interactive=interactive,
         encoding_given=bool(encoding),
     )
     paths = [os.fspath(source) for source in sources]

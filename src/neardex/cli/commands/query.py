@@ -129,7 +129,9 @@ def query(
 
     query_count = matched_count = match_count = 0
     with database.open(location, read_only=True) as index:
-        reader = InputReader(sources, input_options, index.path) if sources else None
+        reader = None
+        if sources:
+            reader = InputReader(sources, input_options, index.path, interactive=per_query)
         with (
             reader.track("Searching") if reader else show_progress("Searching"),
             open_row_writer(format, columns) as writer,
