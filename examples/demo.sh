@@ -15,7 +15,9 @@ step() {
   "$@"
 }
 
-step "Index 16 stories. The first run also compiles the kernels, which takes a while." \
+step "Which of 16 stories are near-copies? The first run also compiles, which takes a while." \
+  neardex find stories.jsonl
+step "Index the stories, so that they can be searched again and again." \
   neardex add news.db stories.jsonl
 step "Which of four incoming stories has been seen before?" \
   neardex query news.db incoming.jsonl

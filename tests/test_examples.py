@@ -87,7 +87,8 @@ def records(output):
 def test_demo_adds_queries_groups_and_deduplicates(shell):
     done = shell("demo.sh")
     assert done.returncode == 0, done.stderr
-    _, matches, pairs, clusters, _, dropped = map(records, done.stdout.split("\n$ ")[1:])
+    found, _, matches, pairs, clusters, _, dropped = map(records, done.stdout.split("\n$ ")[1:])
+    assert [each["ids"] for each in found] == [each["ids"] for each in clusters]
     assert [(each["query"], each["id"]) for each in matches] == [("gazette/bakery", "wire/bakery")]
     assert {(each["b"], each["a"]) for each in pairs} >= REPRINTS.items()
     assert [len(each["ids"]) for each in clusters] == [4, 2, 3, 2]

@@ -1,5 +1,6 @@
 """A text that different records share never makes a command drop them in silence."""
 
+import itertools
 import json
 import os
 import random
@@ -72,14 +73,40 @@ def test_questions_of_any_length_cause_the_stop(cli, save, length):
     [
         [PROMPT] * 200,
         [edited(PROMPT, 2, n) for n in range(200)],
-        questions(15),
+        [edited(PROMPT, n + 1, n) for n in range(5)],
         questions(40) + [text(n, 30) for n in range(1000, 1500)],
         [f"{edited(text(n % 100, 100), 1, n)} {text('footer', 20)}" for n in range(400)],
     ],
-    ids=["identical", "reprints", "under 20", "under a tenth", "true copies with a footer"],
+    ids=["identical", "reprints", "five drafts", "under a tenth", "true copies with a footer"],
 )
 def test_copies_and_small_groups_do_not_cause_the_stop(cli, save, texts):
     assert "Warning" not in cli("dedup -o out.jsonl", save("in.jsonl", records(texts))).stderr
+
+
+@pytest.mark.parametrize("command", ["dedup -o out.jsonl", "find", "add --if-new i.db"])
+@pytest.mark.parametrize(("templates", "size"), [(1, 6), (1, 15), (12, 25), (70, 6)])
+def test_few_records_and_small_templates_stop_a_command(cli, save, command, templates, size):
+    pairs = itertools.product(range(size), range(templates))
+    save("in.jsonl", records(f"{text(('prompt', t), 90)} {text((t, n), 8)}" for n, t in pairs))
+    message = cli(command, "in.jsonl", status=1).stderr
+    assert (f"one of {templates} texts" if templates > 1 else "this text") in message
+    assert cli(command, "in.jsonl", "--ignore-common").rows == []
+    if command.startswith("dedup"):
+        assert lines("out.jsonl") == lines("in.jsonl")
+
+
+@pytest.mark.parametrize("options", ["", "--exact", "--measure containment"])
+@pytest.mark.parametrize("original_at", [0, 4])
+@pytest.mark.parametrize("form", ["{story} {line}", "{line} {story}"])
+def test_a_story_and_its_reprints_do_not_cause_the_stop(cli, save, options, original_at, form):
+    texts = [form.format(story=PROMPT, line=text(n, 12)) for n in range(8)]
+    texts.insert(original_at, PROMPT)
+    cli(f"dedup -o out.jsonl {options}", save("in.jsonl", records(texts)))
+    assert len(lines("out.jsonl")) == 1
+
+
+def test_the_versions_of_licences_do_not_cause_the_stop(cli, shared_data):
+    cli("dedup -o out.jsonl", shared_data / "natural" / "spdx_licenses.jsonl.gz")
 
 
 def test_a_template_in_the_second_half_is_learnt(cli, save):
@@ -173,6 +200,15 @@ def test_short_records_after_a_prompt_get_advice_that_finds_typos(cli, save):
     save("q.jsonl", records(f"{text('prompt', 30)} {text(n, 5)}" for n in range(30)))
     assert "--unit char --k 5" in cli("dedup q.jsonl -o out.jsonl --ignore-common").stderr
     assert "--unit char --k 5" in cli("tune q.jsonl").stdout
+
+
+def test_an_ignored_prompt_does_not_count_towards_the_length_of_a_text(cli, save):
+    save("q.jsonl", records(f"{text('prompt', 80)} {text(n, 5)}" for n in range(30)))
+    for options in "", f"--ignore {save('prompt.txt', text('prompt', 80))}":
+        (advice,) = cli(f"tune q.jsonl {options}").rows
+        assert advice["median_words"] == 5
+        assert advice["typo_recall"] < 0.5  # A typo in the prompt would do no harm.
+    assert "so short" in cli("dedup q.jsonl -o out.jsonl --ignore-common").stderr
 
 
 def test_a_text_in_the_place_of_a_file_to_ignore_is_explained(cli, news):

@@ -1,12 +1,13 @@
-"""Noticing that deduplication drops different documents because they share one text."""
+"""Noticing that deduplication drops different documents because they share boilerplate."""
 
 import dataclasses
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from neardex.boilerplate.family import Family
 from neardex.boilerplate.find import CommonPassage, find_common_passages
 from neardex.boilerplate.sample import TextSample
 from neardex.results import Match
@@ -15,15 +16,23 @@ from neardex.sketch.sketcher import Sketcher
 from neardex.text import encoding
 from neardex.text.encoding import Text
 
-_MIN_DROPPED, _MIN_SHARE = 20, 0.1
-_SAMPLE_SIZE = 500
+_MIN_DROPPED, _MIN_SHARE = 5, 0.1
+# This many texts count as different even if they look like reprints, or versions, of one text.
+_MANY_REPRINTS, _MANY_VERSIONS = 10, 20
 
 
 class SharedText(NamedTuple):
-    """Boilerplate, and roughly how many different documents were dropped because of it."""
+    """Boilerplate, and roughly how many different documents were dropped because of it.
+
+    Attributes:
+        text: The passage that accounts for the most of them.
+        dropped: Their number, for all the passages together.
+        others: The other passages.
+    """
 
     text: Text
     dropped: int
+    others: tuple[Text, ...] = ()
 
 
 class _Drop(NamedTuple):
@@ -43,7 +52,7 @@ class BoilerplateCheck:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._sample: TextSample[_Drop] = TextSample(_SAMPLE_SIZE)
+        self._sample: TextSample[_Drop] = TextSample()
         self.drop_count = 0
 
     def add_drop(self, text: Text, match: Match, group: Hashable) -> None:
@@ -57,9 +66,10 @@ class BoilerplateCheck:
         return self._sample.distinct_count >= self._limit(kept_count)
 
     def find_shared_text(self, kept_count: int) -> SharedText | None:
-        """Return the text, if any, for which a large share of different documents were dropped.
+        """Return the boilerplate, if any, that has cost a large share of different documents.
 
-        A large share is at least 20 documents, and a tenth of the input without its exact repeats.
+        A large share is a tenth of the input without its exact repeats. Several templates can add
+        up to it, if each has cost at least five documents.
 
         Args:
             kept_count: How many documents have been kept so far.
@@ -67,20 +77,38 @@ class BoilerplateCheck:
         if not self.has_enough_drops(kept_count):
             return None
         texts, drops = zip(*self._sample.entries(), strict=True)
-        # A passage in fewer of the texts than this cannot account for enough of the drops.
-        min_share = self._limit(kept_count) / self._sample.distinct_count
-        passages = find_common_passages(texts, Sketcher(self._settings), 0.9 * min_share)
+        limit, scale = self._limit(kept_count), self._sample.distinct_count / len(texts)
+        sketcher = Sketcher(self._settings)
+        # A passage in fewer of the texts than this cannot account for enough of the drops alone.
+        min_share = 0.9 * limit / self._sample.distinct_count
+        passages = find_common_passages(texts, sketcher, min_share, with_rare_templates=True)
         if not passages:
             return None
         # Each text is put down to the longest passage that it has.
         passages.sort(key=lambda passage: len(passage.text))
         longest = {row: number for number, passage in enumerate(passages) for row in passage.rows}
-        rows = self._dropped_for_boilerplate(texts, drops, passages)
-        for number, count in Counter(longest[row] for row in rows if row in longest).most_common(1):
-            dropped = round(count * self._sample.distinct_count / len(texts))
-            if dropped >= self._limit(kept_count):
-                return SharedText(passages[number].text, dropped)
-        return None
+        rows_by_passage = defaultdict(list)
+        for row in self._dropped_for_boilerplate(texts, drops, passages):
+            if row in longest:
+                rows_by_passage[longest[row]].append(row)
+
+        def is_template(rows: list[int]) -> bool:
+            count = len(rows) * scale
+            if not _MIN_DROPPED <= count < _MANY_VERSIONS:
+                return count >= _MANY_VERSIONS
+            family = Family([texts[row] for row in rows], sketcher)
+            if count < limit and family.are_versions():
+                return False
+            similarities = [drops[row].similarity for row in rows]
+            return count >= _MANY_REPRINTS or not family.are_reprints(similarities)
+
+        counts = Counter(
+            {number: len(rows) for number, rows in rows_by_passage.items() if is_template(rows)}
+        )
+        if (dropped := round(counts.total() * scale)) < limit:
+            return None
+        commonest, *others = (passages[number].text for number, _ in counts.most_common())
+        return SharedText(commonest, dropped, tuple(others))
 
     def _limit(self, kept_count: int) -> float:
         return max(_MIN_DROPPED, _MIN_SHARE * (kept_count + self._sample.distinct_count))

@@ -24,6 +24,7 @@ _MIN_PASSAGE_WEIGHT = 8 * winnowing.WORD_WEIGHT
 # A text has a passage if it has this share of its shingles. And a passage goes on for as long as
 # its shingles are in this share of the texts that have its commonest one.
 _MOST = 0.75
+_TEMPLATE_SHARE = 0.2  # The share of a text that a rare passage must make up.
 _TEXTS_TRIED, _TEXTS_COMPARED = 8, 50
 _CLOSING_PUNCTUATION = re.compile("[.!?:;\"'\u201d\u2019\u3002\uff01\uff1f\uff1a\u061f\u0964]*")
 
@@ -71,12 +72,19 @@ def find_boilerplate(texts: Iterable[Text], **settings: Unpack[TextOptions]) -> 
 
 
 def find_common_passages(
-    sample: Sequence[Text], sketcher: Sketcher, min_share: float = _MIN_SHARE
+    sample: Sequence[Text],
+    sketcher: Sketcher,
+    min_share: float = _MIN_SHARE,
+    *,
+    with_rare_templates: bool = False,
 ) -> list[CommonPassage]:
-    """Find the boilerplate that is in `min_share` of some distinct texts, commonest first."""
+    """Find the boilerplate that is in `min_share` of some distinct texts, commonest first.
+
+    With `with_rare_templates`, a rarer passage counts too if it is a large part of its texts.
+    """
     if len(sample) < _MIN_TEXTS:
         return []
-    finder = _PassageFinder(shingle_texts(sample, sketcher), min_share)
+    finder = _PassageFinder(shingle_texts(sample, sketcher), min_share, with_rare_templates)
     return sorted(finder.passages(), key=lambda passage: (-len(passage.rows), -len(passage.text)))
 
 
@@ -87,9 +95,12 @@ class _PassageFinder:
     text, stands for all the other shingles.
     """
 
-    def __init__(self, texts: list[ShingledText], min_share: float) -> None:
+    def __init__(
+        self, texts: list[ShingledText], min_share: float, with_rare_templates: bool
+    ) -> None:
         self._texts = texts
-        self._min_count = max(_MIN_TEXTS, min_share * len(texts))
+        self._common_count = max(_MIN_TEXTS, min_share * len(texts))
+        self._min_count = _MIN_TEXTS if with_rare_templates else self._common_count
         hashes = np.concatenate([text.distinct_hashes for text in texts])
         rows = np.repeat(np.arange(len(texts)), [len(text.distinct_hashes) for text in texts])
         order = np.argsort(hashes, kind="stable")
@@ -112,11 +123,15 @@ class _PassageFinder:
             end = stop - 1 + int(text.lengths[stop - 1])
             is_new = ~text.covered_by(self._is_used[numbers])[start:end]
             self._is_used[numbers[start:stop]] = True
+            is_long = end - start >= _TEMPLATE_SHARE * len(text.units)
+            needed = self._min_count if is_long else self._common_count
+            if self._counts[seed] < needed:
+                continue
             if text.weight_of_words(start + np.flatnonzero(is_new)) < _MIN_PASSAGE_WEIGHT:
                 continue
             rows = self._rows_with_most_of(np.unique(numbers[start:stop]))
             compared = [self._texts[each] for each in rows[:_TEXTS_COMPARED]]
-            if len(rows) >= self._min_count and has_different_texts(compared, _MIN_TEXTS):
+            if len(rows) >= needed and has_different_texts(compared, _MIN_TEXTS):
                 yield CommonPassage(_original_text(text, start, end), rows)
 
     def _grow(self, seed: int, row: int) -> tuple[int, int, int]:

@@ -49,6 +49,10 @@ class TextSample(Generic[_T]):
         """Return the sampled texts with their values, in the order of their hashes."""
         return [self._entries[hashed] for hashed in sorted(self._entries)]
 
+    def texts(self) -> list[Text]:
+        """Return the sampled texts alone."""
+        return [text for text, _ in self.entries()]
+
     @property
     def distinct_count(self) -> float:
         """How many distinct texts were offered. It is an estimate once the sample is full."""
@@ -60,7 +64,7 @@ def sample_texts(texts: Iterable[Text]) -> list[Text]:
     sample: TextSample[None] = TextSample()
     for text in texts:
         sample.add(text, None)
-    return [text for text, _ in sample.entries()]
+    return sample.texts()
 
 
 def _shorten(text: str | list[str]) -> Text:

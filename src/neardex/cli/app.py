@@ -14,6 +14,7 @@ from neardex.cli.commands.compact import compact
 from neardex.cli.commands.compare import compare
 from neardex.cli.commands.compile import compile_kernels
 from neardex.cli.commands.dedup import dedup
+from neardex.cli.commands.find import find
 from neardex.cli.commands.info import info
 from neardex.cli.commands.init import init
 from neardex.cli.commands.list import list_documents
@@ -31,9 +32,9 @@ from neardex.cli.help import PlainHelpCommand
 from neardex.cli.runner import Application, wrap_command
 
 COMMAND_GROUPS: dict[str, dict[str, Callable[..., None]]] = {
+    "Work directly on files": {"find": find, "dedup": dedup, "compare": compare},
     "Build an index": {"add": add, "init": init, "tune": tune},
     "Search an index": {"query": query, "pairs": pairs, "clusters": clusters, "report": report},
-    "Work directly on files": {"dedup": dedup, "compare": compare},
     "Inspect an index": {"info": info, "list": list_documents, "show": show},
     "Maintain an index": {
         "remove": remove,
@@ -74,10 +75,15 @@ def _top_level_options(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Find near-duplicate texts, using an index in a SQLite file or in PostgreSQL.
+    """Find near-duplicate texts.
+
+    If you have a folder or a data file, start with 'neardex find', which lists its near-duplicates
+    and changes nothing. To search the same documents again and again, keep an index of them in a
+    SQLite file or in PostgreSQL.
 
     Examples:
+        neardex find Documents/
+        neardex dedup articles.jsonl -o unique.jsonl
         neardex add news.db articles.jsonl
         neardex query news.db --text "Storm closes the harbour for a second day"
-        neardex dedup articles.jsonl -o unique.jsonl
     """

@@ -1,6 +1,7 @@
-"""`--ignore-common`, and the stop for shared text, which `add` and `dedup` have in common."""
+"""`--ignore-common`, and the stop for shared text, for `add`, `dedup` and `find`."""
 
 import contextlib
+import dataclasses
 from typing import TYPE_CHECKING, Annotated, Any
 
 import neardex
@@ -14,6 +15,7 @@ from neardex.cli.terminal import terminal
 
 if TYPE_CHECKING:
     from neardex import Index, Match, Settings
+    from neardex.boilerplate.check import SharedText
     from neardex.text.encoding import Text
 
 IgnoreCommonOption = Annotated[
@@ -40,6 +42,11 @@ def learn_boilerplate(
     """
     sample = reader.sample(is_stream=is_stream)
     passages = neardex.find_boilerplate(sample, **keywords)
+    settings = neardex.Settings.from_options(keywords)
+    # Templates that are each too rare to be found may together still cause the stop.
+    ignoring = dataclasses.replace(settings, ignore=(*settings.ignore, *passages))
+    if shared := _shared_text_in(sample, ignoring):
+        passages += [shared.text, *shared.others]
     sampled = f"a sample of {format_count(len(sample), 'text')}"
     if not passages:
         terminal.info(f"Found no boilerplate to ignore in {sampled}.")
@@ -49,7 +56,6 @@ def learn_boilerplate(
         terminal.info(f"  {_quote(passage)}")
     if len(passages) > _PASSAGES_SHOWN:
         terminal.info(f"  and {len(passages) - _PASSAGES_SHOWN:,} more.")
-    settings = neardex.Settings.from_options(keywords)
     if settings.unit == "char" and settings.k < _MIN_CHARACTER_K:
         terminal.warn(
             f"Warning: Every run of {settings.k} characters in those passages is ignored wherever"
@@ -98,7 +104,7 @@ def open_ignoring_common(
 
 
 class BoilerplateGuard:
-    """Stops a command, or warns, if one shared text makes it drop many different records.
+    """Stops a command, or warns, if shared text makes it drop many different records.
 
     Args:
         settings: The settings of the deduplication.
@@ -140,41 +146,59 @@ class BoilerplateGuard:
         shared = None if self._has_warned else self._check.find_shared_text(kept_count)
         if shared is None:
             return
-        if self._can_learn:
-            advice = "Pass --ignore-common to compare the records without it"
-        else:
-            advice = (
-                "--ignore-common learns only from a sample, and only before an index holds"
-                " documents. To compare the records without this text, name a file of it with"
-                " --ignore (for an existing index, in `neardex rebuild`)"
-            )
-        message = (
-            f"Many different records look like copies because they share this text:"
-            f" {_quote(shared.text)} {advice}, or pass --no-ignore-common to count it."
-        )
+        message = _describe(shared, self._can_learn)
         if self._can_stop:
             raise SourceError(f"{message} Nothing was written.")
         self._has_warned = True
         terminal.warn(f"Warning: {message} About {shared.dropped:,} have been {self._verb} so far.")
 
 
-def check_sample(reader: InputReader, settings: "Settings", **criteria: Any) -> None:
-    """Deduplicate a sample of some files, to stop before a command that commits as it goes.
+def check_sample(
+    sample: list["Text"], settings: "Settings", *, can_learn: bool, **criteria: Any
+) -> None:
+    """Deduplicate a sample of the input, for a command that cannot follow each dropped record.
 
     Raises:
-        SourceError: If one shared text makes many different texts of the sample look like copies.
+        SourceError: If shared text makes many different texts of the sample look like copies.
     """
-    sample = reader.sample(is_stream=False)
-    guard, kept_count = BoilerplateGuard(settings, can_stop=True, can_learn=True), 0
+    if shared := _shared_text_in(sample, settings, **criteria):
+        raise SourceError(f"{_describe(shared, can_learn)} Nothing was written.")
+
+
+def _shared_text_in(
+    sample: list["Text"], settings: "Settings", **criteria: Any
+) -> "SharedText | None":
+    from neardex.boilerplate.check import BoilerplateCheck
+
+    check, kept_count = BoilerplateCheck(settings), 0
     documents = ((str(row), text) for row, text in enumerate(sample))
     options = settings.as_dict()
     del options["id_type"], options["partition_by"]  # The sample holds nothing but texts.
     for verdict in neardex.dedup(documents, **criteria, **options):
         if verdict.match:
-            guard.add_drop(sample[verdict.position], verdict.match, verdict.match.id, kept_count)
+            check.add_drop(sample[verdict.position], verdict.match, verdict.match.id)
         else:
             kept_count += 1
-    guard.finish(kept_count)
+    return check.find_shared_text(kept_count)
+
+
+def _describe(shared: "SharedText", can_learn: bool) -> str:
+    """Show the shared text, and both ways to go on."""
+    if can_learn:
+        advice = "Pass --ignore-common to compare the records without it"
+    else:
+        advice = (
+            "--ignore-common learns only from a sample, and only before an index holds"
+            " documents. To compare the records without this text, name a file of it with"
+            " --ignore (for an existing index, in `neardex rebuild`)"
+        )
+    which = (
+        f"one of {len(shared.others) + 1:,} texts, such as this" if shared.others else "this text"
+    )
+    return (
+        f"Many different records look like copies because they share {which}:"
+        f" {_quote(shared.text)} {advice}, or pass --no-ignore-common to count it."
+    )
 
 
 def _quote(passage: "Text") -> str:

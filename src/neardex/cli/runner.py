@@ -3,13 +3,15 @@
 import dataclasses
 import functools
 import inspect
+import os
+import shlex
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import typer
 
-from neardex.cli.errors import ExitStatus, describe_error
+from neardex.cli.errors import ExitStatus, UsageError, describe_error
 from neardex.cli.formatting import hide_passwords
 from neardex.cli.help import PlainHelpGroup
 from neardex.cli.options.common import QuietOption
@@ -75,6 +77,14 @@ class Application(PlainHelpGroup):
             context = getattr(error, "ctx", None)
             hint = [f"Try '{context.command_path} --help'."] if context else []
             self._exit(ExitStatus.USAGE_ERROR, [f"Error: {error.format_message()}", *hint])
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] not in self.commands and os.path.exists(args[0]) and not ctx.resilient_parsing:
+            raise UsageError(
+                f"{args[0]} is not a command. To list its near-duplicates, run"
+                f" `neardex find {shlex.quote(args[0])}`. `neardex --help` lists the commands."
+            )
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: Any) -> None:
         try:

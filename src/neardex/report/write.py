@@ -50,6 +50,7 @@ def write_report(
     exact: bool = False,
     passages: bool | None = None,
     overwrite: bool = False,
+    sources: Iterable[str] = (),
 ) -> Summary:
     """Write an HTML report on an index's pairs and clusters, or on what `queries` match in it.
 
@@ -77,6 +78,8 @@ def write_report(
             each stored text is checked against the others. Defaults to True if there are
             `queries`, the index has passages and `exact` is not set.
         overwrite: Replace the file if it exists. The index's own files are never replaced.
+        sources: The files that a temporary index was made from. The report is no more open to other
+            users than they are.
 
     Returns:
         The counts of what was found, and of what the page shows.
@@ -105,7 +108,7 @@ def write_report(
         rows = build_rows(index, findings.best_pairs(), query_file)
     findings.add_unread(unread)
 
-    sources = [index.path] if index.path else []
+    sources = [*sources, index.path] if index.path else list(sources)
     sources += queries.paths if isinstance(queries, Reading) else []
     _write_file(path, render_page(index.info(), index.path, search, findings, rows), sources)
     return Summary(

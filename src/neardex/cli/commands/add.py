@@ -123,7 +123,7 @@ def add(
     if input_options.metadata_fields:
         partition_key = settings.partition_by or database.stored_partition_key(location)
         input_options = input_options.keeping(partition_key)
-    reader = InputReader(sources, input_options, sqlite_path(location))
+    reader = InputReader(sources, input_options, sqlite_path(location), interactive=group)
     log = VerdictLog(reader.reading) if if_new else None
     checks_boilerplate = compares and ignore_common is not False
     printer = GroupPrinter(reader, format, checks_boilerplate=checks_boilerplate) if group else None
@@ -147,7 +147,8 @@ def add(
             # Documents are committed as they are read, so only a check in advance can stop them.
             can_learn = not ignore_common and not len(index)
             if can_learn and not reader.has_pipe:
-                check_sample(reader, index.settings, measure=measure, exact=exact)
+                sample = reader.sample(is_stream=False)
+                check_sample(sample, index.settings, can_learn=True, measure=measure, exact=exact)
             guarded.guard = BoilerplateGuard(
                 index.settings,
                 can_stop=False,

@@ -2,14 +2,14 @@
 
 from typing import Annotated
 
-from neardex.cli.options.common import ForceOption, argument
+from neardex.cli.options.common import ForceOption, argument, index_argument
 from neardex.cli.options.database import OpenOptions
 from neardex.cli.progress import show_progress
 from neardex.cli.terminal import terminal
 
 
 def backup(
-    location: Annotated[str, argument("INDEX", "The SQLite index to copy.")],
+    location: Annotated[str, index_argument("INDEX", "The SQLite index to copy.")],
     path: Annotated[str, argument("FILE", "Where to write the copy.")],
     *,
     force: ForceOption = False,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from neardex import IndexNotFoundError
 from neardex.cli.formatting import format_count
-from neardex.cli.options.common import argument, sources_argument
+from neardex.cli.options.common import index_argument, sources_argument
 from neardex.cli.options.database import CreateOptions, OpenOptions, sqlite_path
 from neardex.cli.progress import show_progress
 from neardex.cli.terminal import terminal
@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 
 def merge(
-    target: Annotated[str, argument("TARGET", "The index to add to. It is created if necessary.")],
+    target: Annotated[
+        str, index_argument("TARGET", "The index to add to. It is created if necessary.")
+    ],
     sources: Annotated[
         list[str], sources_argument("SOURCE...", "The indexes to copy documents from.")
     ],

@@ -3,17 +3,22 @@
 from typing import Annotated
 
 import neardex
-from neardex.cli.options.common import argument, flag
+from neardex.cli.options.common import flag, index_argument
 from neardex.cli.progress import show_progress
 from neardex.cli.terminal import terminal
 
 
 def restore(
-    backup: Annotated[str, argument("BACKUP", "A file that 'neardex backup' wrote.")],
-    path: Annotated[str, argument("INDEX", "Where the index belongs.")],
+    backup: Annotated[str, index_argument("BACKUP", "A file that 'neardex backup' wrote.")],
+    path: Annotated[str, index_argument("INDEX", "Where the index belongs.")],
     *,
     force: Annotated[
-        bool, flag("--force", "Go on even if INDEX also holds another program's tables.")
+        bool,
+        flag(
+            "--force",
+            "Go on even if INDEX also holds another program's tables, or if the two arguments seem"
+            " to be swapped.",
+        ),
     ] = False,
 ) -> None:
     """Put a backup in the place of an index.

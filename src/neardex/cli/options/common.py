@@ -6,12 +6,23 @@ import typer
 
 from neardex.cli.errors import UsageError
 from neardex.cli.help import HelpSection
+from neardex.cli.misplaced import reject_data_as_index
 from neardex.cli.wildcards import expand_wildcards
 
 
 def argument(metavar: str, help: str) -> Any:
     """Declare a positional argument, which the help calls `metavar`."""
     return typer.Argument(metavar=metavar, help=help, show_default=False)
+
+
+def index_argument(metavar: str, help: str) -> Any:
+    """Declare a positional argument that names an index.
+
+    Data in its place is noticed at once, before any complaint about the other arguments.
+    """
+    return typer.Argument(
+        metavar=metavar, help=help, show_default=False, callback=reject_data_as_index
+    )
 
 
 def sources_argument(metavar: str, help: str) -> Any:
@@ -44,7 +55,7 @@ def reject_combination(**options: object) -> None:
 
 OutputFormat = Literal["table", "jsonl", "csv"]
 
-IndexArgument = Annotated[str, argument("INDEX", "A SQLite file, or a postgresql:// URL.")]
+IndexArgument = Annotated[str, index_argument("INDEX", "A SQLite file, or a postgresql:// URL.")]
 SourcesArgument = Annotated[
     list[str], sources_argument("SOURCE...", "Files or folders to read. Use - for standard input.")
 ]

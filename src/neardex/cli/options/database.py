@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import neardex
 from neardex import IndexNotFoundError
-from neardex.cli.errors import UsageError
 from neardex.cli.help import HelpSection
+from neardex.cli.misplaced import reject_data_as_index
 from neardex.cli.options.common import option
 
 if TYPE_CHECKING:
@@ -33,11 +33,9 @@ class OpenOptions:
 
         If this creates a SQLite file, it is no more open than the files that it is `made_from`.
         """
-        may_create = keywords.get("create", not keywords.get("read_only"))
-        if may_create:
-            _reject_empty_source_file(location)
+        reject_data_as_index(location)
         with _limit_permissions(location, made_from):
-            return neardex.Index(location, **self._keywords(), **keywords)
+            return neardex.Index(location, **_as_keywords(self), **keywords)
 
     def stored_partition_key(self, location: str) -> str | None:
         """Return the key that an index is partitioned by, or None if it has none or is missing."""
@@ -45,16 +43,10 @@ class OpenOptions:
             return index.settings.partition_by
         return None
 
-    def _keywords(self) -> dict[str, Any]:
-        keywords = {name: value for name, value in vars(self).items() if value is not None}
-        if "cache_mb" in keywords:
-            keywords["cache_bytes"] = keywords.pop("cache_mb") * 2**20
-        return keywords
-
 
 @dataclasses.dataclass(frozen=True)
-class BulkOptions(OpenOptions):
-    """The options of the commands that work through many documents."""
+class ResourceOptions:
+    """The options for threads and memory, which also apply when there is no index."""
 
     threads: Annotated[
         int | None,
@@ -70,9 +62,14 @@ class BulkOptions(OpenOptions):
     ] = None
 
     def resource_keywords(self) -> dict[str, Any]:
-        """Return the keywords for threads and memory, which also apply when there is no index."""
-        keywords = self._keywords()
+        """Return the library's keywords for the options that were given."""
+        keywords = _as_keywords(self)
         return {name: keywords[name] for name in ("cache_bytes", "threads") if name in keywords}
+
+
+@dataclasses.dataclass(frozen=True)
+class BulkOptions(ResourceOptions, OpenOptions):
+    """The options of the commands that work through many documents of an index."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,6 +84,13 @@ class CreateOptions(BulkOptions):
             " Default: wal.",
         ),
     ] = None
+
+
+def _as_keywords(options: object) -> dict[str, Any]:
+    keywords = {name: value for name, value in vars(options).items() if value is not None}
+    if "cache_mb" in keywords:
+        keywords["cache_bytes"] = keywords.pop("cache_mb") * 2**20
+    return keywords
 
 
 def sqlite_path(location: str) -> str | None:
@@ -115,17 +119,3 @@ def _limit_permissions(location: str, sources: Iterable[str]) -> Iterator[None]:
         yield
     finally:
         os.umask(umask)
-
-
-def _reject_empty_source_file(location: str) -> None:
-    """Catch `neardex add empty.jsonl more.jsonl`, in which the user forgot to name the index.
-
-    SQLite takes an empty file for a new database, so the first source would become the index.
-    """
-    from neardex.sources.formats import format_named_by
-
-    path = sqlite_path(location) if format_named_by(location) else None
-    if path and os.path.isfile(path) and not os.path.getsize(path):
-        raise UsageError(
-            f"{location} is an empty input file, not an index. Name the index first, as in news.db."
-        )

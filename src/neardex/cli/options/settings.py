@@ -122,8 +122,8 @@ class TextSettingsOptions:
 
 
 @dataclasses.dataclass(frozen=True)
-class IndexSettingsOptions(TextSettingsOptions):
-    """All the settings of an index."""
+class MatchSettingsOptions(TextSettingsOptions):
+    """The settings that decide which of many documents match."""
 
     threshold: Annotated[
         float | None,
@@ -133,6 +133,23 @@ class IndexSettingsOptions(TextSettingsOptions):
             section=HelpSection.INDEX_SETTINGS,
         ),
     ] = None
+    partition_by: Annotated[
+        str | None,
+        option(
+            "FIELD",
+            "A field that every record has, such as a tenant. Documents then match only others"
+            " with the same value, and a query names that value with --where.",
+            section=HelpSection.INDEX_SETTINGS,
+        ),
+    ] = None
+    bands: BandsOption = None
+    rows: RowsOption = None
+
+
+@dataclasses.dataclass(frozen=True)
+class IndexSettingsOptions(MatchSettingsOptions):
+    """All the settings of an index."""
+
     store_text: Annotated[
         bool | None,
         flag(
@@ -158,15 +175,6 @@ class IndexSettingsOptions(TextSettingsOptions):
             section=HelpSection.INDEX_SETTINGS,
         ),
     ] = None
-    partition_by: Annotated[
-        str | None,
-        option(
-            "FIELD",
-            "A field that every record has, such as a tenant. Documents then match only others"
-            " with the same value, and a query names that value with --where.",
-            section=HelpSection.INDEX_SETTINGS,
-        ),
-    ] = None
     indexed: Annotated[
         list[str] | None,
         option(
@@ -175,8 +183,6 @@ class IndexSettingsOptions(TextSettingsOptions):
             section=HelpSection.INDEX_SETTINGS,
         ),
     ] = None
-    bands: BandsOption = None
-    rows: RowsOption = None
 
     def load(self) -> dict[str, Any]:
         settings = super().load()
