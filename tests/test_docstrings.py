@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-MODULES = ["neardex", "neardex.sources", "neardex.report", "neardex.dask"]
+MODULES = ["neardex", "neardex.sources", "neardex.frames", "neardex.report", "neardex.dask"]
 
 
 def public_objects():

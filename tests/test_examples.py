@@ -129,6 +129,17 @@ def test_overlap_with_the_test_set_is_removed_from_each_shard(tmp_path):
     } == {"part-0.jsonl": ["page-1", "page-3"], "part-1.jsonl": [], "part-2.jsonl": ["page-5"]}
 
 
+def test_the_dataframe_keeps_the_longest_copy_of_each_story(run):
+    stories = records((EXAMPLES / "corpus" / "stories.jsonl").read_text("utf-8"))
+    longest = {}
+    for story in sorted(stories, key=lambda story: -len(story["text"])):
+        longest.setdefault(REPRINTS.get(story["id"], story["id"]), story["id"])
+    *dropped, kept = map(str.split, run("clean_dataframe.py"))
+    assert sorted(kept[1:]) == sorted(longest.values())
+    assert [line[4] for line in dropped] == [longest[REPRINTS.get(id, id)] for id, *_ in dropped]
+    assert len(dropped) == len(REPRINTS)
+
+
 def test_crawler_skips_the_reprints_and_keeps_the_rest(run):
     verdicts = dict(line.split(": ") for line in run("news_crawler.py"))
     reprints = {url: said.split()[2] for url, said in verdicts.items() if "reprint" in said}

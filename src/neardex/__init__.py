@@ -132,6 +132,8 @@ else:
     )
 
     def __getattr__(name: str) -> object:
+        if name == "frames":
+            return importlib.import_module("neardex.frames")
         for module in _MODULES if name in __all__ else ():
             names = vars(importlib.import_module(f"neardex.{module}"))
             if name in names:

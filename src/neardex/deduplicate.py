@@ -94,10 +94,27 @@ def dedup(
             unless `on_error` is given.
         SettingsError: If a setting other than the threshold differs from that of `against`.
     """
-    rule, options = KeepRule.parse(keep), check_options(settings)
-    if isinstance(against, Index):
-        options = _inherit_settings(against, options)
-    chosen = Settings.from_options(options)
+    return run_dedup(
+        documents, keep=keep, against=against, measure=measure, exact=exact, on_error=on_error,
+        cache_bytes=cache_bytes, threads=threads, **settings,
+    )  # fmt: skip
+
+
+def run_dedup(
+    documents: Any,
+    *,
+    report_kept: bool = True,
+    keep: str = "first",
+    against: Any = None,
+    measure: Measure = "jaccard",
+    exact: bool = False,
+    on_error: OnError | None = None,
+    cache_bytes: int = CACHE_BYTES,
+    threads: int | None = None,
+    **settings: Any,
+) -> Iterator[Verdict[Any]]:
+    """Do the work of `dedup`. Without `report_kept`, only dropped documents get a verdict."""
+    rule, chosen = KeepRule.parse(keep), settings_for({**settings, "against": against})
     criteria = Criteria.from_arguments(chosen.threshold, None, None, exact, measure)
     cache_bytes, threads = validation.integer("cache_bytes", cache_bytes, 0), thread_count(threads)
     reference = as_reference(against, chosen, criteria)
@@ -110,7 +127,9 @@ def dedup(
             yield from deduplicate_stream(
                 Session(store),
                 batches,
-                Deduplicator(criteria, repeatable=True, ids_may_repeat=True),
+                Deduplicator(
+                    criteria, repeatable=True, ids_may_repeat=True, report_kept=report_kept
+                ),
                 on_error=on_error,
                 threads=threads,
                 rule=rule,
@@ -118,6 +137,15 @@ def dedup(
             )
 
     return verdicts()
+
+
+def settings_for(keywords: Mapping[str, Any]) -> Settings:
+    """Return the settings that `dedup` uses if it is given these keywords."""
+    others = ("against", "measure", "exact", "cache_bytes", "threads")
+    options = check_options({key: value for key, value in keywords.items() if key not in others})
+    if isinstance(against := keywords.get("against"), Index):
+        options = _inherit_settings(against, options)
+    return Settings.from_options(options)
 
 
 def _inherit_settings(index: Index[Any], options: Mapping[str, Any]) -> dict[str, Any]:

@@ -52,7 +52,7 @@ def boolean(name: str, value: object) -> bool:
 
 def iterable(name: str, values: Any, expected_items: str) -> Iterator[Any]:
     """Return an iterator over `values`. A string is refused, since its letters are never meant."""
-    if type(values) is not list and _is_table(values):
+    if type(values) is not list and is_table(values):
         raise InvalidTypeError(
             f"{name} must be a list or other iterable of {expected_items}, not a"
             f" {type(values).__name__}, which would give only its columns. For texts, pass one"
@@ -68,7 +68,7 @@ def iterable(name: str, values: Any, expected_items: str) -> Iterator[Any]:
     raise wrong_type(name, f"a list or other iterable of {expected_items}", values)
 
 
-def _is_table(value: object) -> bool:
+def is_table(value: object) -> bool:
     return hasattr(type(value), "columns") or hasattr(type(value), "column_names")
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import neardex
 from neardex import IndexNotFoundError, SettingsError, SourceError
+from neardex.boilerplate.quote import describe_shared_text, quote_passage
 from neardex.cli.formatting import format_count
 from neardex.cli.help import HelpSection
 from neardex.cli.options.common import flag
@@ -29,7 +30,6 @@ IgnoreCommonOption = Annotated[
 ]
 
 _PASSAGES_SHOWN = 5
-_QUOTED_LENGTH = 300
 _MIN_CHARACTER_K = 5
 
 
@@ -53,7 +53,7 @@ def learn_boilerplate(
         return keywords
     terminal.info(f"Ignoring {format_count(len(passages), 'common passage')}, found in {sampled}:")
     for passage in passages[:_PASSAGES_SHOWN]:
-        terminal.info(f"  {_quote(passage)}")
+        terminal.info(f"  {quote_passage(passage)}")
     if len(passages) > _PASSAGES_SHOWN:
         terminal.info(f"  and {len(passages) - _PASSAGES_SHOWN:,} more.")
     if settings.unit == "char" and settings.k < _MIN_CHARACTER_K:
@@ -192,18 +192,4 @@ def _describe(shared: "SharedText", can_learn: bool) -> str:
             " documents. To compare the records without this text, name a file of it with"
             " --ignore (for an existing index, in `neardex rebuild`)"
         )
-    which = (
-        f"one of {len(shared.others) + 1:,} texts, such as this" if shared.others else "this text"
-    )
-    return (
-        f"Many different records look like copies because they share {which}:"
-        f" {_quote(shared.text)} {advice}, or pass --no-ignore-common to count it."
-    )
-
-
-def _quote(passage: "Text") -> str:
-    """Put a passage on one line, in quotation marks, and without its middle if it is long."""
-    line = " ".join((passage if isinstance(passage, str) else " ".join(passage)).split())
-    if len(line) > _QUOTED_LENGTH:
-        line = f"{line[: _QUOTED_LENGTH * 2 // 3]} [...] {line[-_QUOTED_LENGTH // 3 :]}"
-    return f'"{line}"'
+    return f"{describe_shared_text(shared)} {advice}, or pass --no-ignore-common to count it."

@@ -36,6 +36,7 @@ class Deduplicator:
         replace: Let a document that is no duplicate take the place of the one that has its id.
         stop_at_error: End a batch at the first document that is refused for its id.
         ids_may_repeat: Take the ids as mere labels, and store each with its position in front.
+        report_kept: Give verdicts on the documents that are kept, as well as on the others.
     """
 
     def __init__(
@@ -47,10 +48,11 @@ class Deduplicator:
         replace: bool = False,
         stop_at_error: bool = True,
         ids_may_repeat: bool = False,
+        report_kept: bool = True,
     ) -> None:
         self.criteria, self._repeatable = criteria, repeatable
         self._replace, self._stop_at_error = replace, stop_at_error
-        self._ids_may_repeat = ids_may_repeat
+        self._ids_may_repeat, self._report_kept = ids_may_repeat, report_kept
         self._stored_by_this_run: list[range] = []
         self._met_by_this_run: set[int] = set()
         self._note_key = None if run is None else f"run {run}"
@@ -194,8 +196,9 @@ class Deduplicator:
             if self._ids_may_repeat:  # Rows can share a match, so it must not be changed.
                 match = msgspec.structs.replace(match, id=without_position(match.id))
             matches[row] = match.as_match(batch.digests[row])
+        reported = outcomes if self._report_kept else matches
         rows = zip(batch.positions or [0], labels, outcomes, matches, strict=False)
-        return list(map(_new_verdict, itertools.compress(rows, outcomes)))
+        return list(map(_new_verdict, itertools.compress(rows, reported)))
 
 
 def _extend(ranges: list[range], numbers: range) -> None:

@@ -183,7 +183,10 @@ class WritePlan:
             rows = list(itertools.compress(rows, map(_STORED.__contains__, outcomes)))
             rows = [row for row in rows if row not in rows_replaced] if rows_replaced else rows
         writer.delete(self._transaction, stored_to_delete)
-        batch = self._batch.take(rows)
+        batch = self._batch
+        if len(rows) < len(batch) and not self._transaction.settings.store_text:
+            batch = dataclasses.replace(batch, texts=())  # Taking some would copy packed texts.
+        batch = batch.take(rows)
         if self.groups:
             batch = dataclasses.replace(
                 batch, groups=[self.groups.get(first + row) for row in rows]

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from neardex.errors import NeardexError
 from neardex.ids import Id, with_positions, without_position
@@ -51,7 +52,7 @@ def open_reference(
             yield functools.partial(_with_matches, session, criteria, ids_may_repeat=True)
 
 
-def temporary_options(settings: Settings, criteria: Criteria) -> dict[str, object]:
+def temporary_options(settings: Settings, criteria: Criteria) -> dict[str, Any]:
     """Return the settings of a temporary index whose ids are made by `ids.with_positions`."""
     needed = {"store_text": criteria.exact, "passages": criteria.needs_fingerprints}
     return settings.as_dict() | needed | {"id_type": "str", "indexed": ()}

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-import msgspec
-
+from neardex.sources import arrow
 from neardex.sources.chat import chat_fields, is_chat
 from neardex.sources.extras import import_pyarrow, translate_errors
 from neardex.sources.fields import Field, FieldSelection, select, text_rank
@@ -56,10 +54,14 @@ def read_parquet(
         labels = selection.metadata or ()
 
         def build(numbers: Sequence[int], rows: Any, originals: Any) -> DocumentColumns:
-            column = partial(_values, rows)
+            def column(key: str) -> list[Any]:
+                return arrow.python_values(rows.column(key))
+
             given = given_ids(selection, column)
             ids, texts = build_ids_and_texts(selection, file, numbers, column, given)
-            metadata = chosen_metadata(labels, partial(_json_values, rows), len(rows))
+            metadata = chosen_metadata(
+                labels, lambda key: arrow.json_values(rows.column(key)), len(rows)
+            )
             if options.metadata_fields is None and Field("metadata") in labels:
                 lift_metadata(metadata)
             extra = extra_values(selection, partial(_json_values, rows))
@@ -126,28 +128,9 @@ def _read_chunks(content: Any, parquet: Any, columns: list[str] | None) -> Itera
     count = limit_batch_rows(content, parquet.metadata, max(1, count), _MAX_CHUNK_BYTES)
     for batch in parquet.iter_batches(count, columns=columns, use_threads=False):
         # The estimate is an average, so a batch of unusually long rows is cut up further.
-        size = sum(_decoded(column).get_total_buffer_size() for column in batch.columns)
+        size = sum(
+            arrow.without_dictionary(column).get_total_buffer_size() for column in batch.columns
+        )
         step = max(1, len(batch) * _MAX_CHUNK_BYTES // (size + 1))
         for start in range(0, len(batch), step):
             yield batch if step >= len(batch) else batch.slice(start, step)
-
-
-def _decoded(array: Any) -> Any:
-    """Return a column with a value for each row, even if it is categorical."""
-    return array.dictionary_decode() if hasattr(array, "dictionary") else array
-
-
-def _values(rows: Any, key: str) -> list[Any]:
-    array = rows.column(key)
-    if import_pyarrow().types.is_timestamp(array.type):
-        array = array.cast("string")  # Python's datetime cannot hold nanoseconds.
-    values: list[Any] = array.to_pylist()
-    return values
-
-
-def _json_values(rows: Any, key: str) -> list[Any]:
-    values = _values(rows, key)
-    if str(rows.column(key).type).removeprefix("large_") in ("string", "int32", "int64", "bool"):
-        return values
-    # The round trip spells dates and decimals as text, and turns NaN into null, at any depth.
-    return msgspec.json.decode(msgspec.json.encode(values, enc_hook=str), type=list)

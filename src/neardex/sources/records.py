@@ -62,7 +62,7 @@ def build_ids_and_texts(
     typed: bool = False,
 ) -> tuple[list[str], list[Any]]:
     """Return each record's id and text. `given` is the result of `given_ids`."""
-    texts = _texts(selection, column, typed)
+    texts = build_texts(selection, column, typed)
     # A generated id depends on the text field alone, so it is made before any title is added.
     return build_ids(given, file, numbers, texts), _with_titles(selection, column, texts)
 
@@ -84,7 +84,7 @@ def _follow_all(field: Field, column: ColumnGetter) -> list[Any]:
     return [follow(value, field.path) for value in values] if field.path else values
 
 
-def _texts(selection: FieldSelection, column: ColumnGetter, typed: bool) -> list[Any]:
+def build_texts(selection: FieldSelection, column: ColumnGetter, typed: bool = False) -> list[Any]:
     """Each record's text. Several fields are joined; a lone list is taken as tokens.
 
     A cell may hold a number that was typed as text, but in a `typed` format that is a mistake.

@@ -1,5 +1,6 @@
 """Creating and upgrading the schema. Alembic is imported only when there is work for it."""
 
+import functools
 import io
 import re
 import threading
@@ -10,7 +11,6 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from neardex import validation
-from neardex.db.database import Database
 from neardex.errors import NotAnIndexError
 from neardex.store import schema
 from neardex.store.executor import Executor
@@ -59,12 +59,14 @@ def _preserve_proxies() -> Iterator[None]:
 
 def upgrade(executor: Executor, revision: str | None) -> None:
     """Bring the schema up to date from `revision`, as part of the transaction that is open."""
+    database = executor.database
     executor.connection.before_migrating()
-    for statement in _statements_since(revision, executor.database):
+    for statement in _statements_since(revision, database.dialect.name, database.table_prefix):
         executor.connection.execute_plain(statement)
 
 
-def _statements_since(revision: str | None, database: Database) -> list[str]:
+@functools.lru_cache(maxsize=16)
+def _statements_since(revision: str | None, dialect: str, table_prefix: str) -> list[str]:
     """Have Alembic write the SQL, which any driver can then run, outside Alembic's lock."""
     with _alembic_lock, _preserve_proxies():
         from alembic import command
@@ -73,7 +75,7 @@ def _statements_since(revision: str | None, database: Database) -> list[str]:
         script = io.StringIO()
         config = Config(output_buffer=script)
         config.set_main_option("script_location", str(scripts_folder()).replace("%", "%%"))
-        config.attributes.update(dialect=database.dialect.name, prefix=database.table_prefix)
+        config.attributes.update(dialect=dialect, prefix=table_prefix)
         command.upgrade(config, f"{revision or 'base'}:{schema.REVISIONS[-1]}", sql=True)
     without_comments = re.sub(r"(?m)^--.*", "", script.getvalue())
     return [each.strip() for each in without_comments.split(";\n") if each.strip()]

@@ -203,4 +203,9 @@ def digest(encoded: bytes) -> int:
 
 
 def digests(encoded: Sequence[bytes]) -> list[int]:
-    return list(map(digest, encoded))
+    if type(encoded) is not PackedTexts:
+        return list(map(digest, encoded))
+    offsets = encoded.offsets.tolist()
+    views = map(encoded.data.data.__getitem__, map(slice, offsets, offsets[1:]))
+    hashed: list[int] = (np.fromiter(map(xxh3_64_intdigest, views), np.uint64) >> 1).tolist()
+    return hashed

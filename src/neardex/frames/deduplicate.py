@@ -1,0 +1,166 @@
+"""Finding and dropping the rows of a table that are near-duplicates of other rows."""
+
+import random
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, TypeVar, Unpack
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pyarrow as pa
+
+from neardex import validation
+from neardex.boilerplate.check import BoilerplateCheck
+from neardex.boilerplate.find import MAX_TEXTS_READ, find_boilerplate
+from neardex.boilerplate.quote import describe_shared_text
+from neardex.deduplicate import DedupOptions, run_dedup, settings_for
+from neardex.errors import InvalidValueError
+from neardex.frames.order import group_numbers, preferred_order, rows_by_group
+from neardex.frames.source import GROUP_KEY, NumberedRows
+from neardex.frames.table import ColumnNames, open_table
+from neardex.frames.texts import TableTexts
+from neardex.keep import KeepRule
+from neardex.results import Match
+
+_TableT = TypeVar("_TableT")
+_DROPS_READ_TOGETHER = 2**14
+
+
+def duplicates(
+    data: _TableT,
+    on: ColumnNames,
+    *,
+    by: ColumnNames | None = None,
+    keep: str = "first",
+    ignore_common: bool = False,
+    **options: Unpack[DedupOptions],
+) -> _TableT:
+    """Say for each row of a table whether it is a near-duplicate of another row, and of which.
+
+    Args:
+        data: A pandas or polars DataFrame, an Arrow table or a Hugging Face `Dataset`.
+        on: The column of texts, or several columns to join. A null is an empty text, and an empty
+            text is never a duplicate.
+        by: One column or several in which two rows must be equal to count as duplicates.
+        keep: Which copy to keep: `"first"`, `"last"`, `"longest"`, or the one with the highest or
+            lowest value in a column, as in `"max:updated"` or `"min:price"`.
+        ignore_common: Find the boilerplate, such as a shared prompt or footer, and ignore it.
+        **options: Keywords as for `neardex.dedup`, such as `threshold=0.8` or `exact=True`.
+
+    Returns:
+        A table of the same type, with one row for each row of `data`, and for pandas the same
+        index. `duplicate` is true for a row that would be dropped. `kept_row` is the position of
+        the row that is kept in its place, and `similarity` says how alike the two are. A row that
+        is kept has its own position there, and a similarity of 1.
+
+    Raises:
+        InvalidTypeError, InvalidValueError: For a bad argument, or a column that cannot be used.
+    """
+    run = _TableDeduplication(data, on, by, keep, None, ignore_common, options)
+    own_row = np.arange(len(run.table))
+    kept_row, similarity = own_row.copy(), np.ones(len(own_row))
+    for row, match in run.dropped_rows():
+        kept_row[row], similarity[row] = match.id, match.similarity
+    columns = {"duplicate": kept_row != own_row, "kept_row": kept_row, "similarity": similarity}
+    frame = nw.from_native(pa.table(columns), eager_only=True)
+    result: _TableT = run.table.like(frame, same_rows=True)
+    return result
+
+
+def drop_duplicates(
+    data: _TableT,
+    on: ColumnNames,
+    *,
+    by: ColumnNames | None = None,
+    keep: str = "first",
+    against: Any = None,
+    ignore_common: bool | None = None,
+    **options: Unpack[DedupOptions],
+) -> _TableT:
+    """Return a table without the rows that are near-duplicates of a row that is kept.
+
+    Args:
+        data: A pandas or polars DataFrame, an Arrow table or a Hugging Face `Dataset`.
+        on: The column of texts, or several columns to join. A null is an empty text, and a row
+            with an empty text is always kept.
+        by: One column or several in which two rows must be equal to count as duplicates.
+        keep: Which copy to keep: `"first"`, `"last"`, `"longest"`, or the one with the highest or
+            lowest value in a column, as in `"max:updated"` or `"min:price"`.
+        against: Also drop the rows that match this. It is another table with the columns in `on`,
+            such as a test set, or anything that `neardex.dedup` takes as `against`.
+        ignore_common: True finds the boilerplate, such as a shared prompt or footer, and ignores
+            it. False counts it like any other text. By default it is counted, but it is an error
+            if that makes many different rows look like copies.
+        **options: Keywords as for `neardex.dedup`, such as `threshold=0.8` or `exact=True`.
+
+    Returns:
+        The rows that are kept, in their order, as the type of table that was given.
+
+    Raises:
+        InvalidTypeError, InvalidValueError: For a bad argument, or a column that cannot be used.
+        InvalidValueError: If boilerplate would make it drop many different rows.
+    """
+    run = _TableDeduplication(data, on, by, keep, against, ignore_common, options)
+    is_kept, check = np.ones(len(run.table), np.bool_), BoilerplateCheck(run.settings)
+    dropped = run.dropped_rows()
+    while some := dict(islice(dropped, _DROPS_READ_TOGETHER)):
+        is_kept[list(some)] = False
+        if ignore_common is not False:
+            changed = {row: match for row, match in some.items() if not match.identical}
+            for text, match in zip(run.texts.decoded(list(changed)), changed.values(), strict=True):
+                check.add_drop(text, match, match.id)
+    if shared := check.find_shared_text(int(is_kept.sum())):
+        advice = "Pass it as ignore" if ignore_common else "Pass ignore_common=True"
+        raise InvalidValueError(
+            f"{describe_shared_text(shared)} {advice} to compare the rows without it, or pass"
+            " ignore_common=False to count it."
+        )
+    result: _TableT = run.table.filter(is_kept)
+    return result
+
+
+class _TableDeduplication:
+    """Checks the arguments that the two functions share, and runs `dedup` on the table."""
+
+    def __init__(
+        self,
+        data: Any,
+        on: ColumnNames,
+        by: ColumnNames | None,
+        keep: str,
+        against: Any,
+        ignore_common: bool | None,
+        options: Mapping[str, Any],
+    ) -> None:
+        self.table = table = open_table(data, "data")
+        self.texts = TableTexts(table, table.require_columns("on", on))
+        self._by: Sequence[Hashable] = [] if by is None else table.require_columns("by", by, 0)
+        self._rule = KeepRule.parse(keep)
+        if self._by and against is not None:
+            raise InvalidValueError("by cannot be used with against. Drop in two calls instead.")
+        if validation.is_table(against):
+            other = open_table(against, "against")
+            against = NumberedRows(TableTexts(other, other.require_columns("on", on)))
+        for name in options.keys() & {"partition_by", "id_type", "against", "on_error"}:
+            advice = " Name the column in by." if name == "partition_by" else ""
+            raise InvalidValueError(f"{name} does not apply here.{advice}")
+        self._options = {**options, "against": against}
+        self.settings = settings_for(self._options)
+        if ignore_common is not None and validation.boolean("ignore_common", ignore_common):
+            self._options["ignore"] = [*self.settings.ignore, *self._find_boilerplate()]
+            self.settings = settings_for(self._options)
+
+    def _find_boilerplate(self) -> list[Any]:
+        rows = random.Random(0).sample(range(len(self.table)), min(len(self.table), MAX_TEXTS_READ))
+        return find_boilerplate(self.texts.decoded(sorted(rows)), **self.settings.as_dict())
+
+    def dropped_rows(self) -> Iterator[tuple[int, Match[Any]]]:
+        """Yield each row to drop with its match, whose id is a row's number unless in `against`."""
+        rows, groups, options = preferred_order(self.texts, self._rule), None, self._options
+        if self._by:
+            groups = group_numbers(self.table, self._by)
+            rows, options = rows_by_group(rows, groups), options | {"partition_by": GROUP_KEY}
+        source = NumberedRows(self.texts, rows, groups)
+        for _, row, _, match in run_dedup(source, report_kept=False, **options):
+            assert match is not None
+            yield row, match

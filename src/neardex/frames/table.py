@@ -1,0 +1,215 @@
+"""`Table`: one way to read the rows of any kind of table, and to make another of its kind."""
+
+import sys
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from neardex import validation
+from neardex.errors import InvalidTypeError, InvalidValueError
+from neardex.jit import I64
+from neardex.sources import arrow
+from neardex.sources.fields import format_names
+
+ColumnNames: TypeAlias = Hashable | Sequence[Hashable]
+"""The name of a column, or a list of names. pandas allows names that are not strings."""
+RowNumbers: TypeAlias = range | I64
+"""The positions of some rows, counting from 0."""
+Cells: TypeAlias = Any
+"""Part of a column: an Arrow array, or a list if Arrow cannot hold the values."""
+
+_FIRST_PART_ROWS, _MAX_PART_ROWS = 128, 2**16
+_PART_BYTES = 16 * 2**20
+
+
+def open_table(data: Any, argument: str) -> "Table":
+    """Wrap a user's table, or raise an error that calls it `argument`."""
+    datasets = sys.modules.get("datasets")
+    if datasets and isinstance(data, datasets.Dataset):
+        return _DatasetTable(data)
+    try:
+        frame = nw.from_native(data, eager_only=True, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise InvalidValueError(f"Two columns of {argument} have the same name.") from error
+    if not isinstance(frame, nw.DataFrame):
+        raise InvalidTypeError(
+            f"{argument} must be a pandas or polars DataFrame, an Arrow Table or a Hugging Face"
+            f" Dataset, not {type(data).__name__}. Collect a lazy table first, and choose one split"
+            " of a DatasetDict. For a list or a Series of texts, call neardex.dedup."
+        )
+    return _FrameTable(frame)
+
+
+class Table:
+    """What `neardex.frames` needs of a table. Nothing here changes the user's data."""
+
+    columns: list[Any]
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def read(self, column: Hashable, rows: RowNumbers) -> Cells:
+        """Return the values that some rows have in a column."""
+        raise NotImplementedError
+
+    def filter(self, is_kept: NDArray[np.bool_]) -> Any:
+        """Return some of the rows, as the type of table that was given."""
+        raise NotImplementedError
+
+    def frame_of(self, rows: I64) -> nw.DataFrame[Any]:
+        """Return these rows, without any row labels."""
+        raise NotImplementedError
+
+    def like(self, frame: nw.DataFrame[Any], *, same_rows: bool = False) -> Any:
+        """Convert a frame to this type of table. With `same_rows`, it gets this one's labels."""
+        raise NotImplementedError
+
+    def require_columns(self, argument: str, names: ColumnNames, at_least: int = 1) -> list[Any]:
+        """Check an argument that names one column or several, and return the names as a list."""
+        is_one = isinstance(names, str) or not isinstance(names, list | tuple)
+        is_one = is_one or names in self.columns  # With several levels of heading, it is a tuple.
+        wanted: list[Any] = [names] if is_one else list(names)  # type: ignore[arg-type]
+        if len(wanted) < at_least:
+            raise InvalidValueError(f"{argument} must name at least one column.")
+        for name in wanted:
+            if not isinstance(name, Hashable):
+                raise validation.wrong_type(argument, "a column's name, or a list of names", name)
+            if name not in self.columns:
+                raise InvalidValueError(
+                    f"{argument} names the column {validation.short_repr(name)}, which the table"
+                    f" does not have (found: {format_names(list(map(str, self.columns)))})."
+                )
+        return wanted
+
+    def parts(
+        self, columns: Sequence[Hashable], rows: RowNumbers | None = None
+    ) -> Iterator[tuple[RowNumbers, dict[Hashable, Cells]]]:
+        """Yield some rows, or all, in parts that take little memory even if they are copies."""
+        rows = range(len(self)) if rows is None else rows
+        start, count = 0, _FIRST_PART_ROWS
+        while start < len(rows):
+            part = rows[start : start + count]
+            cells = {column: self.read(column, part) for column in dict.fromkeys(columns)}
+            yield part, cells
+            size = sum(map(_size_in_bytes, cells.values()))
+            start += count
+            count = min(4 * count, _MAX_PART_ROWS, count * _PART_BYTES // (size + 1) + 1)
+
+
+class _FrameTable(Table):
+    """A DataFrame or an Arrow table."""
+
+    def __init__(self, frame: nw.DataFrame[Any]) -> None:
+        self._frame, self.columns = frame, frame.columns
+
+    def __len__(self) -> int:
+        return len(self._frame)
+
+    def read(self, column: Any, rows: RowNumbers) -> Cells:
+        series = self._frame.get_column(column)
+        if (chunked := _arrow_storage(series)) is not None:
+            return _take(chunked, rows)
+        series = series[_as_index(rows)]
+        try:
+            return _combine(pa.chunked_array(series.to_arrow()).chunks)
+        except (pa.ArrowException, UnicodeEncodeError, OverflowError):  # Any Python objects.
+            cells = zip(series.to_list(), series.is_null().to_list(), strict=True)
+            return [None if is_null else value for value, is_null in cells]
+
+    def filter(self, is_kept: NDArray[np.bool_]) -> Any:
+        # Unlike taking rows by number, this needs no second copy of a column that is in chunks.
+        flags = nw.Series.from_numpy("kept", is_kept, backend=self._frame.implementation)
+        return self._frame.filter(flags).to_native()
+
+    def frame_of(self, rows: I64) -> nw.DataFrame[Any]:
+        return nw.maybe_reset_index(self._frame[rows] if len(rows) else self._frame.head(0))
+
+    def like(self, frame: nw.DataFrame[Any], *, same_rows: bool = False) -> Any:
+        native = convert(frame, self._frame.implementation).to_native()
+        labels = nw.maybe_get_index(self._frame)
+        return native.set_axis(labels) if same_rows and labels is not None else native
+
+
+class _DatasetTable(Table):
+    """A Hugging Face dataset. It may be a shuffled or filtered view of its Arrow table."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset, self.columns = dataset, dataset.column_names
+
+    def __len__(self) -> int:
+        return len(self._dataset)
+
+    def read(self, column: Hashable, rows: RowNumbers) -> Cells:
+        table = self._dataset.with_format("arrow", columns=[column])[_as_index(rows)]
+        return _combine(table.column(column).chunks)
+
+    def filter(self, is_kept: NDArray[np.bool_]) -> Any:
+        return self._dataset.select(np.flatnonzero(is_kept), keep_in_memory=True)
+
+    def frame_of(self, rows: I64) -> nw.DataFrame[Any]:
+        table: pa.Table = self._dataset.with_format("arrow")[rows if len(rows) else slice(0)]
+        frame: nw.DataFrame[Any] = nw.from_native(table.combine_chunks(), eager_only=True)
+        return frame
+
+    def like(self, frame: nw.DataFrame[Any], *, same_rows: bool = False) -> Any:
+        return type(self._dataset)(frame.to_arrow())
+
+
+def convert(frame: nw.DataFrame[Any], library: nw.Implementation) -> nw.DataFrame[Any]:
+    """Return the same table in another library."""
+    if frame.implementation is library:
+        return frame
+    return nw.from_arrow(frame.to_arrow(), backend=library.to_native_namespace())
+
+
+def python_values(cells: Cells) -> list[Any]:
+    return cells if isinstance(cells, list) else arrow.python_values(cells)
+
+
+def _as_index(rows: RowNumbers) -> Any:
+    return slice(rows.start, rows.stop) if isinstance(rows, range) else rows
+
+
+def _arrow_storage(series: nw.Series[Any]) -> Any:
+    """Return the Arrow chunks in which a column is already held, or None."""
+    native = series.to_native()
+    if series.implementation.is_pandas():
+        arrays = nw.get_native_namespace(series).arrays
+        is_arrow = isinstance(native.array, arrays.ArrowExtensionArray)
+        return pa.chunked_array(pa.array(native.array)) if is_arrow else None
+    return native if series.implementation.is_pyarrow() else None
+
+
+def _take(column: Any, rows: RowNumbers) -> Any:
+    """Return some rows of a chunked column as one array, with no copy if they lie together."""
+    if isinstance(rows, range):
+        return _combine(column.slice(rows.start, len(rows)).chunks)
+    # Arrow's own `take` would first copy the whole column into one chunk.
+    chunks, order = column.chunks, np.argsort(rows)
+    starts = np.cumsum([0, *map(len, chunks)])
+    rows_by_chunk = np.split(rows[order], np.searchsorted(rows[order], starts[1:-1]))
+    taken = [
+        _take_from_chunk(chunk, own - start)
+        for chunk, start, own in zip(chunks, starts, rows_by_chunk, strict=False)
+        if len(own)
+    ]
+    return _combine(taken).take(np.argsort(order))
+
+
+def _take_from_chunk(chunk: Any, rows: I64) -> Any:
+    if chunk.type == pa.string_view():  # Arrow cannot take from these.
+        chunk = chunk.cast(pa.large_string())
+    return chunk.take(rows)
+
+
+def _combine(chunks: Sequence[Any]) -> Any:
+    chunks = [chunk for chunk in chunks if len(chunk)]
+    return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
+
+
+def _size_in_bytes(cells: Cells) -> int:
+    return sum(map(sys.getsizeof, cells)) if isinstance(cells, list) else int(cells.nbytes)

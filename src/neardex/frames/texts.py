@@ -1,0 +1,103 @@
+"""Reading the text of each row from one or more columns of a table."""
+
+import functools
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from neardex import validation
+from neardex.errors import InvalidValueError, SourceError
+from neardex.frames.table import Cells, RowNumbers, Table, python_values
+from neardex.limits import MAX_TEXT_BYTES
+from neardex.sources import arrow, records
+from neardex.sources.fields import Field, FieldSelection
+from neardex.text import encoding
+from neardex.text.encoding import PackedTexts
+
+
+class TableTexts:
+    """The texts that some columns of a table make up."""
+
+    def __init__(self, table: Table, columns: Sequence[Hashable]) -> None:
+        self.table, self._columns = table, columns
+
+    def parts(
+        self, rows: RowNumbers | None = None
+    ) -> Iterator[tuple[RowNumbers, PackedTexts | list[Any]]]:
+        """Yield some rows, or all, with their texts. Those in a list have yet to be checked."""
+        for part, cells in self.table.parts(self._columns, rows):
+            strings = [_as_strings(cells[name], name) for name in self._columns]
+            if any(each is None for each in strings):
+                yield part, _texts_of_other_types(cells, self._columns)
+                continue
+            joined = functools.reduce(_join_lines, strings)
+            packed = _packed(joined)
+            yield part, packed if packed.longest <= MAX_TEXT_BYTES else joined.to_pylist()
+
+    def encoded_parts(
+        self, rows: RowNumbers | None = None
+    ) -> Iterator[tuple[RowNumbers, PackedTexts]]:
+        """Like `parts`, but all the texts are checked and encoded."""
+        for part, texts in self.parts(rows):
+            if isinstance(texts, list):
+                texts = encoding.pack(list(encoding.encode_all(texts)))
+            yield part, texts
+
+    def decoded(self, rows: Sequence[int]) -> Iterator[encoding.Text]:
+        """Yield the text of each of these rows as a Python object."""
+        for _, texts in self.encoded_parts(np.array(rows, np.int64)):
+            yield from map(encoding.decode, texts)
+
+
+def _as_strings(cells: Cells, name: Hashable) -> Any:
+    """Return a column of text as Arrow strings with no nulls, or None for any other column."""
+    if isinstance(cells, list):
+        return None
+    cells = arrow.without_dictionary(cells)
+    text_types = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
+    if cells.type not in text_types:
+        return None
+    try:
+        strings = cells.cast(pa.large_string())
+        strings.validate(full=True)  # The kernels rely on this, and Arrow's readers do not check.
+    except pa.ArrowInvalid:
+        raise InvalidValueError(
+            f"The column {validation.short_repr(name)} holds bytes that are not UTF-8 text. Decode"
+            " them first."
+        ) from None
+    return strings.fill_null("") if strings.null_count else strings
+
+
+def _join_lines(first: Any, second: Any) -> Any:
+    """Join two columns as the file readers do: with a line break, unless one text is empty."""
+    is_lone = pc.or_(pc.equal(first, ""), pc.equal(second, ""))
+    separators = pc.if_else(is_lone, "", "\n").cast(pa.large_string())
+    return pc.binary_join_element_wise(first, second, separators)
+
+
+def _packed(strings: Any) -> PackedTexts:
+    _, offset_buffer, data_buffer = strings.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64, len(strings) + 1, 8 * strings.offset)
+    data = np.frombuffer(data_buffer or b"", np.uint8)[offsets[0] : offsets[-1]]
+    data.flags.writeable = False
+    return PackedTexts(data, offsets - offsets[0], int(np.diff(offsets).max()))
+
+
+def _texts_of_other_types(
+    cells: Mapping[Hashable, Cells], columns: Sequence[Hashable]
+) -> list[Any]:
+    """Read numbers, lists of tokens and chats by the same rules as in a file."""
+    values = {str(name): python_values(column) for name, column in cells.items()}
+    fields = tuple(Field(str(name)) for name in columns)
+    try:
+        return records.build_texts(
+            FieldSelection(None, fields, (), joined=len(fields) > 1), values.__getitem__
+        )
+    except SourceError:
+        raise InvalidValueError(
+            f"The text must be in columns of strings, numbers, lists of strings or chats, and"
+            f" {' or '.join(map(validation.short_repr, columns))} holds something else."
+        ) from None
