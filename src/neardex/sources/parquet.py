@@ -57,14 +57,15 @@ def read_parquet(
             def column(key: str) -> list[Any]:
                 return arrow.python_values(rows.column(key))
 
+            def json_column(key: str) -> list[Any]:
+                return arrow.json_values(rows.column(key))
+
             given = given_ids(selection, column)
             ids, texts = build_ids_and_texts(selection, file, numbers, column, given)
-            metadata = chosen_metadata(
-                labels, lambda key: arrow.json_values(rows.column(key)), len(rows)
-            )
+            metadata = chosen_metadata(labels, json_column, len(rows))
             if options.metadata_fields is None and Field("metadata") in labels:
                 lift_metadata(metadata)
-            extra = extra_values(selection, partial(_json_values, rows))
+            extra = extra_values(selection, json_column)
             add_extra_values(metadata, options.extra_field, extra)
             return ids, texts, metadata
 
