@@ -1,6 +1,7 @@
 """Check essays against sources and against one another, ignoring the assignment's prompt.
 
-Give a file name, as in `python examples/essays.py essays.html`, to get the evidence as a page too.
+Give a file name, as in `python examples/essays.py essays.html`, to get a page too. It shows how
+much of each essay is copied from all sources together, and prints the evidence.
 """
 
 import sys

@@ -7,6 +7,7 @@ import uuid
 from pathlib import Path
 
 import pytest
+from reports import report_pairs
 from writing import edited, text
 
 
@@ -51,10 +52,9 @@ def test_tables_and_reports_show_ids_plainly(cli, typed, id):
     assert f" {id(2)}" in cli(f"show t.db {id(2)} --format table").stdout
     for options in "", "--passages", "t.jsonl":
         cli(f"report t.db -o r.html --force {options}")
-        page = Path("r.html").read_text()
-        assert f"<td><bdi>{id(1)}</bdi>" in page
-        assert (f"<td><bdi>{id(2)}</bdi>" in page) == (options == "t.jsonl")
-        assert "removed while" not in page
+        listed = {each for pair in report_pairs("r.html") for each in pair}
+        assert listed == {str(id(number)) for number in range(3 if options == "t.jsonl" else 2)}
+        assert "removed while" not in Path("r.html").read_text()
 
 
 @pytest.mark.parametrize(
@@ -138,7 +138,7 @@ def test_a_search_stays_in_one_partition(cli, ids, tenants):
     both = """--passages --where-json '{"tenant": {"in": [1, "b"]}}'"""
     for options, pairs in ("", len(tenants)), (both, 2 * len(tenants)):
         cli(f"report p.db -o r.html --force {options}")
-        assert Path("r.html").read_text().count("<tr tabindex") == pairs
+        assert len(report_pairs("r.html")) == pairs
 
 
 def test_rebuild_changes_partitions_and_indexed_keys(cli, tenants):

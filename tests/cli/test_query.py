@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
+from reports import report_pairs
 from writing import text
 
 
@@ -192,7 +193,7 @@ def test_a_report_can_skip_a_query_that_is_past_a_limit(cli, indexed, save):
     cli("report n.db q.jsonl -o r.html", status=1)
     cli("report n.db q.jsonl -o r.html --skip-bad")
     assert "q.jsonl, line 1" in Path("r.html").read_text()
-    assert "<bdi>kim</bdi>" in Path("r.html").read_text()
+    assert report_pairs("r.html") == [("kim", "e")]
 
 
 def test_a_report_names_the_input_that_it_could_not_check(cli, indexed, save):

@@ -1,9 +1,12 @@
+import base64
+import csv
 import os
 import shutil
 
 import pytest
 from selenium import webdriver
 from selenium.webdriver.common.by import By
+from selenium.webdriver.support.wait import WebDriverWait
 
 from neardex import Index
 from neardex.report import write_report
@@ -61,8 +64,39 @@ class Page:
         return self.browser.execute_script(script, selector)
 
     def pairs(self):
-        ids = self.texts("tbody bdi")
+        ids = self.texts("#pairs tbody bdi")
         return list(zip(ids[::2], ids[1::2], strict=True))
+
+    def documents(self):
+        cells = (self.texts(f"#documents .list {each}") for each in (".id", ".status", ".score"))
+        return list(zip(*cells, strict=True))
+
+    def show_pairs(self):
+        self.find("[role=tab][value=pairs]").click()
+
+    def press(self, key):
+        """Press a key, and return the element that then has the focus."""
+        self.browser.switch_to.active_element.send_keys(key)
+        return self.browser.switch_to.active_element
+
+    def emulate(self, scheme):
+        features = [{"name": "prefers-color-scheme", "value": scheme}]
+        self.browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
+
+    def print(self):
+        import pypdfium2
+
+        printed = self.browser.execute_cdp_cmd("Page.printToPDF", {"printBackground": True})
+        return pypdfium2.PdfDocument(base64.b64decode(printed["data"]))
+
+    def download(self, view, folder):
+        behaviour = {"behavior": "allow", "downloadPath": str(folder)}
+        self.browser.execute_cdp_cmd("Browser.setDownloadBehavior", behaviour)
+        self.find(f"#{view} .csv").click()
+        path = folder / f"{view}.csv"
+        WebDriverWait(path, 20, 0.02).until(lambda path: path.exists() and path.stat().st_size)
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            return list(csv.DictReader(file))
 
     def marks(self):
         return [self.texts(f"article:nth-child({side}) mark") for side in (1, 2)]
@@ -83,4 +117,6 @@ def show(browser, tmp_path):
         return Page(browser, summary)
 
     yield show
+    browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": []})
     assert browser.get_log("browser") == []

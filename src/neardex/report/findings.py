@@ -1,27 +1,46 @@
 """The results of a report's searches. All are counted, but only what fits on a page is kept."""
 
+import enum
 import heapq
 import itertools
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from neardex.ids import Id
+from neardex.report.queries import SavedQuery
 from neardex.results import Span
 
 HISTOGRAM_BINS = 20
+MAX_DOCUMENTS = 5_000
 MAX_PAIRS = 5_000
 MAX_CLUSTERS = 200
 MAX_IDS_PER_CLUSTER = 30
 MAX_UNREAD = 200
 
+T = TypeVar("T")
 
-class SavedQuery(NamedTuple):
-    """Where a query was saved in a temporary file: its metadata, followed by its text."""
 
-    offset: int
-    metadata_bytes: int
-    text_bytes: int
+class Status(enum.StrEnum):
+    """What checking a document showed. Only one that was checked in full can be clean."""
+
+    MATCHED = "matched"
+    PARTLY_CHECKED = "partly-checked"
+    NOT_CHECKED = "not-checked"
+    CLEAN = "clean"
+
+
+class CheckedDocument(NamedTuple):
+    """A query, or an input that could not be read, as the table of documents lists it."""
+
+    query: SavedQuery | str
+    """Where the query was saved, or the name of the input."""
+    status: Status
+    note: str
+    """Why it was not checked in full. This is empty if it was."""
+    score: float | None = None
+    """Its copied share, or else its highest similarity. None if neither is known."""
+    source_count: int = 0
 
 
 class ScoredPair(NamedTuple):
@@ -69,17 +88,54 @@ def summarize_clusters(clusters: Iterable[list[Id]], listed_ids: set[Id]) -> Clu
     )
 
 
+def histogram_bin(score: float) -> int:
+    return min(int(score * HISTOGRAM_BINS), HISTOGRAM_BINS - 1)
+
+
+def document_rank(status: Status, score: float | None) -> float:
+    """Rank matches by their score, above whatever was not checked, and clean documents last."""
+    return score or -list(Status).index(status)
+
+
+class Highest(Generic[T]):
+    """The items with the highest ranks so far, up to a limit on their number."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        # The top of this heap is the item to drop next: the lowest rank, and the last one found.
+        self._heap: list[tuple[float, int, T]] = []
+        self._arrivals = itertools.count()
+
+    def accepts(self, rank: float) -> bool:
+        """Say whether an item of this rank would be kept."""
+        return len(self._heap) < self._limit or rank > self._heap[0][0]
+
+    def add(self, rank: float, item: T) -> None:
+        push = heapq.heappush if len(self._heap) < self._limit else heapq.heappushpop
+        push(self._heap, (rank, -next(self._arrivals), item))
+
+    def items(self) -> list[T]:
+        """Return the kept items, highest rank first. Ties are in the order they were found."""
+        return [item for _, _, item in sorted(self._heap, reverse=True)]
+
+
 class Findings:
-    """The running totals of a report, and the pairs with the highest scores so far.
+    """The running totals of a report, and the pairs and documents that it will list.
 
     Attributes:
         total: The number of pairs found.
         histogram: The number of pairs in each of `HISTOGRAM_BINS` equal ranges of score.
+        pairs: The pairs with the highest scores.
         clusters: The index's clusters, or None in a report on queries.
+        documents: The queries and unread inputs with the highest `document_rank`.
+        statuses: The number of queries and unread inputs that have each status.
+        document_histogram: The number of queries in each range of score.
         queries: The number of queries, or None in a report on an index's own pairs.
-        matched_queries: The number of queries with at least one match.
+        matched_queries: The number of queries with a match that reaches the threshold.
         capped_queries: The number of queries that have a passage so common that not every
             document holding it was looked up.
+        self_matches: The number of queries that match a stored document with the same id.
+        partly_read: Descriptions of the files that gave a query, but were not read in full.
         unread: Descriptions of the first `MAX_UNREAD` inputs that could not be checked.
         unread_total: The number of all such inputs.
     """
@@ -87,37 +143,41 @@ class Findings:
     def __init__(self) -> None:
         self.total = 0
         self.histogram = [0] * HISTOGRAM_BINS
+        self.pairs = Highest[ScoredPair](MAX_PAIRS)
         self.clusters: ClusterSummary | None = None
+        self.documents = Highest[CheckedDocument](MAX_DOCUMENTS)
+        self.statuses: Counter[Status] = Counter()
+        self.document_histogram = [0] * HISTOGRAM_BINS
         self.queries: int | None = None
         self.matched_queries = 0
         self.capped_queries = 0
+        self.self_matches = 0
+        self.partly_read: set[str] = set()
         self.unread: list[str] = []
         self.unread_total = 0
-        # The top of this heap is the pair to drop next: the lowest score, and the last one found.
-        self._best: list[tuple[float, int, ScoredPair]] = []
-        self._arrivals = itertools.count()
 
     def count_pairs(self, score: float, count: int) -> None:
         """Count some pairs that have the same score."""
         self.total += count
-        self.histogram[min(int(score * HISTOGRAM_BINS), HISTOGRAM_BINS - 1)] += count
+        self.histogram[histogram_bin(score)] += count
 
-    def is_among_best(self, score: float) -> bool:
-        """Say whether a pair with this score should go to `keep_pair`."""
-        return len(self._best) < MAX_PAIRS or score > self._best[0][0]
+    def count_document(self, status: Status, score: float | None) -> None:
+        self.statuses[status] += 1
+        if score is not None:
+            self.document_histogram[histogram_bin(score)] += 1
 
-    def keep_pair(self, pair: ScoredPair) -> None:
-        """Keep a pair for the table. If the table is full, drop its worst pair."""
-        push = heapq.heappush if len(self._best) < MAX_PAIRS else heapq.heapreplace
-        push(self._best, (pair.score, -next(self._arrivals), pair))
+    def note_unchecked(self, description: str) -> None:
+        """Add a line to the list of what was not checked."""
+        self.unread_total += 1
+        if len(self.unread) < MAX_UNREAD:
+            self.unread.append(description)
 
     def add_unread(self, inputs: Iterable[object]) -> None:
-        """Record inputs that could not be checked."""
-        for description in inputs:
-            self.unread_total += 1
-            if len(self.unread) < MAX_UNREAD:
-                self.unread.append(str(description))
-
-    def best_pairs(self) -> list[ScoredPair]:
-        """Return the kept pairs, highest score first. Ties are in the order they were found."""
-        return [pair for _, _, pair in sorted(self._best, reverse=True)]
+        """Record inputs that could not be read. In a report on queries, each also gets a row."""
+        for description in map(str, inputs):
+            self.note_unchecked(description)
+            if self.queries is not None and description not in self.partly_read:
+                name, _, reason = description.partition(": ")
+                document = CheckedDocument(name, Status.NOT_CHECKED, reason)
+                self.count_document(document.status, None)
+                self.documents.add(document_rank(document.status, None), document)

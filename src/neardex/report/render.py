@@ -5,7 +5,6 @@ import hashlib
 import json
 import math
 import os
-import re
 from importlib import resources
 
 import jinja2
@@ -13,12 +12,12 @@ from markupsafe import Markup
 
 from neardex import Info, __version__
 from neardex.report.collect import ReportSearch
-from neardex.report.findings import Findings
-from neardex.report.table import PairRow
+from neardex.report.contents import PageContents, printable
+from neardex.report.findings import Findings, Status
+from neardex.report.table import DocumentRow, PairRow
 
-# These are shown as U+FFFD, because UTF-8 cannot encode lone surrogates, and browsers drop or
-# hide control characters.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0e-\x1f\ud800-\udfff]")
+# These are joined into one script, in this order.
+_SCRIPTS = ["elements", "search", "csv", "lists", "table", "evidence", "page"]
 
 
 def render_page(
@@ -26,14 +25,27 @@ def render_page(
     index_path: str | None,
     search: ReportSearch,
     findings: Findings,
-    rows: list[PairRow],
+    contents: PageContents,
+    documents: list[DocumentRow],
+    pairs: list[PairRow],
 ) -> str:
     """Fill in the page's template, and return the HTML."""
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters.update(number="{:,}".format, counted=_format_count, percent=_format_percent)
-    script = _read_asset("report.js")
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    script = "\n".join(['"use strict";', *(_read_asset(f"{name}.js") for name in _SCRIPTS)])
+    status_names = _name_statuses(search)
+    data = {
+        "passages": search.passages,
+        "stores_texts": info.settings.store_text,
+        "status_names": {status: status_names[status] for status in findings.statuses},
+        "labels": contents.labels,
+        "texts": list(contents.texts),
+        "documents": documents,
+        "pairs": pairs,
+    }
     html = environment.from_string(_read_asset("report.html.jinja")).render(
         # Reports are shared with other people, so the page names no folder and no server.
         name=os.path.basename(index_path or ""),
@@ -41,13 +53,24 @@ def render_page(
         search=search,
         where=search.where and json.dumps(dict(search.where), ensure_ascii=False, default=str),
         findings=findings,
-        rows=rows,
+        status_names=status_names,
+        data=data,
         version=__version__,
         style=Markup(_read_asset("report.css")),
         script=Markup(script),
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    return _UNPRINTABLE.sub("\ufffd", html)
+    return printable(html)
+
+
+def _name_statuses(search: ReportSearch) -> dict[Status, str]:
+    # A search by similarity misses a copied paragraph, so it cannot call a document clean.
+    return {
+        Status.MATCHED: "Shares text" if search.passages else "Near-duplicate",
+        Status.PARTLY_CHECKED: "Partly checked",
+        Status.NOT_CHECKED: "Not checked",
+        Status.CLEAN: "Clean" if search.passages else "No near-duplicate",
+    }
 
 
 def _read_asset(name: str) -> str:

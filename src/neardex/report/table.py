@@ -1,123 +1,130 @@
-"""Build the rows of the report's table: each pair with its metadata and its marked texts."""
+"""Build the rows of the page's two tables, in the form in which its scripts read them."""
 
-import json
-from typing import IO, NamedTuple
+from typing import NotRequired, TypedDict
 
-from neardex import Index, Settings, compare
+from neardex import Settings
 from neardex.ids import Id
-from neardex.report.excerpts import ExcerptPart, make_excerpt
-from neardex.report.findings import SavedQuery, ScoredPair
-from neardex.results import Metadata
-from neardex.settings import SIGNATURE_SETTINGS
-from neardex.text import encoding
+from neardex.report.contents import MarkedText, PageContents, printable
+from neardex.report.differences import DifferenceFinder
+from neardex.report.excerpts import Mark
+from neardex.report.findings import CheckedDocument, ScoredPair, Status, histogram_bin
+from neardex.report.marking import PassageFinder
+from neardex.report.queries import SavedQuery
 from neardex.text.encoding import Text
 
-MAX_METADATA_CHARS = 300
-MAX_SHOWN_CHARS = 4_000_000
+# The first two limits are for one text, and the others for a whole table.
+MAX_DOCUMENT_CHARS = 200_000
+MAX_PAIR_CHARS = 20_000
+MAX_SHOWN_DOCUMENT_CHARS = 8_000_000
+MAX_SHOWN_PAIR_CHARS = 4_000_000
 MAX_COMPARED_CHARS = 100_000_000
-# Each part of an excerpt is charged this much for its HTML tags. Otherwise a text with very many
-# short marked parts could make the page far larger than `MAX_SHOWN_CHARS`.
-_MARKUP_CHARS = 30
-_SHORT_PASSAGE_WORDS = 3
 
 
-class MarkedTexts(NamedTuple):
-    """Excerpts of a pair's two texts, with their shared passages marked."""
+class SourceRow(TypedDict):
+    """An `attribution.Source`, with the position of its label."""
 
-    a: list[ExcerptPart]
-    b: list[ExcerptPart] | None
-    """None if the document's text is not stored."""
-    passage_words: int
-    """The fewest words in a marked passage."""
-
-
-class PairRow(NamedTuple):
-    """One row of the table."""
-
-    a: Id
-    b: Id
+    label: int
     score: float
-    metadata_a: str
-    metadata_b: str
-    texts: MarkedTexts | None
+    added: float | None
 
 
-class _PairMember(NamedTuple):
-    """What the table shows of one document or query."""
+class DocumentRow(TypedDict):
+    """A checked document. Its text and sources are missing once the table has reached its limit."""
 
-    metadata_line: str
-    text: Text | None
+    label: int
+    status: Status
+    note: str
+    score: float | None
+    bin: int | None
+    source_count: int
+    sources: NotRequired[list[SourceRow]]
+    text: NotRequired[MarkedText]
 
 
-def build_rows(index: Index, pairs: list[ScoredPair], query_file: IO[bytes]) -> list[PairRow]:
-    """Make a row for each pair. Rows include texts until the limits on characters are reached.
+class PairRow(TypedDict):
+    """A pair. `shared` and `differences` hold its texts, marked in two ways, if the page has them.
 
-    `query_file` is the temporary file in which `collect_findings` saved the queries.
+    If only the query's text is known, `shared` has just that one.
     """
-    settings = index.settings
-    # A document may be in many pairs. Once texts are no longer needed, it is read at most once.
-    metadata_lines: dict[Id | SavedQuery, str] = {}
 
-    def load(source: Id | SavedQuery, with_text: bool) -> _PairMember:
-        if not with_text and source in metadata_lines:
-            return _PairMember(metadata_lines[source], None)
-        if isinstance(source, SavedQuery):
-            member = _read_query(query_file, source)
-        else:
-            member = _read_document(index, source)
-        metadata_lines[source] = member.metadata_line
-        return member if with_text else member._replace(text=None)
+    labels: tuple[int, int]
+    score: float
+    bin: int
+    cluster: int | None
+    shared: NotRequired[list[MarkedText]]
+    passage_words: NotRequired[int]
+    differences: NotRequired[list[MarkedText]]
+    differences_are_exact: NotRequired[bool]
 
+
+def build_document_rows(
+    documents: list[CheckedDocument], contents: PageContents
+) -> list[DocumentRow]:
+    """Make a row for each document. Rows include texts until the limit on characters is reached."""
     rows = []
-    shown_chars = compared_chars = 0
-    for pair in pairs:
-        has_texts = settings.store_text or pair.spans is not None
-        within_limits = shown_chars < MAX_SHOWN_CHARS and compared_chars < MAX_COMPARED_CHARS
-        a = load(pair.query or pair.a, has_texts and within_limits)
-        b = load(pair.b, has_texts and within_limits)
-        texts = None
-        if a.text is not None and b.text is not None:
-            texts = _mark_shared_passages(a.text, b.text, settings)
-        elif a.text is not None and pair.spans is not None:
-            texts = MarkedTexts(make_excerpt(a.text, pair.spans), None, settings.passage_words)
-        if texts:
-            compared_chars += len(a.text or "") + len(b.text or "")
-            shown_chars += sum(len(part.text) + _MARKUP_CHARS for part in texts.a + (texts.b or []))
-        rows.append(PairRow(pair.a, pair.b, pair.score, a.metadata_line, b.metadata_line, texts))
+    limit = contents.chars + MAX_SHOWN_DOCUMENT_CHARS
+    for query, status, note, score, source_count in documents:
+        is_saved = isinstance(query, SavedQuery)
+        row = DocumentRow(
+            label=contents.label(query) if is_saved else contents.add_label(str(query)),
+            status=status,
+            note=printable(note),
+            score=score,
+            bin=None if score is None else histogram_bin(score),
+            source_count=source_count,
+        )
+        if isinstance(query, SavedQuery) and contents.chars < limit:
+            _, sources, marks = contents.query_file.load(query).attribution
+            row["text"] = contents.add_text(
+                contents.load_text(query) or "", marks, MAX_DOCUMENT_CHARS
+            )
+            label_count = len(contents.labels)
+            row["sources"] = [
+                SourceRow(label=contents.label(id), score=score, added=added)
+                for id, score, added in sources
+            ]
+            # The sources' labels count too, since there may be many more of them than rows.
+            limit -= len(str([row["sources"], contents.labels[label_count:]]))
+        rows.append(row)
     return rows
 
 
-def _mark_shared_passages(a: Text, b: Text, settings: Settings) -> MarkedTexts:
-    options = {name: getattr(settings, name) for name in SIGNATURE_SETTINGS}
-    words = settings.passage_words
-    comparison = compare(a, b, **options, passage_words=words)
-    if not comparison.passages:
-        # Short texts and sets of tokens can be very similar without sharing a whole passage, so
-        # mark shorter runs of words instead.
-        words = min(words, settings.k if settings.unit == "word" else _SHORT_PASSAGE_WORDS)
-        comparison = compare(a, b, **options, passage_words=words)
-    return MarkedTexts(
-        make_excerpt(a, comparison.spans_a), make_excerpt(b, comparison.spans_b), words
-    )
+def build_pair_rows(
+    pairs: list[ScoredPair],
+    cluster_ranks: dict[Id, int],
+    settings: Settings,
+    contents: PageContents,
+) -> list[PairRow]:
+    """Make a row for each pair. Rows include texts until the limits on characters are reached."""
 
+    def add_texts(*marked: tuple[Text, list[Mark]]) -> list[MarkedText]:
+        return [contents.add_text(text, marks, MAX_PAIR_CHARS) for text, marks in marked]
 
-def _read_document(index: Index, id: Id) -> _PairMember:
-    document = index.get(id)
-    if document is None:
-        return _PairMember("(removed while the report was being written)", None)
-    return _PairMember(_format_metadata(document.metadata), document.text)
-
-
-def _read_query(query_file: IO[bytes], query: SavedQuery) -> _PairMember:
-    query_file.seek(query.offset)
-    metadata = json.loads(query_file.read(query.metadata_bytes))
-    text = encoding.decode(query_file.read(query.text_bytes))
-    return _PairMember(_format_metadata(metadata), text)
-
-
-def _format_metadata(metadata: Metadata) -> str:
-    line = " · ".join(
-        f"{key}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
-        for key, value in metadata.items()
-    )
-    return line if len(line) <= MAX_METADATA_CHARS else f"{line[:MAX_METADATA_CHARS]}…"
+    passage_finder, difference_finder = PassageFinder(settings), DifferenceFinder()
+    rows = []
+    limit = contents.chars + MAX_SHOWN_PAIR_CHARS
+    compared_chars = 0
+    for pair in pairs:
+        keys = (pair.query or pair.a, pair.b)
+        has_texts = settings.store_text or pair.spans is not None
+        within_limits = contents.chars < limit and compared_chars < MAX_COMPARED_CHARS
+        a, b = map(contents.load_text, keys) if has_texts and within_limits else (None, None)
+        compared_chars += len(a or "") + len(b or "")
+        row = PairRow(
+            labels=(contents.label(keys[0]), contents.label(keys[1])),
+            score=pair.score,
+            bin=histogram_bin(pair.score),
+            cluster=cluster_ranks.get(pair.a),
+        )
+        if a is not None and b is not None:
+            shared = passage_finder.compare(a, b)
+            row["shared"] = add_texts((a, shared.a), (b, shared.b))
+            row["passage_words"] = shared.words
+            if differences := difference_finder.compare(a, b):
+                row["differences"] = add_texts((a, differences.a), (b, differences.b))
+                row["differences_are_exact"] = differences.is_exact
+        elif a is not None and pair.spans is not None:
+            row["shared"] = add_texts((a, [Mark(*span) for span in pair.spans]))
+            row["passage_words"] = settings.passage_words
+        rows.append(row)
+    return rows

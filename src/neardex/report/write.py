@@ -9,8 +9,10 @@ from neardex import Index, InvalidValueError, StorageError, validation
 from neardex.ingest.stream import Documents, OnError
 from neardex.outputs import check_output_path
 from neardex.report.collect import ReportSearch, collect_findings
+from neardex.report.contents import PageContents
+from neardex.report.queries import QueryFile
 from neardex.report.render import render_page
-from neardex.report.table import build_rows
+from neardex.report.table import build_document_rows, build_pair_rows
 from neardex.search.criteria import Criteria
 from neardex.search.filters import Where
 from neardex.sources import Reading
@@ -22,12 +24,12 @@ class Summary(NamedTuple):
 
     Attributes:
         pairs: The number of pairs found, either of two documents or of a query and a document.
-        listed: The number of pairs in the page's table, which holds the 5,000 highest scores.
+        listed: The number of pairs that the page lists: those with the 5,000 highest scores.
         with_texts: The number of listed pairs whose texts are shown.
         clusters: The number of clusters, or None in a report on queries or passages.
         queries: The number of texts that were searched for, or None in a report on an index's own
             pairs.
-        matched_queries: The number of those texts that have a match, or None if `queries` is None.
+        matched_queries: The number of those texts that are in a pair, or None if `queries` is None.
     """
 
     pairs: int
@@ -54,6 +56,9 @@ def write_report(
 ) -> Summary:
     """Write an HTML report on an index's pairs and clusters, or on what `queries` match in it.
 
+    With `queries` or `passages`, the page also has a row for each checked document, with its status
+    and, if passages were searched for, the share of it that is copied from all sources together.
+
     The report is one file that works offline. It contains ids, metadata and any texts that it
     shows. If the call fails, no partial file is left, and an existing file is not changed.
 
@@ -69,7 +74,7 @@ def write_report(
         on_error: A function to call with the error of each invalid query, which is then skipped.
             By default the error is raised.
         threshold: The lowest score to report, from 0 to 1. Defaults to the index's threshold, or
-            to 0 when searching for passages.
+            to 0 when searching for passages. It does not affect a document's copied share.
         where: A filter on the stored documents' metadata, such as `{"year": {"gte": 2020}}`. On an
             index with partitions, a report on queries or on passages must name a partition here.
         exact: Score by the true Jaccard similarity instead of the estimate.
@@ -103,18 +108,23 @@ def write_report(
         unread = _skipped_inputs(queries) if isinstance(queries, Reading) else ()
     unread = validation.iterable("unread", unread, "descriptions of inputs")
 
-    with tempfile.TemporaryFile() as query_file:
+    with tempfile.TemporaryFile() as file:
+        query_file = QueryFile(file)
         findings = collect_findings(index, queries, search, query_file, on_error)
-        rows = build_rows(index, findings.best_pairs(), query_file)
-    findings.add_unread(unread)
+        findings.add_unread(unread)
+        contents = PageContents(index, query_file)
+        documents = build_document_rows(findings.documents.items(), contents)
+        cluster_ranks = findings.clusters.rank_by_id if findings.clusters else {}
+        pairs = build_pair_rows(findings.pairs.items(), cluster_ranks, index.settings, contents)
 
     sources = [*sources, index.path] if index.path else list(sources)
     sources += queries.paths if isinstance(queries, Reading) else []
-    _write_file(path, render_page(index.info(), index.path, search, findings, rows), sources)
+    html = render_page(index.info(), index.path, search, findings, contents, documents, pairs)
+    _write_file(path, html, sources)
     return Summary(
         pairs=findings.total,
-        listed=len(rows),
-        with_texts=sum(row.texts is not None for row in rows),
+        listed=len(pairs),
+        with_texts=sum("shared" in row for row in pairs),
         clusters=None if findings.clusters is None else findings.clusters.sizes.total(),
         queries=findings.queries,
         matched_queries=None if findings.queries is None else findings.matched_queries,

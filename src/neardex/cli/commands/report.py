@@ -42,13 +42,16 @@ def report(
 ) -> None:
     """Write an HTML report of near-duplicates.
 
-    Without sources, the report covers the similar pairs within the index. With sources, it covers
-    their matches in the index. It is a single file that works offline, and it shows matching texts
-    side by side if the index stores them.
+    Without sources, the report covers the similar pairs within the index. With sources, it has a
+    row for each of their documents, and if the index has passages, says how much of each is copied
+    and from where. --passages without sources checks the stored texts against one another. The
+    report is a single file that works offline. If the index stores texts, it shows each pair side
+    by side with the differences marked.
 
     Examples:
         neardex report news.db -o duplicates.html
         neardex report sources.db essays/ -o essays.html
+        neardex report class.db --passages -o class.html
     """
     from neardex.outputs import check_output_path
     from neardex.report import write_report

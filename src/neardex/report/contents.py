@@ -1,0 +1,110 @@
+"""The ids and texts that a page holds. Each is held once, and rows refer to it by position."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import TypedDict
+
+from neardex import Index
+from neardex.ids import Id
+from neardex.report.excerpts import Mark, PartKind, make_excerpt
+from neardex.report.queries import QueryFile, SavedQuery
+from neardex.results import Metadata
+from neardex.text import encoding
+from neardex.text.encoding import Text
+
+MAX_METADATA_CHARS = 300
+_START_CHARS = 100
+# Each part of an excerpt is charged this much. Otherwise a text with very many short marks could
+# make the page far larger than its limits.
+_PART_CHARS = 12
+# UTF-8 cannot encode lone surrogates, and browsers drop or hide control characters.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0e-\x1f\ud800-\udfff]")
+
+
+class Label(TypedDict):
+    """How the page names a document: by its id, its metadata and the start of its text."""
+
+    id: str
+    metadata: str
+    start: str
+
+
+class MarkedText(TypedDict):
+    """An `Excerpt` whose characters are in `PageContents.texts`."""
+
+    text: int
+    parts: list[tuple[PartKind, int]]
+
+
+class PageContents:
+    """Loads documents and queries, and gathers what the page shows of them.
+
+    Attributes:
+        labels: The label of each document that the page names.
+        texts: The position of each text that the page shows.
+        chars: About how many characters the marked texts take up so far.
+    """
+
+    def __init__(self, index: Index, query_file: QueryFile) -> None:
+        self._index = index
+        self.query_file = query_file
+        self._label_positions: dict[Id | SavedQuery, int] = {}
+        self.labels: list[Label] = []
+        self.texts: dict[str, int] = {}
+        self.chars = 0
+
+    def label(self, key: Id | SavedQuery) -> int:
+        """Return the position of a document's label, and load the document only if it has none."""
+        if key not in self._label_positions:
+            self.load_text(key)
+        return self._label_positions[key]
+
+    def load_text(self, key: Id | SavedQuery) -> Text | None:
+        """Return a document's text, if that is stored, and make sure that it has a label."""
+        text: Text | None
+        if isinstance(key, SavedQuery):
+            query = self.query_file.load(key)
+            id, text = query.id, encoding.decode(query.encoded_text)
+            metadata = _format_metadata(json.loads(query.metadata_json))
+        elif document := self._index.get(key):
+            id, text, metadata = str(key), document.text, _format_metadata(document.metadata)
+        else:
+            id, text, metadata = str(key), None, "(removed while the report was being written)"
+        if key not in self._label_positions:
+            self._label_positions[key] = self.add_label(id, metadata, _start_of(text or ""))
+        return text
+
+    def add_label(self, id: str, metadata: str = "", start: str = "") -> int:
+        self.labels.append(
+            Label(id=printable(id), metadata=printable(metadata), start=printable(start))
+        )
+        return len(self.labels) - 1
+
+    def add_text(self, text: Text, marks: Sequence[Mark], max_chars: int) -> MarkedText:
+        shown, parts = make_excerpt(text, marks, max_chars)
+        shown = printable(shown)
+        self.chars += _PART_CHARS * len(parts) + (0 if shown in self.texts else len(shown))
+        return MarkedText(text=self.texts.setdefault(shown, len(self.texts)), parts=parts)
+
+
+def printable(text: str) -> str:
+    """Replace each character that a page cannot show with U+FFFD. The length stays the same."""
+    return _UNPRINTABLE.sub("\ufffd", text)
+
+
+def _start_of(text: Text) -> str:
+    start = text.lstrip() if isinstance(text, str) else " ".join(text[:_START_CHARS])
+    return _shorten(" ".join(start[: 10 * _START_CHARS].split()), _START_CHARS)
+
+
+def _format_metadata(metadata: Metadata) -> str:
+    line = " · ".join(
+        f"{key}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        for key, value in metadata.items()
+    )
+    return _shorten(line, MAX_METADATA_CHARS)
+
+
+def _shorten(line: str, max_chars: int) -> str:
+    return line if len(line) <= max_chars else f"{line[:max_chars]}…"
