@@ -12,6 +12,7 @@ from pathlib import Path
 import psycopg
 import pytest
 import sqlalchemy as sa
+from reports import report_documents
 
 from neardex import Index, compare
 
@@ -235,8 +236,8 @@ def test_essays_list_their_sources_and_accomplices_but_never_the_prompt(run, tmp
         "essays/essay-3 shares essays/essay-4",
         "essays/essay-4 shares essays/essay-3",
     ]
-    html = (tmp_path / "essays.html").read_text("utf-8")
-    assert "<mark>A levee does not" in html and "<mark>Explain" not in html
+    essay = report_documents(tmp_path / "essays.html")["essays/essay-2"]
+    assert (round(essay["score"], 2), essay["source_count"]) == (0.77, 3)
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])

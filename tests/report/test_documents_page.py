@@ -32,6 +32,7 @@ def test_documents_come_first_with_their_status_and_total_share(essays):
         ("scan.pdf", "Not checked", "–"),
         ("honest", "Clean", "0%"),
     ]
+    assert "not with one another" in essays.find("header").text
     assert essays.texts("#documents .text") == [ESSAY]
     for number, (_, passage) in enumerate(SOURCES, 1):
         assert essays.texts(f".text mark[data-source='{number}']") == [passage]

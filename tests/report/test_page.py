@@ -152,6 +152,7 @@ def test_token_lists_too_short_for_a_passage_have_their_shared_tokens_marked(ind
 def test_ignored_prompt_is_not_marked(index_of, show):
     prompt, answer = text("prompt"), text("answer")
     page = show(index_of([(id, f"{prompt} {answer}") for id in "ab"], ignore=prompt))
+    assert page.find("tbody small").text.startswith(f"…{answer[:20]}")
     page.find("#marking [value=shared]").click()
     assert page.marks() == [[answer], [answer]]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neardex.ids import Id
-from neardex.report.excerpts import Mark
+from neardex.report.excerpts import MarkedSpan
 from neardex.results import Metadata, Span
 from neardex.sketch import spans, winnowing
 
@@ -39,7 +39,7 @@ class Attribution(NamedTuple):
     share: float | None
     """The share of the query's words that lie in a passage of any source, if that was measured."""
     sources: list[Source]
-    marks: list[Mark]
+    marks: list[MarkedSpan]
     """The passages. Each is labelled with its source's position in `sources`, counting from 1."""
 
 
@@ -73,7 +73,7 @@ def attribute_passages(text: winnowing.LocatedUnits, matches: Sequence[SourceMat
     is_copied = owners[bounds[:-1]] > 0
     firsts, stops = bounds[:-1][is_copied], bounds[1:][is_copied]
     marks = [
-        Mark(*span, labels.get(owner, OTHER_SOURCES))
+        MarkedSpan(*span, labels.get(owner, OTHER_SOURCES))
         for span, owner in zip(
             spans.to_text_spans(text, firsts, stops), owners[firsts].tolist(), strict=True
         )

@@ -101,7 +101,7 @@ def _collect_matches(
 ) -> Findings:
     """Run each query. If they `are_stored`, each matches only the others of its partition."""
     findings = Findings()
-    findings.queries = 0
+    findings.queries, findings.queries_are_stored = 0, are_stored
     key = index.settings.partition_by
     checker = QueryChecker(index.settings, search.passages)
     documents = validation.iterable("queries", queries, "(id, text) pairs")

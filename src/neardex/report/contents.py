@@ -7,14 +7,18 @@ from typing import TypedDict
 
 from neardex import Index
 from neardex.ids import Id
-from neardex.report.excerpts import Mark, PartKind, make_excerpt
+from neardex.report.excerpts import MarkedSpan, PartKind, make_excerpt
 from neardex.report.queries import QueryFile, SavedQuery
 from neardex.results import Metadata
+from neardex.sketch import winnowing
+from neardex.sketch.sketcher import Sketcher
+from neardex.sources.files import WHOLE_FILE
 from neardex.text import encoding
 from neardex.text.encoding import Text
 
 MAX_METADATA_CHARS = 300
 _START_CHARS = 100
+_START_SEARCH_CHARS = 5_000
 # Each part of an excerpt is charged this much. Otherwise a text with very many short marks could
 # make the page far larger than its limits.
 _PART_CHARS = 12
@@ -48,6 +52,7 @@ class PageContents:
 
     def __init__(self, index: Index, query_file: QueryFile) -> None:
         self._index = index
+        self._sketcher = Sketcher(index.settings)
         self.query_file = query_file
         self._label_positions: dict[Id | SavedQuery, int] = {}
         self.labels: list[Label] = []
@@ -72,7 +77,7 @@ class PageContents:
         else:
             id, text, metadata = str(key), None, "(removed while the report was being written)"
         if key not in self._label_positions:
-            self._label_positions[key] = self.add_label(id, metadata, _start_of(text or ""))
+            self._label_positions[key] = self.add_label(id, metadata, self._start_of(text or ""))
         return text
 
     def add_label(self, id: str, metadata: str = "", start: str = "") -> int:
@@ -81,11 +86,22 @@ class PageContents:
         )
         return len(self.labels) - 1
 
-    def add_text(self, text: Text, marks: Sequence[Mark], max_chars: int) -> MarkedText:
+    def add_text(self, text: Text, marks: Sequence[MarkedSpan], max_chars: int) -> MarkedText:
         shown, parts = make_excerpt(text, marks, max_chars)
         shown = printable(shown)
         self.chars += _PART_CHARS * len(parts) + (0 if shown in self.texts else len(shown))
         return MarkedText(text=self.texts.setdefault(shown, len(self.texts)), parts=parts)
+
+    def _start_of(self, text: Text) -> str:
+        """Return a text's first words, after any ignored text, which would be the same for all."""
+        start = text[:_START_SEARCH_CHARS]
+        start = start if isinstance(start, str) else " ".join(start)[:_START_SEARCH_CHARS]
+        if self._sketcher.settings.ignore:
+            units, offsets, _ = self._sketcher.winnower.locate(encoding.encode(start))
+            own_starts = offsets[units != winnowing.IGNORED, 0]
+            if len(own_starts) and units[0] == winnowing.IGNORED:
+                start = f"…{start[own_starts[0] :]}"
+        return _shorten(" ".join(start.split()), _START_CHARS)
 
 
 def printable(text: str) -> str:
@@ -93,15 +109,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub("\ufffd", text)
 
 
-def _start_of(text: Text) -> str:
-    start = text.lstrip() if isinstance(text, str) else " ".join(text[:_START_CHARS])
-    return _shorten(" ".join(start[: 10 * _START_CHARS].split()), _START_CHARS)
-
-
 def _format_metadata(metadata: Metadata) -> str:
     line = " · ".join(
         f"{key}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
         for key, value in metadata.items()
+        if key != WHOLE_FILE  # The reader adds this for its own use.
     )
     return _shorten(line, MAX_METADATA_CHARS)
 

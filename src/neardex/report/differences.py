@@ -9,7 +9,7 @@ from difflib import Match, SequenceMatcher
 from itertools import accumulate, chain
 from typing import NamedTuple
 
-from neardex.report.excerpts import Mark
+from neardex.report.excerpts import MarkedSpan
 from neardex.results import Span
 from neardex.text.encoding import Text
 
@@ -31,8 +31,8 @@ _UNSPACED = (
 class Differences(NamedTuple):
     """The parts of each text that the other lacks at that place."""
 
-    a: list[Mark]
-    b: list[Mark]
+    a: list[MarkedSpan]
+    b: list[MarkedSpan]
     is_exact: bool
     """False if the limit on work was reached, so that some stretches are marked whole."""
 
@@ -148,8 +148,8 @@ def _runs(words: Sequence[str], within: range, width: int) -> list[Hashable]:
     return list(zip(*shifted, strict=False))
 
 
-def _to_marks(ranges: list[range], spans: list[Span]) -> list[Mark]:
-    return [Mark(spans[each[0]][0], spans[each[-1]][1]) for each in ranges if each]
+def _to_marks(ranges: list[range], spans: list[Span]) -> list[MarkedSpan]:
+    return [MarkedSpan(spans[each[0]][0], spans[each[-1]][1]) for each in ranges if each]
 
 
 def _split_words(text: Text) -> tuple[Sequence[str], list[Span]]:

@@ -11,7 +11,7 @@ PartKind = Literal["plain", "gap"] | int
 """Unmarked text, text that is left out, or the label of a mark."""
 
 
-class Mark(NamedTuple):
+class MarkedSpan(NamedTuple):
     """A span of a text to highlight. The label tells the sources of a document apart."""
 
     start: int
@@ -26,7 +26,7 @@ class Excerpt(NamedTuple):
     parts: list[tuple[PartKind, int]]
 
 
-def make_excerpt(text: Text, marks: Sequence[Mark], max_chars: int) -> Excerpt:
+def make_excerpt(text: Text, marks: Sequence[MarkedSpan], max_chars: int) -> Excerpt:
     """Choose what to show of `text`, given its marks in order.
 
     A text of up to `max_chars` characters is shown whole. A longer one is cut down to its marks and
@@ -53,11 +53,11 @@ def make_excerpt(text: Text, marks: Sequence[Mark], max_chars: int) -> Excerpt:
 
 
 def _split_at_marks(
-    length: int, marks: Sequence[Mark], with_gaps: bool
+    length: int, marks: Sequence[MarkedSpan], with_gaps: bool
 ) -> Iterator[tuple[PartKind, int, int]]:
     """Yield the kind, start and end of each part of a text, in order. Some may be empty."""
     position = 0
-    for start, end, label in [*marks, Mark(length, length)]:
+    for start, end, label in [*marks, MarkedSpan(length, length)]:
         # One character can stand for several words, so two passages may overlap in it.
         start = max(start, position)
         if with_gaps and start - position > 3 * _CONTEXT_CHARS:
@@ -69,9 +69,13 @@ def _split_at_marks(
         position = max(start, end)
 
 
-def _join_tokens(tokens: Sequence[str], marks: Sequence[Mark]) -> tuple[str, list[Mark]]:
+def _join_tokens(
+    tokens: Sequence[str], marks: Sequence[MarkedSpan]
+) -> tuple[str, list[MarkedSpan]]:
     """Join tokens with spaces, and convert the marks from token offsets to character offsets."""
     starts = [0]
     for token in tokens:
         starts.append(starts[-1] + len(token) + 1)
-    return " ".join(tokens), [Mark(starts[start], starts[end] - 1, n) for start, end, n in marks]
+    return " ".join(tokens), [
+        MarkedSpan(starts[start], starts[end] - 1, n) for start, end, n in marks
+    ]

@@ -131,6 +131,7 @@ class Findings:
         statuses: The number of queries and unread inputs that have each status.
         document_histogram: The number of queries in each range of score.
         queries: The number of queries, or None in a report on an index's own pairs.
+        queries_are_stored: Whether the queries are the index's own texts.
         matched_queries: The number of queries with a match that reaches the threshold.
         capped_queries: The number of queries that have a passage so common that not every
             document holding it was looked up.
@@ -149,6 +150,7 @@ class Findings:
         self.statuses: Counter[Status] = Counter()
         self.document_histogram = [0] * HISTOGRAM_BINS
         self.queries: int | None = None
+        self.queries_are_stored = False
         self.matched_queries = 0
         self.capped_queries = 0
         self.self_matches = 0

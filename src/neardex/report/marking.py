@@ -4,7 +4,7 @@ import dataclasses
 from typing import NamedTuple
 
 from neardex import Settings
-from neardex.report.excerpts import Mark
+from neardex.report.excerpts import MarkedSpan
 from neardex.sketch import spans
 from neardex.sketch.sketcher import Sketcher
 from neardex.text import encoding
@@ -16,8 +16,8 @@ _SHORT_PASSAGE_WORDS = 3
 class SharedPassages(NamedTuple):
     """The passages that two texts share, and the fewest words that one of them may have."""
 
-    a: list[Mark]
-    b: list[Mark]
+    a: list[MarkedSpan]
+    b: list[MarkedSpan]
     words: int
 
 
@@ -39,7 +39,9 @@ class PassageFinder:
             located_a, located_b = (winnower.locate(encoding.encode(text)) for text in (a, b))
             _, spans_a = spans.shared_spans(located_a, located_b, winnower.run_weight)
             _, spans_b = spans.shared_spans(located_b, located_a, winnower.run_weight)
-            found = SharedPassages([Mark(*s) for s in spans_a], [Mark(*s) for s in spans_b], words)
+            found = SharedPassages(
+                [MarkedSpan(*s) for s in spans_a], [MarkedSpan(*s) for s in spans_b], words
+            )
             if found.a:
                 break
         return found

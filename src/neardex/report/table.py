@@ -6,7 +6,7 @@ from neardex import Settings
 from neardex.ids import Id
 from neardex.report.contents import MarkedText, PageContents, printable
 from neardex.report.differences import DifferenceFinder
-from neardex.report.excerpts import Mark
+from neardex.report.excerpts import MarkedSpan
 from neardex.report.findings import CheckedDocument, ScoredPair, Status, histogram_bin
 from neardex.report.marking import PassageFinder
 from neardex.report.queries import SavedQuery
@@ -97,7 +97,7 @@ def build_pair_rows(
 ) -> list[PairRow]:
     """Make a row for each pair. Rows include texts until the limits on characters are reached."""
 
-    def add_texts(*marked: tuple[Text, list[Mark]]) -> list[MarkedText]:
+    def add_texts(*marked: tuple[Text, list[MarkedSpan]]) -> list[MarkedText]:
         return [contents.add_text(text, marks, MAX_PAIR_CHARS) for text, marks in marked]
 
     passage_finder, difference_finder = PassageFinder(settings), DifferenceFinder()
@@ -124,7 +124,7 @@ def build_pair_rows(
                 row["differences"] = add_texts((a, differences.a), (b, differences.b))
                 row["differences_are_exact"] = differences.is_exact
         elif a is not None and pair.spans is not None:
-            row["shared"] = add_texts((a, [Mark(*span) for span in pair.spans]))
+            row["shared"] = add_texts((a, [MarkedSpan(*span) for span in pair.spans]))
             row["passage_words"] = settings.passage_words
         rows.append(row)
     return rows

@@ -35,7 +35,7 @@ function showDocument(row, pairWith, showPair) {
 }
 
 function summarizeDocument({ score, source_count: count }) {
-  if (!count) return score === null ? "" : "No passage of this text was found in another document.";
+  if (!count) return score === null ? "" : "No passage of this text was found in the documents it was compared with.";
   const share = element("b", "", formatPercent(score));
   if (!report.passages) return element("span", "", "Highest similarity ", share);
   const about = report.stores_texts ? "" : "About ";
