@@ -16,7 +16,6 @@ from alembic import command
 from alembic.config import Config
 
 from neardex import Index
-from neardex.db.location import database_at
 from neardex.store.migrate import _statements_since, scripts_folder
 from stress.processes import finish, start
 from tests.formats.questions import answers
@@ -95,6 +94,6 @@ def test_a_kill_after_any_statement_leaves_the_old_format_whole(old_index):
 
 
 def test_creating_an_index_takes_no_syntax_that_the_oldest_sqlite_lacks():
-    statements = _statements_since(None, database_at(":memory:"))
+    statements = _statements_since(None, "sqlite", "neardex_")
     assert any(each.startswith("INSERT INTO neardex_version") for each in statements)
     assert [each for each in statements if "RETURNING" in each or "DROP COLUMN" in each] == []
