@@ -1,5 +1,6 @@
 """A list that is kept in a temporary file."""
 
+import os
 import pickle
 import tempfile
 from array import array
@@ -25,9 +26,14 @@ class DiskList(Generic[_T]):
 
     def __getitem__(self, i: int) -> _T:
         start, end = self._offsets[i : i + 2]
-        self._file.seek(start)
-        item: _T = pickle.loads(self._file.read(end - start))
+        item: _T = pickle.loads(self._read(start, end - start))
         return item
+
+    def _read(self, start: int, size: int) -> bytes:
+        if hasattr(os, "pread"):  # It takes one system call, and fills no buffer for a small item.
+            return os.pread(self._file.fileno(), size, start)
+        self._file.seek(start)
+        return self._file.read(size)
 
     def append(self, item: _T) -> None:
         self.extend([item])
@@ -37,6 +43,7 @@ class DiskList(Generic[_T]):
         for item in items:
             end += self._file.write(pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
             self._offsets.append(end)
+        self._file.flush()
 
     def close(self) -> None:
         self._file.close()
