@@ -207,6 +207,14 @@ def test_the_input_options_apply_to_each_against_file_where_they_can(cli, save):
     ]
 
 
+def test_a_list_of_texts_that_was_read_as_one_document_draws_a_warning(cli, news, save):
+    save("questions.txt", "\n".join(news.values()))
+    line = "dedup news.jsonl --dry-run --against questions.txt"
+    assert "read as one document" in cli(line).stderr
+    notes = cli(line, "--lines").stderr
+    assert "5 matched --against" in notes and "Warning" not in notes
+
+
 def test_a_shared_prompt_stops_the_run_unless_it_is_ignored_on_both_sides(cli, save):
     records = [{"id": str(n), "text": f"{text('prompt', 300)} {text(n, 20)}"} for n in range(60)]
     save("train.jsonl", records[:50])

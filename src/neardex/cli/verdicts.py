@@ -56,6 +56,8 @@ def label_documents(
     Ids may repeat in such a run. The metadata comes back with each match, and says which document
     was matched. Of a record's own fields, only its partition and `field` are kept.
     """
+    import msgspec
+
     from neardex import FLUSH, metadata
     from neardex.ingest.batch import Batch
     from neardex.signature import Signature
@@ -71,13 +73,17 @@ def label_documents(
     for item in reading.batches():
         if isinstance(item, Batch):
             count = item.positions[-1] + 1
-            own_fields = item.metadata
-            item.metadata = [f'{{"{_POSITION}":{position}}}' for position in item.positions]
             if keys:
-                item.metadata = [
-                    f"{label[:-1]},{metadata.encode(needed(metadata.decode(fields)))[1:]}"
-                    for label, fields in zip(item.metadata, own_fields, strict=True)
-                ]
+                # The values have been checked once, so `metadata.encode` would only repeat that.
+                labels = (
+                    {_POSITION: position, **needed(metadata.decode(fields))}
+                    for position, fields in zip(item.positions, item.metadata, strict=True)
+                )
+                item.metadata = (
+                    msgspec.json.Encoder().encode_lines(labels).decode().split("\n")[:-1]
+                )
+            else:
+                item.metadata = [f'{{"{_POSITION}":{position}}}' for position in item.positions]
             if with_excerpts:
                 starts = (decode_start(text, start_length) for text in item.texts)
                 item.metadata = [

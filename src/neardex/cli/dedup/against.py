@@ -19,7 +19,7 @@ from neardex.cli.verdicts import AgainstMatch, excerpt, ignored_passages, printa
 from neardex.db.location import is_url
 from neardex.outputs import file_identity, index_files
 from neardex.sources import Reading, Unread, read
-from neardex.sources.files import HIDDEN, SQLITE_MAGIC, STDIN
+from neardex.sources.files import HIDDEN, SQLITE_MAGIC, STDIN, WHOLE_FILE
 from neardex.sources.formats import DATABASE_SUFFIXES, format_named_by
 
 _MATCH = "#match"  # This must differ from the name of any partition key.
@@ -31,10 +31,12 @@ class Against(abc.ABC):
     Attributes:
         paths: Its files and folders, which no output may replace.
         settings: The settings that it was indexed with, if it is an index.
+        whole_texts: The plain text files that it names, if each is read as a single document.
     """
 
     paths: list[str]
     settings: Settings | None = None
+    whole_texts: Sequence[str] = ()
 
     @abc.abstractmethod
     def open_index(self, settings: Settings) -> contextlib.AbstractContextManager[Index]:
@@ -107,6 +109,11 @@ class AgainstSources(Against):
     ) -> None:
         self._readings, self._options, self._database = readings, options, database
         self.paths = [path for reading in readings.values() for path in reading.paths]
+        self.whole_texts = [
+            name
+            for name, reading in readings.items()
+            if format_named_by(name) == "text" and WHOLE_FILE in reading.metadata_fields
+        ]
 
     @contextlib.contextmanager
     def open_index(self, settings: Settings) -> Iterator[Index]:

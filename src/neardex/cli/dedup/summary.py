@@ -23,6 +23,12 @@ def summarize(
             f"Of the dropped, {log.against_count:,} matched --against ({against.describe()}), and"
             f" {dropped - log.against_count:,} matched a kept document."
         )
+    # Beside records, such a file is more likely to be a list of texts, which would match nothing.
+    for name in against.whole_texts if against and reading.text_fields else ():
+        terminal.warn(
+            f"Warning: {name} was read as one document. If each of its lines is one, index it with"
+            " `neardex add --lines`, and give --against that index."
+        )
     if outputs.writer and (unread := outputs.writer.unread_files):
         verb = "Copied" if outputs.writer.copies_unread else "Left out"
         terminal.warn(f"{verb} {format_count(len(unread), 'file')} that could not be compared.")
