@@ -29,6 +29,11 @@ def test_copies_of_one_story_are_not_boilerplate(changes, copies):
     assert find_boilerplate(reprints + [text(n) for n in range(50)]) == []
 
 
+def test_a_few_questions_are_different_even_if_half_begin_with_one_word():
+    texts = [f"{PROMPT} {'How' if n % 2 else ''} {text(n, 8)}" for n in range(6)]
+    assert find_boilerplate(texts) == [PROMPT]
+
+
 def test_texts_that_all_vary_in_one_word_are_different():
     assert find_boilerplate(questions(40, length=1)) == [PROMPT]
 

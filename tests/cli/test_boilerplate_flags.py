@@ -74,10 +74,20 @@ def test_questions_of_any_length_cause_the_stop(cli, save, length):
         [PROMPT] * 200,
         [edited(PROMPT, 2, n) for n in range(200)],
         [edited(PROMPT, n + 1, n) for n in range(5)],
+        [PROMPT] + [f"{PROMPT} Reprinted by paper {n} with permission" for n in range(8)],
+        [PROMPT] + [f"{PROMPT}\nReprinted by kind permission of {text(n, 6)}" for n in range(8)],
         questions(40) + [text(n, 30) for n in range(1000, 1500)],
         [f"{edited(text(n % 100, 100), 1, n)} {text('footer', 20)}" for n in range(400)],
     ],
-    ids=["identical", "reprints", "five drafts", "under a tenth", "true copies with a footer"],
+    ids=[
+        "identical",
+        "reprints",
+        "five drafts",
+        "numbered lines",
+        "bylines",
+        "under a tenth",
+        "true copies with a footer",
+    ],
 )
 def test_copies_and_small_groups_do_not_cause_the_stop(cli, save, texts):
     assert "Warning" not in cli("dedup -o out.jsonl", save("in.jsonl", records(texts))).stderr

@@ -78,6 +78,11 @@ def test_mixed_files_with_repeated_ids_lose_no_record(cli, folder, options):
     assert "Not read: docs/logo.png" in result.stderr
 
 
+def test_records_far_apart_in_a_long_file_are_found(cli, save):
+    save("in.jsonl", [{"id": n, "text": text(n % 2500, 5)} for n in range(2502)])
+    assert groups(cli("find in.jsonl")) == [["0", "2500"], ["1", "2501"]]
+
+
 def test_the_table_and_csv_say_where_each_member_is(cli, folder):
     assert "7 (docs/c.csv, line 3)" in cli("find docs --format table").stdout
     rows = list(csv.DictReader(io.StringIO(cli("find docs --format csv").stdout)))
@@ -103,6 +108,13 @@ def test_having_no_duplicates_is_said_plainly(cli, save):
 def test_a_folder_of_which_nothing_can_be_read_is_not_free_of_duplicates(cli, save):
     save("docs/logo.png", b"\x89PNG\0")
     assert "1 file could not be read" in cli("find docs", status=1).stderr
+
+
+def test_a_bad_record_in_a_folder_is_named_and_does_not_hide_the_groups(cli, save, folder):
+    save("docs/bad.jsonl", '{"text": "a"}\n{oops\n')
+    result = cli("find docs")
+    assert (len(result.rows), "docs/bad.jsonl, line 2" in result.stderr) == (1, True)
+    cli("find docs/bad.jsonl", status=1)
 
 
 def test_the_report_shows_the_texts_and_is_as_private_as_they_are(cli, folder):

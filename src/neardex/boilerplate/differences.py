@@ -24,7 +24,7 @@ class _Gap(NamedTuple):
     end: int
     weight: int
     neighbours: list[tuple[str, int]]
-    """The common shingles just before and after it, which identify its place in the template."""
+    """What identifies its place in the template: the common shingles, or an end, beside it."""
 
 
 def has_different_texts(texts: Sequence[ShingledText], needed: int) -> bool:
@@ -67,6 +67,11 @@ def _find_gaps(text: ShingledText, common: U64) -> list[_Gap]:
             for side, at in (("before", following - 1), ("after", following))
             if 0 <= at < len(common_starts)
         ]
+        # Several texts may begin their own parts with the same words, which then count as common.
+        if end == len(text.units):
+            neighbours.append(("end", 0))
+        if start == 0:
+            neighbours.append(("start", 0))
         gaps.append(_Gap(start, end, int(weights[start:end].sum()), neighbours))
     return gaps
 

@@ -1,12 +1,17 @@
 """Telling a few records on one template from a few reprints or versions of one text."""
 
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from neardex.jit import I64, U32, U64
 from neardex.sketch.sketcher import Sketcher
 from neardex.text import encoding
 from neardex.text.encoding import Text
+
+_SENTENCE_BREAK = re.compile(rb"\n|(?<=[.!?]) ")
 
 
 class Family:
@@ -38,20 +43,32 @@ class Family:
         Args:
             similarities: Each text's similarity to that document, which is not at hand itself.
         """
-        count, sizes = len(self._encoded), np.diff(self._shingles.bounds)
-        shared = np.array(
-            [np.isin(self._shingles.at(row), self._common).sum() for row in range(count)]
-        )
-        if (shared == sizes).any():
+        own_sizes = np.diff(self._shingles.bounds) - self._count_shared(self._common)
+        # Lines that differ only in a name or a date leave each text a word or two of its own.
+        if not own_sizes.all() or np.median(own_sizes) <= self._sketcher.settings.k + 1:
             return True
+        signatures = self._sketcher.signatures(self._encoded)
+        expected = [1.0]  # This is the score by containment.
+        for shingles, signature in self._possible_originals(signatures):
+            shared = self._count_shared(shingles)
+            exact = shared / (np.diff(self._shingles.bounds) + len(shingles) - shared)
+            expected += [exact, (signatures == signature).mean(axis=1)]
+        return any(2 * np.isclose(similarities, each).sum() > len(signatures) for each in expected)
+
+    def _possible_originals(self, signatures: U32) -> Iterator[tuple[U64, U32]]:
+        """Yield the shingles and the signature of each text that may have been added to."""
         # Adding to a text can only lower the values of its signature, so the original's are the
         # highest. The very highest may instead come from a text whose addition splits a shingle.
-        signatures = self._sketcher.signatures(self._encoded)
-        original = np.sort(signatures, axis=0)[-min(2, count)]
-        # These are the scores that the original would give, by each way of scoring.
-        estimated = (signatures == original).mean(axis=1)
-        exact, contained = shared / (sizes + len(self._common) - shared), 1.0
-        return any(
-            2 * np.isclose(similarities, expected).sum() > count
-            for expected in (estimated, exact, contained)
+        yield self._common, np.sort(signatures, axis=0)[-min(2, len(signatures))]
+        # The added lines may have some words in common too, so also try the common sentences.
+        sentences = [_SENTENCE_BREAK.split(text) for text in self._encoded]
+        counts = Counter(each for own in sentences for each in set(own))
+        original = b" ".join(each for each in sentences[0] if 2 * counts[each] > len(sentences))
+        yield (
+            self._sketcher.shingle_sets([original]).at(0),
+            self._sketcher.signatures([original])[0],
         )
+
+    def _count_shared(self, shingles: U64) -> I64:
+        rows = range(len(self._encoded))
+        return np.array([np.isin(self._shingles.at(row), shingles).sum() for row in rows])

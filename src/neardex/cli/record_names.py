@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from neardex.sources import Reading
 
 _MAX_NAME_LENGTH = 400
+_RECORDS_PER_WRITE = 1024
 
 
 class Record(NamedTuple):
@@ -54,15 +55,20 @@ class RecordNames:
     def rename(self, reading: "Reading", settings: "Settings") -> Iterator[tuple[str, Any, Any]]:
         """Yield the documents of a reading, each with its name in the place of its id."""
         ignored = ignored_passages(settings)
+        unwritten = []
         for position, (id, text, metadata) in enumerate(reading):
             place = reading.place(position)
             assert place is not None
             fields = id if place.unit else place.file, str(place), excerpt(text, ignored)
-            self._records.append(fields)
+            unwritten.append(fields)
+            if len(unwritten) == _RECORDS_PER_WRITE:
+                self._records.extend(unwritten)
+                unwritten.clear()
             yield self._new_name(position, fields), text, metadata
+        self._records.extend(unwritten)
 
     def record(self, name: str) -> Record:
-        """Return the record that has this name."""
+        """Return the record that has this name, once `rename` has reached the end."""
         position = int(name) if self._positions is None else self._positions[name]
         return Record(*self._records[position])
 

@@ -1,6 +1,8 @@
 """The `find` command."""
 
 import contextlib
+import dataclasses
+import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -66,6 +68,8 @@ def find(
 
     reject_index_as_source(sources)
     keywords = settings.load()
+    if any(map(os.path.isdir, sources)):  # One odd file should not hide what the others hold.
+        input_options = dataclasses.replace(input_options, skip_bad=True)
     reader = InputReader(
         sources,
         input_options.keeping(settings.partition_by),
