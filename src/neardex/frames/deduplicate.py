@@ -115,6 +115,8 @@ def drop_duplicates(
             f"{describe_shared_text(shared)} {advice} to compare the rows without it, or pass"
             " ignore_common=False to count it."
         )
+    # Arrow has its own allocator, so the result could not reuse the memory that was just freed.
+    pa.system_memory_pool().release_unused()
     result: _TableT = run.table.filter(is_kept)
     return result
 

@@ -5,6 +5,7 @@ every document, and `dedup` stores only those that are like no other.
 """
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import operator
@@ -55,15 +56,23 @@ class BulkWrite:
         """What has been committed so far."""
 
     def run(
-        self, batches: Iterator[Batch], after_signing: Callable[[Batch], Batch] | None = None
+        self,
+        batches: Iterator[Batch],
+        after_signing: Callable[[Batch], Batch] | None = None,
+        keep_texts: bool = True,
     ) -> Iterator[Any]:
         """Do the work as this is iterated, and yield any answers that `write_batch` gives.
 
         `after_signing` is applied to each batch on the caller's thread, outside the transaction.
+        Without `keep_texts`, a batch's texts are discarded as soon as it is signed.
         """
         session = self._session
-        sign = functools.partial(Batch.sign, sketcher=self._sketcher, with_fingerprints=True)
         commit = functools.partial(_commit, session, self._write_batch)
+
+        def sign(batch: Batch) -> Batch:
+            signed = batch.sign(self._sketcher, with_fingerprints=True)
+            return signed if keep_texts else dataclasses.replace(signed, texts=())
+
         with self._saying_what_was_committed(), WorkerPool(self._threads, sign) as workers:
             signed = sign_batches(batches, workers, self._sketcher.settings.num_hashes)
             results = write_batches(
