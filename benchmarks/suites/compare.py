@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import corpora, indexes, shingling, timing, truth, workers
+from benchmarks import corpora, generator, indexes, shingling, timing, truth, workers
 from benchmarks import options as shared
 from benchmarks.contenders import roster
 from benchmarks.contenders.base import THRESHOLD, Contender
@@ -74,6 +74,7 @@ def run(options: Namespace, scratch: Path) -> Iterator[Table]:
     for corpus in corpora.chosen(options, options.corpora):
         if len(corpus.documents) < 2:
             options.error(f"{corpus.name} has fewer than two documents")
+        corpus = corpus._replace(documents=list(generator.with_random_ids(corpus.documents)))
         plan = Plan(*(getattr(options, name) for name in Plan._fields))
         repeated = [peer for peer in plan.peers if peer in _REPEATED_PEERS]
         plans = [plan] + [plan._replace(peers=repeated, postgres=False)] * (options.processes - 1)

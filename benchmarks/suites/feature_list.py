@@ -40,6 +40,12 @@ class Feature(NamedTuple):
     """The prepared index to start from, or None for an empty one."""
 
 
+def _find(records: list[Record]) -> list[list[str]]:
+    with Index.temporary() as index:
+        index.add_many(records)
+        return list(index.clusters())
+
+
 def _query(name: str, flags: str = "", index: str = "plain", **keywords: Any) -> Feature:
     def call(index: Index, record: Record, _: Inputs) -> object:
         return index.query(record[1], **keywords)
@@ -96,6 +102,12 @@ FEATURES = [
     _reading("clusters", "indexed", lambda i, *_: list(i.clusters()), "clusters {index}"),
     _reading("dedup", "indexed", lambda _, r, __: list(neardex.dedup(r)),
              "dedup {indexed} -o {out}", index=None),
+    _reading("dedup, keep longest", "indexed",
+             lambda _, r, __: list(neardex.dedup(r, keep="longest")),
+             "dedup {indexed} -o {out} --keep longest", index=None),
+    _reading("dedup, against an index", "new", lambda i, r, _: list(neardex.dedup(r, against=i)),
+             "dedup {new} -o {out} --against {index}"),
+    _reading("find", "indexed", lambda _, r, __: _find(r), "find {indexed}", index=None),
     _writing("add_many, with passages", "new", lambda i, r, _: i.add_many(r), "add {index} {new}",
              index="passages"),
     _reading("find_passages", "queries", lambda i, r, _: i.find_passages(r[1]),

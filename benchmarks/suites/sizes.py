@@ -35,7 +35,7 @@ def run(options: Namespace, scratch: Path) -> Iterator[Table]:
 def _disk(options: Namespace, scratch: Path) -> Table:
     def size(location: Path | str, name: str) -> float:
         with Index(location, name=name, **_SETTINGS[name]) as index:
-            index.add_many(generator.documents(0, options.documents))
+            index.add_many(generator.with_random_ids(generator.documents(0, options.documents)))
             return index.info().size_bytes / len(index)
 
     rows: list[list[Cell]] = []
