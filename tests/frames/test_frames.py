@@ -192,13 +192,15 @@ def test_max_follows_the_type_of_the_column(values):
     assert frames.drop_duplicates(frame, "body", keep="min:v").index.tolist() == [0]
 
 
-def test_a_shared_prompt_stops_drop_duplicates():
-    questions = [f"{text('prompt', 200)} {text(number % 60, 12)}" for number in range(80)]
-    frame = pl.DataFrame({"body": questions})
-    with pytest.raises(InvalidValueError, match=r"share this text: .*ignore_common=True"):
+@pytest.mark.parametrize(("prompts", "size"), [(1, 15), (1, 60), (70, 6)])
+def test_shared_prompts_stop_drop_duplicates(prompts, size):
+    count = prompts * size
+    questions = [f"{text(f'prompt {row % prompts}', 200)} {text(row, 12)}" for row in range(count)]
+    frame = pl.DataFrame({"body": questions + questions[:9]})
+    with pytest.raises(InvalidValueError, match=r"because they share .*ignore_common=True"):
         frames.drop_duplicates(frame, "body")
-    assert frames.drop_duplicates(frame, "body", ignore_common=True).equals(frame[:60])
-    assert len(frames.drop_duplicates(frame, "body", ignore_common=False)) == 1
+    assert frames.drop_duplicates(frame, "body", ignore_common=True).equals(frame[:count])
+    assert len(frames.drop_duplicates(frame, "body", ignore_common=False)) == prompts
 
 
 def test_against_takes_a_table_an_index_or_texts():

@@ -18,7 +18,7 @@ from neardex.sketch import winnowing
 from neardex.sketch.sketcher import Sketcher
 from neardex.text.encoding import Text
 
-MAX_TEXTS_READ = 100_000
+_MAX_TEXTS_READ = 100_000
 _MIN_TEXTS, _MIN_SHARE = 5, 0.02
 _MIN_PASSAGE_WEIGHT = 8 * winnowing.WORD_WEIGHT
 # A text has a passage if it has this share of its shingles. And a passage goes on for as long as
@@ -65,9 +65,9 @@ def find_boilerplate(texts: Iterable[Text], **settings: Unpack[TextOptions]) -> 
     """
     sketcher = Sketcher(Settings.from_options(settings))
     items = validation.iterable("texts", texts, "texts")
-    if isinstance(texts, list | tuple) and len(texts) > MAX_TEXTS_READ:
-        items = iter(random.Random(0).sample(texts, MAX_TEXTS_READ))
-    sample = sample_texts(islice(items, MAX_TEXTS_READ))
+    if isinstance(texts, list | tuple) and len(texts) > _MAX_TEXTS_READ:
+        items = iter(random.Random(0).sample(texts, _MAX_TEXTS_READ))
+    sample = sample_texts(islice(items, _MAX_TEXTS_READ))
     return [passage.text for passage in find_common_passages(sample, sketcher)]
 
 

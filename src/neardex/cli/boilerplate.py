@@ -1,7 +1,6 @@
 """`--ignore-common`, and the stop for shared text, for `add`, `dedup` and `find`."""
 
 import contextlib
-import dataclasses
 from typing import TYPE_CHECKING, Annotated, Any
 
 import neardex
@@ -40,13 +39,10 @@ def learn_boilerplate(
 
     A stream, whose results may be awaited before it ends, is sampled only at its start.
     """
-    sample = reader.sample(is_stream=is_stream)
-    passages = neardex.find_boilerplate(sample, **keywords)
-    settings = neardex.Settings.from_options(keywords)
-    # Templates that are each too rare to be found may together still cause the stop.
-    ignoring = dataclasses.replace(settings, ignore=(*settings.ignore, *passages))
-    if shared := _shared_text_in(sample, ignoring):
-        passages += [shared.text, *shared.others]
+    from neardex.tuning.learn import passages_to_ignore
+
+    sample, settings = reader.sample(is_stream=is_stream), neardex.Settings.from_options(keywords)
+    passages = passages_to_ignore(sample, settings)
     sampled = f"a sample of {format_count(len(sample), 'text')}"
     if not passages:
         terminal.info(f"Found no boilerplate to ignore in {sampled}.")
@@ -161,25 +157,10 @@ def check_sample(
     Raises:
         SourceError: If shared text makes many different texts of the sample look like copies.
     """
-    if shared := _shared_text_in(sample, settings, **criteria):
+    from neardex.tuning.learn import shared_text_in
+
+    if shared := shared_text_in(sample, settings, **criteria):
         raise SourceError(f"{_describe(shared, can_learn)} Nothing was written.")
-
-
-def _shared_text_in(
-    sample: list["Text"], settings: "Settings", **criteria: Any
-) -> "SharedText | None":
-    from neardex.boilerplate.check import BoilerplateCheck
-
-    check, kept_count = BoilerplateCheck(settings), 0
-    documents = ((str(row), text) for row, text in enumerate(sample))
-    options = settings.as_dict()
-    del options["id_type"], options["partition_by"]  # The sample holds nothing but texts.
-    for verdict in neardex.dedup(documents, **criteria, **options):
-        if verdict.match:
-            check.add_drop(sample[verdict.position], verdict.match, verdict.match.id)
-        else:
-            kept_count += 1
-    return check.find_shared_text(kept_count)
 
 
 def _describe(shared: "SharedText", can_learn: bool) -> str:

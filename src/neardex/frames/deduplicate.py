@@ -1,6 +1,5 @@
 """Finding and dropping the rows of a table that are near-duplicates of other rows."""
 
-import random
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, TypeVar, Unpack
@@ -11,8 +10,8 @@ import pyarrow as pa
 
 from neardex import validation
 from neardex.boilerplate.check import BoilerplateCheck
-from neardex.boilerplate.find import MAX_TEXTS_READ, find_boilerplate
 from neardex.boilerplate.quote import describe_shared_text
+from neardex.boilerplate.sample import sample_texts
 from neardex.deduplicate import DedupOptions, run_dedup, settings_for
 from neardex.errors import InvalidValueError
 from neardex.frames.order import group_numbers, preferred_order, rows_by_group
@@ -21,6 +20,7 @@ from neardex.frames.table import ColumnNames, open_table
 from neardex.frames.texts import TableTexts
 from neardex.keep import KeepRule
 from neardex.results import Match
+from neardex.tuning.learn import passages_to_ignore
 
 _TableT = TypeVar("_TableT")
 _DROPS_READ_TOGETHER = 2**14
@@ -107,7 +107,9 @@ def drop_duplicates(
         is_kept[list(some)] = False
         if ignore_common is not False:
             changed = {row: match for row, match in some.items() if not match.identical}
-            for text, match in zip(run.texts.decoded(list(changed)), changed.values(), strict=True):
+            for text, match in zip(
+                run.texts.decoded(np.array(list(changed), np.int64)), changed.values(), strict=True
+            ):
                 check.add_drop(text, match, match.id)
     if shared := check.find_shared_text(int(is_kept.sum())):
         advice = "Pass it as ignore" if ignore_common else "Pass ignore_common=True"
@@ -149,12 +151,10 @@ class _TableDeduplication:
         self._options = {**options, "against": against}
         self.settings = settings_for(self._options)
         if ignore_common is not None and validation.boolean("ignore_common", ignore_common):
-            self._options["ignore"] = [*self.settings.ignore, *self._find_boilerplate()]
+            sample = sample_texts(self.texts.decoded())
+            passages = passages_to_ignore(sample, self.settings)
+            self._options["ignore"] = [*self.settings.ignore, *passages]
             self.settings = settings_for(self._options)
-
-    def _find_boilerplate(self) -> list[Any]:
-        rows = random.Random(0).sample(range(len(self.table)), min(len(self.table), MAX_TEXTS_READ))
-        return find_boilerplate(self.texts.decoded(sorted(rows)), **self.settings.as_dict())
 
     def dropped_rows(self) -> Iterator[tuple[int, Match[Any]]]:
         """Yield each row to drop with its match, whose id is a row's number unless in `against`."""

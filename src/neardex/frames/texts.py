@@ -46,9 +46,9 @@ class TableTexts:
                 texts = encoding.pack(list(encoding.encode_all(texts)))
             yield part, texts
 
-    def decoded(self, rows: Sequence[int]) -> Iterator[encoding.Text]:
-        """Yield the text of each of these rows as a Python object."""
-        for _, texts in self.encoded_parts(np.array(rows, np.int64)):
+    def decoded(self, rows: RowNumbers | None = None) -> Iterator[encoding.Text]:
+        """Yield the texts of some rows, or of all, as Python objects."""
+        for _, texts in self.encoded_parts(rows):
             yield from map(encoding.decode, texts)
 
 

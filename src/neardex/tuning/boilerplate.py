@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from neardex.boilerplate.find import find_boilerplate
+from neardex.settings import Settings
 from neardex.text.encoding import Text
+from neardex.tuning.learn import passages_to_ignore
 from neardex.tuning.thresholds import dropped_pairs
 
 _PASSAGES_LISTED = 5
@@ -37,7 +38,7 @@ class BoilerplateTrial(NamedTuple):
 
 def try_boilerplate(texts: Sequence[Text], options: Mapping[str, Any]) -> BoilerplateTrial:
     """Find the boilerplate in the texts, and deduplicate them with and without it."""
-    passages = find_boilerplate(texts, **options)
+    passages = passages_to_ignore(texts, Settings.from_options(options))
     if not passages:
         return BoilerplateTrial([], [], saved=0, should_ignore=False)
     lines = list(map(_one_line, texts))
