@@ -71,7 +71,7 @@ def dedup(
 
     Args:
         documents: An iterable of `(id, text)` or `(id, text, metadata)`, in which ids may repeat.
-            Or an iterable of strings, whose ids are then their positions.
+            Or an iterable of strings, whose ids are then their positions. A null is an empty one.
         keep: Which copy to keep: `"first"`, `"last"`, `"longest"`, or the one with the highest or
             lowest value of a metadata key, as in `"max:updated"` or `"min:price"`. With any but
             the first, the whole input is copied to a temporary file before a verdict is given.

@@ -9,7 +9,7 @@ import math
 import numbers
 import re
 from collections.abc import Iterable
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -75,6 +75,8 @@ class KeepRule(NamedTuple):
             return self._parse(value.strip())
         if isinstance(value, numbers.Real | Decimal):
             return None if math.isnan(value) else value
+        if isinstance(value, timedelta):
+            return value.total_seconds()
         if isinstance(value, date):
             return self._parse(value.isoformat())
         raise self._cannot_order(f"it holds {short_repr(value)}")

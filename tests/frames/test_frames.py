@@ -164,12 +164,12 @@ def chat(answer):
         pd.DataFrame({"c": ["12", 13, 12.0]}),
         pd.DataFrame({"c": ["a \ud800 b", None, "a \ud800 b"]}, dtype=object),
         pa.table({"c": [text(1).encode(), b"x", text(1).encode()]}),
-        string_views({"c": [text(1), text(2), text(1)]}),
+        pl.DataFrame({"c": [text(1), text(2), text(1)]}, {"c": pl.Object}),
         pl.DataFrame({"c": [["a b", "c"], ["a", "b c"], ["a b", "c"]]}),
         pl.DataFrame({"c": [text(1), text(2), text(1)]}, {"c": pl.Categorical}),
         datasets.Dataset.from_dict({"c": [chat(text(1)), chat(text(2)), chat(text(1))]}),
     ],
-    ids=["mixed", "surrogate", "bytes", "views", "tokens", "categories", "chats"],
+    ids=["mixed", "surrogate", "bytes", "objects", "tokens", "categories", "chats"],
 )
 def test_other_kinds_of_column_are_read_as_in_a_file(table):
     assert column(frames.duplicates(table, "c"), "kept_row") == [0, 1, 0]
@@ -182,9 +182,10 @@ def test_other_kinds_of_column_are_read_as_in_a_file(table):
         pd.to_datetime(["2024-03-01 09:00", None, "2024-03-01 10:00"]).tz_localize("Asia/Tokyo"),
         pd.Categorical(["low", None, "high"], ["low", "high"], ordered=True),
         [dt.date(2020, 1, 2), None, dt.date(2021, 1, 1)],
+        pd.to_timedelta(["9s", None, "1min"]),
         ["9", "NA", "10"],
     ],
-    ids=["times", "ordered categories", "dates", "numbers as text"],
+    ids=["times", "ordered categories", "dates", "durations", "numbers as text"],
 )
 def test_max_follows_the_type_of_the_column(values):
     frame = pd.DataFrame({"body": [text(1)] * 3, "v": values})
@@ -236,6 +237,18 @@ def test_join_gives_the_best_matches_that_brute_force_finds(make, limit, how, co
         assert column(result, "copy") == [
             other and columns["body"][other] for _, other, _ in expected
         ]
+
+
+def test_join_keeps_long_ids_whole_beside_a_row_that_has_no_match():
+    left = pd.DataFrame({"body": [text(1), text(2)], "similarity": [5, 6]})
+    result = frames.join(left, pd.DataFrame({"body": [text(2)], "id": [2**60 + 1]}), "body")
+    assert column(result, "id") == [None, 2**60 + 1]
+    assert list(result) == ["body", "similarity", "body_right", "id", "similarity_right"]
+
+
+def test_a_setting_may_be_an_iterator():
+    frame = pd.DataFrame({"body": ["red green blue", "red the green blue"]})
+    assert len(frames.drop_duplicates(frame, "body", stop_words=iter(["the"]))) == 1
 
 
 @every_table
@@ -297,6 +310,7 @@ FRAME = pd.DataFrame({"body": ["a"], "tags": [["x"]], "object": [{"a": 1}]})
             "not UTF-8",
         ),
         (lambda: frames.join(FRAME, FRAME, "body", how="outer"), InvalidValueError, "how must be"),
+        (lambda: frames.duplicates(string_views({"b": ["a"]}), "b"), InvalidValueError, "Cast"),
         (lambda: neardex.dedup(FRAME), InvalidTypeError, "frames.drop_duplicates"),
         (lambda: neardex.dedup(datasets.Dataset.from_pandas(FRAME)), InvalidTypeError, "frames"),
     ],

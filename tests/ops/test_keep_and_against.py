@@ -106,6 +106,7 @@ def test_plain_strings_are_named_by_their_positions():
     verdicts = list(neardex.dedup(iter([text(1), text(2), edited(text(2), 1)])))
     assert kept_ids(verdicts) == [0, 1]
     assert verdicts[2].match.id == 1
+    assert kept_ids(neardex.dedup([None, text(1), float("nan"), text(1)])) == [0, 1, 2]
     with pytest.raises(InvalidTypeError, match="not some of each"):
         list(neardex.dedup([text(1), ("a", text(2))]))
     with pytest.raises(InvalidTypeError, match="items"):
@@ -178,7 +179,7 @@ def test_against_finds_a_text_that_is_contained_in_a_longer_one():
 
 def test_a_bad_document_in_against_is_never_skipped():
     with pytest.raises(InvalidTypeError, match="In against: Item 2"):
-        list(neardex.dedup([text(1)], against=[text(2), None], on_error=print))
+        list(neardex.dedup([text(1)], against=[text(2), 5], on_error=print))
 
 
 def test_a_temporary_index_leaves_no_file(tmp_path, monkeypatch):

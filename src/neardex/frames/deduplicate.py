@@ -107,9 +107,8 @@ def drop_duplicates(
         is_kept[list(some)] = False
         if ignore_common is not False:
             changed = {row: match for row, match in some.items() if not match.identical}
-            for text, match in zip(
-                run.texts.decoded(np.array(list(changed), np.int64)), changed.values(), strict=True
-            ):
+            texts = run.texts.decoded(np.fromiter(changed, np.int64))
+            for text, match in zip(texts, changed.values(), strict=True):
                 check.add_drop(text, match, match.id)
     if shared := check.find_shared_text(int(is_kept.sum())):
         advice = "Pass it as ignore" if ignore_common else "Pass ignore_common=True"
@@ -150,6 +149,7 @@ class _TableDeduplication:
             raise InvalidValueError(f"{name} does not apply here.{advice}")
         self._options = {**options, "against": against}
         self.settings = settings_for(self._options)
+        self._options |= self.settings.as_dict()  # An iterator in `options` has now been used up.
         if ignore_common is not None and validation.boolean("ignore_common", ignore_common):
             sample = sample_texts(self.texts.decoded())
             passages = passages_to_ignore(sample, self.settings)

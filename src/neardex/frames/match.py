@@ -116,9 +116,19 @@ def _side_by_side(left: Table, right: Table, pairs: _RowPairs) -> nw.DataFrame[A
     if not is_matched.all():
         # One row of nulls goes at the end, and is repeated for each left row that has no match.
         nulls = nw.new_series(score_name, [None], nw.Float64, backend=library).to_frame()
-        padded = nw.concat([right_part, nulls], how="diagonal")
+        padded = nw.concat([_nullable(right_part), nulls], how="diagonal")
         right_part = padded[np.where(is_matched, np.cumsum(is_matched) - 1, len(right_part))]
     return nw.concat([left_part, nw.maybe_reset_index(right_part)], how="horizontal")
+
+
+def _nullable(frame: nw.DataFrame[Any]) -> nw.DataFrame[Any]:
+    """Give pandas types that can hold a null. It would otherwise round long ids to floats."""
+    if not frame.implementation.is_pandas():
+        return frame
+    native = frame.to_native()
+    columns = native.select_dtypes(["integer", "bool"], exclude="timedelta")
+    converted: nw.DataFrame[Any] = nw.from_native(native.astype(columns.convert_dtypes().dtypes))
+    return converted
 
 
 def _unused_names(names: Sequence[Hashable], taken: Sequence[Hashable]) -> list[Any]:

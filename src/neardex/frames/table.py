@@ -1,5 +1,6 @@
 """`Table`: one way to read the rows of any kind of table, and to make another of its kind."""
 
+import contextlib
 import sys
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, TypeAlias
@@ -40,6 +41,11 @@ def open_table(data: Any, argument: str) -> "Table":
             f"{argument} must be a pandas or polars DataFrame, an Arrow Table or a Hugging Face"
             f" Dataset, not {type(data).__name__}. Collect a lazy table first, and choose one split"
             " of a DatasetDict. For a list or a Series of texts, call neardex.dedup."
+        )
+    if isinstance(data, pa.Table) and pa.string_view() in data.schema.types:
+        raise InvalidValueError(
+            f"Arrow cannot select rows from the string_view columns of {argument}. Cast them to"
+            " large_string first."
         )
     return _FrameTable(frame)
 
@@ -114,11 +120,12 @@ class _FrameTable(Table):
         if (chunked := _arrow_storage(series)) is not None:
             return _take(chunked, rows)
         series = series[_as_index(rows)]
-        try:
-            return _combine(pa.chunked_array(series.to_arrow()).chunks)
-        except (pa.ArrowException, UnicodeEncodeError, OverflowError):  # Any Python objects.
-            cells = zip(series.to_list(), series.is_null().to_list(), strict=True)
-            return [None if is_null else value for value, is_null in cells]
+        # For a column of Python objects, polars would give Arrow their addresses.
+        if not (series.implementation.is_polars() and series.dtype == nw.Object):
+            with contextlib.suppress(pa.ArrowException, UnicodeEncodeError, OverflowError):
+                return _combine(pa.chunked_array(series.to_arrow()).chunks)
+        cells = zip(series.to_list(), series.is_null().to_list(), strict=True)
+        return [None if is_null else value for value, is_null in cells]
 
     def filter(self, is_kept: NDArray[np.bool_]) -> Any:
         # Unlike taking rows by number, this needs no second copy of a column that is in chunks.
@@ -163,7 +170,12 @@ def convert(frame: nw.DataFrame[Any], library: nw.Implementation) -> nw.DataFram
     """Return the same table in another library."""
     if frame.implementation is library:
         return frame
-    return nw.from_arrow(frame.to_arrow(), backend=library.to_native_namespace())
+    try:
+        return nw.from_arrow(frame.to_arrow(), backend=library.to_native_namespace())
+    except pa.ArrowException as error:
+        raise InvalidValueError(
+            f"The tables are of different types, and one cannot be converted: {error}"
+        ) from error
 
 
 def python_values(cells: Cells) -> list[Any]:
@@ -193,17 +205,11 @@ def _take(column: Any, rows: RowNumbers) -> Any:
     starts = np.cumsum([0, *map(len, chunks)])
     rows_by_chunk = np.split(rows[order], np.searchsorted(rows[order], starts[1:-1]))
     taken = [
-        _take_from_chunk(chunk, own - start)
+        chunk.take(own - start)
         for chunk, start, own in zip(chunks, starts, rows_by_chunk, strict=False)
         if len(own)
     ]
     return _combine(taken).take(np.argsort(order))
-
-
-def _take_from_chunk(chunk: Any, rows: I64) -> Any:
-    if chunk.type == pa.string_view():  # Arrow cannot take from these.
-        chunk = chunk.cast(pa.large_string())
-    return chunk.take(rows)
 
 
 def _combine(chunks: Sequence[Any]) -> Any:

@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import itertools
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -60,7 +61,7 @@ def collect_documents(
 def collect_documents_or_texts(
     given: Any, on_error: OnError | None, settings: Settings, signature_length: int | None
 ) -> Iterator[Batch]:
-    """Like `collect_documents`, but if the first item is a string, positions serve as ids."""
+    """Like `collect_documents`, but it also takes plain strings, with positions for ids."""
     if isinstance(given, BatchSource):
         return collect_documents(given, on_error, None, settings, signature_length)
     if isinstance(given, Mapping):
@@ -69,9 +70,13 @@ def collect_documents_or_texts(
     items = validation.iterable("documents", given, "(id, text) pairs")
 
     def batches(settings: Settings) -> Iterator[Batch]:
-        start = list(itertools.islice(items, 1))
+        start = []
+        for item in items:
+            start.append(item)
+            if not _is_null(item):
+                break
         documents: Iterator[Any] = itertools.chain(start, items)
-        if start and isinstance(start[0], str):
+        if start and isinstance(start[-1], str):
             documents, settings = _numbered(documents), dataclasses.replace(settings, id_type="int")
         yield from collect_documents(documents, on_error, None, settings, signature_length)
 
@@ -83,7 +88,12 @@ def _numbered(texts: Iterator[Any]) -> Iterator[Any]:
     for text in texts:
         if isinstance(text, tuple):  # It would be taken for tokens, and silently match nothing.
             raise InvalidTypeError("Give either texts or (id, text) pairs, and not some of each.")
-        yield text if text is FLUSH else (next(positions), text)
+        yield text if text is FLUSH else (next(positions), "" if _is_null(text) else text)
+
+
+def _is_null(item: object) -> bool:
+    """Say whether this is how a column of a table marks a missing text."""
+    return item is None or (isinstance(item, float) and math.isnan(item))
 
 
 def _check_on_error(on_error: object) -> None:
