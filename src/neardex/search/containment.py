@@ -17,8 +17,8 @@ from neardex.search.filters import Filter
 from neardex.search.memory import Neighbours
 from neardex.search.rank import Ranking, ScoredDocument
 from neardex.search.selection import find_passage_hits
-from neardex.sketch import lsh, spans, winnowing
-from neardex.sketch.overlap import estimate_coverage
+from neardex.sketch import lsh, minhash, spans, winnowing
+from neardex.sketch.overlap import estimate_coverages
 from neardex.sketch.sketcher import Sketcher
 from neardex.sketch.winnowing import Winnower
 from neardex.store import probe
@@ -110,7 +110,7 @@ def _score(
     verified(transaction, documents, set(rows[promising].tolist()))
 
     for query, row in zip(query_rows[promising].tolist(), rows[promising].tolist(), strict=True):
-        score = _estimate(queries.at(query).tolist(), stored.at(row).tolist(), winnower)
+        score = _estimate(queries.at(query), stored.at(row), winnower)
         if score and cutoff.exact:
             (text,) = transaction.texts([documents.numbers[row]])
             score = _exact(texts[query], text, winnower)
@@ -119,11 +119,15 @@ def _score(
             yield query, row, score
 
 
-def _estimate(a: list[int], b: list[int], winnower: Winnower) -> float:
-    if a == b:
+def _estimate(a: U64, b: U64, winnower: Winnower) -> float:
+    """Estimate the containment of two texts from their fingerprints, given in either order."""
+    if len(a) != len(b):
+        shorter, longer = (a, b) if len(a) < len(b) else (b, a)
+    elif a.tobytes() == b.tobytes():
         return 1.0
-    shorter, longer = sorted((a, b), key=lambda each: (len(each), each))
-    return estimate_coverage(shorter, set(longer), winnower)
+    else:
+        shorter, longer = sorted((a, b), key=np.ndarray.tolist)
+    return estimate_coverages(Ragged.single(shorter), minhash.shingle_table(longer), winnower)[0]
 
 
 def _exact(a: bytes, b: bytes, winnower: Winnower) -> float:
@@ -188,5 +192,4 @@ class ContainmentMatcher:
     def _score(self, row: int, other: int) -> float:
         if self._cutoff.exact and self._sizes[row]:
             return _exact(self._texts[row], self._texts[other], self._winnower)
-        a, b = (self._fingerprints.at(each).tolist() for each in (row, other))
-        return _estimate(a, b, self._winnower)
+        return _estimate(self._fingerprints.at(row), self._fingerprints.at(other), self._winnower)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,9 @@ from neardex.results import PassageMatch, PassageMatches
 from neardex.search.criteria import require_passages
 from neardex.search.filters import Filter, Where, parse_filter
 from neardex.search.selection import find_passage_hits, require_partition
-from neardex.sketch import lsh, sorting, spans, winnowing
-from neardex.sketch.overlap import estimate_coverage
+from neardex.sketch import lsh, minhash, sorting, spans, winnowing
+from neardex.sketch.overlap import estimate_coverages
+from neardex.sketch.winnowing import LocatedUnits, Shingles
 from neardex.store import documents
 from neardex.store.rows import DocumentRows
 from neardex.store.session import Session
@@ -27,6 +29,7 @@ _UNLIMITED = 2**62
 _DOCUMENTS_AT_ONCE = 256
 _KEYS_AT_ONCE = 2**22
 _QUERIES_AT_ONCE = 64
+_new_match = functools.partial(tuple.__new__, PassageMatch)  # It runs no Python code.
 
 
 class PassageCriteria(NamedTuple):
@@ -58,44 +61,67 @@ class PassageCriteria(NamedTuple):
 def find_passages(
     transaction: Transaction, text: bytes, criteria: PassageCriteria
 ) -> PassageMatches[Id]:
+    """Answer `Index.find_passages`."""
     require_passages(transaction.settings)
     require_partition(transaction.settings, criteria.filter)
     winnower, matches = transaction.sketcher.winnower, PassageMatches()
     query = winnower.locate(text)
     shingles = winnowing.shingles(Ragged.single(query.units), winnower.shingle_weight)
-    shingle_set = functools.cache(lambda: set(shingles.hashes.tolist()))
     pages, matches.capped = _find_candidates(transaction, shingles, criteria)
-    for rows in pages:
-        # A posting keeps only 40 bits of a fingerprint, too few to accuse anyone of copying. So
-        # each candidate is confirmed on its full fingerprints, and on its text if that is stored.
-        fingerprints = Ragged.from_blobs(transaction.fingerprints(rows.numbers))
-        for row, (coverage, found) in spans.fingerprint_spans(
-            query, shingles, fingerprints
-        ).items():
-            source_coverage, source_spans = 0.0, None
-            if transaction.settings.store_text:
-                source = winnower.locate(transaction.texts([rows.numbers[row]])[0])
-                cropped = spans.crop_to_spans(query, found)
-                coverage, found = spans.shared_spans(cropped, source, winnower.run_weight)
-                if found:
-                    source_coverage, source_spans = spans.shared_spans(
-                        source, cropped, winnower.run_weight
-                    )
-            if found and coverage >= criteria.min_coverage:
-                if source_spans is None:
-                    source_coverage = estimate_coverage(
-                        fingerprints.at(row).tolist(), shingle_set(), winnower
-                    )
-                fields = metadata.decode(rows.metadata[row])
-                matches.append(
-                    PassageMatch(
-                        rows.ids[row], coverage, found, source_spans, fields, source_coverage
-                    )
-                )
-    matches.sort(key=lambda match: (-match.coverage, match.id))
+    # A posting keeps only 40 bits of a fingerprint, too few to accuse anyone of copying. So each
+    # candidate is confirmed on its full fingerprints, and on its text if that is stored.
+    confirm = _confirm_on_texts if transaction.settings.store_text else _confirm_on_fingerprints
+    if pages:
+        matches += confirm(transaction, query, shingles, pages, criteria.min_coverage)
+    matches.sort(key=attrgetter("id"))
+    matches.sort(key=attrgetter("coverage"), reverse=True)
     if criteria.limit is not None:
         del matches[criteria.limit :]
     return matches
+
+
+def _confirm_on_fingerprints(
+    transaction: Transaction,
+    query: LocatedUnits,
+    shingles: Shingles,
+    pages: list[DocumentRows],
+    min_coverage: float,
+) -> Iterator[PassageMatch[Id]]:
+    """Yield the candidates that cover enough of the query, with estimates of their own coverage."""
+    table = minhash.shingle_table(shingles.hashes)
+    for rows in pages:
+        fingerprints = Ragged.from_blobs(transaction.fingerprints(rows.numbers))
+        estimates = estimate_coverages(fingerprints, table, transaction.sketcher.winnower)
+        shared = spans.fingerprint_spans(query, shingles, fingerprints)
+        for row, (coverage, found) in shared.items():
+            if coverage >= min_coverage:
+                fields = metadata.decode(rows.metadata[row])
+                yield _new_match((rows.ids[row], coverage, found, None, fields, estimates[row]))
+
+
+def _confirm_on_texts(
+    transaction: Transaction,
+    query: LocatedUnits,
+    shingles: Shingles,
+    pages: list[DocumentRows],
+    min_coverage: float,
+) -> Iterator[PassageMatch[Id]]:
+    """Yield the candidates that cover enough of the query, with the exact spans in both texts."""
+    winnower = transaction.sketcher.winnower
+    for rows in pages:
+        fingerprints = Ragged.from_blobs(transaction.fingerprints(rows.numbers))
+        for row, (_, rough) in spans.fingerprint_spans(query, shingles, fingerprints).items():
+            source = winnower.locate(transaction.texts([rows.numbers[row]])[0])
+            cropped = spans.crop_to_spans(query, rough)
+            coverage, found = spans.shared_spans(cropped, source, winnower.run_weight)
+            if found and coverage >= min_coverage:
+                source_coverage, source_spans = spans.shared_spans(
+                    source, cropped, winnower.run_weight
+                )
+                fields = metadata.decode(rows.metadata[row])
+                yield PassageMatch(
+                    rows.ids[row], coverage, found, source_spans, fields, source_coverage
+                )
 
 
 def find_passages_in_batches(
@@ -111,7 +137,7 @@ def find_passages_in_batches(
 
 
 def _find_candidates(
-    transaction: Transaction, shingles: winnowing.Shingles, criteria: PassageCriteria
+    transaction: Transaction, shingles: Shingles, criteria: PassageCriteria
 ) -> tuple[list[DocumentRows], bool]:
     """Return the documents that may hold one of the shingles, and whether the cap left any out."""
     keys = sorting.unique(winnowing.posting_keys(shingles.hashes[shingles.lengths > 0]))

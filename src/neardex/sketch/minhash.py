@@ -50,7 +50,7 @@ def hash_family(num_hashes: int, seed: int) -> HashFamily:
 
 
 def shingle_table(shingles: U64) -> U64:
-    """Put shingles into a hash table, in which `sign` looks them up. A free slot holds 0."""
+    """Put shingles into a hash table, in which `is_in_table` finds them. A free slot holds 0."""
     # Most lookups find nothing, and in a table this empty they seldom need a second slot.
     table = np.zeros(1 << (4 * len(shingles)).bit_length(), np.uint64)
     _fill_table(shingles, table)
@@ -149,6 +149,11 @@ def _find_slot(table: U64, shingle: Any) -> Any:
     return slot
 
 
+@helper
+def is_in_table(table: U64, shingle: Any) -> Any:
+    return table[_find_slot(table, shingle)] != ZERO
+
+
 @kernel("uint64[]", "uint64[]!")
 def _fill_table(shingles: U64, table: U64) -> None:
     for shingle in shingles:
@@ -185,7 +190,7 @@ def _hash_shingles(values: U64, start: Any, end: Any, k: Any, ignored: U64, writ
         state = state * HASH_MULTIPLIER + values[i]
         shingle = (state ^ (state >> u64(32))) * HASH_MULTIPLIER
         state -= oldest_multiplier * values[i + ONE - k]
-        if len(ignored) == 0 or ignored[_find_slot(ignored, shingle)] == ZERO:
+        if len(ignored) == 0 or not is_in_table(ignored, shingle):
             values[write_at] = shingle
             write_at += ONE
     return write_at
