@@ -52,7 +52,8 @@ from neardex.search.criteria import Criteria, Measure, require_passages
 from neardex.search.filters import Where, parse_filter
 from neardex.search.pairs import LoadedDocuments
 from neardex.search.passages import MAX_PER_PASSAGE, PassageCriteria
-from neardex.search.query import query_batches, query_id, query_text
+from neardex.search.query import query_id, query_text
+from neardex.search.query_many import query_batches
 from neardex.search.selection import require_partition
 from neardex.settings import Options, Settings, Unit, UntypedOptions, check_options
 from neardex.signature import Signature

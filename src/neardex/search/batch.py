@@ -8,18 +8,16 @@ import numpy as np
 from neardex.ids import Id
 from neardex.ingest.batch import Batch
 from neardex.jit import I64
-from neardex.search import query
 from neardex.search.containment import ContainmentMatcher
 from neardex.search.criteria import Criteria
 from neardex.search.filters import Filter
 from neardex.search.kernels import UNRANKED
 from neardex.search.memory import MemoryMatcher
 from neardex.search.partitioned import PartitionedMatcher
+from neardex.search.query_many import search_batch
 from neardex.search.rank import ScoredDocument
 from neardex.store.partitions import rows_by_partition
 from neardex.store.transaction import Transaction
-
-_TRIAL_ROWS = 16
 
 _Matcher = MemoryMatcher | ContainmentMatcher
 
@@ -30,25 +28,13 @@ def search_index(
     """Return each row's matches among the stored documents of its own partition."""
     key = transaction.settings.partition_by
     if key is None:
-        return _search(transaction, batch, criteria)
+        return search_batch(transaction, batch, criteria)
     matches: list[Sequence[ScoredDocument]] = [()] * len(batch)
     for partition, rows in rows_by_partition(key, batch.metadata).items():
-        found = _search(transaction, batch.take(rows), criteria.within(key, partition))
+        found = search_batch(transaction, batch.take(rows), criteria.within(key, partition))
         for row, each in zip(rows, found, strict=True):
             matches[row] = each
     return matches
-
-
-def _search(
-    transaction: Transaction, batch: Batch, criteria: Criteria
-) -> list[Sequence[ScoredDocument]]:
-    queries = query.queries_in(batch, criteria)
-    if len(batch) < 16 * _TRIAL_ROWS:
-        return query.find_all_matches(transaction, queries, criteria)
-    # If a few rows read many candidates in vain, the cache will screen those of all the others.
-    trial, rest = queries.take_slice(0, _TRIAL_ROWS), queries.take_slice(_TRIAL_ROWS)
-    found = query.find_all_matches(transaction, trial, criteria)
-    return found + query.find_all_matches(transaction, rest, criteria)
 
 
 def matcher_for(

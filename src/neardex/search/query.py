@@ -1,16 +1,12 @@
 """Answering a query: find the candidates, score them, filter them, and put them in order."""
 
-import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 import numpy as np
 
 from neardex import metadata
 from neardex.ids import Id
-from neardex.ingest.batch import Batch
-from neardex.ingest.pipeline import sign_batches
-from neardex.ingest.workers import WorkerPool
 from neardex.jit import I64, U32
 from neardex.results import Match
 from neardex.search import scores
@@ -21,14 +17,12 @@ from neardex.search.candidates import (
     without_surplus_copies,
 )
 from neardex.search.containment import find_by_containment
-from neardex.search.copies import group_copies
 from neardex.search.criteria import Criteria, Cutoff
 from neardex.search.rank import Ranking, ScoredDocument
 from neardex.search.scan import scan_for_candidates
 from neardex.search.selection import require_partition
 from neardex.store import documents
-from neardex.store.probe import NO_FLAGS, TooManyHitsError
-from neardex.store.session import Session
+from neardex.store.probe import NO_FLAGS
 from neardex.store.transaction import Transaction
 from neardex.text import encoding
 
@@ -218,74 +212,3 @@ def query_id(transaction: Transaction, id: Id, criteria: Criteria) -> list[Match
     with_itself = criteria if limit is None else criteria._replace(limit=limit + 1)
     (found,) = find_matches(transaction, queries, with_itself)
     return [document.as_match(rows.digests[0]) for document in found if document.id != id][:limit]
-
-
-def query_batches(
-    session: Session, batches: Iterator[Batch], criteria: Criteria, threads: int
-) -> Iterator[list[Match[Id]]]:
-    """Answer `Index.query_many`. Later batches are signed while earlier ones are looked up."""
-    sketcher = session.store.last_sketcher
-    sign = functools.partial(
-        Batch.sign, sketcher=sketcher, with_fingerprints=criteria.needs_fingerprints
-    )
-    with WorkerPool(threads, sign) as workers:
-        for batch in sign_batches(batches, workers, sketcher.settings.num_hashes):
-            yield from _query_batch(session, batch, criteria)
-
-
-def _query_batch(session: Session, batch: Batch, criteria: Criteria) -> Iterator[list[Match[Id]]]:
-    start, step = 0, len(batch)
-
-    def find_next(transaction: Transaction) -> list[Sequence[ScoredDocument]]:
-        nonlocal batch
-        # This signs the batch again only if another process has changed the settings.
-        batch = batch.sign(transaction.sketcher, with_fingerprints=criteria.needs_fingerprints)
-        queries = queries_in(batch, criteria).take_slice(start, start + step)
-        return find_some_matches(transaction, queries, criteria)
-
-    while start < len(batch):
-        results = session.run_read(find_next)
-        for found, digest in zip(results, batch.digests[start:], strict=False):
-            yield [document.as_match(digest) for document in found] if found else []
-        start, step = start + len(results), len(results)
-
-
-def queries_in(batch: Batch, criteria: Criteria) -> Queries:
-    """Use the documents of a signed batch as queries."""
-    texts = batch.require_texts() if criteria.exact else ()
-    sketches = batch.require_sketches()
-    return Queries(sketches.signatures, texts, sketches.fingerprints or ())
-
-
-def find_all_matches(
-    transaction: Transaction, queries: Queries, criteria: Criteria
-) -> list[Sequence[ScoredDocument]]:
-    """Like `find_matches`, for any number of queries. Identical ones share one search."""
-    count, columns = len(queries.signatures), (queries.texts, queries.fingerprints)
-    groups = group_copies(queries.signatures, lambda row: tuple(c[row] for c in columns if c))
-    first_copy = {row: first for first, rows in groups.items() for row in rows[1:]}
-    if first_copy:
-        queries = queries.take([row for row in range(count) if row not in first_copy])
-    found: list[Sequence[ScoredDocument]] = []
-    step = count
-    while len(found) < len(queries.signatures):
-        part = queries.take_slice(len(found), len(found) + step)
-        results = find_some_matches(transaction, part, criteria)
-        found, step = found + results, len(results)
-    if not first_copy:
-        return found
-    distinct, found = iter(found), []
-    for row in range(count):
-        found.append(found[first_copy[row]] if row in first_copy else next(distinct))
-    return found
-
-
-def find_some_matches(
-    transaction: Transaction, queries: Queries, criteria: Criteria
-) -> list[Sequence[ScoredDocument]]:
-    """Like `find_matches`, but for only as many of the first queries as fit in memory together."""
-    while True:
-        try:
-            return find_matches(transaction, queries, criteria)
-        except TooManyHitsError:
-            queries = queries.take_slice(0, len(queries.signatures) // 2)
