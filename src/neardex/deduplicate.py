@@ -10,6 +10,7 @@ from neardex.ingest.collect import collect_documents_or_texts
 from neardex.ingest.stream import Documents, OnError
 from neardex.ingest.workers import thread_count
 from neardex.keep import KeepRule
+from neardex.ops.arguments import signature_length
 from neardex.ops.dedup import Deduplicator
 from neardex.ops.dedup_stream import deduplicate_stream
 from neardex.ops.reference import temporary_options
@@ -118,8 +119,8 @@ def run_dedup(
     criteria = Criteria.from_arguments(chosen.threshold, None, None, exact, measure)
     cache_bytes, threads = validation.integer("cache_bytes", cache_bytes, 0), thread_count(threads)
     reference = as_reference(against, chosen, criteria)
-    signature_length = None if criteria.needs_texts else chosen.num_hashes
-    batches = collect_documents_or_texts(documents, on_error, chosen, signature_length)
+    length = signature_length(chosen, criteria)
+    batches = collect_documents_or_texts(documents, on_error, chosen, length)
 
     def verdicts() -> Iterator[Verdict[Any]]:
         store = open_temporary_store(temporary_options(chosen, criteria), cache_bytes)

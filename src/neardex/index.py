@@ -15,13 +15,20 @@ from neardex.db.location import Location, database_at
 from neardex.errors import InvalidValueError
 from neardex.ids import IdTypeName
 from neardex.ingest.batch import Batch
-from neardex.ingest.collect import collect_documents, collect_documents_or_texts, collect_queries
+from neardex.ingest.collect import collect_documents_or_texts, collect_queries
 from neardex.ingest.stream import BatchSource, Content, Documents, InputHistory, Marker, OnError
 from neardex.ingest.workers import thread_count
 from neardex.keep import KeepRule
 from neardex.metadata import encode as encode_metadata
 from neardex.ops import read, remove
 from neardex.ops.add import add_batch
+from neardex.ops.arguments import (
+    batch_of_one,
+    batches_to_store,
+    required_length,
+    signature_length,
+    stream_criteria,
+)
 from neardex.ops.assign import assign_batch
 from neardex.ops.backup import backup
 from neardex.ops.check import check
@@ -63,15 +70,6 @@ from neardex.store.session import Session
 from neardex.text.encoding import Text, digests, encode
 
 CACHE_BYTES = 256 * 2**20
-
-
-def _signature_length(
-    settings: Settings, criteria: Criteria | None, to_store: bool = False
-) -> int | None:
-    """Return the length of a `Signature` that can stand for a text, or None if none can."""
-    if to_store and (settings.store_text or settings.passages):
-        return None
-    return None if criteria and criteria.needs_texts else settings.num_hashes
 
 
 class _Keywords(UntypedOptions, total=False):
@@ -309,7 +307,7 @@ class Index(Generic[IdT]):
     @property
     def settings(self) -> Settings:
         """The stored settings."""
-        return self._session.run_read(lambda transaction: transaction.settings)
+        return self._session.read_settings()
 
     @property
     def path(self) -> str | None:
@@ -347,7 +345,7 @@ class Index(Generic[IdT]):
                 `replace` is not set.
             LimitError: If the id, the text or the metadata is too large.
         """
-        batch = self._batch_of_one(id, text, metadata)
+        batch = batch_of_one(self._session, id, text, metadata)
         replace = validation.boolean("replace", replace)
         write_batch = functools.partial(add_batch, replace=replace, stop_at_error=True)
         (outcome,) = write_one(self._session, batch, write_batch).outcomes
@@ -377,7 +375,8 @@ class Index(Generic[IdT]):
         replace = validation.boolean("replace", replace)
         write_batch = functools.partial(add_batch, replace=replace, stop_at_error=on_error is None)
         bulk_write = BulkWrite(self._session, write_batch, on_error, self._threads)
-        return bulk_write.run_to_end(self._collect(documents, on_error, self.input_history))
+        batches = batches_to_store(self._session, documents, on_error, self.input_history)
+        return bulk_write.run_to_end(batches)
 
     def add_if_new(
         self,
@@ -418,7 +417,7 @@ class Index(Generic[IdT]):
             SettingsError: If `exact` is set and the index stores no texts.
         """
         criteria = Criteria.from_arguments(threshold, None, where, exact, measure)
-        batch = self._batch_of_one(id, text, metadata, criteria)
+        batch = batch_of_one(self._session, id, text, metadata, criteria)
         replace = validation.boolean("replace", replace)
         deduplicator = Deduplicator(criteria, repeatable=False, replace=replace)
         verdict: Verdict[IdT] = write_one(self._session, batch, deduplicator.write_batch).answers[0]
@@ -456,7 +455,7 @@ class Index(Generic[IdT]):
                 `on_error` is given. All before it are committed, and the error's `results` holds
                 the list for those.
         """
-        criteria = self._stream_criteria(threshold, None, where, exact, measure)
+        criteria = stream_criteria(self._session, threshold, None, where, exact, measure)
         results = ResultList(on_error)
         verdicts = self._deduplicate(
             documents, criteria, replace, results.on_error, repeatable=False
@@ -506,7 +505,7 @@ class Index(Generic[IdT]):
             NeardexError: What `add_if_new` would raise for the first bad document, unless
                 `on_error` is given. All before it are committed.
         """
-        criteria = self._stream_criteria(threshold, None, where, exact, measure)
+        criteria = stream_criteria(self._session, threshold, None, where, exact, measure)
         if run is not None and not isinstance(run, str):
             raise validation.wrong_type("run", "a str", run)
         rule, settings = KeepRule.parse(keep), self.settings
@@ -555,7 +554,7 @@ class Index(Generic[IdT]):
             SettingsError: If `exact` is set and the index stores no texts.
         """
         criteria = Criteria.from_arguments(threshold, None, where, exact, measure)
-        batch = self._batch_of_one(id, text, metadata, criteria)
+        batch = batch_of_one(self._session, id, text, metadata, criteria)
         write_batch = functools.partial(
             assign_batch,
             criteria=criteria,
@@ -597,31 +596,11 @@ class Index(Generic[IdT]):
                 those.
         """
         results = ResultList(on_error)
-        answers = self._assign_each(
-            documents, measure, exact, replace, results.on_error, threshold, where
-        )
+        answers = assign_each(
+            self, documents, threshold=threshold, where=where, measure=measure, exact=exact,
+            replace=replace, on_error=results.on_error,
+        )  # fmt: skip
         return results.fill((position, assignment) for position, _, _, assignment in answers)
-
-    def _assign_each(
-        self,
-        documents: Documents[IdT],
-        measure: Measure,
-        exact: bool,
-        replace: bool,
-        on_error: OnError | None,
-        threshold: float | None = None,
-        where: Where | None = None,
-    ) -> Iterator[tuple[int, IdT, Outcome, Assignment[IdT]]]:
-        """Yield each document's position, id, outcome and assignment, once it is committed."""
-        criteria = self._stream_criteria(threshold, None, where, exact, measure)
-        write_batch = functools.partial(
-            assign_batch,
-            criteria=criteria,
-            replace=validation.boolean("replace", replace),
-            stop_at_error=on_error is None,
-        )
-        bulk_write = BulkWrite(self._session, write_batch, on_error, self._threads)
-        return bulk_write.run(self._collect(documents, on_error, self.input_history, criteria))
 
     def update(self, id: IdT, metadata: Mapping[str, Any], *, replace: bool = False) -> None:
         """Change a document's metadata, without needing its text.
@@ -730,7 +709,8 @@ class Index(Generic[IdT]):
             SettingsError: If `exact` is set and the index stores no texts.
         """
         criteria = Criteria.from_arguments(threshold, limit, where, exact, measure)
-        encoded = encode(text, None if type(text) is str else self._length_for(text, criteria))
+        length = None if type(text) is str else required_length(self._session, text, criteria)
+        encoded = encode(text, length)
         return self._session.search(lambda transaction: query_text(transaction, encoded, criteria))
 
     def query_many(
@@ -760,10 +740,10 @@ class Index(Generic[IdT]):
         Raises:
             SettingsError: If `exact` is set and the index stores no texts.
         """
-        criteria = self._stream_criteria(threshold, limit, where, exact, measure)
+        criteria = stream_criteria(self._session, threshold, limit, where, exact, measure)
         settings = self._session.likely_settings
         require_partition(settings, criteria.filter)
-        batches = collect_queries(texts, _signature_length(settings, criteria))
+        batches = collect_queries(texts, signature_length(settings, criteria))
         return query_batches(self._session, batches, criteria, self._threads)
 
     def similar_to(
@@ -820,7 +800,7 @@ class Index(Generic[IdT]):
             SettingsError: If `exact` is set and the index stores no texts.
         """
         criteria = Criteria.from_arguments(threshold, limit, where, exact)
-        return pairs.list_pairs(self._load_for_pairs(criteria), criteria.limit)
+        return pairs.list_pairs(load_for_pairs(self, criteria), criteria.limit)
 
     def clusters(
         self,
@@ -845,12 +825,7 @@ class Index(Generic[IdT]):
             SettingsError: If `exact` is set and the index stores no texts.
         """
         criteria = Criteria.from_arguments(threshold, limit, where, exact)
-        return pairs.list_clusters(self._load_for_pairs(criteria), criteria.limit)
-
-    def _load_for_pairs(self, criteria: Criteria) -> LoadedDocuments:
-        return self._session.run_read(
-            lambda transaction: pairs.load_documents(transaction, criteria)
-        )
+        return pairs.list_clusters(load_for_pairs(self, criteria), criteria.limit)
 
     def find_passages(
         self,
@@ -1063,48 +1038,6 @@ class Index(Generic[IdT]):
         with self._session.write() as transaction:
             rebuild(transaction, settings)
 
-    def _length_for(
-        self, text: Content, criteria: Criteria | None, to_store: bool = False
-    ) -> int | None:
-        """Return the length that `text` must have if it is a `Signature`."""
-        if not isinstance(text, Signature):
-            return None
-        if len(text) == _signature_length(self._session.likely_settings, criteria, to_store):
-            return len(text)
-        # Before it is refused, see whether another process has rebuilt the index.
-        return _signature_length(self.settings, criteria, to_store)
-
-    def _batch_of_one(
-        self, id: IdT, text: Content, metadata: object, criteria: Criteria | None = None
-    ) -> Batch:
-        length = self._length_for(text, criteria, to_store=True)
-        return Batch.from_columns([id], [text], [metadata], (), self._store.id_type, length)
-
-    def _collect(
-        self,
-        documents: Documents[IdT],
-        on_error: OnError | None,
-        history: InputHistory | None = None,
-        criteria: Criteria | None = None,
-    ) -> Iterator[Batch]:
-        # In an application's SQLite transaction, reading first could make the write fail.
-        settings = self._session.likely_settings if self._session.in_block else self.settings
-        length = _signature_length(settings, criteria, to_store=True)
-        return collect_documents(documents, on_error, history, settings, length)
-
-    def _stream_criteria(
-        self,
-        threshold: float | None,
-        limit: int | None,
-        where: Where | None,
-        exact: bool,
-        measure: Measure,
-    ) -> Criteria:
-        """Check a stream's arguments now, since its iterator would do so only when first used."""
-        criteria = Criteria.from_arguments(threshold, limit, where, exact, measure)
-        criteria.cutoff(self.settings)
-        return criteria
-
     def _deduplicate(
         self,
         documents: Documents[IdT],
@@ -1123,11 +1056,48 @@ class Index(Generic[IdT]):
             replace=validation.boolean("replace", replace),
             stop_at_error=on_error is None,
         )
-        batches = self._collect(documents, on_error, criteria=criteria)
+        batches = batches_to_store(self._session, documents, on_error, criteria=criteria)
         return deduplicate_stream(
             self._session, batches, deduplicator,
             on_error=on_error, threads=self._threads, rule=rule, reference=reference,
         )  # fmt: skip
+
+
+# Other modules of neardex need more of an index than its public methods give. They call these
+# functions, so that only this module touches its private attributes.
+
+
+def assign_each(
+    index: Index[IdT],
+    documents: Documents[IdT],
+    *,
+    threshold: float | None = None,
+    where: Where | None = None,
+    measure: Measure,
+    exact: bool,
+    replace: bool,
+    on_error: OnError | None,
+) -> Iterator[tuple[int, IdT, Outcome, Assignment[IdT]]]:
+    """Do `Index.assign_many` as a stream.
+
+    It yields each document's position, id, outcome and assignment, once that is committed.
+    """
+    session = index._session
+    criteria = stream_criteria(session, threshold, None, where, exact, measure)
+    write_batch = functools.partial(
+        assign_batch,
+        criteria=criteria,
+        replace=validation.boolean("replace", replace),
+        stop_at_error=on_error is None,
+    )
+    bulk_write = BulkWrite(session, write_batch, on_error, index._threads)
+    batches = batches_to_store(session, documents, on_error, index.input_history, criteria)
+    return bulk_write.run(batches)
+
+
+def load_for_pairs(index: Index[Any], criteria: Criteria) -> LoadedDocuments:
+    """Read into memory the documents of an index that may be in a pair."""
+    return index._session.run_read(lambda transaction: pairs.load_documents(transaction, criteria))
 
 
 def as_reference(against: object, settings: Settings, criteria: Criteria) -> Reference | None:
@@ -1139,8 +1109,8 @@ def as_reference(against: object, settings: Settings, criteria: Criteria) -> Ref
         return against._session
     if isinstance(against, str | os.PathLike):
         raise validation.wrong_type("against", "an open Index, or documents", against)
-    signature_length = _signature_length(settings, criteria)
+    length = signature_length(settings, criteria)
     # Their ids are only reported, so they need not suit an index of ints or UUIDs.
     if isinstance(against, BatchSource):
         settings = dataclasses.replace(settings, id_type="str")
-    return collect_documents_or_texts(against, None, settings, signature_length)
+    return collect_documents_or_texts(against, None, settings, length)

@@ -47,6 +47,7 @@ class GroupPrinter:
 
         `keywords` are those of `Index.assign_many`. Returns how many records had each outcome.
         """
+        from neardex.index import assign_each
         from neardex.ingest.stream import FLUSH, RecordSource
 
         counts: Counter[str] = Counter()
@@ -61,7 +62,7 @@ class GroupPrinter:
 
             self._write_due_rows()
             unmatched_count = 0
-            answers = index._assign_each(RecordSource(records), **keywords)
+            answers = assign_each(index, RecordSource(records), **keywords)
             for position, id, outcome, (group, is_new, match) in answers:
                 counts[outcome] += 1
                 counts["groups"] += is_new

@@ -5,6 +5,7 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 
 from neardex import Index, SettingsError, validation
+from neardex.index import load_for_pairs
 from neardex.ingest.batch import Batch
 from neardex.ingest.collect import collect_documents
 from neardex.ingest.stream import Documents, OnError
@@ -77,7 +78,7 @@ def _collect_pairs_and_clusters(index: Index, search: ReportSearch) -> Findings:
     threshold, where, exact, _ = search
     findings = Findings()
     criteria = Criteria.from_arguments(threshold, None, where, exact)
-    ids, matcher = index._load_for_pairs(criteria)
+    ids, matcher = load_for_pairs(index, criteria)
     best = find_best_pairs(ids, matcher, MAX_PAIRS, ties_by_id=False)
     del ids, matcher  # The search for clusters loads its own.
     for pair in best.pairs:

@@ -43,11 +43,14 @@ class Session:
     def in_block(self) -> bool:
         return self._this_thread.block.transaction is not None
 
+    def read_settings(self) -> Settings:
+        return self.run_read(lambda transaction: transaction.settings)
+
     @property
     def likely_settings(self) -> Settings:
         """The settings to check arguments with, before the transaction that will use them."""
         if self.store.cache.settings_have_changed:
-            return self.run_read(lambda transaction: transaction.settings)
+            return self.read_settings()
         return self.store.last_sketcher.settings
 
     @property
