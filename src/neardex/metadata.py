@@ -90,7 +90,7 @@ def to_json_types(value: object, name: str) -> object:
 
 
 def _convert(value: object, name: str, depth: int, bytes_left: list[int]) -> object:
-    """`bytes_left[0]` is counted down on the way, so that a huge value is refused early.
+    """Convert one value, counting `bytes_left[0]` down so that a huge one is refused early.
 
     A value can be far larger than the memory it takes, by holding one list a million times.
     """

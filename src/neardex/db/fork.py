@@ -42,7 +42,7 @@ def _lock() -> threading.RLock:
 
 def protect(pool: "ConnectionPool") -> None:
     """Look after this pool's connections in every fork from now on."""
-    notice()
+    handle_unannounced_fork()
     with _lock():
         if pool.database.file in _unsafe_files:
             pool.abandon_connections()
@@ -54,7 +54,7 @@ def protected_pools() -> "list[ConnectionPool]":
         return list(_pools)
 
 
-def notice() -> None:
+def handle_unannounced_fork() -> None:
     """Deal with the inherited connections, if this process is a child that has not yet done so."""
     if os.getpid() != _pid:
         with _lock():
@@ -65,7 +65,7 @@ def notice() -> None:
 
 def _before_fork() -> None:
     global _forking_thread
-    notice()
+    handle_unannounced_fork()
     _lock().acquire()
     _forking_thread = threading.get_ident()
     deadline = time.monotonic() + _WAIT_SECONDS
@@ -124,7 +124,7 @@ def _close_application_files(database: Database) -> bool:
 
 def _after_fork_in_child() -> None:
     if _forking_thread is None:
-        notice()  # uWSGI can be told to run this hook without the one before it.
+        handle_unannounced_fork()  # uWSGI can be told to run this hook without the one before it.
     else:
         _start_child(_still_open)
         _resume()
@@ -166,7 +166,7 @@ def _register_with_uwsgi() -> None:
         earlier_hook = getattr(uwsgi, "post_fork_hook", None)
 
         def post_fork_hook() -> None:
-            notice()
+            handle_unannounced_fork()
             if earlier_hook:
                 earlier_hook()
 

@@ -46,7 +46,7 @@ class ConnectionPool:
 
     @property
     def unsafe_after_fork(self) -> bool:
-        fork.notice()
+        fork.handle_unannounced_fork()
         return self._was_abandoned
 
     def require_usable(self) -> None:
@@ -139,7 +139,7 @@ class ConnectionPool:
 
     def close(self) -> None:
         """Close the idle connections now, and each of the others when it is released."""
-        fork.notice()
+        fork.handle_unannounced_fork()
         self.closed = True
         self.close_idle()
 

@@ -1,4 +1,4 @@
-"""The one place that begins and ends transactions. Each class here is a context manager."""
+"""Context managers that begin and end transactions on the index's own connections."""
 
 from neardex import errors
 from neardex.db.cleanup import Scope

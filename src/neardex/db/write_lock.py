@@ -21,6 +21,8 @@ _LONGEST_TURN_SECONDS = 0.1
 
 
 class WriteLock:
+    """One connection's handle on the lock. Writers that wait for it take turns."""
+
     def __init__(self, path: str, descriptor: int) -> None:
         self._path, self._descriptor = path, descriptor
         self._held = False

@@ -20,7 +20,7 @@ class Info:
         segments: How many sorted runs its band keys and passage keys are stored in.
         pending: How many recent documents are in no segment yet. Queries find them all the same.
         database: The database's name and version, such as `SQLite 3.40.1`.
-        format: The storage format and the hashing scheme, such as `0001/1`.
+        format: The storage format and the hashing scheme, such as `0002/1`.
     """
 
     location: str

@@ -82,8 +82,9 @@ def _read_in_pages(
     convert: Callable[[Transaction, DocumentRows], Sequence[_T]],
     accepts: Filter | None = None,
 ) -> Iterator[_T]:
-    """Each page is read in its own transaction, so an abandoned iterator holds nothing open.
+    """Yield what `convert` makes of each page of documents.
 
+    Each page is read in its own transaction, so an abandoned iterator holds nothing open.
     If the filter `accepts` has an indexed key, only the documents that it selects are read.
     """
     start, stop, sizer = 0, documents.END, PageSizer(max_rows)

@@ -25,20 +25,20 @@ def find_best_pairs(
     counts: Counter[float] = Counter()
     best: list[tuple[Any, ...]] = []
     # A pair must sort before this to be kept. Nothing sorts before the empty tuple.
-    bar: tuple[Any, ...] = (1.0,) if limit else ()
+    bound: tuple[Any, ...] = (1.0,) if limit else ()
     for first, second, similarity in matcher.similar_groups():
         size = len(first)
         counts[similarity] += size * (size - 1) // 2 if first is second else size * len(second)
-        if (-similarity,) > bar:
+        if (-similarity,) > bound:
             continue
         for a, b in _pairs_between(first, second, order):
             entry = (-similarity, order[a], order[b], a, b)
-            if entry > bar:
+            if entry > bound:
                 break
             best.append(entry)
             if len(best) == 2 * limit:
                 best = sorted(best)[:limit]
-                bar = best[-1]
+                bound = best[-1]
     pairs = [Pair(ids[a], ids[b], -negated) for negated, _, _, a, b in sorted(best)[:limit]]
     return BestPairs(pairs, counts)
 

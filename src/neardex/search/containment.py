@@ -173,7 +173,7 @@ class ContainmentMatcher:
             self._kept_rows.setdefault(key, []).append(row)
 
     def _keys(self, row: int) -> Sequence[int | bytes]:
-        """A text that is too short to have fingerprints matches only on its whole signature."""
+        """Return a row's repeated fingerprints, or its signature if it is too short to have any."""
         if self._sizes[row]:
             return list(filter(self._repeated.__contains__, self._fingerprints.at(row).tolist()))
         return [] if self._is_blank[row] else [self._signatures[row].tobytes()]

@@ -26,7 +26,8 @@ class Criteria(NamedTuple):
     earliest_first: bool = False
     """Rank the matches in the order they were added, and not by their similarity."""
     sample_crowds: bool = False
-    """Where a thousand documents share a band, settle for a match among the first few of them."""
+    """If a thousand documents share a band, accept a match among the first few, even if another
+    is more similar."""
 
     @classmethod
     def from_arguments(

@@ -135,7 +135,7 @@ def _condition(key: str, name: str, operand: Any) -> Callable[[Metadata], bool]:
 
 
 def _membership_test(values: list[Any]) -> Callable[[object], bool]:
-    """Long lists hold strings and numbers, which are looked up in a set."""
+    """Return a test of whether a value is in `values`. Strings and numbers are put in a set."""
     plain = {each for each in values if type(each) in _PLAIN_TYPES}
     others = [each for each in values if type(each) not in _PLAIN_TYPES]
     return lambda value: (

@@ -58,7 +58,10 @@ class PartitionedMatcher(Generic[_Matcher]):
         return roots
 
     def _merge(self, walks: list[Iterator[Neighbours]]) -> Iterator[Neighbours]:
-        """A walk goes on only after its last result has been dealt with, as `keep` requires."""
+        """Merge the results of the partitions in order of row.
+
+        Each iterator advances only after its last result has been handled, as `keep` requires.
+        """
 
         def in_shared_rows(part: int) -> Iterator[tuple[Any, ...]]:
             rows, matcher = self._parts[part]

@@ -168,7 +168,7 @@ def _find_contained(
     return results
 
 
-class _SingleQueries:
+class _PreparedSearch:
     """The signer and the search that the queries of one `OptimisticRead` share."""
 
     def __init__(self, transaction: Transaction, criteria: Criteria) -> None:
@@ -180,12 +180,12 @@ class _SingleQueries:
 def query_text(transaction: Transaction, text: bytes, criteria: Criteria) -> list[Match[Id]]:
     """Answer `Index.query`."""
     if transaction.uses_left and not criteria.exact and criteria.measure == "jaccard":
-        kept = transaction.kept_for_next_use
-        if kept is None or kept.threshold != criteria.threshold:
-            kept = transaction.kept_for_next_use = _SingleQueries(transaction, criteria)
-        if not kept.signer.try_sign(text):
-            kept.signer.signatures[:] = transaction.sketcher.signatures([text])
-        (found,) = kept.search.run(criteria)
+        prepared = transaction.prepared_search
+        if prepared is None or prepared.threshold != criteria.threshold:
+            prepared = transaction.prepared_search = _PreparedSearch(transaction, criteria)
+        if not prepared.signer.try_sign(text):
+            prepared.signer.signatures[:] = transaction.sketcher.signatures([text])
+        (found,) = prepared.search.run(criteria)
     else:
         sketches = transaction.sketcher.sketches([text], criteria.needs_fingerprints)
         queries = Queries(sketches.signatures, [text], sketches.fingerprints or ())

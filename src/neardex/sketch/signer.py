@@ -17,7 +17,7 @@ _CAPACITY = 2**15
 
 
 class Signer:
-    """Only one thread may use it at a time."""
+    """Signs single texts into `signatures`. Only one thread may use it at a time."""
 
     def __init__(
         self, settings: Settings, tokenizer: Tokenizer, ignored: U64, family: minhash.HashFamily

@@ -1,4 +1,4 @@
-"""The tables whose rows are checksummed byte strings: such as texts and blocks of postings."""
+"""The tables whose rows are checksummed byte strings, such as texts and blocks of postings."""
 
 import operator
 from collections.abc import Iterator, Sequence

@@ -55,6 +55,8 @@ class Prefix(NamedTuple):
 
 
 class IndexCache:
+    """Everything that one open index keeps in memory between transactions."""
+
     def __init__(self, budget_bytes: int) -> None:
         self.budget_bytes = budget_bytes
         self.id_segments: IdSegments | None = None
@@ -75,7 +77,7 @@ class IndexCache:
         """Whether the last search had to read nothing but the state row and its candidates."""
 
     def add_prefix(self, name: Hashable, new: Prefix) -> None:
-        """Keep a few older versions too, for after a rollback and for other connections."""
+        """Cache a prefix. A few older ones stay, for after a rollback and for other connections."""
         older = self.prefixes.get(name, ())
         if new.mark is None:
             kept = [each for each in older if each.mark and each.stop > new.stop]

@@ -58,7 +58,7 @@ def by_id(
     `allow_damage` is for a caller that will delete them. It lets a damaged document through, even
     one whose id is what was damaged.
     """
-    fetched = id_index.fetch_candidates(transaction, to_stored(ids))
+    fetched = id_index.fetch_by_id(transaction, to_stored(ids))
     if not fetched:
         return _NO_ROWS
     rows = from_fetched(transaction, fetched)
@@ -125,7 +125,7 @@ def page(
 
 
 def check_order(executor: Executor, numbers: Sequence[int], start: int, stop: int) -> None:
-    """In a damaged file a page can go backwards, which would make a scan loop for ever."""
+    """Raise unless the numbers ascend in range. A damaged file could make a scan loop for ever."""
     if numbers and not (
         start <= numbers[0] and numbers[-1] < stop and all(map(operator.lt, numbers, numbers[1:]))
     ):

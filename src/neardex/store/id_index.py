@@ -28,7 +28,7 @@ def _select_in_first_format(tables: schema.Tables) -> sa.ClauseElement:
     return sa.select(table).select_from(tables.rows_in_list(table.c.id, sa.Text))
 
 
-def fetch_candidates(transaction: "Transaction", ids: Sequence[str]) -> list[Any]:
+def fetch_by_id(transaction: "Transaction", ids: Sequence[str]) -> list[Any]:
     """Fetch the documents that have these stored ids, and very rarely another one too."""
     stored = _current_segments(transaction)
     if stored is None:
@@ -61,7 +61,7 @@ def pending_ids(transaction: "Transaction", newest: Sequence[str] = ()) -> _Pend
             new = parts.pop() | new
         return *parts, new
 
-    return transaction.up_to_date(PostingKind.IDS, state.layout, extend)
+    return transaction.compute_incrementally(PostingKind.IDS, state.layout, extend)
 
 
 def _current_segments(transaction: "Transaction") -> IdSegments | None:

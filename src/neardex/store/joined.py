@@ -34,7 +34,9 @@ class _StateChangedError(errors.TransactionConflictError):
 
 
 class _JoinedTransaction(Transaction):
-    """It may see writes that are not committed, so what it caches carries the latest mark.
+    """The index as one call sees it from inside the application's transaction.
+
+    It may see writes that are not committed, so what it caches carries the latest mark.
 
     Where each statement sees the newest commits, as under READ COMMITTED, it confirms after each
     that the state row has not changed. Nothing is believed, or cached, before that.
@@ -97,7 +99,9 @@ class _JoinedTransaction(Transaction):
             )
 
 
-class _Call(Scope[Transaction]):
+class _CallScope(Scope[Transaction]):
+    """One call of the index. With `lock`, a read keeps writers out if it has no snapshot."""
+
     def __init__(
         self, store: Store, scope: JoinedScope, *, write: bool, load_state: bool, lock: bool = False
     ) -> None:
@@ -123,7 +127,7 @@ class _Call(Scope[Transaction]):
         self._scope.close()
 
 
-class _Block(Scope[_T]):
+class _JoinedBlockScope(Scope[_T]):
     """A savepoint around several calls. Each of them finds it on the connection by itself."""
 
     def __init__(self, scope: JoinedScope, value: _T) -> None:
@@ -141,7 +145,10 @@ class _Block(Scope[_T]):
 
 
 class JoinedSession(Session):
-    """It keeps nothing between calls, so threads and asyncio tasks cannot be mixed up."""
+    """Runs each call on the application's connection.
+
+    It keeps nothing between calls, so threads and asyncio tasks cannot be mixed up.
+    """
 
     def __init__(self, store: Store, connectable: object) -> None:
         self.store, self._connectable = store, connectable
@@ -162,11 +169,13 @@ class JoinedSession(Session):
         return JoinedScope(self.store.pool, self._connectable, write=write, may_nest=may_nest)
 
     def read(self, load_state: bool = True) -> Scope[Transaction]:
-        return _Call(self.store, self._scope(False), write=False, load_state=load_state, lock=True)
+        return _CallScope(
+            self.store, self._scope(False), write=False, load_state=load_state, lock=True
+        )
 
     def run_read(self, read: Callable[[Transaction], _T]) -> _T:
         for _ in range(_ATTEMPTS_WITHOUT_LOCK):
-            call = _Call(self.store, self._scope(False), write=False, load_state=True)
+            call = _CallScope(self.store, self._scope(False), write=False, load_state=True)
             with contextlib.suppress(_StateChangedError), call as transaction:
                 return read(transaction)
         return super().run_read(read)
@@ -175,7 +184,9 @@ class JoinedSession(Session):
         return self.run_read(search)
 
     def write(self, load_state: bool = True, may_nest: bool = False) -> Scope[Transaction]:
-        return _Call(self.store, self._scope(True, may_nest), write=True, load_state=load_state)
+        return _CallScope(
+            self.store, self._scope(True, may_nest), write=True, load_state=load_state
+        )
 
     def block(self, value: _T) -> Scope[_T]:
-        return _Block(self._scope(True, may_nest=True), value)
+        return _JoinedBlockScope(self._scope(True, may_nest=True), value)

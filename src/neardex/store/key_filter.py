@@ -31,7 +31,11 @@ class KeyFilter(NamedTuple):
         return cls(words, low, high)
 
     def covers(self, segment: Segment) -> bool:
-        """A segment has more keys again if a step of its merge is rolled back, or is not seen."""
+        """Say whether this filter knows every key that the segment holds now.
+
+        A segment has more keys again after a step of its merge is rolled back, and in a snapshot
+        from before that step.
+        """
         return self.low <= segment.low and self.high == segment.high
 
 

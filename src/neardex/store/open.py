@@ -78,7 +78,7 @@ def open_temporary_store(options: Mapping[str, Any], cache_bytes: int) -> Store:
 
 
 def _ensure_current_schema(access: _Access, options: Mapping[str, Any], create: bool) -> bool:
-    """Returns False if the index is in an older format, and cannot be written."""
+    """Create or upgrade the index. Return False if it is read-only and in an older format."""
     store = access.store
     if access.connectable is None and not store.database.may_exist():
         if not create:

@@ -53,4 +53,4 @@ def pending_runs(transaction: Transaction, kind: PostingKind) -> tuple[U64, ...]
                 runs[-2:] = [sorting.sort(np.concatenate(runs[-2:]))]
         return tuple(runs)
 
-    return transaction.up_to_date(kind, state.layout, extend)
+    return transaction.compute_incrementally(kind, state.layout, extend)

@@ -62,7 +62,10 @@ class _Entry(NamedTuple):
 
 
 class ShortSignatureCache:
-    """Threads share this without a lock, since two that fill the same rows write the same bytes."""
+    """Loads the short signatures once queries have read enough documents that did not match.
+
+    Threads share it without a lock, since two that fill the same rows write the same bytes.
+    """
 
     def __init__(self, budget_bytes: int, segments: SegmentCache) -> None:
         self._max_bytes, self._segments = int(budget_bytes * _SHARE_OF_BUDGET), segments
@@ -75,7 +78,7 @@ class ShortSignatureCache:
             self._segments.reserve(0)
 
     def get(self, transaction: "Transaction") -> ShortSignatures:
-        """Return what is loaded. More is loaded first if wasted reads have cost as much already."""
+        """Return what is loaded, after loading the rest if wasted reads have cost as much."""
         if self._entry is None and not self._wasted_reads:
             return NONE_LOADED
         loaded = self._validated(transaction)

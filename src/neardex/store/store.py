@@ -14,6 +14,8 @@ from neardex.store.transaction import Transaction
 
 
 class Store:
+    """One open index. The views that `Index.using` makes all share it."""
+
     def __init__(self, database: Database, cache_bytes: int) -> None:
         self.database = database
         self.statements = CompiledStatements(database)

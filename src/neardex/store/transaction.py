@@ -34,7 +34,7 @@ class Transaction(Executor):
     may_share_prefixes = True
     uses_left = 0
     """How many more calls may be given this same object. Only an `OptimisticRead` has any."""
-    kept_for_next_use: Any = None
+    prepared_search: Any = None
     """What a query has prepared, for those calls to use again."""
     _candidate_fetch_count = 0
 
@@ -110,7 +110,7 @@ class Transaction(Executor):
             cached = self.cache.segment_lists = CachedSegmentLists(self.state.layout, by_kind)
         return cached.by_kind[kind]
 
-    def up_to_date(
+    def compute_incrementally(
         self, name: Hashable, key: Hashable, extend: Callable[[_T | None, int], _T]
     ) -> _T:
         """Return something that is worked out from the documents, reading only the new ones.
@@ -143,7 +143,7 @@ class Transaction(Executor):
         return value
 
     def share_prefixes(self) -> None:
-        """Put what `up_to_date` has worked out into the cache."""
+        """Put what `compute_incrementally` has worked out into the cache."""
         if self.may_share_prefixes:
             for name, prefix in self.new_prefixes.items():
                 self.cache.add_prefix(name, prefix)
