@@ -191,7 +191,7 @@ def _route_buckets(pieces: Sequence[U64], starts: Sequence[int], shard_count: in
     keys >>= _OFFSET_BITS
     keys.sort()
     # The value added at the end is higher than any key, so every search below lands on an entry.
-    shared_keys = np.append(sorting.unique(keys[1:][keys[1:] == keys[:-1]]), lsh.NO_POSTING)
+    shared_keys = np.append(sorting.unique(sorting.repeats(keys)), lsh.NO_POSTING)
     first_numbers = np.full(len(shared_keys), starts[-1], np.uint64)
     routes = []
     for piece, start in zip(pieces, starts, strict=False):

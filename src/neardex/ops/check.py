@@ -13,7 +13,7 @@ from neardex.ids import to_stored
 from neardex.jit import I64, U64
 from neardex.ops import rebuild
 from neardex.results import CheckReport
-from neardex.sketch import lsh
+from neardex.sketch import lsh, sorting
 from neardex.store import (
     blobs,
     documents,
@@ -128,8 +128,7 @@ class _Inspection:
     def _check_ids(self, transaction: Transaction, intact: I64) -> None:
         # Two different ids may have the same hash, so the documents themselves are compared.
         hashes = np.concatenate(self._id_hashes)
-        in_order = np.sort(hashes)
-        repeated = in_order[1:][in_order[1:] == in_order[:-1]][:_MAX_PROBLEMS]
+        repeated = sorting.repeats(np.sort(hashes))[:_MAX_PROBLEMS]
         suspects = documents.by_number(transaction, intact[np.isin(hashes, repeated)].tolist())
         self.problems += [
             f"{count:,} documents have the id {validation.short_repr(id)}."

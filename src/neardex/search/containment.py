@@ -17,7 +17,7 @@ from neardex.search.filters import Filter
 from neardex.search.memory import Neighbours
 from neardex.search.rank import Ranking, ScoredDocument
 from neardex.search.selection import find_passage_hits
-from neardex.sketch import lsh, minhash, spans, winnowing
+from neardex.sketch import lsh, minhash, sorting, spans, winnowing
 from neardex.sketch.overlap import estimate_coverages
 from neardex.sketch.sketcher import Sketcher
 from neardex.sketch.winnowing import Winnower
@@ -151,8 +151,7 @@ class ContainmentMatcher:
         self._fingerprints = Ragged.from_blobs(fingerprints)
         self._sizes = np.diff(self._fingerprints.bounds).tolist()
         # Nearly all fingerprints appear only once in a batch, and need not be remembered.
-        ordered = np.sort(self._fingerprints.values)
-        self._repeated = set(ordered[1:][ordered[1:] == ordered[:-1]].tolist())
+        self._repeated = set(sorting.repeats(np.sort(self._fingerprints.values)).tolist())
         self._kept_rows: dict[int | bytes, list[int]] = {}
 
     def earlier_kept_neighbours(self, always_yield: U8) -> Iterator[Neighbours]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 import numpy as np
 
 from neardex.jit import U32
+from neardex.sketch import sorting
 
 
 def group_copies(signatures: U32, details: Callable[[int], Hashable]) -> dict[int, list[int]]:
@@ -17,8 +18,7 @@ def group_copies(signatures: U32, details: Callable[[int], Hashable]) -> dict[in
         return {}
     # Most rows have no copy, and a sum that no other row has is a quick proof of that.
     sums = signatures.sum(axis=1, dtype=np.uint32)
-    ordered = np.sort(sums)
-    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    repeated = sorting.repeats(np.sort(sums))
     groups: dict[Hashable, list[int]] = {}
     for row in np.flatnonzero(np.isin(sums, repeated)).tolist() if len(repeated) else ():
         groups.setdefault((signatures[row].tobytes(), details(row)), []).append(row)

@@ -34,7 +34,7 @@ def load_documents(transaction: Transaction, criteria: Criteria) -> LoadedDocume
     sketcher, num_hashes = transaction.sketcher, transaction.settings.num_hashes
     cutoff, accepts = criteria.cutoff(sketcher.settings), criteria.filter
     key, numbers = sketcher.settings.partition_by, selected_numbers(transaction, accepts)
-    if numbers is None and sketcher.banding.covers(cutoff.threshold):
+    if numbers is None and cutoff.bands_suffice:
         numbers = numbers_sharing_a_band(transaction)
     if numbers is None:
         numbers = _all_numbers(transaction)

@@ -7,7 +7,7 @@ import numpy as np
 from neardex.jit import I64, U8, U64, kernel
 from neardex.store import segments
 from neardex.store.postings import pending_runs
-from neardex.store.segments import KEY_COUNT, PostingKind
+from neardex.store.segments import KEY_COUNT, PostingKind, Run
 from neardex.store.transaction import Transaction
 
 u64: Any = np.uint64
@@ -41,7 +41,7 @@ def numbers_sharing_a_band(transaction: Transaction) -> I64 | None:
     return np.flatnonzero(shares_a_key) + first
 
 
-def _runs(transaction: Transaction, low: int, high: int) -> list[tuple[U64, int]]:
+def _runs(transaction: Transaction, low: int, high: int) -> list[Run]:
     """Return the postings for a range of keys, with the number that their offsets count from."""
     runs = []
     for segment in transaction.segment_list(PostingKind.BANDS).segments:

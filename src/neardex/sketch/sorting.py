@@ -5,13 +5,15 @@ numpy 2.4 on Arm, that is four to five times as fast from 3,000 to 100,000 value
 fast at 800,000. At four million it is slower, so numpy sorts the largest arrays, and the smallest.
 """
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from neardex.jit import U32, U64, kernel
 
 u64: Any = np.uint64
+_Number = TypeVar("_Number", bound=np.number[Any])
 _MIN_FOR_KERNEL, _MAX_FOR_KERNEL = 2**11, 2**21
 
 
@@ -34,6 +36,12 @@ def unique(values: U64) -> U64:
     is_first[0] = True
     np.not_equal(values[1:], values[:-1], out=is_first[1:])
     return values[is_first]
+
+
+def repeats(ordered: NDArray[_Number]) -> NDArray[_Number]:
+    """Return the values of a sorted array that are equal to the one before them."""
+    repeated: NDArray[_Number] = ordered[1:][ordered[1:] == ordered[:-1]]
+    return repeated
 
 
 @kernel("uint64[]", "uint32[]!", "uint64[]!")

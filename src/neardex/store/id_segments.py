@@ -16,19 +16,16 @@ from neardex.jit import U64
 from neardex.sketch.lsh import KEY_MASK, OFFSET_BITS
 from neardex.store import blobs, segments
 from neardex.store.executor import Executor
-from neardex.store.segments import KEY_COUNT, Segment
+from neardex.store.segments import KEY_COUNT, POSTING_BYTES, Run, Segment
 
 _OFFSET_COUNT = 2**OFFSET_BITS
 _KEY_MASK = int(KEY_MASK)
-_POSTING_BYTES = 8
 _FEW_KEYS = 8
 _KEYS_PER_READ = 1024
 _MAX_BLOCKS_LOADED_PER_KEY = 8192  # A lookup of one id never stalls to load over about 12 MB.
 
 _Keys = list[int] | U64
 """Sorted keys. For a few, a list is several times as fast as an array."""
-_Run = tuple[U64, int]
-"""Sorted postings, and the number that their offsets count from."""
 
 
 def hash_ids(ids: Sequence[str]) -> U64:
@@ -59,7 +56,7 @@ class IdSegments:
         self._may_load: set[int] = set()
         for segment in sorted(members, key=lambda segment: segment.postings):
             if segment.high == KEY_COUNT:  # The output of a merge is loaded once it is complete.
-                budget_bytes -= _POSTING_BYTES * segment.postings
+                budget_bytes -= POSTING_BYTES * segment.postings
                 if budget_bytes >= 0:
                     self._may_load.add(segment.token)
         # Under one token the postings of a key never change, even if a transaction is rolled back.
@@ -111,7 +108,7 @@ class IdSegments:
         return loaded
 
 
-def _search(runs: Iterable[_Run], keys: _Keys) -> set[int]:
+def _search(runs: Iterable[Run], keys: _Keys) -> set[int]:
     """Return the numbers of the documents that have a posting with one of the keys."""
     numbers = set()
     for postings, first in runs:
@@ -129,7 +126,7 @@ def _search(runs: Iterable[_Run], keys: _Keys) -> set[int]:
     return numbers
 
 
-def _read_blocks(executor: Executor, members: Sequence[Segment], keys: _Keys) -> Iterator[_Run]:
+def _read_blocks(executor: Executor, members: Sequence[Segment], keys: _Keys) -> Iterator[Run]:
     """Read the blocks that may hold these keys, from all of the segments in one statement."""
     bare_keys = [key >> OFFSET_BITS for key in map(int, keys)]
     rows_by_segment = [

@@ -16,8 +16,7 @@ from neardex.sketch.short import count_short_agreements
 from neardex.store import blobs, segments
 from neardex.store.key_filter import blocks_to_read
 from neardex.store.postings import pending_runs
-from neardex.store.segment_cache import Run
-from neardex.store.segments import BLOCK_POSTINGS, BLOCKS_PER_READ, PostingKind, Segment
+from neardex.store.segments import BLOCK_POSTINGS, BLOCKS_PER_READ, PostingKind, Run, Segment
 from neardex.store.transaction import Transaction
 
 u64: Any = np.uint64

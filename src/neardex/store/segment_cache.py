@@ -11,15 +11,11 @@ from neardex.sketch.lsh import OFFSET_BITS
 from neardex.store import segments
 from neardex.store.executor import Executor
 from neardex.store.key_filter import KeyFilter
-from neardex.store.segments import BLOCK_POSTINGS, KEY_COUNT, Segment
+from neardex.store.segments import BLOCK_POSTINGS, KEY_COUNT, POSTING_BYTES, Run, Segment
 
-_POSTING_BYTES = 8
 _MAX_COMBINED_POSTINGS = 2**22
 _POSTINGS_PER_LOOKUP = 6  # Sorting this many postings costs about as much as looking up one key.
 _FILTER_BITS = (10, 7, 5, 3)  # For each posting. There are few choices, as a change is costly.
-
-Run = tuple[U64, int]
-"""Sorted postings, and the document number that their offsets count from."""
 
 
 class CombinedRun(NamedTuple):
@@ -79,8 +75,8 @@ class SegmentCache:
 
     def __init__(self, budget_bytes: int) -> None:
         # Each of the two kinds of posting may use a sixteenth of the budget for its combined run.
-        self._max_combined = min(budget_bytes // 16 // _POSTING_BYTES, _MAX_COMBINED_POSTINGS)
-        self._budget_bytes = budget_bytes - 2 * _POSTING_BYTES * self._max_combined
+        self._max_combined = min(budget_bytes // 16 // POSTING_BYTES, _MAX_COMBINED_POSTINGS)
+        self._budget_bytes = budget_bytes - 2 * POSTING_BYTES * self._max_combined
         self._reserved_bytes = 0
         self._current: Sequence[Segment] = ()
         # These are all keyed by a segment's token.
@@ -103,7 +99,7 @@ class SegmentCache:
         bytes_left -= bits * total // 8
         whole, filter_bytes = set(), {}
         for segment in sorted(current, key=lambda segment: segment.postings):
-            bytes_left -= (8 * _POSTING_BYTES - bits) * segment.postings // 8
+            bytes_left -= (8 * POSTING_BYTES - bits) * segment.postings // 8
             if bytes_left >= 0:
                 whole.add(segment.token)
             elif bits:

@@ -20,9 +20,13 @@ from neardex.store.state import checksum, new_token
 from neardex.text.ragged import Ragged
 
 KEY_COUNT = 1 << KEY_BITS
+POSTING_BYTES = 8
 BLOCK_POSTINGS = 192  # Five blocks fill a page, and PostgreSQL stores one of this size as it is.
 BLOCKS_PER_READ = 8192
 _ROWS_PER_SEGMENT = 2**24  # Each segment owns this many numbers in `blocks` and in `removals`.
+
+Run = tuple[U64, int]
+"""Sorted postings, and the document number that their offsets count from."""
 
 
 class PostingKind(enum.IntEnum):

@@ -84,14 +84,7 @@ class Tokenizer:
         """Return the tokens of one text, as normalised strings."""
         if encoding.is_token_list(encoded):
             return list(encoding.decode(encoded))
-        hashes, (chars, _, starts, ends) = self._scan(
-            encoding.pack([encoded]), self._emit, locate=True
-        )
-        count = hashes.bounds[1]
-        code_points = chars[: ends[count - 1] if count else 0] & np.uint32(CODE_POINT)
-        normalised = code_points.tobytes().decode("utf-32-le", "surrogatepass")
-        spans = zip(starts[:count].tolist(), ends[:count].tolist(), strict=True)
-        return [normalised[start:end] for start, end in spans]
+        return self._strings(encoded, self._emit)
 
     def located_units(self, encoded: bytes) -> tuple[U64, I64]:
         """Return the units of one text, and a row of (start, end) for each of them.
@@ -141,6 +134,15 @@ class Tokenizer:
                 return hashes, scratch
             growth *= 4
 
+    def _strings(self, encoded: bytes, emit: int) -> list[str]:
+        """Return the tokens or the units of one text, as normalised strings."""
+        hashes, (chars, _, starts, ends) = self._scan(encoding.pack([encoded]), emit, locate=True)
+        count = hashes.bounds[1]
+        code_points = chars[: ends[count - 1] if count else 0] & np.uint32(CODE_POINT)
+        normalised = code_points.tobytes().decode("utf-32-le", "surrogatepass")
+        spans = zip(starts[:count].tolist(), ends[:count].tolist(), strict=True)
+        return [normalised[start:end] for start, end in spans]
+
     def _flag_stop_symbols(self, stop_symbols: str) -> U8:
         """Build the scanner's `stop_symbols` argument, which has a flag for each code point.
 
@@ -163,11 +165,10 @@ class Tokenizer:
 
         A stop word may be a phrase of several units: `don't` and `我们` have two each.
         """
-        phrases = [self._unit_strings(word) for word in stop_words]
+        phrases = [self._strings(encoding.encode(word), scanner.UNITS) for word in stop_words]
         # Scanning each phrase as a list of tokens gives exactly one hash for each of its units.
-        unit_hashes = self._scan(encoding.pack(list(map(encoding.encode, phrases))), scanner.WORDS)[
-            0
-        ]
+        packed = encoding.pack(list(map(encoding.encode, phrases)))
+        unit_hashes, _ = self._scan(packed, scanner.WORDS)
         phrase_hashes = []
         for i in range(len(phrases)):
             # This must compute the same hash as `units.drop_stop_words`.
@@ -176,12 +177,3 @@ class Tokenizer:
                 state = (state * int(PHRASE_MULTIPLIER) + (value ^ value >> 32)) % 2**64
             phrase_hashes.append(state)
         return np.array([max(map(len, phrases)), *sorted(phrase_hashes)], np.uint64)
-
-    def _unit_strings(self, text: str) -> list[str]:
-        """Return the units of a text as normalised strings."""
-        packed = encoding.pack([encoding.encode(text)])
-        units, (chars, _, starts, ends) = self._scan(packed, scanner.UNITS)
-        count = units.bounds[1]
-        code_points = chars & np.uint32(CODE_POINT)
-        spans = zip(starts[:count], ends[:count], strict=True)
-        return ["".join(map(chr, code_points[start:end])) for start, end in spans]
