@@ -1,9 +1,7 @@
 """Add the tables for notes, indexed metadata, groups and marks, and drop the B-tree on all ids.
 
-`store/upgrade.py` completes this migration, in the same transaction.
+`store/open.py` and `store/upgrade.py` complete this migration, in the same transaction.
 """
-
-import secrets
 
 import sqlalchemy as sa
 from alembic import context, op
@@ -35,10 +33,9 @@ def upgrade() -> None:
         f"{prefix}groups", key("number"), checksum(), sa.Column("name", text, nullable=False)
     )
     op.create_index(f"{prefix}groups_by_name", f"{prefix}groups", ["name", "number"])
-    marks = op.create_table(
+    op.create_table(
         f"{prefix}marks", key("number"), sa.Column("token", sa.BigInteger, nullable=False)
     )
-    op.bulk_insert(marks, [{"number": 0, "token": secrets.randbits(63)}])
 
     documents = f"{prefix}documents"
     if context.config.attributes["dialect"] == "sqlite":

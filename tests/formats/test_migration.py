@@ -89,7 +89,7 @@ def test_a_kill_after_any_statement_leaves_the_old_format_whole(old_index):
     while (status := finish(start(open_and_die, old_index, kills + 1))) == -signal.SIGKILL:
         kills += 1
         assert_whole(old_index, "0001")
-    assert (status, kills) == (0, 14 if isinstance(old_index, Path) else 10)  # SQLite moves rows.
+    assert (status, kills) == (0, 13 if isinstance(old_index, Path) else 9)  # SQLite moves rows.
     assert_whole(old_index, "0002")
 
 

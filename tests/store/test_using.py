@@ -265,6 +265,18 @@ def test_another_database_or_schema_is_refused(postgres, postgres_location, tmp_
         assert to_schema.execute("SELECT current_schema()").fetchone() == ("refused",)
 
 
+def test_two_indexes_that_one_process_made_are_told_apart():
+    with (
+        contextlib.closing(sqlite3.connect(":memory:")) as own,
+        contextlib.closing(sqlite3.connect(":memory:")) as other,
+        Index(own) as index,
+        Index(other) as other_index,
+    ):
+        with pytest.raises(InvalidValueError, match="another index of the same name"):
+            index.using(other).add("a", text(0))
+        assert len(other_index) == 0
+
+
 def test_each_kind_of_sqlalchemy_connection_is_taken(tmp_path):
     engine = sa.create_engine(f"sqlite:///{tmp_path}/a.db")
     with Index(engine) as index:

@@ -35,6 +35,11 @@ def latest_and_identity(tables: schema.Tables) -> list[Any]:
     return [each.scalar_subquery() for each in (*latest, first)]
 
 
+def create_identity(executor: Executor) -> None:
+    """Write row 0. A migration cannot, since its SQL is cached and run for many indexes."""
+    executor.insert_row("marks", 0, new_token())
+
+
 def identity(executor: Executor) -> int | None:
     return next((token for _, token in executor.fetch_for_values(_SELECT_BY_NUMBER, [0])), None)
 

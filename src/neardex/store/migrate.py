@@ -67,7 +67,10 @@ def upgrade(executor: Executor, revision: str | None) -> None:
 
 @functools.lru_cache(maxsize=16)
 def _statements_since(revision: str | None, dialect: str, table_prefix: str) -> list[str]:
-    """Have Alembic write the SQL, which any driver can then run, outside Alembic's lock."""
+    """Have Alembic write the SQL, which any driver can then run, outside Alembic's lock.
+
+    The result is cached, so a migration must write nothing that differs between indexes.
+    """
     with _alembic_lock, _preserve_proxies():
         from alembic import command
         from alembic.config import Config

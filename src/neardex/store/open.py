@@ -110,6 +110,8 @@ def _create_or_upgrade(access: _Access, options: Mapping[str, Any]) -> None:
         if revision != schema.REVISIONS[-1]:
             with upgrade.moving_documents(executor):
                 migrate.upgrade(executor, revision)
+        if revision in (None, schema.REVISIONS[0]):
+            marks.create_identity(executor)
         if revision is None:
             state.reset(executor, Settings.from_options(options))
             connection.after_creating(tables)
