@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from example_counts import scaled
 from hypothesis import HealthCheck, settings
 
 from neardex import Index
@@ -15,6 +16,7 @@ from tools.postgres_server import PostgresServer, find_programs
 
 settings.register_profile(
     "seeded",
+    max_examples=scaled(100),
     derandomize=True,
     deadline=None,
     database=None,
@@ -61,7 +63,7 @@ def missing_program():
 def postgres(missing_program):
     if find_programs() is None:
         missing_program("PostgreSQL is not installed")
-    with PostgresServer() as server:
+    with PostgresServer(fsync=False) as server:
         yield server
 
 

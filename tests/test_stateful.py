@@ -4,6 +4,7 @@ import contextlib
 import functools
 
 import pytest
+from example_counts import scaled
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
@@ -89,6 +90,7 @@ class Machine(RuleBasedStateMachine):
         self.other.close()
 
 
+@pytest.mark.hypothesis
 def test_an_index_behaves_as_a_dictionary(new_location, tiny_segments, monkeypatch):
     unfinished, step = [], merge._merge_step
 
@@ -98,7 +100,7 @@ def test_an_index_behaves_as_a_dictionary(new_location, tiny_segments, monkeypat
         return moved
 
     monkeypatch.setattr(merge, "_merge_step", watched)
-    options = settings(max_examples=12, stateful_step_count=40)
+    options = settings(max_examples=scaled(12), stateful_step_count=40)
     run_state_machine_as_test(lambda: Machine(new_location()), settings=options)
     assert unfinished.count(True) > 20
     assert unfinished.count(False) > 20

@@ -24,13 +24,18 @@ def free_port() -> int:
 
 
 class PostgresServer:
-    """Use as a context manager. `url` names its one database."""
+    """Use as a context manager. `url` names its one database.
 
-    def __init__(self) -> None:
+    With `fsync=False` the server does not wait for the disk. Its commits still survive its own
+    crash, though not the machine's.
+    """
+
+    def __init__(self, *, fsync: bool = True) -> None:
         programs = find_programs()
         if programs is None:
             raise FileNotFoundError("PostgreSQL's initdb was not found. Install postgresql.")
         self._programs = programs
+        self._fsync = fsync
         self._folder = Path(tempfile.mkdtemp(prefix="neardex-postgres-"))
         self._user = "nobody" if os.geteuid() == 0 else None  # The server refuses to run as root.
         self.port = free_port()
@@ -43,7 +48,7 @@ class PostgresServer:
         )
 
     def start(self) -> None:
-        options = f"-h 127.0.0.1 -p {self.port} -k {self._folder}"
+        options = f"-h 127.0.0.1 -p {self.port} -k {self._folder} -c fsync={self._fsync}"
         self._run("pg_ctl", "start", "--wait", "--log", "log", "-o", options)
 
     def stop(self) -> None:

@@ -4,6 +4,7 @@ import multiprocessing
 import random
 
 import pytest
+from example_counts import scaled
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from writing import edited, families, text
@@ -39,7 +40,7 @@ documents = st.lists(
 )
 
 
-@settings(max_examples=60)
+@settings(max_examples=scaled(60))
 @given(
     documents,
     documents,

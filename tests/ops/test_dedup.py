@@ -1,6 +1,7 @@
 import random
 
 import pytest
+from example_counts import scaled
 from writing import edited, families, text, words
 
 import neardex
@@ -58,7 +59,8 @@ def test_a_stored_document_is_not_its_own_match_if_the_filter_rejects_it(index):
     assert index.get("a").metadata == {"tenant": 2}
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.seeded
+@pytest.mark.parametrize("seed", range(scaled(5)))
 def test_a_batch_that_replaces_gives_the_same_result_as_one_by_one(seed, monkeypatch):
     monkeypatch.setattr("neardex.ingest.collect.BATCH_ITEMS", 8)
     rng = random.Random(seed)

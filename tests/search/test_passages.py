@@ -2,6 +2,7 @@ import random
 import textwrap
 
 import pytest
+from example_counts import scaled
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from writing import text, words
@@ -48,7 +49,7 @@ def both_kinds(request):
         yield bare, full, request.param
 
 
-@settings(max_examples=200)
+@settings(max_examples=scaled(200))
 @given(overlapping())
 def test_every_shared_run_is_found(both_kinds, texts):
     (bare, full, run), (query, stored) = both_kinds, texts

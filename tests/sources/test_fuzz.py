@@ -6,19 +6,14 @@ import io
 import json
 
 import pytest
-from hypothesis import HealthCheck, example, given, settings
+from example_counts import scaled
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from neardex.errors import NeardexError
 from neardex.sources import read
 
-quick = settings(
-    max_examples=60,
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
+quick = settings(max_examples=scaled(60))
 
 PIECES = [
     *(bytes([byte]) for byte in b'{}[]",;:|\t\r\n \0\xff\\1a'),
@@ -92,7 +87,7 @@ def sound_file(request):
     return request.param, content.getvalue()
 
 
-@settings(quick, max_examples=25)
+@settings(quick, max_examples=scaled(25))
 @given(data=st.data())
 def test_damaged_files_give_documents_or_our_errors(save, sound_file, data):
     name, content = sound_file

@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from example_counts import scaled
 from writing import text
 
 from neardex import DiskFullError, Index, StorageError, warm_up
@@ -27,8 +28,9 @@ def test_writers_and_readers_that_start_at_one_instant(location):
     assert min(contention.run(location, seconds=1)["documents by each writer"]) > 0
 
 
+@pytest.mark.seeded
 def test_random_damage_never_passes_for_a_right_answer(tmp_path):
-    assert damage.run(tmp_path, 15)["failed check"] > 0
+    assert damage.run(tmp_path, scaled(15))["failed check"] > 0
 
 
 def test_processes_that_race_store_one_of_each_set_of_near_copies(location):

@@ -6,6 +6,7 @@ import uuid
 from datetime import UTC, date, datetime, timedelta, timezone
 
 import pytest
+from example_counts import scaled
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from writing import text
@@ -39,7 +40,7 @@ conditions = st.one_of(
 filters = st.dictionaries(st.sampled_from("abc"), conditions, min_size=1, max_size=2)
 
 
-@settings(max_examples=40)
+@settings(max_examples=scaled(40))
 @given(
     st.lists(metadata, min_size=8, max_size=12),
     st.lists(metadata, max_size=4),

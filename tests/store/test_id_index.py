@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from example_counts import scaled
 from writing import text
 from xxhash import xxh3_64_intdigest
 
@@ -34,9 +35,10 @@ def first_format(tmp_path):
     return tmp_path / "old.db"
 
 
+@pytest.mark.seeded
 def test_two_handles_agree_with_a_dictionary(open_index, tiny_segments):
     handles, model, rng = [open_index(), open_index(cache_bytes=0)], {}, random.Random(1)
-    for step in range(100):
+    for step in range(scaled(100)):
         index, ids = rng.choice(handles), rng.sample(range(150), rng.choice([1, 1, 2, 12]))
         ids = [f"https://example.org/{number}" for number in ids]
         documents = [(id, text(step, 5), {"step": step}) for id in ids]

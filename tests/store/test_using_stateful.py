@@ -1,7 +1,4 @@
-"""An application's table and the index change together, and never disagree.
-
-With NEARDEX_LONG_TRIALS=1, each driver gets many more examples and kills.
-"""
+"""An application's table and the index change together, and never disagree."""
 
 import contextlib
 import itertools
@@ -12,6 +9,7 @@ import signal
 
 import pytest
 from application import SQLITE_DRIVERS, Application, run
+from example_counts import scaled
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -27,7 +25,7 @@ from neardex import DuplicateIdError, Index
 
 IDS, STORIES = st.integers(1, 6), st.integers(0, 3)
 TEXTS = [text(story, 12) for story in range(4)]
-EXAMPLES, KILLS = (100, 30) if os.environ.get("NEARDEX_LONG_TRIALS") else (3, 2)
+EXAMPLES, KILLS = scaled(3), scaled(2)
 _tables = (f"tickets_{number}" for number in itertools.count())
 
 
@@ -65,6 +63,7 @@ class Tickets:
         self.sql(f"DELETE FROM {self.table} WHERE id = {id}")
 
 
+@pytest.mark.hypothesis
 def test_the_table_and_the_index_never_disagree(driver, place, tiny_segments):
     class Machine(RuleBasedStateMachine):
         def __init__(self):
@@ -176,6 +175,7 @@ def write_until_killed(driver, place, table, seed, ready):
     run(driver, main)
 
 
+@pytest.mark.seeded
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork and SIGKILL")
 def test_they_agree_after_the_application_is_killed(driver, place, tiny_segments):
     table, plain_driver = next(_tables), "sqlite3" if driver in SQLITE_DRIVERS else "psycopg"
