@@ -32,6 +32,7 @@ symbol_texts = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
             "[link](http://a.com/) 'www.b.org', awww.no",
             "[ link ] ( http://a.com ) www.b.org awww no",
         ),
+        ("s3://a/b s3://a/b", "s3://a/b s3://a/b"),
         ("看http://a.cn/x很好", "看 http://a.cn/x 很 好"),
     ],
 )

@@ -97,10 +97,12 @@ def _join_url(chars: U32, start: Any) -> Any:
     Returns:
         The index at which to go on looking for symbols.
     """
-    if start < u64(3) or class_of(chars[start - ONE]) != WORD:
+    if start < ONE or class_of(chars[start - ONE]) != WORD:
         return start + ONE
     if _equals(chars[start], ord(":")):
         is_url = _equals(chars[start + ONE], ord("/")) and _equals(chars[start + TWO], ord("/"))
+    elif start < u64(3):
+        is_url = False
     else:
         is_url = class_of(chars[start + ONE]) == WORD
         for i in range(start - u64(3), start):
