@@ -10,10 +10,10 @@ LOWEST_TESTS := tests/test_index.py tests/test_similarity.py tests/formats \
 .PHONY: test test-lowest demo lint stress bench
 
 test: .venv/dev.ready
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist worksteal
 
 test-lowest: $(LOWEST)/ready
-	NUMBA_CACHE_DIR="$(CURDIR)/$(LOWEST)/numba" $(LOWEST)/bin/pytest -n 2 --dist loadfile $(LOWEST_TESTS)
+	NUMBA_CACHE_DIR="$(CURDIR)/$(LOWEST)/numba" $(LOWEST)/bin/pytest -n 2 --dist worksteal $(LOWEST_TESTS)
 
 demo: .venv/base.ready
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh

@@ -1,3 +1,4 @@
+import gc
 import gzip
 import itertools
 import json
@@ -28,6 +29,18 @@ SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 POOLED_FILES = {"test_index.py", "test_dedup.py", "test_maintenance.py", "test_cache.py"}
 """The tests in these files also run through PgBouncer. With NEARDEX_POOL_ALL=1, all of them do."""
 _index_names = (f"t{number}" for number in itertools.count())
+
+
+def pytest_configure():
+    """Makes the many processes that the tests start quicker to start."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each would compile the package again.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector from scanning the imported libraries again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

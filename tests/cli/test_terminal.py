@@ -203,7 +203,8 @@ def test_progress_through_files_shows_the_percentage_and_the_time_left(monkeypat
 
 def test_compiling_is_announced_once(save, terminal, tmp_path):
     save("a.txt", "one two three")
-    first_run = terminal("add n.db a.txt", NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+    unoptimised = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_OPT": "0"}  # To save time.
+    first_run = terminal("add n.db a.txt", **unoptimised)
     assert first_run.finish().count("Compiling, first run only") == 1
 
 
