@@ -46,9 +46,7 @@ def shuffled_dataset(columns):
 
 
 def string_views(columns):
-    table = chunked(columns)
-    fields = [(f.name, pa.string_view() if f.type == pa.string() else f.type) for f in table.schema]
-    return table.cast(pa.schema(fields))
+    return pa.table({name: pa.array(texts, pa.string_view()) for name, texts in columns.items()})
 
 
 TABLES = {

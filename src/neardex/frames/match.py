@@ -111,7 +111,7 @@ def _side_by_side(left: Table, right: Table, pairs: _RowPairs) -> nw.DataFrame[A
     right_part = convert(right.frame_of(pairs.right[is_matched]), library)
     *right_names, score_name = _unused_names([*right.columns, "similarity"], left.columns)
     right_part = right_part.rename(dict(zip(right_part.columns, right_names, strict=True)))
-    scores = nw.Series.from_numpy(score_name, pairs.similarities[is_matched], backend=library)
+    scores = nw.new_series(score_name, pairs.similarities[is_matched], backend=library)
     right_part = right_part.with_columns(scores)
     if not is_matched.all():
         # One row of nulls goes at the end, and is repeated for each left row that has no match.

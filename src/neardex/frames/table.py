@@ -129,7 +129,7 @@ class _FrameTable(Table):
 
     def filter(self, is_kept: NDArray[np.bool_]) -> Any:
         # Unlike taking rows by number, this needs no second copy of a column that is in chunks.
-        flags = nw.Series.from_numpy("kept", is_kept, backend=self._frame.implementation)
+        flags = nw.new_series("kept", is_kept, backend=self._frame.implementation)
         return self._frame.filter(flags).to_native()
 
     def frame_of(self, rows: I64) -> nw.DataFrame[Any]:
