@@ -1,3 +1,4 @@
+import functools
 import gc
 import gzip
 import itertools
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import typer.testing
 from example_counts import scaled
 from hypothesis import HealthCheck, settings
 
@@ -32,9 +34,14 @@ _index_names = (f"t{number}" for number in itertools.count())
 
 
 def pytest_configure():
-    """Makes the many processes that the tests start quicker to start."""
+    """Avoids work that would be repeated for each command and process that the tests start."""
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each would compile the package again.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Dask's workers stay up for the whole run, and these would keep them busy while they are idle.
+    os.environ["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"
+    os.environ["DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL"] = "500ms"
+    # typer's test runner would build all the commands again for each call.
+    typer.testing._get_command = functools.cache(typer.main.get_command)
 
 
 def pytest_collection_finish():

@@ -1,5 +1,6 @@
 """Seeded texts, and the oracles that results are checked against."""
 
+import functools
 import random
 
 import numpy as np
@@ -11,6 +12,7 @@ def words(seed, count=60):
     return [f"w{rng.randrange(10**6)}" for _ in range(count)]
 
 
+@functools.lru_cache(maxsize=10_000, typed=True)
 def text(seed, count=60):
     return " ".join(words(seed, count))
 
@@ -39,11 +41,12 @@ def families(count, size, most_changes=6):
 
 
 def shingle_set(tokens, k=3):
-    return {tuple(tokens[i : i + k]) for i in range(max(len(tokens) - k + 1, 1))}
+    return set(zip(*(tokens[i:] for i in range(k)), strict=False)) or {tuple(tokens)}
 
 
 def true_jaccard(a, b):
-    return len(a & b) / len(a | b)
+    shared = len(a & b)
+    return shared / (len(a) + len(b) - shared)
 
 
 def estimated_pairs(ids, signatures, threshold):

@@ -201,11 +201,10 @@ def test_progress_through_files_shows_the_percentage_and_the_time_left(monkeypat
     assert re.search(r"Adding .*25%.* 1,200 documents .* left", shown)
 
 
-def test_compiling_is_announced_once(save, terminal, tmp_path):
-    save("a.txt", "one two three")
-    unoptimised = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_OPT": "0"}  # To save time.
-    first_run = terminal("add n.db a.txt", **unoptimised)
+def test_compiling_is_announced_once(indexed, terminal, tmp_path):
+    first_run = terminal("query n.db --id a", NUMBA_CACHE_DIR=str(tmp_path / "cache"))
     assert first_run.finish().count("Compiling, first run only") == 1
+    assert len(list(tmp_path.glob("cache/*/*.nbi"))) > 1
 
 
 @pytest.mark.parametrize("format", ["table", "csv", "jsonl"])
