@@ -214,3 +214,30 @@ def test_an_index_may_have_any_name_and_find_points_back_to_clusters(cli, news):
 
 def test_help_suggests_find_first(cli):
     assert cli("--help").stdout.partition("Examples:")[2].split()[:2] == ["neardex", "find"]
+
+
+def test_passages_lists_the_share_of_each_document_that_is_in_any_other(cli, save):
+    first, second, prompt = text(1, 30), text(2, 20), text("prompt", 20)
+    save("prompt.txt", prompt)
+    save("class/copied.txt", f"{first} {text(3, 50)} {second}")
+    save("class/honest.txt", f"{prompt} {text(4)}")
+    save("class/other.txt", f"{prompt} {text(5)}")
+    save("class/short.txt", "Sorry, no time.")
+    save("class/scan.pdf", b"not really a PDF")
+    save("sources.jsonl", [{"id": "s", "text": first}, {"id": "s", "text": f"{second} {text(6)}"}])
+    assert "add --passages" in cli("find class sources.jsonl").stderr
+    result = cli("find class sources.jsonl --passages --ignore prompt.txt --report out.html")
+    assert [(row["id"], row["copied"], row["shared_with"]) for row in result.rows] == [
+        ("class/copied.txt", 0.5, ["s (sources.jsonl, line 1)", "s (sources.jsonl, line 2)"]),
+        ("s", 1, ["class/copied.txt"]),
+        ("s", 0.25, ["class/copied.txt"]),
+    ]
+    assert "class/short.txt: too short" in result.stderr
+    assert "in 3 of 6 documents. 1 could not be checked." in result.stderr
+    page = Path("out.html").read_text()
+    assert "class/honest.txt" in page and "scan.pdf" in page
+    for format in "table", "csv":
+        assert (
+            "class/copied.txt" in cli("find class sources.jsonl --passages --format", format).stdout
+        )
+    assert "cannot be used together" in cli("find class --passages --exact", status=2).stderr

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 OutputRow = Mapping[str, Any]
 
-_NUMERIC_COLUMNS = ("similarity", "coverage", "cluster", "size")
+_NUMERIC_COLUMNS = ("similarity", "coverage", "copied", "cluster", "size")
 _TRUNCATED_COLUMNS = ("metadata", "passage")
 _TRUNCATED_LENGTH = 60
 _FORMULA_PREFIXES = tuple("=+-@")

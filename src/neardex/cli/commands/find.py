@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import neardex
 from neardex import LimitError
 from neardex.cli.boilerplate import IgnoreCommonOption, check_sample, learn_boilerplate
+from neardex.cli.copied_passages import list_copied_documents
 from neardex.cli.errors import UsageError
 from neardex.cli.formatting import format_count
 from neardex.cli.misplaced import reject_index_as_source
@@ -19,6 +20,7 @@ from neardex.cli.options.common import (
     SourcesArgument,
     flag,
     option,
+    reject_combination,
 )
 from neardex.cli.options.database import ResourceOptions
 from neardex.cli.options.input import InputOptions
@@ -47,6 +49,13 @@ def find(
     exact: Annotated[
         bool, flag("--exact", "Use the exact similarity instead of an estimate.")
     ] = False,
+    passages: Annotated[
+        bool,
+        flag(
+            "--passages",
+            "Look for copied passages instead, and list how much of each document is shared.",
+        ),
+    ] = False,
     ignore_common: IgnoreCommonOption = None,
     format: FormatOption = None,
     force: ForceOption = False,
@@ -62,11 +71,15 @@ def find(
     Examples:
         neardex find Documents/
         neardex find Documents/ --report duplicates.html
+        neardex find essays/ sources/ --passages --report essays.html
         neardex find products.csv --text-field title --unit char
     """
     from neardex.boilerplate.sample import TextSample
 
     reject_index_as_source(sources)
+    reject_combination(passages=passages, exact=exact)
+    reject_combination(passages=passages, threshold=settings.threshold is not None)
+    reject_combination(passages=passages, partition_by=settings.partition_by)
     keywords = settings.load()
     if any(map(os.path.isdir, sources)):  # One odd file should not hide what the others hold.
         input_options = dataclasses.replace(input_options, skip_bad=True)
@@ -86,27 +99,34 @@ def find(
     with (
         contextlib.closing(RecordNames(readable=report is not None)) as names,
         neardex.Index.temporary(
-            store_text=exact or report is not None, **keywords, **resources.resource_keywords()
+            store_text=exact or passages or report is not None,
+            passages=passages,
+            **keywords,
+            **resources.resource_keywords(),
         ) as index,
     ):
         with reader.track("Reading"):
             documents = _sampling(names.rename(reading, index.settings), sample)
             count = index.add_many(documents, on_error=reader.on_error).added
         with show_progress("Finding groups"):
-            groups = list(index.clusters(exact=exact))
+            groups = [] if passages else list(index.clusters(exact=exact))
             if groups and ignore_common is not False:
                 check_sample(
                     sample.texts(), index.settings, can_learn=not ignore_common, exact=exact
                 )
         if report is not None:
-            _write_report(index, report, reader, exact=exact, overwrite=force)
-        _print_groups(([names.record(name) for name in group] for group in groups), format)
-        terminal.info(_summarize(groups, count))
+            _write_report(index, report, reader, exact=exact, passages=passages, overwrite=force)
+        if passages:
+            terminal.info(list_copied_documents(index, names, format))
+        else:
+            _print_groups(([names.record(name) for name in group] for group in groups), format)
+            terminal.info(_summarize(groups, count))
         if fields := " and ".join(f'"{name}"' for name in reading.text_fields):
             terminal.info(f"Compared the text in {fields}.")
         if report is not None:
             terminal.info(f"Wrote {report}.")
-        note_short_texts(reading, index.settings, keywords)
+        if not passages:
+            note_short_texts(reading, index.settings, keywords)
 
 
 def _check_report_path(path: str, force: bool, inputs: list[str]) -> None:
@@ -154,7 +174,10 @@ def _print_groups(groups: Iterable[list[Record]], format: OutputFormat | None) -
 def _summarize(groups: list[list[str]], count: int) -> str:
     documents = format_count(count, "document")
     if not groups:
-        return f"Found no near-duplicates in {documents}."
+        return (
+            f"Found no near-duplicates in {documents}. To look for passages that were copied from"
+            " one into another, add --passages."
+        )
     return (
         f"Found {format_count(len(groups), 'group')} of near-duplicates, holding"
         f" {sum(map(len, groups)):,} of the {documents}."
