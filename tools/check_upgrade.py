@@ -22,7 +22,7 @@ from tools import upgrade_trials as trials
 from tools.postgres_server import PostgresServer
 
 SOURCE = Path(__file__).resolve().parents[1] / "src"
-CORPUS_LIMIT = 3000
+CORPUS_LIMIT = 2000
 PROMPT = "Explain in your own words why the bridge was closed, and name your sources."
 SETTINGS = {
     "defaults": {},
