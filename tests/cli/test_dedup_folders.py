@@ -195,3 +195,23 @@ def test_files_that_were_read_only_in_part_are_never_dropped(cli, save, options)
     save("mail/c.txt", text(2))
     cli(f"dedup mail --dropped d.csv {options}")
     assert list(csv.DictReader(Path("d.csv").read_text().splitlines())) == []
+
+
+def test_file_names_need_not_be_utf8(cli, ids, save):
+    try:
+        save("in/caf\udce9.txt", text(1))
+    except OSError:
+        pytest.skip("this file system takes only UTF-8 names")
+    save("in/copy.txt", text(1))
+    save(r"in/literal\xe9.txt", text(2))
+    save("in/\udce9t\udce9/r\udce9.jsonl", [{"text": text(3)}] * 2)
+    cli("dedup in -o out/ --dropped dropped.csv")
+    assert files("out").keys() == files("in").keys() - {"copy.txt"}
+    assert r"caf\xe9.txt" in Path("dropped.csv").read_text()
+
+    for _ in range(2):
+        cli("add n.db in --sync")
+        assert len(ids("list n.db")) == 5
+    os.remove("in/caf\udce9.txt")
+    cli("add n.db in --sync")
+    assert [id for id in ids("list n.db") if ".txt" in id] == ["in/copy.txt", r"in/literal\xe9.txt"]

@@ -1,6 +1,7 @@
 """Listing the files in the sources that a user names, and making ids from their paths."""
 
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -21,6 +22,7 @@ WHOLE_FILE = "whole_file"
 
 HIDDEN = "hidden. Name it as a source to read it."
 SQLITE_MAGIC = b"SQLite format 3\0"
+_ESCAPED_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
 
 
 class InputFile(NamedTuple):
@@ -70,8 +72,15 @@ def file_id(path: str, base: str | None) -> str:
 
 def path_from_id(id: str, base: str | None) -> str:
     """Return the path from which `file_id` made this id."""
-    path = os.fsdecode(id.encode("utf-8", "surrogateescape"))
-    return os.path.normpath(os.path.join(base or "", path))
+
+    def join(name: bytes) -> str:
+        return os.path.normpath(os.path.join(base or "", os.fsdecode(name)))
+
+    name = id.encode("utf-8", "surrogateescape")
+    # A file's own name may hold what looks like one of the escapes that `portable_path` writes.
+    if b"\\x" in name and not os.path.lexists(join(name)):
+        name = _ESCAPED_BYTE.sub(lambda escape: bytes([int(escape[1], 16)]), name)
+    return join(name)
 
 
 def matches_globs(relative_path: str, globs: Sequence[str]) -> bool:
@@ -83,7 +92,7 @@ def matches_globs(relative_path: str, globs: Sequence[str]) -> bool:
     path = portable_path(relative_path).lower()
     return not globs or any(
         fnmatchcase(path if "/" in glob else path.rpartition("/")[2], pattern.lower())
-        for glob in globs
+        for glob in map(portable_path, globs)
         for pattern in (glob, glob.replace("**/", ""))
     )
 

@@ -211,8 +211,11 @@ def _not_text(field: Field, found: str) -> SourceError:
 
 
 def portable_path(path: str) -> str:
-    """A path as it stands in ids: the same under any locale and operating system."""
-    return os.fsencode(path).decode("utf-8", "surrogateescape").replace(os.sep, "/")
+    r"""Return a path as it is written in ids, the same under any locale and operating system.
+
+    An id must be valid text, so a byte that is not UTF-8 is written as an escape, such as `\xe9`.
+    """
+    return os.fsencode(path.replace(os.sep, "/")).decode("utf-8", "backslashreplace")
 
 
 def _all_strings(values: list[Any]) -> bool:
