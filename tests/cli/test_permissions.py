@@ -86,3 +86,14 @@ def test_add_names_the_fields_that_it_stores(cli, news, save):
     assert 'Stored as metadata: "year".' in cli("add b.db news.jsonl --metadata-field year").stderr
     assert "metadata" not in cli("add a.db news.jsonl").stderr
     assert "metadata" not in cli("add a.db", save("one.txt", text(9))).stderr
+
+
+@pytest.mark.parametrize(("folder", "expected"), [(0o700, 0o600), (0o755, 0o644)], ids=oct)
+def test_files_from_a_private_folder_stay_private_in_an_open_one(cli, save, folder, expected):
+    save("in/whole.txt", text(1))
+    save("in/records.jsonl", [{"text": text(2)}])
+    save("in/unread.xyz", "secret")
+    os.chmod("in", folder)
+    os.mkdir("out")
+    cli("dedup in -o out")
+    assert [mode(path) for path in Path("out").iterdir()] == [expected] * 3

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from neardex.errors import InvalidValueError
+from neardex.permissions import permission_limit
 from neardex.sources.compression import compression_of_file
 from neardex.sources.files import file_id
 from neardex.sources.formats import WHOLE_FILES
@@ -88,8 +89,11 @@ class FolderOutput:
         self._sink(originals, kept)
 
     def copy(self, path: str) -> None:
-        """Copy an input as it is."""
-        shutil.copy2(path, self._claim(path))
+        """Copy an input as it is, but keep it as private as the folders around it did."""
+        target = self._claim(path)
+        shutil.copy2(path, target)
+        limit = permission_limit(target, [path, *self._layout.source_folders])
+        os.chmod(target, os.stat(path).st_mode & limit)
 
     def _claim(self, path: str) -> str:
         """Return the path of an input's output, and make the folders that lead to it."""
