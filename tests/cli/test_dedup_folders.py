@@ -215,3 +215,15 @@ def test_file_names_need_not_be_utf8(cli, ids, save):
     os.remove("in/caf\udce9.txt")
     cli("add n.db in --sync")
     assert [id for id in ids("list n.db") if ".txt" in id] == ["in/copy.txt", r"in/literal\xe9.txt"]
+
+
+def test_a_file_left_by_an_earlier_run_does_not_pass_for_kept(cli, save):
+    save("in/a.txt", text(1))
+    save("in/b.txt", text(2))
+    save("test.txt", text(2))
+    cli("dedup in -o out/")
+    assert "Warning" not in cli("dedup in -o out/ --force").stderr
+    assert "out/b.txt" in cli("dedup in -o out/ --force --against test.txt", status=1).stderr
+    save("in/b.txt", text(1))
+    assert "out/b.txt" in cli("dedup in -o out/ --force").stderr
+    assert files("out") == {"a.txt": text(1).encode(), "b.txt": text(2).encode()}

@@ -62,6 +62,7 @@ class FolderOutput:
 
     def __init__(self, layout: FolderLayout, folder: str) -> None:
         self._layout, self._folder = layout, folder
+        self.dropped_files: list[str] = []
         self._open_output = ExitStack()
         self._sink: Sink | None = None
         self._current: str | None = None
@@ -78,6 +79,8 @@ class FolderOutput:
         if origin.layout is WHOLE_FILES:
             if kept[0]:
                 self.copy(path)
+            else:
+                self.dropped_files.append(path)
             return
         if self._sink is None or path != self._current:
             self._open_output.close()

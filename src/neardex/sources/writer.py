@@ -119,6 +119,14 @@ class RecordWriter:
         paths = (path for path in self._unread if path not in self._with_records)
         return [path for path in paths if _can_be_copied(path) and os.path.getsize(path)]
 
+    def find_leftovers(self) -> list[str]:
+        """List the files that an output folder already has, under the names of inputs left out."""
+        if self._folder is None:
+            return []
+        left_out = [*self._folder.dropped_files, *(() if self.copies_unread else self.unread_files)]
+        targets = (self._layout.target(path, self._output) for path in left_out)
+        return list(filter(os.path.lexists, targets))
+
     def keep_empty(self, path: str) -> None:
         """Keep a file that was read without a fault, and holds no document.
 

@@ -16,6 +16,7 @@ from neardex.cli.dedup.second_pass import SecondPass
 from neardex.cli.dedup.stream import dedup_stream
 from neardex.cli.dedup.summary import summarize
 from neardex.cli.errors import UsageError
+from neardex.cli.formatting import format_count
 from neardex.cli.options.database import CreateOptions, sqlite_path
 from neardex.cli.options.dedup import DedupCommandOptions
 from neardex.cli.options.input import InputOptions
@@ -108,6 +109,7 @@ class _Run:
                 settings = self._dedup_with_index(self._open_index(options.location), run_name)
             log.check_boilerplate()
             self._check_unread_files()
+            self._check_leftovers()
         summarize(log, self._reading, self._outputs, self._against)
         note_short_texts(self._reading, settings, self._keywords)
 
@@ -217,6 +219,23 @@ class _Run:
                 " Nothing was written. Pass --skip-bad to leave such files out."
             )
         writer.copies_unread = False
+
+    def _check_leftovers(self) -> None:
+        """Do not let an output folder seem clean while it holds files that this run dropped.
+
+        They are not deleted, since one may be the only copy that an earlier run kept.
+        """
+        writer = self._outputs.writer
+        if not (writer and (leftovers := writer.find_leftovers())):
+            return
+        message = (
+            f"{self._outputs.output} already holds {format_count(len(leftovers), 'file')} that this"
+            f" run leaves out, such as {leftovers[0]}."
+        )
+        # With an index, the folder may be meant to collect what each of many runs has kept.
+        if self._against and self._options.location is None:
+            raise SourceError(f"{message} Nothing was written. Empty the folder, or name another.")
+        terminal.warn(f"Warning: {message} Nothing is deleted from the folder.")
 
 
 def _check_separate(reading: Reading, against: Against) -> None:
