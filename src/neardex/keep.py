@@ -17,6 +17,9 @@ from neardex import validation
 from neardex.errors import InvalidValueError
 from neardex.validation import short_repr
 
+KEEP_VALUE = "#keep"
+"""A metadata key whose value stands in for that of a rule's field, and is never stored."""
+
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
 _WORDS_FOR_MISSING = {"", "na", "n/a", "#n/a", "nan", "nat", "none", "null", "-"}
 

@@ -264,3 +264,17 @@ def test_what_cannot_be_done_is_an_error_and_writes_nothing(
     before = sorted(os.listdir())
     assert message in cli(f"dedup news.jsonl -o out.jsonl {options}", status=status).stderr
     assert sorted(os.listdir()) == before
+
+
+@pytest.mark.parametrize(
+    ("source", "field"),
+    [("in", "modified"), ("r.csv", "year"), *(("r.jsonl", f) for f in ("id", "Year", "post.n"))],
+)
+def test_keep_stores_the_same_metadata_as_add(cli, save, source, field):
+    for n in (1, 2):
+        os.utime(save(f"in/{n}.txt", text(1)), (n, n))
+    save("r.jsonl", [{"id": n, "text": text(1), "Year": n, "post": {"n": n}} for n in (1, 2)])
+    save("r.csv", f"id,text,Year\n1,{text(1)},1\n2,{text(1)},2\n")
+    cli(f"dedup {source} -o out/ --index seen.db --keep max:{field}")
+    assert [row["id"] for row in cli("list seen.db").rows] in (["2"], ["in/2.txt"])
+    assert "1 unchanged" in cli(f"add seen.db {source}").stderr

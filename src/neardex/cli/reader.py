@@ -28,7 +28,8 @@ class InputReader:
         sources: The files and folders to read, with "-" for standard input.
         options: How to read them.
         keep_metadata: Whether the command has any use for the other fields of each record.
-        extra_field: A field that must reach the metadata, under this name, in any case.
+        extra_field: A field to put in the metadata, whichever fields the options choose.
+        extra_key: Another name to give it there.
         interactive: Whether the command promises an answer to each line of standard input.
         index_path: The index's SQLite file, if it has one. It is never read as a source, and the
             ids of whole files are paths relative to its folder.
@@ -48,6 +49,7 @@ class InputReader:
         index_path: str | None,
         keep_metadata: bool = True,
         extra_field: str | None = None,
+        extra_key: str | None = None,
         interactive: bool = False,
     ) -> None:
         from neardex.outputs import index_files
@@ -68,6 +70,7 @@ class InputReader:
             *sources,
             **keywords,
             extra_field=extra_field,
+            extra_key=extra_key,
             interactive=interactive,
             base=index_path and os.path.dirname(index_path),
             # The shell may have redirected standard output to a file in one of the folders.

@@ -8,6 +8,7 @@ from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from neardex import metadata
@@ -15,7 +16,7 @@ from neardex.errors import InvalidTypeError
 from neardex.ingest.batch import Batch
 from neardex.ingest.collect import BATCH_BYTES, BATCH_ITEMS
 from neardex.ingest.disk_list import DiskList
-from neardex.keep import KeepRule
+from neardex.keep import KEEP_VALUE, KeepRule
 from neardex.results import Outcome, Verdict
 from neardex.text import encoding
 
@@ -30,19 +31,30 @@ def in_preferred_order(batches: Iterable[Batch], rule: KeepRule) -> Iterator[Bat
         values: list[object] = []
         for batch in batches:
             texts = batch.require_texts()
-            saved.extend(zip(batch.positions, batch.ids, texts, batch.metadata, strict=True))
-            values += _compared_values(batch, rule)
+            compared, fields = _take_values(batch, rule)
+            saved.extend(zip(batch.positions, batch.ids, texts, fields, strict=True))
+            values += compared
         order = rule.order(values)
         del values
         yield from _in_batches(map(saved.__getitem__, order))
 
 
-def _compared_values(batch: Batch, rule: KeepRule) -> Sequence[object]:
+def _take_values(batch: Batch, rule: KeepRule) -> tuple[Sequence[object], Sequence[str]]:
+    """Return the values that the rule compares, and the metadata without any `KEEP_VALUE`."""
     if rule.field is not None:
-        return [metadata.decode(fields).get(rule.field) for fields in batch.metadata]
+        values, stored = [], []
+        for encoded in batch.metadata:
+            fields = metadata.decode(encoded)
+            if KEEP_VALUE in fields:
+                values.append(fields.pop(KEEP_VALUE))
+                stored.append(msgspec.json.encode(fields).decode())
+            else:
+                values.append(fields.get(rule.field))
+                stored.append(encoded)
+        return values, stored
     if rule.kind == "longest" and encoding.given_signatures(batch.texts):
         raise InvalidTypeError('keep="longest" needs the texts, and was given a Signature.')
-    return encoding.lengths(batch.texts)
+    return encoding.lengths(batch.texts), batch.metadata
 
 
 def _in_batches(rows: Iterator[_Row]) -> Iterator[Batch]:

@@ -152,7 +152,8 @@ def _whole_file(text: str, format: str, file: InputFile, context: ReadContext) -
     origin = RecordOrigin(file.name, "", WHOLE_FILES)
     metadata = {WHOLE_FILE: format}
     if context.options.extra_field == _MODIFIED:
-        metadata[_MODIFIED] = datetime.fromtimestamp(os.path.getmtime(file.path), UTC).isoformat()
+        modified = datetime.fromtimestamp(os.path.getmtime(file.path), UTC)
+        metadata[context.options.extra_key or _MODIFIED] = modified.isoformat()
     return RecordChunk(origin, [1], ids, [text], [metadata], [file.path])
 
 

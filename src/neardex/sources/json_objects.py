@@ -107,7 +107,7 @@ class JsonObjects:
         self._unseen_texts = {name for name in self._unseen_texts if not _any_has(records, name)}
         extra = extra_values(selection, column)
         metadata = self._metadata(selection, records)
-        add_extra_values(metadata, self._options.extra_field, extra)
+        add_extra_values(metadata, self._options.extra_key, extra)
         return ids, texts, metadata
 
     def _metadata(self, selection: FieldSelection, records: Any) -> list[RecordMetadata]:

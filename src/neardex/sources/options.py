@@ -18,6 +18,7 @@ class ReadOptions:
     text_fields: tuple[str, ...]
     metadata_fields: tuple[str, ...] | None
     extra_field: str | None = None
+    extra_key: str | None = None
     require_id: bool = True
     header: bool | None
     header_row: int | None

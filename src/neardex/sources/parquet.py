@@ -66,7 +66,7 @@ def read_parquet(
             if options.metadata_fields is None and Field("metadata") in labels:
                 lift_metadata(metadata)
             extra = extra_values(selection, json_column)
-            add_extra_values(metadata, options.extra_field, extra)
+            add_extra_values(metadata, options.extra_key, extra)
             return ids, texts, metadata
 
         fields = [selection.id, selection.title, selection.extra, *selection.texts, *labels]

@@ -19,6 +19,7 @@ def read(
     text_fields: _Names | None = None,
     metadata_fields: _Names | None = None,
     extra_field: str | None = None,
+    extra_key: str | None = None,
     require_id: bool = True,
     header: bool | None = None,
     header_row: int | None = None,
@@ -53,6 +54,7 @@ def read(
         metadata_fields: The fields to keep as metadata. By default, all but the id and the text.
         extra_field: A field to add to the metadata under exactly this name, wherever a record has
             it. It may be the id or the text. For a whole file, `"modified"` is its time of change.
+        extra_key: Another name to give `extra_field` in the metadata.
         require_id: Whether it is an error if a file lacks `id_field`. If not, the default applies.
         header: Whether a table has a row of column names. By default it is expected to have one,
             but choosing a column by number is an error if that row looks like data.
@@ -98,6 +100,7 @@ def read(
         text_fields=_names(text_fields),
         metadata_fields=None if metadata_fields is None else _names(metadata_fields),
         extra_field=extra_field,
+        extra_key=extra_key or extra_field,
         require_id=require_id,
         header=header,
         header_row=header_row,

@@ -53,7 +53,7 @@ class TableReader:
         if selection.metadata is None:
             rest = (Field(name) for name in self.names if name not in selection.taken)
             selection = selection._replace(metadata=tuple(rest))
-        self._selection, self._extra_name = selection, options.extra_field
+        self._selection, self._extra_name = selection, options.extra_key
         self.text_names = selection.text_names
         ends = (self._columns[field.key] + 1 for field in selection.texts)
         self.early_stops = {end for end in ends if any(first_row[end:])}

@@ -25,7 +25,7 @@ from neardex.cli.reader import InputReader
 from neardex.cli.short_texts import note_short_texts
 from neardex.cli.terminal import terminal
 from neardex.cli.verdicts import VerdictLog, ignored_passages, label_documents
-from neardex.keep import KeepRule
+from neardex.keep import KEEP_VALUE, KeepRule
 from neardex.outputs import file_identity
 from neardex.settings import BAND_SETTINGS
 from neardex.sources import Reading
@@ -56,6 +56,8 @@ def run_dedup(
             index_path,
             keep_metadata=location is not None or bool(partition_key),
             extra_field=keep_field,
+            # An index must get the same metadata as from `add`, or the records would seem changed.
+            extra_key=None if location is None else KEEP_VALUE,
         )
         other_inputs = [*settings.files, *(against.paths if against else ())]
         outputs = DedupOutputs(options, reader.reading.paths, other_inputs, index_path)
