@@ -134,6 +134,11 @@ def test_a_cluster_gives_the_same_results(cli, ids, news, save, start):
         )
         line = "dedup f.jsonl -o out.jsonl --dropped d.csv --skip-bad --scheduler"
         notes = start(line, cluster.scheduler_address).communicate()[1]
+        piped = start("dedup - -o - --scheduler", cluster.scheduler_address)
+        assert (
+            piped.communicate(Path("news.jsonl").read_bytes())[0] == Path("out.jsonl").read_bytes()
+        )
+        assert piped.returncode == 0
     assert notes.count(b"Skipped: ") == 2
     assert "f.jsonl, line 4" in Path("d.csv").read_text()
     assert ids("list n.db") == list(news)
