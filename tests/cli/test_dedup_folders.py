@@ -210,10 +210,10 @@ def test_file_names_need_not_be_utf8(cli, ids, save):
     assert r"caf\xe9.txt" in Path("dropped.csv").read_text()
 
     for _ in range(2):
-        cli("add n.db in --sync")
+        cli("add n.db in --remove-missing")
         assert len(ids("list n.db")) == 5
     os.remove("in/caf\udce9.txt")
-    cli("add n.db in --sync")
+    cli("add n.db in --remove-missing")
     assert [id for id in ids("list n.db") if ".txt" in id] == ["in/copy.txt", r"in/literal\xe9.txt"]
 
 
