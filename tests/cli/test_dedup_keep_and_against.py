@@ -278,3 +278,17 @@ def test_keep_stores_the_same_metadata_as_add(cli, save, source, field):
     cli(f"dedup {source} -o out/ --index seen.db --keep max:{field}")
     assert [row["id"] for row in cli("list seen.db").rows] in (["2"], ["in/2.txt"])
     assert "1 unchanged" in cli(f"add seen.db {source}").stderr
+
+
+@pytest.mark.parametrize("prompt", ["", text("prompt", 80)], ids=["bare", "prompted"])
+@pytest.mark.parametrize("against", ["test.jsonl", "-", "test.jsonl --index seen.db"])
+def test_a_question_that_leaked_into_many_records_is_not_boilerplate(cli, save, prompt, against):
+    questions = [f"{prompt} {text(('question', n), 30)}" for n in range(8)]
+    save("test.jsonl", [{"text": question} for question in questions])
+    leaks = [{"id": f"leak{n}", "text": f"{questions[0]} {text(n, 25)}"} for n in range(40)]
+    clean = [{"id": f"ok{n}", "text": f"{prompt} {text(('own', n), 30)}"} for n in range(60)]
+    save("train.jsonl", leaks + clean)
+    line = f"dedup train.jsonl -o - --measure containment --ignore-common --against {against}"
+    result = cli(line, stdin=Path("test.jsonl").read_bytes())
+    assert result.rows == clean
+    assert "40 matched --against" in result.stderr

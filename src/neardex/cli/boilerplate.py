@@ -1,6 +1,7 @@
 """`--ignore-common`, and the stop for shared text, for `add`, `dedup` and `find`."""
 
 import contextlib
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import neardex
@@ -28,21 +29,30 @@ IgnoreCommonOption = Annotated[
     ),
 ]
 
+PassageChooser = Callable[[list["Text"], "Settings"], list["Text"]]
+
 _PASSAGES_SHOWN = 5
 _MIN_CHARACTER_K = 5
 
 
 def learn_boilerplate(
-    reader: InputReader, keywords: dict[str, Any], *, is_stream: bool
+    reader: InputReader,
+    keywords: dict[str, Any],
+    *,
+    is_stream: bool,
+    choose: PassageChooser | None = None,
 ) -> dict[str, Any]:
     """Return the settings in `keywords` with the input's boilerplate added to `ignore`.
 
-    A stream, whose results may be awaited before it ends, is sampled only at its start.
+    A stream, whose results may be awaited before it ends, is sampled only at its start. If
+    `choose` is given, only the passages that it returns are ignored.
     """
     from neardex.tuning.learn import passages_to_ignore
 
     sample, settings = reader.sample(is_stream=is_stream), neardex.Settings.from_options(keywords)
     passages = passages_to_ignore(sample, settings)
+    if passages and choose:
+        passages = choose(passages, settings)
     sampled = f"a sample of {format_count(len(sample), 'text')}"
     if not passages:
         terminal.info(f"Found no boilerplate to ignore in {sampled}.")
@@ -67,6 +77,7 @@ def open_ignoring_common(
     keywords: dict[str, Any],
     *,
     is_stream: bool,
+    choose: PassageChooser | None = None,
 ) -> "Index":
     """Open or create an index. If it holds no documents, have it learn the boilerplate."""
     others = {name: value for name, value in keywords.items() if name != "ignore"}
@@ -74,7 +85,7 @@ def open_ignoring_common(
     with contextlib.suppress(IndexNotFoundError):
         index = database.open(location, create=False, **others)
     if index is None:
-        keywords = learn_boilerplate(reader, keywords, is_stream=is_stream)
+        keywords = learn_boilerplate(reader, keywords, is_stream=is_stream, choose=choose)
         return database.open(location, reader.reading.paths, **keywords)
     with contextlib.ExitStack() as on_failure:
         on_failure.enter_context(index)
@@ -85,7 +96,7 @@ def open_ignoring_common(
                 " to use the stored setting, or change it with rebuild."
             )
         if not len(index):
-            learnt = learn_boilerplate(reader, stored.as_dict(), is_stream=is_stream)
+            learnt = learn_boilerplate(reader, stored.as_dict(), is_stream=is_stream, choose=choose)
             index.rebuild(ignore=learnt["ignore"])
         elif stored.ignore:
             passages = format_count(len(stored.ignore), "passage")

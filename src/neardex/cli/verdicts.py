@@ -113,6 +113,7 @@ class VerdictLog:
         dropped_writer: If set, it receives a row of `DROPPED_COLUMNS` for each dropped document.
         index: The index that the kept documents are stored in, if there is one.
         guard: If set, it is told of each dropped document.
+        guards_against_matches: Whether that includes those dropped for matching `--against`.
         ignored: The passages to leave out of the start of each text that is shown.
         describe_against: If set, it says which document of `--against` a match is.
         against_count: How many documents were dropped for matching `--against`.
@@ -127,6 +128,7 @@ class VerdictLog:
         self.dropped_writer: RowWriter | None = None
         self.index: Index | None = None
         self.guard: BoilerplateGuard | None = None
+        self.guards_against_matches = True
         self.ignored: Sequence[str] = ()
         self.describe_against: Callable[[Match], AgainstMatch] | None = None
         self.against_count = 0
@@ -175,7 +177,7 @@ class VerdictLog:
         else:
             group = match.id if self.index else match.metadata[_POSITION]
             self._add_to_group(group, text)
-        if self.guard:
+        if self.guard and (self.guards_against_matches or not isinstance(match, ReferenceMatch)):
             self.guard.add_drop(text, match, group, self._kept_count)
         if self.dropped_writer:
             row = self._dropped_row(position, id, text, match)

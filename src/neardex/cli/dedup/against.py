@@ -21,6 +21,7 @@ from neardex.outputs import file_identity, index_files
 from neardex.sources import Reading, Unread, read
 from neardex.sources.files import HIDDEN, SQLITE_MAGIC, STDIN, WHOLE_FILE
 from neardex.sources.formats import DATABASE_SUFFIXES, format_named_by
+from neardex.text.encoding import Text
 
 _MATCH = "#match"  # This must differ from the name of any partition key.
 
@@ -41,6 +42,10 @@ class Against(abc.ABC):
     @abc.abstractmethod
     def open_index(self, settings: Settings) -> contextlib.AbstractContextManager[Index]:
         """Give its documents as an index. If one has to be made, it gets these settings."""
+
+    def texts(self) -> Iterator[Text]:
+        """Yield its texts for `--ignore-common`. An index, whose settings apply, yields none."""
+        return iter(())
 
     @abc.abstractmethod
     def describe_match(self, match: Match) -> AgainstMatch:
@@ -72,6 +77,13 @@ def open_against(
             )
         with _naming_the_option():
             readings = {name: _read(name, input_options, sources, partition_key) for name in names}
+            for name, reading in readings.items():
+                is_pipe = name == STDIN or reading.bytes_total is None
+                # `texts` can read a pipe only if nothing has been taken from it.
+                if not (options.ignore_common and is_pipe) and not reading.read_ahead():
+                    has_glob = input_options.glob and os.path.isdir(name)
+                    matching = " that --glob admits" if has_glob else ""
+                    raise SourceError(f"{name} holds no documents{matching}.")
         yield AgainstSources(readings, options, database)
     else:
         _check_lone_index(names, options)
@@ -125,6 +137,11 @@ class AgainstSources(Against):
                 for name, reading in self._readings.items():
                     self._add(index, name, reading)
             yield index
+
+    def texts(self) -> Iterator[Text]:
+        with _naming_the_option():
+            for reading in self._readings.values():
+                yield from reading.preview()
 
     def _add(self, index: Index, name: str, reading: Reading) -> None:
         """Add the documents under numbers, since ids may repeat, with labels for --dropped."""
@@ -192,17 +209,13 @@ def _check_lone_index(names: list[str], options: DedupCommandOptions) -> None:
 def _read(
     name: str, options: InputOptions, inputs: Sequence[str], partition_key: str | None
 ) -> Reading:
-    """Begin to read one source, with those of the input's options that apply to it."""
+    """Prepare to read one source, with those of the input's options that apply to it."""
     keywords = options.read_keywords()
     keywords["metadata_fields"] = ()
     input_formats = {options.input_format, *map(format_named_by, inputs)}
     if format_named_by(name) not in (None, "text", *input_formats):
         keywords |= {"format": None, "lines": False}  # They describe another kind of file.
-    reading = read(name, **keywords, extra_field=partition_key, require_id=False, on_unread=_refuse)
-    if not reading.read_ahead():
-        matching = " that --glob admits" if options.glob and os.path.isdir(name) else ""
-        raise SourceError(f"{name} holds no documents{matching}.")
-    return reading
+    return read(name, **keywords, extra_field=partition_key, require_id=False, on_unread=_refuse)
 
 
 def _refuse(unread: Unread) -> None:

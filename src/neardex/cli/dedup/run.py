@@ -8,6 +8,7 @@ from typing import Any
 
 import neardex
 from neardex import Index, Settings, SourceError, Verdict
+from neardex.boilerplate.quote import quote_passage
 from neardex.cli.boilerplate import BoilerplateGuard, learn_boilerplate, open_ignoring_common
 from neardex.cli.dedup.against import Against, open_against
 from neardex.cli.dedup.dry_run import dry_run_location, rolled_back
@@ -29,6 +30,8 @@ from neardex.keep import KEEP_VALUE, KeepRule
 from neardex.outputs import file_identity
 from neardex.settings import BAND_SETTINGS
 from neardex.sources import Reading
+from neardex.text.encoding import Text
+from neardex.tuning.quoted import find_quoted_passages
 
 
 def run_dedup(
@@ -134,7 +137,7 @@ class _Run:
             )
         elif options.ignore_common:
             self._keywords = learn_boilerplate(
-                self._reader, self._keywords, is_stream=self._is_stream
+                self._reader, self._keywords, is_stream=self._is_stream, choose=self._unquoted
             )
         inherited = stored.as_dict() if stored else {}
         inherited = {name: value for name, value in inherited.items() if name not in BAND_SETTINGS}
@@ -167,7 +170,12 @@ class _Run:
             location = self._services.enter_context(dry_run_location(database, location))
         if options.ignore_common:
             index = open_ignoring_common(
-                database, location, reader, keywords, is_stream=self._is_stream
+                database,
+                location,
+                reader,
+                keywords,
+                is_stream=self._is_stream,
+                choose=self._unquoted,
             )
         else:
             index = database.open(location, reader.reading.paths, **keywords)
@@ -191,6 +199,18 @@ class _Run:
             keywords |= {"keep": options.keep, "run": run_name, "on_error": reader.on_error}
             self._write(index.dedup(reader.reading, **keywords))
         return settings
+
+    def _unquoted(self, passages: list[Text], settings: Settings) -> list[Text]:
+        """Leave out the passages that are records of `--against`, since those are the leaks."""
+        if self._against is None:
+            return passages
+        quoted = find_quoted_passages(passages, self._against.texts(), settings)
+        for passage in quoted:
+            terminal.warn(
+                f"Not ignoring {quote_passage(passage)}, which is most of a record of --against."
+            )
+        self._log.guards_against_matches = not quoted
+        return [passage for passage in passages if passage not in quoted]
 
     def _open_against(self, settings: Settings) -> Index | None:
         if self._against is None:
