@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from neardex.cli.excerpts import excerpt, ignored_passages
 from neardex.cli.formatting import escape_controls
-from neardex.cli.verdicts import excerpt, ignored_passages
 
 if TYPE_CHECKING:
     from neardex import Settings

@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from neardex.cli.excerpts import excerpt
 from neardex.cli.formatting import escape_controls, format_count
 from neardex.cli.options.common import OutputFormat
 from neardex.cli.output import print_record, print_rows, resolve_format
 from neardex.cli.terminal import stdout_console
-from neardex.cli.verdicts import excerpt
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

@@ -1,24 +1,22 @@
 """Counting, listing and summing up what deduplication did, for `dedup` and `add --if-new`."""
 
-import json
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from neardex.cli.excerpts import EXCERPT_SOURCE_LENGTH, excerpt
 from neardex.cli.output import RowWriter
 from neardex.results import ReferenceMatch
 
 if TYPE_CHECKING:
-    from neardex import Index, Match, Settings, Verdict
+    from neardex import Index, Match, Verdict
     from neardex.cli.boilerplate import BoilerplateGuard
     from neardex.sources import Reading
 
 DROPPED_COLUMNS = ("id", "kept", "similarity", "identical", "source", "text", "kept_text")
 AGAINST_COLUMN = "against"
-_POSITION, _TEXT = "#at", "#text"  # These must differ from the name of any partition key.
-_EXCERPT_LENGTH = 80
-_EXCERPT_SOURCE = 4 * _EXCERPT_LENGTH  # How much of a text its excerpt is made from.
+POSITION_KEY, TEXT_KEY = "#at", "#text"  # These must differ from the name of any partition key.
 _GROUPS_SHOWN = 5
 _MAX_GROUPS = _MAX_EXCERPTS = 200_000  # These bound the memory that an endless stream takes.
 
@@ -29,80 +27,6 @@ class AgainstMatch(NamedTuple):
     id: object
     source: str
     text: str | None
-
-
-def excerpt(text: str | Sequence[str], ignored: Sequence[str] = ()) -> str:
-    """Return the start of a text, on one line, after any `ignored` passage that it begins with."""
-    if ignored and isinstance(text, str):
-        skipped = max((len(passage) for passage in ignored if text.startswith(passage)), default=0)
-        if skipped and (rest := excerpt(text[skipped:])):
-            return f"...{rest}"
-    head = text[:_EXCERPT_SOURCE]
-    line = " ".join((head if isinstance(head, str) else " ".join(head)).split())
-    is_whole = len(line) <= _EXCERPT_LENGTH and len(head) == len(text)
-    return line if is_whole else f"{line[:_EXCERPT_LENGTH]}..."
-
-
-def ignored_passages(settings: "Settings") -> list[str]:
-    """Return the ignored passages that are text, in the form that `excerpt` takes."""
-    return [passage.strip() for passage in settings.ignore if isinstance(passage, str)]
-
-
-def label_documents(
-    reading: "Reading", settings: "Settings", with_excerpts: bool, field: str | None = None
-) -> Iterator[Any]:
-    """Yield the documents of a run that has no index, with metadata that `VerdictLog` needs.
-
-    Ids may repeat in such a run. The metadata comes back with each match, and says which document
-    was matched. Of a record's own fields, only its partition and `field` are kept.
-    """
-    import msgspec
-
-    from neardex import FLUSH, metadata
-    from neardex.ingest.batch import Batch
-    from neardex.signature import Signature
-    from neardex.text.encoding import decode_start
-
-    keys, ignored = list(filter(None, [settings.partition_by, field])), ignored_passages(settings)
-    start_length = max(map(len, ignored), default=0) + _EXCERPT_SOURCE + 1
-
-    def needed(fields: Mapping[str, Any] | None) -> dict[str, Any]:
-        return {key: (fields or {}).get(key) for key in keys}
-
-    count = 0
-    for item in reading.batches():
-        if isinstance(item, Batch):
-            count = item.positions[-1] + 1
-            if keys:
-                # The values have been checked once, so `metadata.encode` would only repeat that.
-                labels = (
-                    {_POSITION: position, **needed(metadata.decode(fields))}
-                    for position, fields in zip(item.positions, item.metadata, strict=True)
-                )
-                item.metadata = (
-                    msgspec.json.Encoder().encode_lines(labels).decode().split("\n")[:-1]
-                )
-            else:
-                item.metadata = [f'{{"{_POSITION}":{position}}}' for position in item.positions]
-            if with_excerpts:
-                starts = (decode_start(text, start_length) for text in item.texts)
-                item.metadata = [
-                    f'{label[:-1]},"{_TEXT}":{json.dumps(printable(excerpt(start, ignored)))}}}'
-                    for label, start in zip(item.metadata, starts, strict=True)
-                ]
-            yield item
-        elif item is FLUSH:
-            yield item
-        else:
-            assert not isinstance(item[1], Signature)  # Files hold only texts.
-            label = {_POSITION: count, _TEXT: printable(excerpt(item[1], ignored))}
-            yield item[0], item[1], label | needed(item[2] if len(item) == 3 else None)
-            count += 1
-
-
-def printable(text: str) -> str:
-    """Replace any lone surrogate, which metadata cannot hold."""
-    return text.encode(errors="replace").decode()
 
 
 class VerdictLog:
@@ -175,7 +99,7 @@ class VerdictLog:
             self.against_count += 1
             group = AGAINST_COLUMN, match.id
         else:
-            group = match.id if self.index else match.metadata[_POSITION]
+            group = match.id if self.index else match.metadata[POSITION_KEY]
             self._add_to_group(group, text)
         if self.guard and (self.guards_against_matches or not isinstance(match, ReferenceMatch)):
             self.guard.add_drop(text, match, group, self._kept_count)
@@ -194,7 +118,7 @@ class VerdictLog:
                 self._group_sizes = Counter(dict(self._group_sizes.most_common(_MAX_GROUPS // 2)))
                 self._group_starts = {key: self._group_starts[key] for key in self._group_sizes}
             self._group_starts[group] = (
-                excerpt(text, self.ignored) if self.ignored else text[: _EXCERPT_SOURCE + 1]
+                excerpt(text, self.ignored) if self.ignored else text[: EXCERPT_SOURCE_LENGTH + 1]
             )
         self._group_sizes[group] += 1
 
@@ -223,7 +147,7 @@ class VerdictLog:
     def _kept_excerpt(self, match: "Match") -> str | None:
         """Return None for a document from an earlier run, unless the index stores texts."""
         if self.index is None:
-            return str(match.metadata[_TEXT])
+            return str(match.metadata[TEXT_KEY])
         if match.id in self._kept_excerpts:
             return self._kept_excerpts[match.id]
         stored = self.index.get(match.id)

@@ -14,6 +14,7 @@ from neardex.cli.boilerplate import (
     open_ignoring_common,
 )
 from neardex.cli.errors import UsageError
+from neardex.cli.excerpts import ignored_passages
 from neardex.cli.formatting import format_count
 from neardex.cli.groups import GroupPrinter
 from neardex.cli.options.common import (
@@ -32,7 +33,7 @@ from neardex.cli.output import open_row_writer
 from neardex.cli.reader import InputReader
 from neardex.cli.short_texts import note_short_texts
 from neardex.cli.terminal import terminal
-from neardex.cli.verdicts import DROPPED_COLUMNS, VerdictLog, ignored_passages
+from neardex.cli.verdicts import DROPPED_COLUMNS, VerdictLog
 
 if TYPE_CHECKING:
     from neardex import Counts, Index

@@ -10,12 +10,13 @@ from typing import Any
 
 from neardex import Index, Match, NeardexError, Settings, SourceError
 from neardex.cli.errors import UsageError
+from neardex.cli.excerpts import excerpt, ignored_passages, printable
 from neardex.cli.formatting import format_count
 from neardex.cli.options.database import CreateOptions, sqlite_path
 from neardex.cli.options.dedup import DedupCommandOptions
 from neardex.cli.options.input import InputOptions
 from neardex.cli.options.settings import settings_needed
-from neardex.cli.verdicts import AgainstMatch, excerpt, ignored_passages, printable
+from neardex.cli.verdicts import AgainstMatch
 from neardex.db.location import is_url
 from neardex.outputs import file_identity, index_files
 from neardex.sources import Reading, Unread, read

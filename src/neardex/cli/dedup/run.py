@@ -12,11 +12,13 @@ from neardex.boilerplate.quote import quote_passage
 from neardex.cli.boilerplate import BoilerplateGuard, learn_boilerplate, open_ignoring_common
 from neardex.cli.dedup.against import Against, open_against
 from neardex.cli.dedup.dry_run import dry_run_location, rolled_back
+from neardex.cli.dedup.labels import label_documents
 from neardex.cli.dedup.outputs import DedupOutputs
 from neardex.cli.dedup.second_pass import SecondPass
 from neardex.cli.dedup.stream import dedup_stream
 from neardex.cli.dedup.summary import summarize
 from neardex.cli.errors import UsageError
+from neardex.cli.excerpts import ignored_passages
 from neardex.cli.formatting import format_count
 from neardex.cli.options.database import CreateOptions, sqlite_path
 from neardex.cli.options.dedup import DedupCommandOptions
@@ -25,7 +27,7 @@ from neardex.cli.options.settings import IndexSettingsOptions, settings_needed
 from neardex.cli.reader import InputReader
 from neardex.cli.short_texts import note_short_texts
 from neardex.cli.terminal import terminal
-from neardex.cli.verdicts import VerdictLog, ignored_passages, label_documents
+from neardex.cli.verdicts import VerdictLog
 from neardex.keep import KEEP_VALUE, KeepRule
 from neardex.outputs import file_identity
 from neardex.settings import BAND_SETTINGS
