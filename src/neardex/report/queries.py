@@ -1,9 +1,8 @@
 """Keep queries in a temporary file, because thousands of long ones would fill the memory."""
 
-import os
-import pickle
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
+from neardex.ingest.disk_list import DiskList
 from neardex.report.attribution import Attribution
 
 
@@ -19,21 +18,21 @@ class Query(NamedTuple):
 class SavedQuery(NamedTuple):
     """Where a query is in a `QueryFile`."""
 
-    offset: int
+    position: int
 
 
 class QueryFile:
     """Saves queries in a temporary file that only this process can reach, and loads them again."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    def __init__(self) -> None:
+        self._queries: DiskList[Query] = DiskList()
 
     def save(self, query: Query) -> SavedQuery:
-        offset = self._file.seek(0, os.SEEK_END)
-        pickle.dump(query, self._file)
-        return SavedQuery(offset)
+        self._queries.append(query)
+        return SavedQuery(len(self._queries) - 1)
 
     def load(self, saved: SavedQuery) -> Query:
-        self._file.seek(saved.offset)
-        query: Query = pickle.load(self._file)
-        return query
+        return self._queries[saved.position]
+
+    def close(self) -> None:
+        self._queries.close()

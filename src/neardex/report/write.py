@@ -1,7 +1,7 @@
 """`write_report`, which checks its arguments, runs the searches and writes the page."""
 
+import contextlib
 import os
-import tempfile
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -108,8 +108,7 @@ def write_report(
         unread = _skipped_inputs(queries) if isinstance(queries, Reading) else ()
     unread = validation.iterable("unread", unread, "descriptions of inputs")
 
-    with tempfile.TemporaryFile() as file:
-        query_file = QueryFile(file)
+    with contextlib.closing(QueryFile()) as query_file:
         findings = collect_findings(index, queries, search, query_file, on_error)
         findings.add_unread(unread)
         contents = PageContents(index, query_file)
