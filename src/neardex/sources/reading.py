@@ -3,40 +3,33 @@
 import dataclasses
 import os
 import sys
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from itertools import chain, takewhile
 from typing import TYPE_CHECKING
 
 from neardex.errors import (
     InvalidValueError,
-    LimitError,
-    MissingExtraError,
     NeardexError,
 )
 from neardex.ingest.stream import FLUSH, BatchSource, InputHistory, StreamItem
 from neardex.outputs import check_output_path
+from neardex.sources.file_reader import FileReader
 from neardex.sources.files import (
     HIDDEN,
     STDIN,
     InputFile,
     StrPath,
-    describe_os_error,
     list_files,
 )
-from neardex.sources.formats import ReadContext, read_file, reason_to_skip
+from neardex.sources.formats import ReadContext, reason_to_skip
 from neardex.sources.generated_ids import GeneratedIds
-from neardex.sources.opener import InputOpener
 from neardex.sources.options import ReadOptions
 from neardex.sources.recent import RecentDocuments
-from neardex.sources.stream import ByteStream
 from neardex.sources.sync import IndexLike, find_deleted_files, find_moved_files
 from neardex.sources.types import (
     DocumentTuple,
-    FileReadError,
-    NoSuchFieldError,
     Place,
-    ReaderItem,
     RecordChunk,
     RecordText,
     Unread,
@@ -92,12 +85,10 @@ class Reading(BatchSource):
         self.bytes_total = None if None in sizes else sum(filter(None, sizes))
         self.count = self.empty = self.bad = 0
         self.unread: list[Unread] = []
-        self._bytes_before = 0
-        self._stream: ByteStream | None = None
         self.text_fields: dict[str, None] = {}
         self.metadata_fields: dict[str, None] = {}
         self.recent = RecentDocuments()
-        self._opener = InputOpener()
+        self._file_reader = FileReader()
         self._generated_ids = GeneratedIds(self._files, self._base)
         self._writer: RecordWriter | None = None
         self.skips_partial_files = self._started = False
@@ -203,7 +194,7 @@ class Reading(BatchSource):
     def _another_pass(
         self, options: ReadOptions, on_bad: Callable[[NeardexError], object] | None
     ) -> "Reading":
-        self._opener.save_pipes(self._files)
+        self._file_reader.opener.save_pipes(self._files)
         other = Reading(
             self._sources,
             options,
@@ -214,7 +205,7 @@ class Reading(BatchSource):
             None,
             self._listing,
         )
-        other._opener = self._opener.duplicate()
+        other._file_reader.opener = self._file_reader.opener.duplicate()
         return other
 
     def preview_start(self) -> list[RecordText]:
@@ -253,8 +244,7 @@ class Reading(BatchSource):
     @property
     def bytes_done(self) -> int:
         """How many bytes of the sources have been read so far, counted before decompression."""
-        stream = self._stream  # A progress bar may ask from another thread.
-        done = self._bytes_before + (stream.consumed if stream else 0)
+        done = self._file_reader.bytes_done
         return done if self.bytes_total is None else min(done, self.bytes_total)
 
     @property
@@ -330,7 +320,7 @@ class Reading(BatchSource):
         Returns:
             A hash of the names and the contents of the files.
         """
-        return self._opener.digest(self._files)
+        return self._file_reader.opener.digest(self._files)
 
     def gone(self, index: IndexLike, *, force: bool = False) -> list[str]:
         """Find the stored documents whose files have left this reading's folders, or have `moved`.
@@ -410,7 +400,12 @@ class Reading(BatchSource):
             count_before, bad_before = self.count, self.bad
             if file.size is None:
                 yield None  # Opening a pipe can block, so announce a pause first.
-            with closing(self._read_items(file)) as items:
+            context = ReadContext(
+                self._options, self._base, self._writer is not None, self.skips_partial_files
+            )
+            with closing(
+                self._file_reader.read(file, context, skips_bad=self._on_bad is not None)
+            ) as items:
                 for item in items:
                     if isinstance(item, NeardexError):
                         self._report_bad(item)
@@ -425,46 +420,6 @@ class Reading(BatchSource):
                     self._writer.keep_unread if self.bad > bad_before else self._writer.keep_empty
                 )
                 keep(file.path)
-
-    def _read_items(self, file: InputFile) -> Generator[ReaderItem | NeardexError, None, None]:
-        """Yield what the reader of one file yields, followed by its error if it fails.
-
-        A folder may hold all sorts of files, so one that fails before its first document is
-        reported as unread instead of as an error.
-        """
-        count_before = self.count
-        try:
-            with ExitStack() as stack:
-                self._stream = self._open(file, stack)
-                context = ReadContext(
-                    self._options, self._base, self._writer is not None, self.skips_partial_files
-                )
-                for item in read_file(self._stream, file, context):
-                    is_first = file.in_folder and self.count == count_before
-                    if is_first and isinstance(item, NoSuchFieldError):
-                        yield Unread(file.name, str(item).removeprefix(f"{file.name}, "))
-                        return
-                    yield item
-        except (FileReadError, OSError, MissingExtraError, MemoryError) as error:
-            failure = _as_file_read_error(error)
-            if self.count == count_before and file.in_folder:
-                yield Unread(
-                    file.name, f"line {failure.line}: {failure}" if failure.line else str(failure)
-                )
-            elif self.count > count_before and self._on_bad:
-                yield failure.kind(
-                    f"{failure.to_public_error(file.name)} The rest of the file was not read."
-                )
-            else:
-                yield failure.to_public_error(file.name)
-        finally:
-            stream, self._stream = self._stream, None
-            self._bytes_before += file.size or (stream.consumed if stream else 0)
-
-    def _open(self, file: InputFile, stack: ExitStack) -> ByteStream:
-        if file.path != STDIN and (reason := reason_to_skip(file, self._options, asked_for=True)):
-            raise FileReadError(reason)
-        return ByteStream(stack.enter_context(self._opener.open(file)))
 
     def _track_chunk(self, chunk: RecordChunk) -> bool:
         """Count a chunk, note its places and pass it to the writer. Say if it has documents."""
@@ -514,13 +469,3 @@ def _documents(chunks: Iterable[RecordChunk]) -> Iterator[DocumentTuple]:
     return chain.from_iterable(
         zip(chunk.ids, chunk.texts, chunk.metadata, strict=True) for chunk in chunks
     )
-
-
-def _as_file_read_error(
-    error: FileReadError | OSError | MissingExtraError | MemoryError,
-) -> FileReadError:
-    if isinstance(error, MemoryError):
-        return FileReadError("a record is too large for the memory that is free.", kind=LimitError)
-    if isinstance(error, MissingExtraError):
-        return FileReadError(error, kind=MissingExtraError)
-    return FileReadError(describe_os_error(error)) if isinstance(error, OSError) else error
