@@ -18,6 +18,11 @@ FLAGS = [
     "--disable-component-update",
     "--disable-dev-shm-usage",
     "--disable-sync",
+    # Without these, Chromium starts a process for each page and emulates a graphics card.
+    "--disable-features=BackForwardCache,RenderDocument,ProactivelySwapBrowsingInstance",
+    "--disable-site-isolation-trials",
+    "--disable-gpu",
+    "--disable-software-rasterizer",
     "--no-first-run",
 ]
 
@@ -111,7 +116,6 @@ def show(browser, tmp_path):
 
     def show(index, **options):
         summary = write_report(index, tmp_path / "report.html", overwrite=True, **options)
-        browser.get("about:blank")
         browser.get_log("performance")
         browser.get((tmp_path / "report.html").as_uri())
         return Page(browser, summary)
