@@ -1,6 +1,7 @@
 """Render a report's findings as one HTML page, with its styles and script included."""
 
 import base64
+import functools
 import hashlib
 import json
 import math
@@ -30,11 +31,6 @@ def render_page(
     pairs: list[PairRow],
 ) -> str:
     """Fill in the page's template, and return the HTML."""
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters.update(number="{:,}".format, counted=_format_count, percent=_format_percent)
-    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     script = "\n".join(['"use strict";', *(_read_asset(f"{name}.js") for name in _SCRIPTS)])
     status_names = _name_statuses(search)
     data = {
@@ -46,7 +42,7 @@ def render_page(
         "documents": documents,
         "pairs": pairs,
     }
-    html = environment.from_string(_read_asset("report.html.jinja")).render(
+    html = _template().render(
         # Reports are shared with other people, so the page names no folder and no server.
         name=os.path.basename(index_path or ""),
         info=info,
@@ -61,6 +57,17 @@ def render_page(
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     return printable(html)
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    """Compile the template, which takes longer than the rest of a small report."""
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters.update(number="{:,}".format, counted=_format_count, percent=_format_percent)
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    return environment.from_string(_read_asset("report.html.jinja"))
 
 
 def _name_statuses(search: ReportSearch) -> dict[Status, str]:
