@@ -39,6 +39,11 @@ def format_count(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def format_fields(names: Iterable[str]) -> str:
+    """Write the names of some fields, as in `"title" and "body"`."""
+    return " and ".join(f'"{name}"' for name in names)
+
+
 def format_size(byte_count: float) -> str:
     """Write a number of bytes with a suitable unit, as in "1.2 MB"."""
     from rich.filesize import decimal

@@ -11,7 +11,7 @@ from neardex import LimitError
 from neardex.cli.boilerplate import IgnoreCommonOption, check_sample, learn_boilerplate
 from neardex.cli.copied_passages import list_copied_documents
 from neardex.cli.errors import UsageError
-from neardex.cli.formatting import format_count
+from neardex.cli.formatting import format_count, format_fields
 from neardex.cli.misplaced import reject_index_as_source
 from neardex.cli.options.common import (
     ForceOption,
@@ -121,7 +121,7 @@ def find(
         else:
             _print_groups(([names.record(name) for name in group] for group in groups), format)
             terminal.info(_summarize(groups, count))
-        if fields := " and ".join(f'"{name}"' for name in reading.text_fields):
+        if fields := format_fields(reading.text_fields):
             terminal.info(f"Compared the text in {fields}.")
         if report is not None:
             terminal.info(f"Wrote {report}.")

@@ -11,7 +11,7 @@ from typing import Any
 from neardex import Index, Match, NeardexError, Settings, SourceError
 from neardex.cli.errors import UsageError
 from neardex.cli.excerpts import excerpt, ignored_passages, printable
-from neardex.cli.formatting import format_count
+from neardex.cli.formatting import format_count, format_fields
 from neardex.cli.options.database import CreateOptions, sqlite_path
 from neardex.cli.options.dedup import DedupCommandOptions
 from neardex.cli.options.input import InputOptions
@@ -177,7 +177,7 @@ class AgainstSources(Against):
         readings = self._readings.values()
         documents = format_count(sum(reading.count for reading in readings), "document")
         names = dict.fromkeys(chain.from_iterable(reading.text_fields for reading in readings))
-        fields = " and ".join(f'"{name}"' for name in names)
+        fields = format_fields(names)
         return f"{documents} with the text in {fields}" if fields else documents
 
 

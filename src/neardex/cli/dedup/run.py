@@ -15,7 +15,7 @@ from neardex.cli.dedup.dry_run import dry_run_location, rolled_back
 from neardex.cli.dedup.labels import label_documents
 from neardex.cli.dedup.outputs import DedupOutputs
 from neardex.cli.dedup.second_pass import SecondPass
-from neardex.cli.dedup.stream import dedup_stream
+from neardex.cli.dedup.stream import dedup_pipe
 from neardex.cli.dedup.summary import summarize
 from neardex.cli.errors import UsageError
 from neardex.cli.excerpts import ignored_passages
@@ -193,7 +193,7 @@ class _Run:
             "against": self._open_against(settings),
         }
         if self._is_stream:
-            dedup_stream(index, reader.reading, self._write, reader.on_error, **keywords)
+            dedup_pipe(index, reader.reading, self._write, reader.on_error, **keywords)
         else:
             self._services.enter_context(
                 rolled_back(index) if options.dry_run else index.transaction()

@@ -11,7 +11,7 @@ from neardex.sources import Reading
 _STREAM_RECORDS_PER_COMMIT = 8192
 
 
-def dedup_stream(
+def dedup_pipe(
     index: Index,
     reading: Reading,
     write: Callable[[Iterable[Verdict]], None],

@@ -2,7 +2,7 @@
 
 from neardex.cli.dedup.against import Against
 from neardex.cli.dedup.outputs import DedupOutputs
-from neardex.cli.formatting import format_count
+from neardex.cli.formatting import format_count, format_fields
 from neardex.cli.terminal import terminal
 from neardex.cli.verdicts import VerdictLog
 from neardex.sources import Reading
@@ -33,7 +33,7 @@ def summarize(
         verb = "Copied" if outputs.writer.copies_unread else "Left out"
         terminal.warn(f"{verb} {format_count(len(unread), 'file')} that could not be compared.")
     if total:
-        fields = " and ".join(f'"{name}"' for name in reading.text_fields)
+        fields = format_fields(reading.text_fields)
         terminal.info(f"Compared the text in {fields}." if fields else "Compared the whole texts.")
     for line in log.describe_groups():
         terminal.info(line)
