@@ -61,7 +61,7 @@ def render_page(
 
 @functools.cache
 def _template() -> jinja2.Template:
-    """Compile the template, which takes longer than the rest of a small report."""
+    """Load and compile the template of the page."""
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
