@@ -292,3 +292,12 @@ def test_a_question_that_leaked_into_many_records_is_not_boilerplate(cli, save, 
     result = cli(line, stdin=Path("test.jsonl").read_bytes())
     assert result.rows == clean
     assert "40 matched --against" in result.stderr
+
+
+def test_a_question_too_short_for_containment_is_named_with_the_way_to_find_it(cli, save):
+    save("test.jsonl", [{"text": text(1, 7)}, {"text": text(2, 9)}])
+    save("train.jsonl", [{"text": f"{text(3)} {text(1, 7)}"}])
+    line = "dedup train.jsonl -o - --measure containment --against test.jsonl"
+    assert "has 1 text too short" in cli(line).stderr
+    result = cli(line, "--passage-words", 7)
+    assert result.rows == [] and "too short" not in result.stderr

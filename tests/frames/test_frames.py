@@ -210,6 +210,14 @@ def test_against_takes_a_table_an_index_or_texts():
             assert frames.drop_duplicates(train, "body", against=against).index.tolist() == [0, 2]
 
 
+def test_a_test_question_that_many_rows_quote_is_not_taken_for_boilerplate():
+    question = text("question", 30)
+    train = pl.DataFrame({"body": [f"{text(row)} {question * (row % 2)}" for row in range(60)]})
+    test = pl.DataFrame({"body": [question]})
+    options = {"against": test, "measure": "containment", "ignore_common": True}
+    assert frames.drop_duplicates(train, "body", **options).equals(train[::2])
+
+
 @every_table
 @pytest.mark.parametrize(("limit", "how"), [(1, "left"), (None, "left"), (2, "inner")])
 def test_join_gives_the_best_matches_that_brute_force_finds(make, limit, how, columns):

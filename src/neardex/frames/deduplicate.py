@@ -19,8 +19,10 @@ from neardex.frames.source import GROUP_KEY, NumberedRows
 from neardex.frames.table import ColumnNames, open_table
 from neardex.frames.texts import TableTexts
 from neardex.keep import KeepRule
-from neardex.results import Match
+from neardex.results import Match, ReferenceMatch
+from neardex.text.encoding import Text
 from neardex.tuning.learn import passages_to_ignore
+from neardex.tuning.quoted import find_quoted_passages
 
 _TableT = TypeVar("_TableT")
 _DROPS_READ_TOGETHER = 2**14
@@ -106,7 +108,11 @@ def drop_duplicates(
     while some := dict(islice(dropped, _DROPS_READ_TOGETHER)):
         is_kept[list(some)] = False
         if ignore_common is not False:
-            changed = {row: match for row, match in some.items() if not match.identical}
+            changed = {
+                row: match
+                for row, match in some.items()
+                if not match.identical and not (run.leaks and isinstance(match, ReferenceMatch))
+            }
             texts = run.texts.decoded(np.fromiter(changed, np.int64))
             for text, match in zip(texts, changed.values(), strict=True):
                 check.add_drop(text, match, match.id)
@@ -139,11 +145,14 @@ class _TableDeduplication:
         self.texts = TableTexts(table, table.require_columns("on", on))
         self._by: Sequence[Hashable] = [] if by is None else table.require_columns("by", by, 0)
         self._rule = KeepRule.parse(keep)
+        self.leaks: list[Text] = []
         if self._by and against is not None:
             raise InvalidValueError("by cannot be used with against. Drop in two calls instead.")
+        reference_texts = None
         if validation.is_table(against):
             other = open_table(against, "against")
-            against = NumberedRows(TableTexts(other, other.require_columns("on", on)))
+            reference_texts = TableTexts(other, other.require_columns("on", on))
+            against = NumberedRows(reference_texts)
         for name in options.keys() & {"partition_by", "id_type", "against", "on_error"}:
             advice = " Name the column in by." if name == "partition_by" else ""
             raise InvalidValueError(f"{name} does not apply here.{advice}")
@@ -151,10 +160,17 @@ class _TableDeduplication:
         self.settings = settings_for(self._options)
         self._options |= self.settings.as_dict()  # An iterator in `options` has now been used up.
         if ignore_common is not None and validation.boolean("ignore_common", ignore_common):
-            sample = sample_texts(self.texts.decoded())
-            passages = passages_to_ignore(sample, self.settings)
-            self._options["ignore"] = [*self.settings.ignore, *passages]
-            self.settings = settings_for(self._options)
+            if against is not None and reference_texts is None:
+                raise InvalidValueError("With ignore_common=True, against must be a table.")
+            self._ignore_boilerplate(reference_texts)
+
+    def _ignore_boilerplate(self, reference_texts: TableTexts | None) -> None:
+        passages = passages_to_ignore(sample_texts(self.texts.decoded()), self.settings)
+        if reference_texts:  # A test question that many rows quote is a leak, and no boilerplate.
+            self.leaks = find_quoted_passages(passages, reference_texts.decoded(), self.settings)
+        ignored = [passage for passage in passages if passage not in self.leaks]
+        self._options["ignore"] = [*self.settings.ignore, *ignored]
+        self.settings = settings_for(self._options)
 
     def dropped_rows(self) -> Iterator[tuple[int, Match[Any]]]:
         """Yield each row to drop with its match, whose id is a row's number unless in `against`."""

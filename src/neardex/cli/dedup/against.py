@@ -19,10 +19,11 @@ from neardex.cli.options.settings import settings_needed
 from neardex.cli.verdicts import AgainstMatch
 from neardex.db.location import is_url
 from neardex.outputs import file_identity, index_files
+from neardex.sketch.sketcher import Sketcher
 from neardex.sources import Reading, Unread, read
 from neardex.sources.files import HIDDEN, SQLITE_MAGIC, STDIN, WHOLE_FILE
 from neardex.sources.formats import DATABASE_SUFFIXES, format_named_by
-from neardex.text.encoding import Text
+from neardex.text.encoding import Text, encode
 
 _MATCH = "#match"  # This must differ from the name of any partition key.
 
@@ -34,11 +35,13 @@ class Against(abc.ABC):
         paths: Its files and folders, which no output may replace.
         settings: The settings that it was indexed with, if it is an index.
         whole_texts: The plain text files that it names, if each is read as a single document.
+        short_count: How many of its texts are too short for containment to find in longer ones.
     """
 
     paths: list[str]
     settings: Settings | None = None
     whole_texts: Sequence[str] = ()
+    short_count = 0
 
     @abc.abstractmethod
     def open_index(self, settings: Settings) -> contextlib.AbstractContextManager[Index]:
@@ -154,8 +157,14 @@ class AgainstSources(Against):
 
         def documents() -> Iterator[tuple[str, Any, dict[str, Any]]]:
             has_text = False
+            winnower = Sketcher(index.settings).winnower if index.settings.passages else None
             for position, (id, text, fields) in enumerate(reading):
                 has_text = has_text or bool("".join(text).strip())
+                if (
+                    winnower
+                    and 0 < winnower.locate(encode(text)).total_weight < winnower.run_weight
+                ):
+                    self.short_count += 1
                 label = {key: (fields or {}).get(key)} if key else {}
                 if self._options.dropped is not None:
                     details = id, str(reading.place(position)), excerpt(text, ignored)

@@ -23,6 +23,11 @@ def summarize(
             f"Of the dropped, {log.against_count:,} matched --against ({against.describe()}), and"
             f" {dropped - log.against_count:,} matched a kept document."
         )
+    if against and against.short_count:
+        terminal.warn(
+            f"Warning: --against has {format_count(against.short_count, 'text')} too short to be"
+            " found inside a longer record. To find those too, lower --passage-words."
+        )
     # Beside records, such a file is more likely to be a list of texts, which would match nothing.
     for name in against.whole_texts if against and reading.text_fields else ():
         terminal.warn(
