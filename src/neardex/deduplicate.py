@@ -95,13 +95,13 @@ def dedup(
             unless `on_error` is given.
         SettingsError: If a setting other than the threshold differs from that of `against`.
     """
-    return run_dedup(
+    return dedup_verdicts(
         documents, keep=keep, against=against, measure=measure, exact=exact, on_error=on_error,
         cache_bytes=cache_bytes, threads=threads, **settings,
     )  # fmt: skip
 
 
-def run_dedup(
+def dedup_verdicts(
     documents: Any,
     *,
     report_kept: bool = True,

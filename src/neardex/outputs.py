@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from neardex.errors import InvalidValueError
 from neardex.permissions import permission_limit
 
+DATABASE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
 STDOUT_NAMES = ("-", "/dev/stdout")
 SQLITE_SIDE_FILES = ("-wal", "-shm", "-journal")
 """The endings of the files that SQLite keeps beside a database."""

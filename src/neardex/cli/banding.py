@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from neardex.cli.formatting import format_count
+from neardex.plurals import format_count
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

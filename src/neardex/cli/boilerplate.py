@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import neardex
 from neardex import IndexNotFoundError, SettingsError, SourceError
 from neardex.boilerplate.quote import describe_shared_text, quote_passage
-from neardex.cli.formatting import format_count
 from neardex.cli.help import HelpSection
 from neardex.cli.options.common import flag
 from neardex.cli.options.database import CreateOptions
 from neardex.cli.reader import InputReader
 from neardex.cli.terminal import terminal
+from neardex.plurals import format_count
 
 if TYPE_CHECKING:
     from neardex import Index, Match, Settings

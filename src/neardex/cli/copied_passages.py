@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from itertools import tee
 from typing import TYPE_CHECKING
 
-from neardex.cli.formatting import format_count
 from neardex.cli.options.common import OutputFormat
 from neardex.cli.output import open_row_writer, resolve_format
 from neardex.cli.record_names import RecordNames
 from neardex.cli.terminal import terminal
+from neardex.plurals import format_count
 
 if TYPE_CHECKING:
     from neardex import Index

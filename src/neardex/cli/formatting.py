@@ -34,11 +34,6 @@ def hide_passwords(message: str, arguments: Iterable[str] = ()) -> str:
     return _PASSWORD_PARAMETER.sub(r"\1***", message)
 
 
-def format_count(count: int, noun: str, plural: str | None = None) -> str:
-    """Write a number with its noun, as in "1 file" or "2,000 files"."""
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
 def format_fields(names: Iterable[str]) -> str:
     """Write the names of some fields, as in `"title" and "body"`."""
     return " and ".join(f'"{name}"' for name in names)

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from neardex import NotAnIndexError, SourceError
 from neardex.cli.errors import UsageError
+from neardex.outputs import DATABASE_SUFFIXES
 
-_INDEX_SUFFIXES = (".db", ".sqlite", ".sqlite3")
 _HEAD_BYTES = 1024
 
 
@@ -38,7 +38,7 @@ def reject_data_as_index(location: str) -> str:
 def reject_index_as_source(sources: Iterable[str]) -> None:
     """Point to `clusters` if `find` is given what looks like an index."""
     for source in sources:
-        if source.lower().endswith(_INDEX_SUFFIXES) and os.path.isfile(source):
+        if source.lower().endswith(DATABASE_SUFFIXES) and os.path.isfile(source):
             raise SourceError(
                 f"{source} is a database, and `find` reads only documents. If it is an index, run"
                 f" `neardex clusters {shlex.quote(source)}`."
@@ -47,7 +47,7 @@ def reject_index_as_source(sources: Iterable[str]) -> None:
 
 def _is_data_file(path: str) -> bool:
     """Say whether this is a file of documents, as opposed to an index, even a damaged one."""
-    if path.lower().endswith(_INDEX_SUFFIXES) or not os.path.isfile(path):
+    if path.lower().endswith(DATABASE_SUFFIXES) or not os.path.isfile(path):
         return False
     from neardex.sources.compression import detect_compression, split_suffixes
     from neardex.sources.files import SQLITE_MAGIC

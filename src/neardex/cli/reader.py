@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from neardex import NeardexError, SourceError
-from neardex.cli.formatting import format_count
 from neardex.cli.options.input import InputOptions
 from neardex.cli.progress import show_progress
 from neardex.cli.terminal import terminal
+from neardex.plurals import format_count
 
 if TYPE_CHECKING:
     from neardex.sources import Reading

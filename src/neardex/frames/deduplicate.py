@@ -12,7 +12,7 @@ from neardex import validation
 from neardex.boilerplate.check import BoilerplateCheck
 from neardex.boilerplate.quote import describe_shared_text
 from neardex.boilerplate.sample import sample_texts
-from neardex.deduplicate import DedupOptions, run_dedup, settings_for
+from neardex.deduplicate import DedupOptions, dedup_verdicts, settings_for
 from neardex.errors import InvalidValueError
 from neardex.frames.order import group_numbers, preferred_order, rows_by_group
 from neardex.frames.source import GROUP_KEY, NumberedRows
@@ -179,6 +179,6 @@ class _TableDeduplication:
             groups = group_numbers(self.table, self._by)
             rows, options = rows_by_group(rows, groups), options | {"partition_by": GROUP_KEY}
         source = NumberedRows(self.texts, rows, groups)
-        for _, row, _, match in run_dedup(source, report_kept=False, **options):
+        for _, row, _, match in dedup_verdicts(source, report_kept=False, **options):
             assert match is not None
             yield row, match

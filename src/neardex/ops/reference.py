@@ -53,7 +53,7 @@ def open_reference(
 
 
 def temporary_options(settings: Settings, criteria: Criteria) -> dict[str, Any]:
-    """Return the settings of a temporary index whose ids are made by `ids.with_positions`."""
+    """Return the settings of a temporary index that stores no more than these criteria need."""
     needed = {"store_text": criteria.exact, "passages": criteria.needs_fingerprints}
     return settings.as_dict() | needed | {"id_type": "str", "indexed": ()}
 

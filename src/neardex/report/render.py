@@ -12,6 +12,7 @@ import jinja2
 from markupsafe import Markup
 
 from neardex import Info, __version__
+from neardex.plurals import format_count
 from neardex.report.collect import ReportSearch
 from neardex.report.contents import PageContents, printable
 from neardex.report.findings import Findings, Status
@@ -65,7 +66,7 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters.update(number="{:,}".format, counted=_format_count, percent=_format_percent)
+    environment.filters.update(number="{:,}".format, counted=format_count, percent=_format_percent)
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     return environment.from_string(_read_asset("report.html.jinja"))
 
@@ -82,11 +83,6 @@ def _name_statuses(search: ReportSearch) -> dict[Status, str]:
 
 def _read_asset(name: str) -> str:
     return (resources.files("neardex.report") / "assets" / name).read_text("utf-8")
-
-
-def _format_count(count: int, noun: str, plural: str | None = None) -> str:
-    """Format a count with its noun, such as "1 pair" or "2,000 pairs"."""
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def _format_percent(share: float) -> str:

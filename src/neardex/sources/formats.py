@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from neardex.outputs import DATABASE_SUFFIXES
 from neardex.sources.compression import split_suffixes
 from neardex.sources.delimited import read_delimited
 from neardex.sources.dialect import looks_like_table, starts_with_header
@@ -36,7 +37,6 @@ from neardex.sources.unsupported import (
 WHOLE_FILES = FileLayout("whole files")
 PIPED_TEXT = FileLayout("one text")
 DATABASE = "is an SQLite database, such as an index, and those are never read as input."
-DATABASE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
 
 _MODIFIED = "modified"
 _SUFFIXES = {

@@ -15,7 +15,6 @@ from neardex.cli.boilerplate import (
 )
 from neardex.cli.errors import UsageError
 from neardex.cli.excerpts import ignored_passages
-from neardex.cli.formatting import format_count
 from neardex.cli.groups import GroupPrinter
 from neardex.cli.options.common import (
     FormatOption,
@@ -34,6 +33,7 @@ from neardex.cli.reader import InputReader
 from neardex.cli.short_texts import note_short_texts
 from neardex.cli.terminal import terminal
 from neardex.cli.verdicts import DROPPED_COLUMNS, VerdictLog
+from neardex.plurals import format_count
 
 if TYPE_CHECKING:
     from neardex import Counts, Index

@@ -6,12 +6,13 @@ from typing import Annotated
 import typer
 
 from neardex.cli.errors import ExitStatus
-from neardex.cli.formatting import escape_controls, format_count
+from neardex.cli.formatting import escape_controls
 from neardex.cli.options.common import FormatOption, IndexArgument, flag
 from neardex.cli.options.database import OpenOptions
 from neardex.cli.output import print_record
 from neardex.cli.progress import show_progress
 from neardex.cli.terminal import terminal
+from neardex.plurals import format_count
 
 
 def check(

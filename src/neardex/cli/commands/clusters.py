@@ -2,7 +2,6 @@
 
 from typing import Annotated
 
-from neardex.cli.formatting import format_count
 from neardex.cli.options.common import (
     ExactOption,
     FormatOption,
@@ -15,6 +14,7 @@ from neardex.cli.options.filters import FilterOptions
 from neardex.cli.output import open_row_writer, resolve_format
 from neardex.cli.progress import show_progress
 from neardex.cli.terminal import terminal
+from neardex.plurals import format_count
 
 
 def clusters(

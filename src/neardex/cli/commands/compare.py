@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import neardex
 from neardex import SourceError
-from neardex.cli.formatting import escape_controls, format_count
+from neardex.cli.formatting import escape_controls
 from neardex.cli.options.common import FormatOption, argument
 from neardex.cli.options.input import InputOptions
 from neardex.cli.options.settings import TextSettingsOptions
 from neardex.cli.output import key_value_table, print_record
 from neardex.cli.reader import InputReader
+from neardex.plurals import format_count
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

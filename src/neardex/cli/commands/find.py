@@ -11,7 +11,7 @@ from neardex import LimitError
 from neardex.cli.boilerplate import IgnoreCommonOption, check_sample, learn_boilerplate
 from neardex.cli.copied_passages import list_copied_documents
 from neardex.cli.errors import UsageError
-from neardex.cli.formatting import format_count, format_fields
+from neardex.cli.formatting import format_fields
 from neardex.cli.misplaced import reject_index_as_source
 from neardex.cli.options.common import (
     ForceOption,
@@ -31,6 +31,7 @@ from neardex.cli.reader import InputReader
 from neardex.cli.record_names import Record, RecordNames
 from neardex.cli.short_texts import note_short_texts
 from neardex.cli.terminal import terminal
+from neardex.plurals import format_count
 
 if TYPE_CHECKING:
     from neardex import Index

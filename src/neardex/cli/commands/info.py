@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from neardex.cli.banding import chance_curve, describe_banding, render_chance_curve
-from neardex.cli.formatting import format_count, format_size
+from neardex.cli.formatting import format_size
 from neardex.cli.options.common import FormatOption, IndexArgument
 from neardex.cli.options.database import OpenOptions
 from neardex.cli.output import key_value_table, print_record
+from neardex.plurals import format_count
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 from neardex import IndexNotFoundError
-from neardex.cli.formatting import format_count
 from neardex.cli.options.common import index_argument, sources_argument
 from neardex.cli.options.database import CreateOptions, OpenOptions, sqlite_path
 from neardex.cli.progress import show_progress
 from neardex.cli.terminal import terminal
+from neardex.plurals import format_count
 
 if TYPE_CHECKING:
     from neardex import Index

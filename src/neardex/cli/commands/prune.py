@@ -5,12 +5,12 @@ from datetime import datetime, timedelta
 from typing import Annotated
 
 from neardex.cli.errors import UsageError
-from neardex.cli.formatting import format_count
 from neardex.cli.options.common import FormatOption, IndexArgument, flag, option
 from neardex.cli.options.database import OpenOptions
 from neardex.cli.options.filters import FilterOptions
 from neardex.cli.output import print_record
 from neardex.cli.progress import show_progress
+from neardex.plurals import format_count
 
 # There is no "m": someone who meant months would get minutes, and lose almost the whole index.
 _SECONDS_PER_UNIT = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}

@@ -14,7 +14,6 @@ from neardex import InvalidValueError, SourceError
 from neardex.cli.answers import AnswerWriter
 from neardex.cli.documents import get_document, parse_ids
 from neardex.cli.errors import ExitStatus, UsageError
-from neardex.cli.formatting import format_count
 from neardex.cli.options.common import (
     ExactOption,
     FormatOption,
@@ -34,6 +33,7 @@ from neardex.cli.output import OutputRow, open_row_writer, resolve_format
 from neardex.cli.progress import show_progress
 from neardex.cli.reader import InputReader
 from neardex.cli.terminal import terminal
+from neardex.plurals import format_count
 
 if TYPE_CHECKING:
     from neardex import Index, Match, PassageMatches

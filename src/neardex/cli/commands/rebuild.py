@@ -1,11 +1,11 @@
 """The `rebuild` command."""
 
-from neardex.cli.formatting import format_count
 from neardex.cli.options.common import IndexArgument
 from neardex.cli.options.database import OpenOptions
 from neardex.cli.options.settings import IndexSettingsOptions
 from neardex.cli.progress import show_progress
 from neardex.cli.terminal import terminal
+from neardex.plurals import format_count
 
 
 def rebuild(location: IndexArgument, settings: IndexSettingsOptions, database: OpenOptions) -> None:

@@ -5,11 +5,11 @@ from typing import Annotated
 from neardex import UnknownIdError
 from neardex.cli.documents import parse_ids
 from neardex.cli.errors import UsageError
-from neardex.cli.formatting import format_count
 from neardex.cli.options.common import IndexArgument, argument, flag, option
 from neardex.cli.options.database import OpenOptions
 from neardex.cli.progress import show_progress
 from neardex.cli.terminal import terminal
+from neardex.plurals import format_count
 
 
 def remove(

@@ -11,18 +11,20 @@ from typing import Any
 from neardex import Index, Match, NeardexError, Settings, SourceError
 from neardex.cli.errors import UsageError
 from neardex.cli.excerpts import excerpt, ignored_passages, printable
-from neardex.cli.formatting import format_count, format_fields
+from neardex.cli.formatting import format_fields
 from neardex.cli.options.database import CreateOptions, sqlite_path
 from neardex.cli.options.dedup import DedupCommandOptions
 from neardex.cli.options.input import InputOptions
-from neardex.cli.options.settings import settings_needed
 from neardex.cli.verdicts import AgainstMatch
 from neardex.db.location import is_url
-from neardex.outputs import file_identity, index_files
+from neardex.ops.reference import temporary_options
+from neardex.outputs import DATABASE_SUFFIXES, file_identity, index_files
+from neardex.plurals import format_count
+from neardex.search.criteria import Criteria
 from neardex.sketch.sketcher import Sketcher
 from neardex.sources import Reading, Unread, read
 from neardex.sources.files import HIDDEN, SQLITE_MAGIC, STDIN, WHOLE_FILE
-from neardex.sources.formats import DATABASE_SUFFIXES, format_named_by
+from neardex.sources.formats import format_named_by
 from neardex.text.encoding import Text, encode
 
 _MATCH = "#match"  # This must differ from the name of any partition key.
@@ -133,9 +135,8 @@ class AgainstSources(Against):
 
     @contextlib.contextmanager
     def open_index(self, settings: Settings) -> Iterator[Index]:
-        keywords = settings.as_dict() | self._database.resource_keywords()
-        keywords |= {"id_type": "str", "indexed": (), "store_text": False, "passages": False}
-        keywords |= settings_needed(self._options.exact, self._options.measure)
+        criteria = Criteria(exact=self._options.exact, measure=self._options.measure)
+        keywords = temporary_options(settings, criteria) | self._database.resource_keywords()
         with Index.temporary(**keywords) as index:
             with _naming_the_option():
                 for name, reading in self._readings.items():

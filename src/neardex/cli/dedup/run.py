@@ -19,7 +19,6 @@ from neardex.cli.dedup.stream import dedup_pipe
 from neardex.cli.dedup.summary import summarize
 from neardex.cli.errors import UsageError
 from neardex.cli.excerpts import ignored_passages
-from neardex.cli.formatting import format_count
 from neardex.cli.options.database import CreateOptions, sqlite_path
 from neardex.cli.options.dedup import DedupCommandOptions
 from neardex.cli.options.input import InputOptions
@@ -30,6 +29,7 @@ from neardex.cli.terminal import terminal
 from neardex.cli.verdicts import VerdictLog
 from neardex.keep import KEEP_VALUE, KeepRule
 from neardex.outputs import file_identity
+from neardex.plurals import format_count
 from neardex.settings import BAND_SETTINGS
 from neardex.sources import Reading
 from neardex.text.encoding import Text

@@ -2,9 +2,10 @@
 
 from neardex.cli.dedup.against import Against
 from neardex.cli.dedup.outputs import DedupOutputs
-from neardex.cli.formatting import format_count, format_fields
+from neardex.cli.formatting import format_fields
 from neardex.cli.terminal import terminal
 from neardex.cli.verdicts import VerdictLog
+from neardex.plurals import format_count
 from neardex.sources import Reading
 
 
