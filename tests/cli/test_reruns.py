@@ -8,6 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from example_counts import scaled
 from writing import edited, text
 
 from neardex import Index, SourceError
@@ -86,7 +87,8 @@ def table(rows):
     return "text,site\n" + "".join(f"{body},{site}\n" for body, site in rows)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.seeded
+@pytest.mark.parametrize("seed", range(scaled(4)))
 def test_rows_with_no_id_are_stored_once_however_they_move(cli, save, location, seed):
     rng, rows = random.Random(seed), []
     for _ in range(5):

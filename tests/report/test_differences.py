@@ -4,6 +4,7 @@ import cProfile
 import random
 
 import pytest
+from example_counts import scaled
 from writing import text, words
 
 from neardex.report import differences
@@ -38,7 +39,8 @@ def test_whole_words_are_marked_and_nothing_else(a, b, expected):
     assert marked(a, b) == expected
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.seeded
+@pytest.mark.parametrize("seed", range(scaled(10)))
 def test_exactly_the_removed_and_inserted_words_are_marked(seed):
     rng = random.Random(seed)
     common = list(dict.fromkeys(words(seed, 300)))
@@ -50,7 +52,8 @@ def test_exactly_the_removed_and_inserted_words_are_marked(seed):
     assert unmarked(a, found.a) == unmarked(b, found.b) == common
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.seeded
+@pytest.mark.parametrize("seed", range(scaled(10)))
 def test_unmarked_words_are_the_same_on_both_sides_of_repetitive_texts(seed):
     rng = random.Random(seed)
     a, b = (rng.choices("xyz", k=rng.randint(60, 62)) for _ in "ab")
