@@ -69,7 +69,10 @@ def iterable(name: str, values: Any, expected_items: str) -> Iterator[Any]:
 
 
 def is_table(value: object) -> bool:
-    return hasattr(type(value), "columns") or hasattr(type(value), "column_names")
+    """Say whether this is a DataFrame or the like. A database result's `columns` is a method."""
+    kind = type(value)
+    names = ("columns", "column_names")
+    return any(hasattr(kind, name) and not callable(getattr(kind, name)) for name in names)
 
 
 def path(name: str, value: object) -> str:

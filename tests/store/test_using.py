@@ -22,6 +22,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession
 from writing import edited, text
 
 from neardex import (
+    ConnectionLostError,
     DuplicateIdError,
     Index,
     InvalidTypeError,
@@ -486,3 +487,27 @@ def test_a_snapshot_that_hides_a_new_group_cannot_write(driver, place):
         index.assign("a", text(1))  # This stores a group, but no document.
         with pytest.raises(TransactionConflictError):
             index.using(application.connection).remove("a")
+
+
+@pytest.mark.parametrize("driver", [name for name in POSTGRES_DRIVERS if "+" in name])
+@as_application
+def test_a_session_can_roll_back_after_the_index_finds_its_connection_lost(driver, place, postgres):
+    with Index(place) as index, Application(driver, place) as application:
+        view = index.using(application.connection)
+        for call in (lambda: view.query(text(0)), lambda: view.add("a", text(0))):
+            ((pid,),) = application.sql("SELECT pg_backend_pid()")
+            with psycopg.connect(postgres.url) as other:
+                other.execute("SELECT pg_terminate_backend(%s, 10000)", [pid])
+            with pytest.raises(ConnectionLostError):
+                call()
+            application.rollback()
+        assert view.add("a", text(0)) == "added"
+
+
+def test_the_result_of_a_select_can_be_added_as_it_is():
+    with sa.create_engine("sqlite://").connect() as connection:
+        index = Index(connection, id_type="int")
+        index.add_many(connection.execute(sa.select(sa.literal(1), sa.literal(text(1)))))
+        assert ids(index.query(text(1))) == [1]
+        with pytest.raises(InvalidValueError, match="ids cannot change"):
+            Index(connection, id_type="str")

@@ -37,6 +37,15 @@ class CallerConnection(NamedTuple):
     driver: Any
     driver_name: str
     execution_options: Any
+    owner: sa.Connection | None = None
+    """The SQLAlchemy connection that holds it, if there is one."""
+
+    def invalidate_if_lost(self) -> None:
+        """Tell SQLAlchemy of a dropped connection, or the application's rollback would fail."""
+        if self.owner is None or self.is_sqlite:
+            return
+        if self.driver.is_closed() if self.driver_name == "asyncpg" else self.driver.closed:
+            self.owner.invalidate()
 
     @property
     def is_sqlite(self) -> bool:
@@ -74,13 +83,14 @@ def require_connectable(source: object) -> None:
 def resolve(source: Any) -> CallerConnection:
     """Find the current connection. A session has another one after each of its transactions."""
     options: Any = {}
+    owner = None
     try:
         if _is_orm_session(source):
             source = source.connection()
         if isinstance(source, sa.Connection):
             if not source.in_transaction():
                 source.begin()  # Otherwise SQLAlchemy would take its `commit` for needless.
-            source, options = source.connection, source.get_execution_options()
+            owner, source, options = source, source.connection, source.get_execution_options()
     except sa.exc.MissingGreenlet:
         raise errors.InvalidTypeError(_ASYNC_ADVICE) from None
     except sa.exc.SQLAlchemyError as error:
@@ -96,7 +106,7 @@ def resolve(source: Any) -> CallerConnection:
         if not concurrency.in_greenlet():
             raise errors.InvalidTypeError(_ASYNC_ADVICE)
         driver = source.driver_connection
-    return CallerConnection(source, driver, driver_name(driver), options)
+    return CallerConnection(source, driver, driver_name(driver), options, owner)
 
 
 def driver_name(driver: object) -> str:

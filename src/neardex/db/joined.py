@@ -50,7 +50,8 @@ class JoinedScope(Scope[JoinedConnection]):
 
     def begin(self) -> JoinedConnection:
         self._pool.require_usable()
-        connection = self._unfinished = self._pool.database.join(caller.resolve(self._source))
+        self._caller = caller.resolve(self._source)
+        connection = self._unfinished = self._pool.database.join(self._caller)
         if self._write:
             connection.begin_write(self._may_nest)
         else:
@@ -71,4 +72,5 @@ class JoinedScope(Scope[JoinedConnection]):
             # The error that caused the rollback is the one to report.
             with contextlib.suppress(errors.StorageError):
                 self._unfinished.rollback()
+            self._caller.invalidate_if_lost()
         self._unfinished = None

@@ -62,6 +62,8 @@ def open_store(
             with contextlib.suppress(DamagedIndexError):
                 store.identity = marks.identity(executor) if is_current else None
         advice = "Leave the setting out to use the stored one, or change it with rebuild."
+        if options.get("id_type", settings.id_type) != settings.id_type:
+            advice = "The type of the ids cannot change. Leave it out, or create another index."
         require_settings(settings, options, database.name, "you asked for", advice)
         store.cache.sketcher = CachedSketcher(checksum, Sketcher(settings))
         database.is_open = True
