@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from reports import report_data, report_documents
 from writing import edited, estimated_pairs, families, shingle_set, text, true_jaccard
 
 from neardex import minhash_signature, tokenize
@@ -233,7 +234,7 @@ def test_passages_lists_the_share_of_each_document_that_is_in_any_other(cli, sav
         ("s", 0.25, ["class/copied.txt"]),
     ]
     assert "class/short.txt: too short" in result.stderr
-    assert "in 3 of 6 documents. 1 could not be checked." in result.stderr
+    assert "in 3 of 7 documents. 2 could not be checked." in result.stderr
     page = Path("out.html").read_text()
     assert "class/honest.txt" in page and "scan.pdf" in page
     for format in "table", "csv":
@@ -241,3 +242,47 @@ def test_passages_lists_the_share_of_each_document_that_is_in_any_other(cli, sav
             "class/copied.txt" in cli("find class sources.jsonl --passages --format", format).stdout
         )
     assert "cannot be used together" in cli("find class --passages --exact", status=2).stderr
+
+
+@pytest.fixture
+def scanned_class(save):
+    """class/: three PDFs with a scanned page, of which two have the same text, and other files."""
+    from sources.test_extract import PICTURE, lines, pdf
+
+    for name, seed in ("copy", 1), ("original", 1), ("own", 2):
+        save(f"class/{name}.pdf", pdf(lines(text(seed, 10)), PICTURE, lines("The end")))
+    save("class/typed.txt", text(3))
+    save("class/short.txt", "Sorry, no time.")
+    save("class/photo.jpg", b"\xff\xd8")
+
+
+def test_a_partly_scanned_essay_is_counted_once_and_is_never_clean(cli, scanned_class):
+    result = cli("find class --passages --report r.html")
+    assert ["page 2" in row["note"] for row in result.rows] == [True, True]
+    assert "Partly checked: class/own.pdf: no text layer on page 2" in result.stderr
+    assert "in 2 of 6 documents. 2 could not be checked. 1 had none, but" in result.stderr
+    assert "partly" in cli("find class --passages --format table").stdout
+    assert len(report_data("r.html")["documents"]) == 6
+    assert Path("r.html").read_text().count("<li><bdi>") == 5
+    expected = {
+        "class/copy.pdf": ("matched", True),
+        "class/original.pdf": ("matched", True),
+        "class/own.pdf": ("partly-checked", True),
+        "class/typed.txt": ("clean", False),
+        "class/short.txt": ("not-checked", False),
+    }
+
+    def statuses(path):
+        rows = report_documents(path).items()
+        return {id: (row["status"], "page 2" in row["note"]) for id, row in rows}
+
+    assert statuses("r.html") == expected | {"class/photo.jpg": ("not-checked", False)}
+    cli("add n.db class --passages --store-text")
+    cli("report n.db --passages -o stored.html")
+    assert statuses("stored.html") == expected
+
+
+@pytest.mark.parametrize("options", ["", "--keep longest", "--index n.db"])
+def test_dedup_keeps_scans_whose_readable_parts_are_the_same(cli, scanned_class, options):
+    cli(f"dedup class -o kept/ {options}")
+    assert sorted(os.listdir("kept")) == sorted(os.listdir("class"))

@@ -136,3 +136,19 @@ def test_printed_list_has_every_row_and_no_evidence(index_of, show):
     last_word = text(10).split()[-1]
     assert last_word not in printed
     assert last_word in printed_text(page.print())  # The next print is of the evidence again.
+
+
+def test_totals_add_up_and_every_printed_sheet_names_an_unread_part(index_of, show):
+    scan = {"unread_part": "no text layer on page 2."}
+    stored = [("a", text(1), scan), ("b", text(1)), ("c", text(2), scan), ("d", text(3)), ("e", "")]
+    page = show(index_of(stored, passages=True), passages=True, unread=["f: damaged."])
+    assert page.totals() == {
+        "Documents": "6",
+        "Shares text": "2",
+        "Clean": "1",
+        "Partly checked": "1",
+        "Not checked": "2",
+    }
+    assert "Partly checked: no text layer on page 2." in printed_text(page.print())
+    page.show_pairs()
+    assert "Partly checked: no text layer on page 2." in printed_text(page.print())

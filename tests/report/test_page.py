@@ -188,7 +188,7 @@ def test_without_stored_texts_a_query_is_still_marked(index_of, show):
     assert marked in text(1) and len(marked.split()) > 50 and none == []
     assert page.find("article:last-child .absent").text == "This text is not stored."
     assert "--store-text" in page.find("#left-out").text
-    assert (page.totals()["Documents read"], page.totals()["Shares text"]) == ("2", "1")
+    assert (page.totals()["Documents"], page.totals()["Shares text"]) == ("2", "1")
 
 
 def test_page_with_100000_pairs_counts_them_all_and_says_what_it_leaves_out(

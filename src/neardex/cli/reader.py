@@ -115,11 +115,11 @@ class InputReader:
             raise SourceError(f"No documents were found, and {files} could not be read.")
         return self.reading
 
-    def describe_unread(self) -> Iterator[str]:
-        """Yield a line about each input that was not read. Iterate it after the documents."""
+    def describe_unread(self) -> Iterator[object]:
+        """Yield a description of each input that was not read. Iterate it after the documents."""
         if warning := self._glob_warning():
             yield warning
-        yield from map(str, self.reading.missed)
+        yield from self.reading.missed
         yield from self._skip_messages
         if remaining := self._skipped_count - len(self._skip_messages):
             yield f"{format_count(remaining, 'more bad record')}."

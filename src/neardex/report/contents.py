@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from neardex import Index
 from neardex.ids import Id
@@ -12,11 +12,12 @@ from neardex.report.queries import QueryFile, SavedQuery
 from neardex.results import Metadata
 from neardex.sketch import winnowing
 from neardex.sketch.sketcher import Sketcher
-from neardex.sources.files import WHOLE_FILE
+from neardex.sources.files import UNREAD_PART, WHOLE_FILE
 from neardex.text import encoding
 from neardex.text.encoding import Text
 
 MAX_METADATA_CHARS = 300
+_REMOVED = "(removed while the report was being written)"
 _START_CHARS = 100
 _START_SEARCH_CHARS = 5_000
 # Each part of an excerpt is charged this much. Otherwise a text with very many short marks could
@@ -32,6 +33,8 @@ class Label(TypedDict):
     id: str
     metadata: str
     start: str
+    unread_part: NotRequired[str]
+    """What was not read of its file, if anything."""
 
 
 class MarkedText(TypedDict):
@@ -68,16 +71,20 @@ class PageContents:
     def load_text(self, key: Id | SavedQuery) -> Text | None:
         """Return a document's text, if that is stored, and make sure that it has a label."""
         text: Text | None
+        metadata: Metadata | None
         if isinstance(key, SavedQuery):
             query = self.query_file.load(key)
             id, text = query.id, encoding.decode(query.encoded_text)
-            metadata = _format_metadata(json.loads(query.metadata_json))
+            metadata = json.loads(query.metadata_json)
         elif document := self._index.get(key):
-            id, text, metadata = str(key), document.text, _format_metadata(document.metadata)
+            id, text, metadata = str(key), document.text, document.metadata
         else:
-            id, text, metadata = str(key), None, "(removed while the report was being written)"
+            id, text, metadata = str(key), None, None
         if key not in self._label_positions:
-            self._label_positions[key] = self.add_label(id, metadata, self._start_of(text or ""))
+            about = _REMOVED if metadata is None else _format_metadata(metadata)
+            self._label_positions[key] = self.add_label(id, about, self._start_of(text or ""))
+            if metadata and (note := metadata.get(UNREAD_PART)):
+                self.labels[-1]["unread_part"] = printable(_shorten(str(note), MAX_METADATA_CHARS))
         return text
 
     def add_label(self, id: str, metadata: str = "", start: str = "") -> int:
@@ -113,7 +120,7 @@ def _format_metadata(metadata: Metadata) -> str:
     line = " · ".join(
         f"{key}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
         for key, value in metadata.items()
-        if key != WHOLE_FILE  # The reader adds this for its own use.
+        if key not in (WHOLE_FILE, UNREAD_PART)  # The reader adds these for its own use.
     )
     return _shorten(line, MAX_METADATA_CHARS)
 

@@ -4,12 +4,13 @@ import enum
 import heapq
 import itertools
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
 from neardex.ids import Id
 from neardex.report.queries import SavedQuery
 from neardex.results import Span
+from neardex.sources.types import UnreadPart
 
 HISTOGRAM_BINS = 20
 MAX_DOCUMENTS = 5_000
@@ -97,6 +98,11 @@ def document_rank(status: Status, score: float | None) -> float:
     return score or -list(Status).index(status)
 
 
+def wholly_unread(inputs: Iterable[object]) -> Iterator[object]:
+    """Return those of the unread inputs that gave no document to check."""
+    return (each for each in inputs if not isinstance(each, UnreadPart))
+
+
 class Highest(Generic[T]):
     """The items with the highest ranks so far, up to a limit on their number."""
 
@@ -136,7 +142,6 @@ class Findings:
         capped_queries: The number of queries that have a passage so common that not every
             document holding it was looked up.
         self_matches: The number of queries that match a stored document with the same id.
-        partly_read: Descriptions of the files that gave a query, but were not read in full.
         unread: Descriptions of the first `MAX_UNREAD` inputs that could not be checked.
         unread_total: The number of all such inputs.
     """
@@ -154,7 +159,6 @@ class Findings:
         self.matched_queries = 0
         self.capped_queries = 0
         self.self_matches = 0
-        self.partly_read: set[str] = set()
         self.unread: list[str] = []
         self.unread_total = 0
 
@@ -176,9 +180,10 @@ class Findings:
 
     def add_unread(self, inputs: Iterable[object]) -> None:
         """Record inputs that could not be read. In a report on queries, each also gets a row."""
-        for description in map(str, inputs):
+        # A query that was read in part has been recorded already.
+        for description in map(str, inputs if self.queries is None else wholly_unread(inputs)):
             self.note_unchecked(description)
-            if self.queries is not None and description not in self.partly_read:
+            if self.queries is not None:
                 name, _, reason = description.partition(": ")
                 document = CheckedDocument(name, Status.NOT_CHECKED, reason)
                 self.count_document(document.status, None)

@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from neardex import Info, __version__
 from neardex.plurals import format_count
-from neardex.report.collect import ReportSearch
+from neardex.report.checking import ReportSearch
 from neardex.report.contents import PageContents, printable
 from neardex.report.findings import Findings, Status
 from neardex.report.table import DocumentRow, PairRow

@@ -12,7 +12,6 @@ from neardex.report.attribution import (
 from neardex.report.findings import Status
 from neardex.sketch import winnowing
 from neardex.sketch.sketcher import Sketcher
-from neardex.sources.types import Unread
 from neardex.text import encoding
 from neardex.text.ragged import Ragged
 
@@ -37,7 +36,7 @@ class QueryChecker:
         self._passages = passages
 
     def check(
-        self, text: bytes, matches: list[SourceMatch], capped: bool, unread: Unread | None
+        self, text: bytes, matches: list[SourceMatch], capped: bool, unread_part: str
     ) -> CheckResult:
         """Judge an encoded text, given all its matches, best first, and any part left unread."""
         if self._passages:
@@ -51,8 +50,9 @@ class QueryChecker:
             can_match = bool(matches) or self._has_shingle(text)
 
         if not can_match:
-            return CheckResult(Status.NOT_CHECKED, self._explain_unchecked(text), None, attribution)
-        note = unread.reason if unread else _CAPPED if capped else ""
+            note = unread_part or self._explain_unchecked(text)
+            return CheckResult(Status.NOT_CHECKED, note, None, attribution)
+        note = unread_part or (_CAPPED if capped else "")
         if matches:
             return CheckResult(Status.MATCHED, note, score, attribution)
         if note:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from neardex import Index, InvalidValueError, StorageError, validation
 from neardex.ingest.stream import Documents, OnError
 from neardex.outputs import check_output_path
-from neardex.report.collect import ReportSearch, collect_findings
+from neardex.report.checking import ReportSearch
+from neardex.report.collect import collect_findings
 from neardex.report.contents import PageContents
 from neardex.report.queries import QueryFile
 from neardex.report.render import render_page

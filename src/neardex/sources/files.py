@@ -19,6 +19,8 @@ StrPath: TypeAlias = str | os.PathLike[str]
 STDIN = "-"
 WHOLE_FILE = "whole_file"
 """The metadata key that marks a whole file, and holds its format."""
+UNREAD_PART = "unread_part"
+"""The metadata key that marks a file which was read only in part, and says what was left out."""
 
 HIDDEN = "hidden. Name it as a source to read it."
 SQLITE_MAGIC = b"SQLite format 3\0"

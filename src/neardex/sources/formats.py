@@ -10,7 +10,7 @@ from neardex.outputs import DATABASE_SUFFIXES
 from neardex.sources.compression import split_suffixes
 from neardex.sources.delimited import read_delimited
 from neardex.sources.dialect import looks_like_table, starts_with_header
-from neardex.sources.files import SQLITE_MAGIC, STDIN, WHOLE_FILE, InputFile, file_id
+from neardex.sources.files import SQLITE_MAGIC, STDIN, UNREAD_PART, WHOLE_FILE, InputFile, file_id
 from neardex.sources.json_array import read_json_values
 from neardex.sources.json_lines import read_json_lines
 from neardex.sources.lines import read_lines
@@ -26,6 +26,7 @@ from neardex.sources.types import (
     RecordChunk,
     RecordOrigin,
     Unread,
+    UnreadPart,
 )
 from neardex.sources.unsupported import (
     BINARY_FORMATS,
@@ -135,22 +136,32 @@ def _read_document(
     with stream.seekable() as content:
         text, note = extract_text(content, format, context.options)
     # The part that was not read may be what sets this file apart, so a writer must keep it.
-    if not (note and context.skips_partial_files and file.path != STDIN):
-        yield _whole_file(text, format, file, context)
-    if note:
+    if note and context.skips_partial_files and file.path != STDIN:
         yield Unread(file.name, note)
+        return
+    yield _whole_file(text, format, file, context, note)
+    if note:
+        yield UnreadPart(file.name, note)
 
 
-def _whole_file(text: str, format: str, file: InputFile, context: ReadContext) -> RecordChunk:
+def _whole_file(
+    text: str, format: str, file: InputFile, context: ReadContext, unread_part: str | None = None
+) -> RecordChunk:
+    metadata = {UNREAD_PART: unread_part} if unread_part else {}
     if file.path == STDIN or file.size is None:  # A pipe has no path that could be its id.
         ids = build_ids(None, file.name, [1], [text])
         original = text.encode(errors="replace")
         return RecordChunk(
-            RecordOrigin(file.name, "", PIPED_TEXT), [1], ids, [text], [None], [original]
+            RecordOrigin(file.name, "", PIPED_TEXT),
+            [1],
+            ids,
+            [text],
+            [metadata or None],
+            [original],
         )
     ids = [file_id(file.path, context.base)]
     origin = RecordOrigin(file.name, "", WHOLE_FILES)
-    metadata = {WHOLE_FILE: format}
+    metadata[WHOLE_FILE] = format
     if context.options.extra_field == _MODIFIED:
         modified = datetime.fromtimestamp(os.path.getmtime(file.path), UTC)
         metadata[context.options.extra_key or _MODIFIED] = modified.isoformat()

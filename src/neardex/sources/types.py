@@ -44,6 +44,12 @@ class Unread(NamedTuple):
         return f"{self.file}: {self.reason}"
 
 
+class UnreadPart(Unread):
+    """What was not read of a file that still gave a document."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True)
 class FileLayout:
     """How a file stores its records, in enough detail to write another file like it.

@@ -118,7 +118,7 @@ def find(
         if report is not None:
             _write_report(index, report, reader, exact=exact, passages=passages, overwrite=force)
         if passages:
-            terminal.info(list_copied_documents(index, names, format))
+            terminal.info(list_copied_documents(index, names, reader.describe_unread(), format))
         else:
             _print_groups(([names.record(name) for name in group] for group in groups), format)
             terminal.info(_summarize(groups, count))

@@ -78,7 +78,9 @@ function showPairTexts(row, wanted) {
   setPressed(all("#marking button"), one(`#marking [value=${marking}]`));
   showMessage(one("#legend"), texts.length ? describeMarks(row, marking) : "");
   all("article", evidence).forEach((article, side) => {
-    showLabel(article, report.labels[row.labels[side]]);
+    const label = report.labels[row.labels[side]];
+    const caution = label.unread_part && `Partly checked: ${label.unread_part}`;
+    showLabel(article, { ...label, metadata: [caution, label.metadata].filter(Boolean).join(" ") });
     one(".text", article)?.remove();
     const wasKnown = report.stores_texts || (report.passages && side === 0);
     const reason = wasKnown ? LEFT_OUT : "This text is not stored.";
