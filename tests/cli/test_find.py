@@ -286,3 +286,13 @@ def test_a_partly_scanned_essay_is_counted_once_and_is_never_clean(cli, scanned_
 def test_dedup_keeps_scans_whose_readable_parts_are_the_same(cli, scanned_class, options):
     cli(f"dedup class -o kept/ {options}")
     assert sorted(os.listdir("kept")) == sorted(os.listdir("class"))
+
+
+def test_word_files_of_photographed_pages_are_neither_clean_nor_dropped(cli, save):
+    from sources.test_word import docx, picture
+
+    for name, seed in ("a", 1), ("b", 1), ("c", 2):
+        save(f"class/{name}.docx", docx(f"<p><t>{text(seed, 12)}</t></p>{picture(15, 20) * 2}"))
+    assert "Partly checked: class/c.docx" in cli("find class --passages").stderr
+    cli("dedup class -o kept/")
+    assert sorted(os.listdir("kept")) == ["a.docx", "b.docx", "c.docx"]

@@ -1,3 +1,4 @@
+import gzip
 import os
 import sqlite3
 import subprocess
@@ -113,3 +114,36 @@ def test_only_whole_files_that_left_the_folder_are_gone(save, index):
     save("docs/spoilt.txt", b"\xff")
     assert read("docs", base=".").gone(index) == ["docs/left.txt", "docs/sub/left.md"]
     assert read("docs", base=".", glob="*.md").gone(index) == ["docs/sub/left.md"]
+
+
+@pytest.mark.parametrize("suffix", ["txt", "txt.gz", "html", "eml"])
+def test_an_encoding_named_for_one_file_does_not_garble_the_utf8_files(save, suffix):
+    pytest.importorskip("selectolax")
+    essay = "Les élèves “étudièrent” déjà"
+    content = f"From: a\n\n{essay}" if suffix == "eml" else essay
+    pack = gzip.compress if suffix.endswith("gz") else bytes
+    paths = [save(f"docs/{e}.{suffix}", pack(content.encode(e))) for e in ("cp1252", "utf-8")]
+    for sources in ["docs"], paths:
+        assert [text for _, text, _ in read(*sources, encoding="cp1252")] == [essay, essay]
+
+
+def test_an_encoding_is_obeyed_for_a_file_that_is_named_alone(save):
+    assert [text for _, text, _ in read(save("a.txt", "café"), encoding="cp1252")] == ["cafÃ©"]
+
+
+@pytest.mark.parametrize("sources", [("docs", "docs/Essay v1.2"), ("docs/Essay v1.2", "docs")])
+def test_the_advice_for_a_file_of_unknown_type_reads_it_and_the_others(save, sources):
+    save("docs/Essay v1.2", "first")
+    save("docs/other.txt", "second")
+    reading = read("docs")
+    assert len(list(reading)) == 1
+    assert "name it as a further source" in reading.unread[0].reason
+    reading = read(*sources)
+    assert ([text for _, text, _ in reading], reading.unread) == (["first", "second"], [])
+
+
+def test_a_file_is_not_called_a_database_for_its_name_alone(save):
+    save("docs/Thumbs.db", b"\xd0\xcf\x11\xe0")
+    reading = read("docs")
+    assert list(reading) == []
+    assert reading.unread[0].reason.startswith("ends in .db")

@@ -84,3 +84,35 @@ def test_a_document_cannot_make_us_read_another_file(text_of, save):
     prolog = '<!DOCTYPE document [<!ENTITY other SYSTEM "other.txt">]>'
     with pytest.raises(SourceError, match="document type declaration"):
         text_of(docx("<p><r><t>&other;</t></r></p>", prolog=prolog))
+
+
+def picture(width, height, tag="inline", attributes="", content="<blip/>"):
+    extent = f'<extent cx="{width * 360_000}" cy="{height * 360_000}"/>'
+    return f"<p><drawing><{tag} {attributes}>{extent}<pic>{content}</pic></{tag}></drawing></p>"
+
+
+@pytest.mark.parametrize(
+    ("word_count", "pictures", "is_flagged"),
+    [
+        (0, picture(15, 20), True),
+        (12, picture(16, 12) * 3, True),
+        (12, picture(21, 29, "anchor", 'behindDoc="1"'), True),
+        (12, '<pict><shape style="width:6in;height:400.5pt"><imagedata/></shape></pict>', True),
+        (900, picture(15, 20), True),
+        (12, picture(5, 3) * 10, False),
+        (12, picture(15, 20, content="<chart/>"), False),
+        (400, picture(15, 11) * 4, False),
+        (400, picture(21, 29, "anchor", 'behindDoc="1"'), False),
+    ],
+    ids=[
+        *("no text", "photos", "scan behind text", "old picture", "a page in an essay"),
+        *("logos", "chart", "figures", "letterhead"),
+    ],
+)
+def test_pictures_that_may_be_pages_are_reported(save, word_count, pictures, is_flagged):
+    path = save("f.docx", docx(f"<p><r><t>{'word ' * word_count}</t></r></p>{pictures}"))
+    reading = read(path)
+    [(_, text, metadata)] = reading
+    assert len(text.split()) == word_count
+    assert ["large picture" in each.reason for each in reading.unread] == [True] * is_flagged
+    assert ("unread_part" in metadata) == is_flagged

@@ -40,8 +40,8 @@ def reject_index_as_source(sources: Iterable[str]) -> None:
     for source in sources:
         if source.lower().endswith(DATABASE_SUFFIXES) and os.path.isfile(source):
             raise SourceError(
-                f"{source} is a database, and `find` reads only documents. If it is an index, run"
-                f" `neardex clusters {shlex.quote(source)}`."
+                f"{source} is named like a database, and `find` reads only documents. If it is an"
+                f" index, run `neardex clusters {shlex.quote(source)}`."
             )
 
 

@@ -8,7 +8,7 @@ from neardex.sources.html import decode_html, html_text
 from neardex.sources.mail import mail_text
 from neardex.sources.options import ReadOptions
 from neardex.sources.pdf import pdf_text
-from neardex.sources.text import too_long_error
+from neardex.sources.text import choose_encoding, too_long_error
 from neardex.sources.types import FileReadError
 from neardex.sources.word import word_text
 
@@ -18,11 +18,11 @@ def extract_text(content: Any, format: str, options: ReadOptions) -> tuple[str, 
     if format == "pdf":
         return pdf_text(content)
     if format == "docx":
-        return word_text(content), None
+        return word_text(content)
     data = content.read(MAX_TEXT_BYTES + 1)
     if len(data) > MAX_TEXT_BYTES:
         raise too_long_error("the file", MAX_TEXT_BYTES)
-    encoding = options.encoding if options.encoding_given else None
+    encoding = choose_encoding(data, options) if options.encoding_given else None
     if format == "eml":
         return mail_text(data, encoding)
     html = decode_html(data, encoding)

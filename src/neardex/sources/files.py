@@ -112,8 +112,12 @@ def list_files(
     """
     excluded = set(filter(None, map(file_identity, exclude)))
     seen = set()
-    for source in sources:
-        status = _status(source)
+    statuses = {source: _status(source) for source in sources}
+    named = {
+        _directory_entry(_file(source, status, in_folder=False))
+        for source, status in statuses.items()
+    }
+    for source, status in statuses.items():
         if status and _identity(status) in excluded and _is_file_or_folder(status):
             raise SourceError(
                 f"{InputFile(source, 0, None).name} is the index or an output of this command,"
@@ -128,6 +132,9 @@ def list_files(
             key = file if isinstance(file, Unread) else _directory_entry(file)
             if key not in seen:
                 seen.add(key)
+                # A file that is named counts as named, even if a folder reaches it first.
+                if isinstance(file, InputFile) and key in named:
+                    file = file._replace(in_folder=False)
                 yield file
 
 

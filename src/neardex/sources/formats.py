@@ -1,11 +1,13 @@
 """Choosing a file's reader: by `--input-format`, by its suffix, or by its first bytes."""
 
+import io
 import os
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+from neardex.limits import MAX_TEXT_BYTES
 from neardex.outputs import DATABASE_SUFFIXES
 from neardex.sources.compression import split_suffixes
 from neardex.sources.delimited import read_delimited
@@ -18,7 +20,7 @@ from neardex.sources.options import ReadOptions
 from neardex.sources.parquet import read_parquet
 from neardex.sources.records import build_ids
 from neardex.sources.stream import ByteStream
-from neardex.sources.text import BINARY, TextStream, decode_head
+from neardex.sources.text import BINARY, TextStream, choose_encoding, decode_head
 from neardex.sources.types import (
     FileLayout,
     FileReadError,
@@ -86,14 +88,17 @@ def reason_to_skip(file: InputFile, options: ReadOptions, *, asked_for: bool) ->
     """
     suffix = split_suffixes(file.path)[0]
     if suffix in DATABASE_SUFFIXES:
-        return DATABASE
+        return f"ends in {suffix}, as an SQLite database may, and such files are never read."
     if options.format or suffix in _BY_SUFFIX:
         return None
     refused = BINARY_FORMATS if options.lines else BINARY_FORMATS + RECORD_FORMATS
     if unsupported := find_unsupported(refused, suffix=suffix):
         return unsupported.reason
     if suffix and not asked_for:
-        return f"unknown type. If it is text, choose it with --glob '*{suffix}'."
+        return (
+            "unknown type. If it is a document, name it as a further source, or add the suffix of"
+            " its format to its name, such as .docx or .txt."
+        )
     return None
 
 
@@ -115,6 +120,8 @@ def read_file(stream: ByteStream, file: InputFile, context: ReadContext) -> Iter
         return read_xlsx(stream, file.name, options)
     if format in ("html", "docx", "pdf", "eml"):
         return _read_document(stream, format, file, context)
+    if format == "text" and not options.lines:
+        return iter([_whole_file(_read_whole_text(stream, options), format, file, context)])
     text = TextStream(stream, options.encoding)
     if format in ("json", "jsonl"):
         spans_lines = _spans_lines(text.head, format) and not _awaits_answer(
@@ -123,9 +130,16 @@ def read_file(stream: ByteStream, file: InputFile, context: ReadContext) -> Iter
         return (read_json_values if spans_lines else read_json_lines)(text, file.name, options)
     if options.lines:
         return read_lines(text, file.name)
-    if format in ("csv", "tsv"):
-        return read_delimited(text, file.name, options)
-    return iter([_whole_file(text.whole(), format, file, context)])
+    return read_delimited(text, file.name, options)
+
+
+def _read_whole_text(stream: ByteStream, options: ReadOptions) -> str:
+    if not options.prefers_utf8:
+        return TextStream(stream, options.encoding).whole()
+    with stream.seekable() as content:
+        encoding = choose_encoding(content.read(MAX_TEXT_BYTES), options)
+        content.seek(0)
+        return TextStream(ByteStream(cast(io.BufferedIOBase, content)), encoding).whole()
 
 
 def _read_document(

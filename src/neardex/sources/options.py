@@ -32,6 +32,8 @@ class ReadOptions:
     interactive: bool = False
     encoding_given: bool = False
     """Whether the user named `encoding`, which then overrides the one that a page declares."""
+    prefers_utf8: bool = False
+    """Whether a file that is one document is read as UTF-8 if it is that, despite `encoding`."""
 
     def __post_init__(self) -> None:
         if self.format is not None and self.format not in FORMATS:

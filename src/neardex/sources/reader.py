@@ -71,7 +71,9 @@ def read(
         html_selector: A CSS selector for the part of each HTML page to read. By default, the
             page's main content is read, without its navigation.
         lines: Read each line of a text file that is not blank as a separate document.
-        encoding: The encoding of files that have no byte order mark. The default is UTF-8.
+        encoding: The encoding of files that have no byte order mark. The default is UTF-8. In a
+            folder or among several files, a file that is one document and is valid UTF-8 is still
+            read as UTF-8.
         interactive: Whether the writer of standard input or a pipe awaits an answer to each line.
             A first line such as `[]` is then a bad record, and not the start of one JSON document.
         glob: One or more patterns, such as `"*.md"`, that choose which files of a folder to read.

@@ -81,6 +81,10 @@ class Reading(BatchSource):
             self._skip_if_unsupported(file) for file in list_files(sources, globs, self._exclude)
         ]
         self._files = [file for file in self._listing if isinstance(file, InputFile)]
+        # An encoding that is named for the sake of one file must not garble the others.
+        is_many = len(self._files) > 1 or any(file.in_folder for file in self._files)
+        if is_many and not options.encoding.startswith("utf"):
+            self._options = dataclasses.replace(options, prefers_utf8=True)
         sizes = [file.size for file in self._files]
         self.bytes_total = None if None in sizes else sum(filter(None, sizes))
         self.count = self.empty = self.bad = 0

@@ -7,11 +7,13 @@ Any other encoding is turned into UTF-8 here, and back again by the writer.
 import codecs
 import io
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
 from neardex.errors import LimitError
 from neardex.limits import MAX_METADATA_BYTES, MAX_TEXT_BYTES
+from neardex.sources.options import ReadOptions
 from neardex.sources.stream import PAUSE, ByteStream, peek
 from neardex.sources.types import FileLayout, FileReadError
 from neardex.sources.unsupported import READABLE
@@ -125,6 +127,16 @@ def find_encoding(head: bytes, default: str) -> tuple[bytes, str]:
     """Return the byte order mark that `head` starts with, if any, and the encoding to use."""
     bom = next((bom for bom in _BOMS if head.startswith(bom)), b"")
     return bom, _BOMS.get(bom, default)
+
+
+def choose_encoding(document: bytes, options: ReadOptions) -> str:
+    """Return the encoding of a file that is one document, unless it has a byte order mark."""
+    # Text in an older encoding is practically never valid UTF-8, unless it is all ASCII.
+    if options.prefers_utf8 and not document.isascii():
+        with suppress(UnicodeDecodeError):
+            document.decode()
+            return "utf-8"
+    return options.encoding
 
 
 def _transcode(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:

@@ -13,6 +13,7 @@ from neardex.sources.mail import mail_text
 from neardex.sources.office import check_container
 from neardex.sources.text import too_long_error
 from neardex.sources.types import FileReadError
+from neardex.sources.word_pictures import describe_unread_pictures
 
 # Tags are matched in any namespace, because Strict files differ only in their namespaces.
 _SEPARATORS = {"p": "\n", "br": "\n", "cr": "\n", "tab": "\t", "noBreakHyphen": "-"}
@@ -24,8 +25,11 @@ _SKIPPED_TAGS = [f"{{*}}{name}" for name in ("pPr", "del", "moveFrom", "Fallback
 _CHARACTER_FORMATTING = re.compile(rb"<w:rPr>(?:<[^<>]*+(?<=/)>)*+</w:rPr>")
 
 
-def word_text(content: Any) -> str:
-    """Return the body, with its tables and text boxes, as if tracked changes were accepted."""
+def word_text(content: Any) -> tuple[str, str | None]:
+    """Return the text of the body, and a note on any pictures that may be pages of text.
+
+    The text includes tables and text boxes, and reads as if tracked changes were accepted.
+    """
     etree = import_extra("lxml.etree", "A docx file", "documents")
     with translate_errors("docx"):
         check_container(content, "docx")
@@ -51,7 +55,8 @@ def word_text(content: Any) -> str:
                     texts.append(_embedded_text(archive, part) + "\n")
                 else:
                     texts.append(_SEPARATORS[name])
-    return "".join(texts).strip()
+        text = "".join(texts).strip()
+        return text, describe_unread_pictures(body, text)
 
 
 def _parse_part(archive: zipfile.ZipFile, part: str) -> Any:
