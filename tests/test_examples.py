@@ -122,12 +122,15 @@ def test_overlap_with_the_test_set_is_removed_from_each_shard(tmp_path):
     assert [(row["id"], row["kept"], row["against"]) for row in records(done.stdout)] == [
         ("page-2", "question-2", f"{benchmark}, line 2"),
         ("page-4", "question-3", f"{benchmark}, line 3"),
-        ("page-6", "page-1", None),
     ]
     assert {
         path.name: [record["id"] for record in records(path.read_text("utf-8"))]
         for path in (tmp_path / "clean").iterdir()
-    } == {"part-0.jsonl": ["page-1", "page-3"], "part-1.jsonl": [], "part-2.jsonl": ["page-5"]}
+    } == {
+        "part-0.jsonl": ["page-1", "page-3"],
+        "part-1.jsonl": [],
+        "part-2.jsonl": ["page-5", "page-6"],
+    }
 
 
 def test_the_dataframe_keeps_the_longest_copy_of_each_story(run):

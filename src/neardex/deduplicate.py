@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Unpack, overload
 
 from neardex import validation
+from neardex.errors import InvalidValueError
 from neardex.index import Index, as_reference
 from neardex.ingest.collect import collect_documents_or_texts
 from neardex.ingest.stream import Documents, OnError
@@ -41,6 +42,7 @@ def dedup(
     *,
     keep: str = ...,
     against: Index[Any] | Documents[Any] | Iterable[str] | None = ...,
+    against_only: bool = ...,
     on_error: OnError | None = ...,
     **options: Unpack[DedupOptions],
 ) -> Iterator[Verdict[int]]: ...
@@ -50,6 +52,7 @@ def dedup(
     *,
     keep: str = ...,
     against: Index[Any] | Documents[Any] | Iterable[str] | None = ...,
+    against_only: bool = ...,
     on_error: OnError | None = ...,
     **options: Unpack[DedupOptions],
 ) -> Iterator[Verdict[IdT]]: ...
@@ -58,6 +61,7 @@ def dedup(
     *,
     keep: str = "first",
     against: Index[Any] | Documents[Any] | Iterable[str] | None = None,
+    against_only: bool = False,
     measure: Measure = "jaccard",
     exact: bool = False,
     on_error: OnError | None = None,
@@ -78,6 +82,7 @@ def dedup(
             the first, the whole input is copied to a temporary file before a verdict is given.
         against: An `Index`, whose settings then apply, or other documents. A document that matches
             one of these is dropped too. They are only read.
+        against_only: Drop only what matches `against`, and keep the documents' own duplicates.
         measure: `"jaccard"` compares the texts as wholes. `"containment"` scores the share of the
             shorter text that lies in shared passages.
         exact: Decide by the true similarity instead of the estimate.
@@ -96,8 +101,8 @@ def dedup(
         SettingsError: If a setting other than the threshold differs from that of `against`.
     """
     return dedup_verdicts(
-        documents, keep=keep, against=against, measure=measure, exact=exact, on_error=on_error,
-        cache_bytes=cache_bytes, threads=threads, **settings,
+        documents, keep=keep, against=against, against_only=against_only, measure=measure,
+        exact=exact, on_error=on_error, cache_bytes=cache_bytes, threads=threads, **settings,
     )  # fmt: skip
 
 
@@ -107,6 +112,7 @@ def dedup_verdicts(
     report_kept: bool = True,
     keep: str = "first",
     against: Any = None,
+    against_only: bool = False,
     measure: Measure = "jaccard",
     exact: bool = False,
     on_error: OnError | None = None,
@@ -116,6 +122,8 @@ def dedup_verdicts(
 ) -> Iterator[Verdict[Any]]:
     """Do the work of `dedup`. Without `report_kept`, only dropped documents get a verdict."""
     rule, chosen = KeepRule.parse(keep), settings_for({**settings, "against": against})
+    if validation.boolean("against_only", against_only) and against is None:
+        raise InvalidValueError("against_only needs against.")
     criteria = Criteria.from_arguments(chosen.threshold, None, None, exact, measure)
     cache_bytes, threads = validation.integer("cache_bytes", cache_bytes, 0), thread_count(threads)
     reference = as_reference(against, chosen, criteria)
@@ -129,7 +137,11 @@ def dedup_verdicts(
                 Session(store),
                 batches,
                 Deduplicator(
-                    criteria, repeatable=True, ids_may_repeat=True, report_kept=report_kept
+                    criteria,
+                    repeatable=True,
+                    ids_may_repeat=True,
+                    report_kept=report_kept,
+                    against_only=against_only,
                 ),
                 on_error=on_error,
                 threads=threads,
@@ -142,7 +154,7 @@ def dedup_verdicts(
 
 def settings_for(keywords: Mapping[str, Any]) -> Settings:
     """Return the settings that `dedup` uses if it is given these keywords."""
-    others = ("against", "measure", "exact", "cache_bytes", "threads")
+    others = ("against", "against_only", "measure", "exact", "cache_bytes", "threads")
     options = check_options({key: value for key, value in keywords.items() if key not in others})
     if isinstance(against := keywords.get("against"), Index):
         options = _inherit_settings(against, options)

@@ -108,3 +108,10 @@ def test_rare_boilerplate_that_changes_nothing_is_only_shown(cli, save):
     save("f.jsonl", [{"text": f"{text(n)} {footer}"} for n, footer in enumerate(footers)])
     (row,) = cli("tune f.jsonl").rows
     assert (row["flags"], row["boilerplate"]) == ([], [{"text": footers[0], "records": 6}])
+
+
+def test_the_advised_command_runs_on_files_of_different_formats(cli, save):
+    save("shards/a.jsonl", [{"text": text(1)}, {"text": text(2)}])
+    save("shards/b.csv", f"id,text\n1,{text(1)}\n")
+    command = cli("tune shards/").rows[0]["command"]
+    assert "Kept 2 of 3" in cli(command.removeprefix("neardex ")).stderr

@@ -208,6 +208,9 @@ def test_against_takes_a_table_an_index_or_texts():
         index.add("t", text(2))
         for against in pl.DataFrame({"body": [text(2)]}), index, [text(2)]:
             assert frames.drop_duplicates(train, "body", against=against).index.tolist() == [0, 2]
+            assert (
+                len(frames.drop_duplicates(train, "body", against=against, against_only=True)) == 3
+            )
 
 
 def test_a_test_question_that_many_rows_quote_is_not_taken_for_boilerplate():

@@ -188,3 +188,22 @@ def test_a_temporary_index_leaves_no_file(tmp_path, monkeypatch):
         index.add_many([("a", text(1)), ("b", edited(text(1), 2))])
         assert (list(index.clusters()), index.path) == ([["a", "b"]], None)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_against_only_keeps_the_duplicates_within_the_input():
+    texts = [text(1), text(2), text(1), edited(text(2), 1)]
+    assert kept_ids(neardex.dedup(texts, against=[text(2)], against_only=True)) == [0, 2]
+    with pytest.raises(InvalidValueError, match="needs against"):
+        neardex.dedup(texts, against_only=True)
+
+
+@pytest.mark.parametrize("shared", [7, 8, 9])
+def test_a_short_text_is_contained_in_another_only_if_they_share_a_whole_passage(shared):
+    shorts = [f"{text(f'own {seed}', 2)} {text(seed, shared)}" for seed in range(40)]
+    longs = [f"{text(seed, shared)} {text(f'rest {seed}', 30)}" for seed in range(40)]
+    kept = kept_ids(neardex.dedup(longs + shorts, measure="containment"))
+    kept_against = kept_ids(neardex.dedup(longs, against=shorts, measure="containment"))
+    if shared < 9:
+        assert (len(kept), len(kept_against)) == (80, 40)
+    else:
+        assert len(kept) - 40 == len(kept_against) < 20

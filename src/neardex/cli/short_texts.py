@@ -35,7 +35,8 @@ def note_short_texts(reading: "Reading", settings: "Settings", given: Mapping[st
     whole_texts = (encoding.encode(start) for start in starts if len(start) < START_LENGTH)
     weights = [winnowing.weights(locate(text).units).sum() for text in whole_texts]
     min_weight = shortest_text_for_words() * winnowing.WORD_WEIGHT
-    if 2 * sum(weight < min_weight for weight in weights) > len(starts):
+    # With only a bare majority, `tune`, which takes a larger sample, might advise no change.
+    if sum(weight < min_weight for weight in weights) > 0.65 * len(starts):
         advice = "Run `neardex tune` on them to find better settings."
         if settings.ignore:  # `tune` would only advise the settings that are already in use.
             advice = "To match texts with typos, try --unit char --k 5, and review the matches."

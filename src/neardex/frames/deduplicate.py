@@ -76,6 +76,7 @@ def drop_duplicates(
     by: ColumnNames | None = None,
     keep: str = "first",
     against: Any = None,
+    against_only: bool = False,
     ignore_common: bool | None = None,
     **options: Unpack[DedupOptions],
 ) -> _TableT:
@@ -90,6 +91,7 @@ def drop_duplicates(
             lowest value in a column, as in `"max:updated"` or `"min:price"`.
         against: Also drop the rows that match this. It is another table with the columns in `on`,
             such as a test set, or anything that `neardex.dedup` takes as `against`.
+        against_only: Drop only what matches `against`, and keep the table's own duplicates.
         ignore_common: True finds the boilerplate, such as a shared prompt or footer, and ignores
             it. False counts it like any other text. By default it is counted, but it is an error
             if that makes many different rows look like copies.
@@ -102,7 +104,8 @@ def drop_duplicates(
         InvalidTypeError, InvalidValueError: For a bad argument, or a column that cannot be used.
         InvalidValueError: If boilerplate would make it drop many different rows.
     """
-    run = _TableDeduplication(data, on, by, keep, against, ignore_common, options)
+    keywords = {**options, "against_only": against_only}
+    run = _TableDeduplication(data, on, by, keep, against, ignore_common, keywords)
     is_kept, check = np.ones(len(run.table), np.bool_), BoilerplateCheck(run.settings)
     dropped = run.dropped_rows()
     while some := dict(islice(dropped, _DROPS_READ_TOGETHER)):

@@ -37,6 +37,7 @@ class Deduplicator:
         stop_at_error: End a batch at the first document that is refused for its id.
         ids_may_repeat: Take the ids as mere labels, and store each with its position in front.
         report_kept: Give verdicts on the documents that are kept, as well as on the others.
+        against_only: Drop only what matches the reference, and store nothing.
     """
 
     def __init__(
@@ -49,10 +50,12 @@ class Deduplicator:
         stop_at_error: bool = True,
         ids_may_repeat: bool = False,
         report_kept: bool = True,
+        against_only: bool = False,
     ) -> None:
         self.criteria, self._repeatable = criteria, repeatable
         self._replace, self._stop_at_error = replace, stop_at_error
         self._ids_may_repeat, self._report_kept = ids_may_repeat, report_kept
+        self._against_only = against_only
         self._stored_by_this_run: list[range] = []
         self._met_by_this_run: set[int] = set()
         self._note_key = None if run is None else f"run {run}"
@@ -61,6 +64,11 @@ class Deduplicator:
     def write_batch(self, transaction: Transaction, batch: Batch) -> WriteResult:
         """Store the documents of a signed batch that are new, and give a verdict on each."""
         labels = batch.ids
+        if self._against_only:
+            outcomes: list[Outcome | None] = [
+                Outcome.DROPPED if match else Outcome.ADDED for match in batch.reference_matches
+            ]
+            return WriteResult(outcomes, [], range(0), self._verdicts(batch, labels, outcomes, {}))
         if self._ids_may_repeat:
             batch = dataclasses.replace(batch, ids=with_positions(batch.positions, labels))
         plan = WritePlan(

@@ -54,7 +54,7 @@ def open_reference(
 
 def temporary_options(settings: Settings, criteria: Criteria) -> dict[str, Any]:
     """Return the settings of a temporary index that stores no more than these criteria need."""
-    needed = {"store_text": criteria.exact, "passages": criteria.needs_fingerprints}
+    needed = {"store_text": criteria.needs_texts, "passages": criteria.needs_fingerprints}
     return settings.as_dict() | needed | {"id_type": "str", "indexed": ()}
 
 

@@ -1,7 +1,9 @@
 """The containment measure: the share of the shorter of two texts that lies in shared passages.
 
 A pair is a candidate if it shares enough fingerprints. It is then scored by an estimate from the
-fingerprints or, for exact scores, on the two texts.
+fingerprints or, for exact scores, on the two texts. A fingerprint stands for a run that is a little
+shorter than a passage, so a very short text can seem contained in another because of one phrase. If
+the texts are at hand, such a match is therefore confirmed on them.
 """
 
 from collections import Counter
@@ -32,6 +34,7 @@ _MIN_SHARED_FRACTION = 0.15
 # A fingerprint that is in more documents than this is a stock phrase, and is followed no further.
 # The exception is a query that consists largely of such fingerprints: it has that many copies.
 _COMMON = 64
+_FEW_FINGERPRINTS = 32
 _KEYS_AT_ONCE = 2**16
 _ALL_SHARED = 2**40
 
@@ -111,7 +114,8 @@ def _score(
 
     for query, row in zip(query_rows[promising].tolist(), rows[promising].tolist(), strict=True):
         score = _estimate(queries.at(query), stored.at(row), winnower)
-        if score and cutoff.exact:
+        size = min(len(queries.at(query)), len(stored.at(row)))
+        if transaction.settings.store_text and _needs_texts(score, size, cutoff):
             (text,) = transaction.texts([documents.numbers[row]])
             score = _exact(texts[query], text, winnower)
         is_match = score > 0 and score >= cutoff.threshold
@@ -130,7 +134,16 @@ def _estimate(a: U64, b: U64, winnower: Winnower) -> float:
     return estimate_coverages(Ragged.single(shorter), minhash.shingle_table(longer), winnower)[0]
 
 
+def _needs_texts(estimate: float, fewer_fingerprints: int, cutoff: Cutoff) -> bool:
+    """Say whether to score a pair on its texts. One with no fingerprints matches only as a copy."""
+    if not (estimate and fewer_fingerprints):
+        return False
+    return cutoff.exact or (estimate >= cutoff.threshold and fewer_fingerprints < _FEW_FINGERPRINTS)
+
+
 def _exact(a: bytes, b: bytes, winnower: Winnower) -> float:
+    if a == b:
+        return 1.0
     shorter, longer = sorted(map(winnower.locate, sorted((a, b))), key=lambda x: x.total_weight)
     return spans.shared_spans(shorter, longer, winnower.run_weight)[0]
 
@@ -147,6 +160,7 @@ class ContainmentMatcher:
         cutoff: Cutoff,
     ) -> None:
         self._winnower, self._cutoff, self._texts = sketcher.winnower, cutoff, texts
+        self._stores_text = sketcher.settings.store_text
         self._signatures, self._is_blank = signatures, sketcher.is_blank(signatures)
         self._fingerprints = Ragged.from_blobs(fingerprints)
         self._sizes = np.diff(self._fingerprints.bounds).tolist()
@@ -189,6 +203,8 @@ class ContainmentMatcher:
         return {other: score for other, score in scores.items() if score and score >= threshold}
 
     def _score(self, row: int, other: int) -> float:
-        if self._cutoff.exact and self._sizes[row]:
+        score = _estimate(self._fingerprints.at(row), self._fingerprints.at(other), self._winnower)
+        size = min(self._sizes[row], self._sizes[other])
+        if self._stores_text and _needs_texts(score, size, self._cutoff):
             return _exact(self._texts[row], self._texts[other], self._winnower)
-        return _estimate(self._fingerprints.at(row), self._fingerprints.at(other), self._winnower)
+        return score

@@ -201,7 +201,7 @@ def query_id(transaction: Transaction, id: Id, criteria: Criteria) -> list[Match
     rows = documents.require(transaction, id)
     if (key := transaction.settings.partition_by) is not None:
         criteria = criteria.within(key, metadata.partition_of(key, rows.metadata[0]))
-    needs_text = criteria.cutoff(transaction.settings).exact
+    needs_text = criteria.needs_texts and transaction.settings.store_text
     queries = Queries(
         transaction.signatures(rows), transaction.texts(rows.numbers) if needs_text else []
     )

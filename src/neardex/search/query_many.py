@@ -65,7 +65,7 @@ def search_batch(
 
 def _queries_in(batch: Batch, criteria: Criteria) -> Queries:
     """Use the documents of a signed batch as queries."""
-    texts = batch.require_texts() if criteria.exact else ()
+    texts = batch.require_texts() if criteria.needs_texts else ()
     sketches = batch.require_sketches()
     return Queries(sketches.signatures, texts, sketches.fingerprints or ())
 

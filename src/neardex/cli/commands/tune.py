@@ -104,7 +104,8 @@ def _output_name(reading: "Reading", input_options: InputOptions) -> str:
     if first_file is None or first_file.startswith("/dev/"):
         return "-"
     has_records = reading.text_fields or input_options.lines
-    return f"unique-{Path(first_file).name}" if has_records else "unique/"
+    is_one_file = list(reading.paths) == [first_file]
+    return f"unique-{Path(first_file).name}" if has_records and is_one_file else "unique/"
 
 
 def _dedup_command(sources: list[str], flags: list[str], output: str) -> str:

@@ -154,8 +154,8 @@ class _Run:
         keywords: dict[str, Any] = self._keywords | {"on_error": self._reader.on_error}
         if options.scheduler is None:
             keywords |= self._criteria | self._database.resource_keywords()
-            reference = self._open_against(settings)
-            self._write(neardex.dedup(documents, keep=options.keep, against=reference, **keywords))
+            keywords |= {"keep": options.keep, "against_only": options.against_only}
+            self._write(neardex.dedup(documents, against=self._open_against(settings), **keywords))
         else:
             from neardex import dask
 

@@ -61,6 +61,13 @@ class DedupCommandOptions:
             " repeated for files and folders.",
         ),
     ] = None
+    against_only: Annotated[
+        bool,
+        flag(
+            "--against-only",
+            "Drop only what matches --against, and keep the duplicates within the sources.",
+        ),
+    ] = False
     against_text_fields: Annotated[
         list[str] | None,
         option(
@@ -120,5 +127,9 @@ class DedupCommandOptions:
         for name, value in needing_index.items():
             if value and self.location is None:
                 raise UsageError(f"--{name} can only be used with --index.")
-        if self.against_text_fields and not self.against:
-            raise UsageError("--against-text-field can only be used with --against.")
+        needing_against = {"text-field": self.against_text_fields, "only": self.against_only}
+        for name, value in needing_against.items():
+            if value and not self.against:
+                raise UsageError(f"--against-{name} can only be used with --against.")
+        reject_combination(against_only=self.against_only, index=self.location)
+        reject_combination(against_only=self.against_only, keep=self.keep != "first")
