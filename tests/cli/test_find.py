@@ -277,7 +277,7 @@ def test_a_partly_scanned_essay_is_counted_once_and_is_never_clean(cli, scanned_
         return {id: (row["status"], "page 2" in row["note"]) for id, row in rows}
 
     assert statuses("r.html") == expected | {"class/photo.jpg": ("not-checked", False)}
-    cli("add n.db class --passages --store-text")
+    assert "Stored as metadata" not in cli("add n.db class --passages --store-text").stderr
     cli("report n.db --passages -o stored.html")
     assert statuses("stored.html") == expected
 

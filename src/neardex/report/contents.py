@@ -12,7 +12,7 @@ from neardex.report.queries import QueryFile, SavedQuery
 from neardex.results import Metadata
 from neardex.sketch import winnowing
 from neardex.sketch.sketcher import Sketcher
-from neardex.sources.files import UNREAD_PART, WHOLE_FILE
+from neardex.sources.files import READER_KEYS, UNREAD_PART
 from neardex.text import encoding
 from neardex.text.encoding import Text
 
@@ -120,7 +120,7 @@ def _format_metadata(metadata: Metadata) -> str:
     line = " · ".join(
         f"{key}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
         for key, value in metadata.items()
-        if key not in (WHOLE_FILE, UNREAD_PART)  # The reader adds these for its own use.
+        if key not in READER_KEYS
     )
     return _shorten(line, MAX_METADATA_CHARS)
 

@@ -21,6 +21,8 @@ WHOLE_FILE = "whole_file"
 """The metadata key that marks a whole file, and holds its format."""
 UNREAD_PART = "unread_part"
 """The metadata key that marks a file which was read only in part, and says what was left out."""
+READER_KEYS = (WHOLE_FILE, UNREAD_PART)
+"""The metadata keys that come from the reader, and not from the user's data."""
 
 HIDDEN = "hidden. Name it as a source to read it."
 SQLITE_MAGIC = b"SQLite format 3\0"

@@ -29,7 +29,7 @@ def describe_unread_pictures(body: Any, text: str) -> str | None:
     if not large:
         return None
     return (
-        f"any text in its {format_count(len(large), 'large picture')} is not read."
+        f"has {format_count(len(large), 'large picture')}, and text in pictures is not read."
         " Save it as PDF, and add a text layer with an OCR program, such as ocrmypdf."
     )
 

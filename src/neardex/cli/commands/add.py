@@ -234,9 +234,9 @@ def _explain_interrupt(index: "Index") -> Iterator[None]:
 def _name_metadata_fields(reading: "Reading") -> None:
     """Say which fields went into the index, since some may be private."""
     from neardex.sources.fields import format_names
-    from neardex.sources.files import WHOLE_FILE
+    from neardex.sources.files import READER_KEYS
 
-    if names := [f'"{name}"' for name in reading.metadata_fields if name != WHOLE_FILE]:
+    if names := [f'"{name}"' for name in reading.metadata_fields if name not in READER_KEYS]:
         terminal.info(
             f"Stored as metadata: {format_names(names)}. Choose the fields with --metadata-field."
         )
