@@ -15,7 +15,7 @@ import numpy as np
 from neardex import validation
 from neardex.errors import DamagedIndexError, InvalidTypeError, InvalidValueError, LimitError
 from neardex.limits import MAX_METADATA_BYTES, MAX_METADATA_DEPTH
-from neardex.results import Metadata
+from neardex.results import UNREAD_PART, Metadata
 
 Partition = str | int
 """A document's value of the key that the index is partitioned by."""
@@ -68,6 +68,11 @@ def partition_of(key: str, encoded_metadata: str) -> Partition:
             f" {type(value).__name__}."
         )
     return value
+
+
+def is_partly_read(encoded_metadata: str) -> bool:
+    """Say whether this is the metadata of a file of which only a part could be read."""
+    return UNREAD_PART in encoded_metadata and bool(decode(encoded_metadata).get(UNREAD_PART))
 
 
 def equal_json(a: str, b: str) -> bool:

@@ -11,6 +11,8 @@ IdT = TypeVar("IdT", default=str)
 """The type of an index's ids: `str`, `int` or `UUID`."""
 
 Metadata = dict[str, Any]
+UNREAD_PART = "unread_part"
+"""The metadata key under which a file reader says what it had to leave out of a document's text."""
 Span = tuple[int, int]
 """A start and an end, as in `text[start:end]`."""
 

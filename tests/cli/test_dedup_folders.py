@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 from writing import families, kept_in_place_of, text
 
+import neardex
 from neardex import Index
 from neardex.sources import read
 
@@ -195,6 +196,10 @@ def test_files_that_were_read_only_in_part_are_never_dropped(cli, save, options)
     save("mail/c.txt", text(2))
     cli(f"dedup mail --dropped d.csv {options}")
     assert list(csv.DictReader(Path("d.csv").read_text().splitlines())) == []
+    assert all(verdict.kept for verdict in neardex.dedup(read("mail")))
+    for _ in range(2):
+        cli("add new.db mail --if-new")
+        assert len(cli("list new.db").rows) == 3
 
 
 def test_file_names_need_not_be_utf8(cli, ids, save):

@@ -11,6 +11,7 @@ import numpy as np
 
 from neardex.ids import Id, with_positions, without_position
 from neardex.ingest.batch import Batch
+from neardex.metadata import is_partly_read
 from neardex.ops.plan import WritePlan, WriteResult
 from neardex.results import Outcome, Verdict
 from neardex.search.batch import describe_rows, matcher_for, search_index
@@ -133,6 +134,8 @@ class Deduplicator:
                     else []
                 )
                 match = self._choose(stored_matches[row], matches, batch.ids[row], plan)
+                if match and is_partly_read(batch.metadata[row]):
+                    match = None  # The rest of it, such as a scanned page, may be different.
                 if match:
                     outcome = Outcome.DROPPED
                 else:

@@ -11,8 +11,8 @@ from neardex.metadata import partition_of
 from neardex.report.attribution import SourceMatch
 from neardex.report.queries import Query
 from neardex.report.status import CheckResult, QueryChecker
+from neardex.results import UNREAD_PART
 from neardex.search.filters import Where
-from neardex.sources.files import UNREAD_PART
 from neardex.text import encoding
 from neardex.text.encoding import Text
 

@@ -9,10 +9,10 @@ from neardex import Index
 from neardex.ids import Id
 from neardex.report.excerpts import MarkedSpan, PartKind, make_excerpt
 from neardex.report.queries import QueryFile, SavedQuery
-from neardex.results import Metadata
+from neardex.results import UNREAD_PART, Metadata
 from neardex.sketch import winnowing
 from neardex.sketch.sketcher import Sketcher
-from neardex.sources.files import READER_KEYS, UNREAD_PART
+from neardex.sources.files import READER_KEYS
 from neardex.text import encoding
 from neardex.text.encoding import Text
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from neardex.errors import SourceError
 from neardex.outputs import SQLITE_SIDE_FILES, FileIdentity, file_identity
+from neardex.results import UNREAD_PART
 from neardex.sources.records import portable_path
 from neardex.sources.types import Unread
 
@@ -19,8 +20,6 @@ StrPath: TypeAlias = str | os.PathLike[str]
 STDIN = "-"
 WHOLE_FILE = "whole_file"
 """The metadata key that marks a whole file, and holds its format."""
-UNREAD_PART = "unread_part"
-"""The metadata key that marks a file which was read only in part, and says what was left out."""
 READER_KEYS = (WHOLE_FILE, UNREAD_PART)
 """The metadata keys that come from the reader, and not from the user's data."""
 

@@ -9,10 +9,11 @@ from typing import NamedTuple, cast
 
 from neardex.limits import MAX_TEXT_BYTES
 from neardex.outputs import DATABASE_SUFFIXES
+from neardex.results import UNREAD_PART
 from neardex.sources.compression import split_suffixes
 from neardex.sources.delimited import read_delimited
 from neardex.sources.dialect import looks_like_table, starts_with_header
-from neardex.sources.files import SQLITE_MAGIC, STDIN, UNREAD_PART, WHOLE_FILE, InputFile, file_id
+from neardex.sources.files import SQLITE_MAGIC, STDIN, WHOLE_FILE, InputFile, file_id
 from neardex.sources.json_array import read_json_values
 from neardex.sources.json_lines import read_json_lines
 from neardex.sources.lines import read_lines
