@@ -40,6 +40,11 @@ class _Drop(NamedTuple):
     similarity: float
 
 
+def drops_needed(kept_count: int, dropped_count: float) -> float:
+    """Return how many different documents boilerplate must cost before a deduplication stops."""
+    return max(_MIN_DROPPED, _MIN_SHARE * (kept_count + dropped_count))
+
+
 class BoilerplateCheck:
     """Follows the documents that a deduplication drops, in bounded memory.
 
@@ -111,7 +116,7 @@ class BoilerplateCheck:
         return SharedText(commonest, dropped, tuple(others))
 
     def _limit(self, kept_count: int) -> float:
-        return max(_MIN_DROPPED, _MIN_SHARE * (kept_count + self._sample.distinct_count))
+        return drops_needed(kept_count, self._sample.distinct_count)
 
     def _dropped_for_boilerplate(
         self, texts: Sequence[Text], drops: Sequence[_Drop], passages: list[CommonPassage]

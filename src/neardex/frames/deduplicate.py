@@ -1,15 +1,15 @@
 """Finding and dropping the rows of a table that are near-duplicates of other rows."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, TypeVar, Unpack
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from neardex import validation
-from neardex.boilerplate.check import BoilerplateCheck
+from neardex.boilerplate.check import BoilerplateCheck, SharedText, drops_needed
 from neardex.boilerplate.quote import describe_shared_text
 from neardex.boilerplate.sample import sample_texts
 from neardex.deduplicate import DedupOptions, dedup_verdicts, settings_for
@@ -18,6 +18,8 @@ from neardex.frames.order import group_numbers, preferred_order, rows_by_group
 from neardex.frames.source import GROUP_KEY, NumberedRows
 from neardex.frames.table import ColumnNames, open_table
 from neardex.frames.texts import TableTexts
+from neardex.ids import Id
+from neardex.jit import I64
 from neardex.keep import KeepRule
 from neardex.results import Match, ReferenceMatch
 from neardex.text.encoding import Text
@@ -25,7 +27,6 @@ from neardex.tuning.learn import passages_to_ignore
 from neardex.tuning.quoted import find_quoted_passages
 
 _TableT = TypeVar("_TableT")
-_DROPS_READ_TOGETHER = 2**14
 
 
 def duplicates(
@@ -59,11 +60,9 @@ def duplicates(
         InvalidTypeError, InvalidValueError: For a bad argument, or a column that cannot be used.
     """
     run = _TableDeduplication(data, on, by, keep, None, ignore_common, options)
-    own_row = np.arange(len(run.table))
-    kept_row, similarity = own_row.copy(), np.ones(len(own_row))
-    for row, match in run.dropped_rows():
-        kept_row[row], similarity[row] = match.id, match.similarity
-    columns = {"duplicate": kept_row != own_row, "kept_row": kept_row, "similarity": similarity}
+    kept_row, similarity = run.find_kept_rows()
+    is_duplicate = kept_row != np.arange(len(kept_row))
+    columns = {"duplicate": is_duplicate, "kept_row": kept_row, "similarity": similarity}
     frame = nw.from_native(pa.table(columns), eager_only=True)
     result: _TableT = run.table.like(frame, same_rows=True)
     return result
@@ -106,20 +105,8 @@ def drop_duplicates(
     """
     keywords = {**options, "against_only": against_only}
     run = _TableDeduplication(data, on, by, keep, against, ignore_common, keywords)
-    is_kept, check = np.ones(len(run.table), np.bool_), BoilerplateCheck(run.settings)
-    dropped = run.dropped_rows()
-    while some := dict(islice(dropped, _DROPS_READ_TOGETHER)):
-        is_kept[list(some)] = False
-        if ignore_common is not False:
-            changed = {
-                row: match
-                for row, match in some.items()
-                if not match.identical and not (run.leaks and isinstance(match, ReferenceMatch))
-            }
-            texts = run.texts.decoded(np.fromiter(changed, np.int64))
-            for text, match in zip(texts, changed.values(), strict=True):
-                check.add_drop(text, match, match.id)
-    if shared := check.find_shared_text(int(is_kept.sum())):
+    kept_row, similarity = run.find_kept_rows()
+    if ignore_common is not False and (shared := run.find_shared_text(kept_row, similarity)):
         advice = "Pass it as ignore" if ignore_common else "Pass ignore_common=True"
         raise InvalidValueError(
             f"{describe_shared_text(shared)} {advice} to compare the rows without it, or pass"
@@ -127,7 +114,7 @@ def drop_duplicates(
         )
     # Arrow has its own allocator, so the result could not reuse the memory that was just freed.
     pa.system_memory_pool().release_unused()
-    result: _TableT = run.table.filter(is_kept)
+    result: _TableT = run.table.filter(kept_row == np.arange(len(kept_row)))
     return result
 
 
@@ -148,7 +135,9 @@ class _TableDeduplication:
         self.texts = TableTexts(table, table.require_columns("on", on))
         self._by: Sequence[Hashable] = [] if by is None else table.require_columns("by", by, 0)
         self._rule = KeepRule.parse(keep)
-        self.leaks: list[Text] = []
+        self._leaks: list[Text] = []
+        self._explained_rows: list[int] = []
+        """Rows that match `against` for a reason other than boilerplate."""
         if self._by and against is not None:
             raise InvalidValueError("by cannot be used with against. Drop in two calls instead.")
         reference_texts = None
@@ -170,18 +159,43 @@ class _TableDeduplication:
     def _ignore_boilerplate(self, reference_texts: TableTexts | None) -> None:
         passages = passages_to_ignore(sample_texts(self.texts.decoded()), self.settings)
         if reference_texts:  # A test question that many rows quote is a leak, and no boilerplate.
-            self.leaks = find_quoted_passages(passages, reference_texts.decoded(), self.settings)
-        ignored = [passage for passage in passages if passage not in self.leaks]
+            self._leaks = find_quoted_passages(passages, reference_texts.decoded(), self.settings)
+        ignored = [passage for passage in passages if passage not in self._leaks]
         self._options["ignore"] = [*self.settings.ignore, *ignored]
         self.settings = settings_for(self._options)
 
-    def dropped_rows(self) -> Iterator[tuple[int, Match[Any]]]:
-        """Yield each row to drop with its match, whose id is a row's number unless in `against`."""
+    def find_kept_rows(self) -> tuple[I64, NDArray[np.float64]]:
+        """Return, for each row, the row that is kept in its place, and their similarity.
+
+        In the place of a row there is a negative number for each document of `against`.
+        """
         rows, groups, options = preferred_order(self.texts, self._rule), None, self._options
         if self._by:
             groups = group_numbers(self.table, self._by)
             rows, options = rows_by_group(rows, groups), options | {"partition_by": GROUP_KEY}
-        source = NumberedRows(self.texts, rows, groups)
+        source = NumberedRows(self.texts, rows, groups, hash_texts=options["against"] is not None)
+        kept_row, similarity = np.arange(len(self.table)), np.ones(len(self.table))
+        reference_numbers: dict[Id, int] = {}
         for _, row, _, match in dedup_verdicts(source, report_kept=False, **options):
             assert match is not None
-            yield row, match
+            kept = match.id
+            if isinstance(match, ReferenceMatch):
+                kept = reference_numbers.setdefault(match.id, -1 - len(reference_numbers))
+                if match.identical or self._leaks:
+                    self._explained_rows.append(row)
+            kept_row[row], similarity[row] = kept, match.similarity
+        return kept_row, similarity
+
+    def find_shared_text(self, kept_row: I64, similarity: NDArray[np.float64]) -> SharedText | None:
+        """Return any boilerplate for which many different rows were dropped."""
+        dropped = np.flatnonzero(kept_row != np.arange(len(kept_row)))
+        check, kept_count = BoilerplateCheck(self.settings), len(kept_row) - len(dropped)
+        if len(dropped) < drops_needed(kept_count, len(dropped)):
+            return None
+        rows = np.setdiff1d(dropped, self._explained_rows)
+        kept_rows = kept_row[rows]
+        kept_texts = self.texts.decoded(kept_rows[kept_rows >= 0])
+        for text, row, kept in zip(self.texts.decoded(rows), rows, kept_rows, strict=True):
+            is_identical = kept >= 0 and text == next(kept_texts)
+            check.add_drop(text, Match(str(kept), similarity[row], {}, is_identical), kept)
+        return check.find_shared_text(kept_count)

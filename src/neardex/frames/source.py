@@ -80,12 +80,20 @@ class NumberedRows(BatchSource):
     """Some rows as documents whose ids are their numbers, as ints.
 
     With `groups`, which has a number for each row of the table, that is their only metadata.
+    Without `hash_texts`, a row's number also stands in for its digest. That saves a Python call for
+    each text, but no match is then marked as identical.
     """
 
     def __init__(
-        self, texts: TableTexts, rows: RowNumbers | None = None, groups: I64 | None = None
+        self,
+        texts: TableTexts,
+        rows: RowNumbers | None = None,
+        groups: I64 | None = None,
+        *,
+        hash_texts: bool = True,
     ) -> None:
         self._texts, self._rows, self._groups = texts, rows, groups
+        self._hash_texts = hash_texts
 
     def batches(self, history: InputHistory | None = None) -> Iterator[Batch]:
         for rows, texts in self._texts.encoded_parts(self._rows):
@@ -93,7 +101,8 @@ class NumberedRows(BatchSource):
             fields = [metadata_json.EMPTY] * len(rows)
             if self._groups is not None:
                 fields = [f'{{"{GROUP_KEY}":{group}}}' for group in self._groups[rows].tolist()]
-            yield from _split(Batch(ids=ids, texts=texts, metadata=fields))
+            digests = () if self._hash_texts else ids
+            yield from _split(Batch(ids=ids, texts=texts, metadata=fields, digests=digests))
 
 
 def _id_as_text(id: Any) -> Any:

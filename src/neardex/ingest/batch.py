@@ -40,7 +40,7 @@ class Batch:
     reference_matches: Sequence[Match[Id] | None] = ()
     """Each document's best match among those that `dedup` was given as `against`."""
 
-    # `sign` fills in these three.
+    # `sign` fills in these three, but leaves any digests that are there already.
     digests: Sequence[int] = ()
     sketches: Sketches | None = None
     signed_with: Settings | None = None
@@ -101,7 +101,7 @@ class Batch:
             positions=self.positions,
             added_at=self.added_at,
             reference_matches=self.reference_matches,
-            digests=encoding.digests(self.texts),
+            digests=self.digests or encoding.digests(self.texts),
             sketches=sketches,
             signed_with=settings,
             flush=self.flush,
