@@ -152,6 +152,13 @@ def test_threads_and_cache_apply_with_no_index(cli, news, monkeypatch):
     assert {"threads": 1, "cache_bytes": 2**21}.items() <= spy.call_args.kwargs.items()
 
 
+@pytest.mark.parametrize("command", ["dedup f.jsonl -o out.jsonl", "find f.jsonl"])
+def test_the_summary_says_when_a_title_counts(cli, save, command):
+    save("f.jsonl", [{"title": "A title", "text": text(1)}])
+    expected = 'Compared the text in "text" and "title" (only where the text is a few words).'
+    assert expected in cli(command).stderr.splitlines()
+
+
 @pytest.mark.parametrize("copies", [3, 300])
 def test_the_summary_names_the_fields_and_the_largest_groups(cli, save, copies):
     bodies = ["see above"] * copies + [text(1)] * 2 + [text(2)]

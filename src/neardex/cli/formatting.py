@@ -35,8 +35,8 @@ def hide_passwords(message: str, arguments: Iterable[str] = ()) -> str:
 
 
 def format_fields(names: Iterable[str]) -> str:
-    """Write the names of some fields, as in `"title" and "body"`."""
-    return " and ".join(f'"{name}"' for name in names)
+    """Join the quoted names of some fields, as in `"title" and "body"`."""
+    return " and ".join(names)
 
 
 def format_size(byte_count: float) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from neardex.cli.excerpts import excerpt
-from neardex.cli.formatting import escape_controls
+from neardex.cli.formatting import escape_controls, format_fields
 from neardex.cli.options.common import OutputFormat
 from neardex.cli.output import print_record, print_rows, resolve_format
 from neardex.cli.terminal import stdout_console
@@ -120,7 +120,7 @@ def _describe_sample(sample: "Sample", text_fields: list[str]) -> Iterator[str]:
         which = read if sample.read_all else f"the first {read}. The rest were not read"
         yield f"Compared a random sample of {len(sample.texts):,} from {which}."
     if text_fields:
-        yield "The text came from " + " and ".join(f'"{name}"' for name in text_fields) + "."
+        yield f"The text came from {format_fields(text_fields)}."
     if sample.shortened:
         yield f"Only the start of {format_count(sample.shortened, 'very long text')} was compared."
 

@@ -53,9 +53,10 @@ class FieldSelection(NamedTuple):
 
     @property
     def text_names(self) -> tuple[str, ...]:
-        """The names of the fields that the texts are made from."""
-        fields = filter(None, (*self.texts, self.title))
-        return tuple(str(field).replace(f".{EVERY}", "[]") for field in fields)
+        """The fields that the texts are made from, each as a message should name it."""
+        names = tuple(f'"{field}"'.replace(f".{EVERY}", "[]") for field in self.texts)
+        title = f'"{self.title}" (only where the text is a few words)'
+        return (*names, title) if self.title else names
 
     @property
     def taken(self) -> set[str]:

@@ -55,7 +55,7 @@ class Reading(BatchSource):
         empty: How many of those documents have an empty text.
         bad: The number of bad records and files that were passed to `on_bad`.
         unread: The files, and parts of files, that have been skipped, each with the reason.
-        text_fields: The names of the fields that texts have come from, as the keys of a dict.
+        text_fields: The quoted names of the fields that texts came from, as the keys of a dict.
         metadata_fields: The first thousand or so names that the metadata has held, likewise.
         bytes_total: The total size of the files on disk, or None if a source is a pipe.
         skips_partial_files: Whether a whole file that could be read only in part gives no

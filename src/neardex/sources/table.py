@@ -32,7 +32,7 @@ class TableReader:
         positions: The columns that each row must hold, counting from 0. These are all the columns,
             unless `in_use` says which of them have any value.
         names: The name of each of those columns.
-        text_names: The names of the columns that the texts are made from.
+        text_names: The columns that the texts are made from, each as a message should name it.
     """
 
     def __init__(

@@ -76,7 +76,7 @@ class RecordOrigin(NamedTuple):
     unit: str
     layout: FileLayout
     text_fields: tuple[str, ...] = ()
-    """The names of the fields that the texts are made from, as a user would type them."""
+    """The fields that the texts are made from, each as a message should name it."""
 
     def place(self, number: int) -> Place:
         return Place(self.file, self.unit, number)
