@@ -102,6 +102,20 @@ def test_a_bad_document_keeps_its_position_under_another_rule():
     assert [error.position for error in errors] == [1]
 
 
+@pytest.mark.parametrize("first", [None, text(1)])
+def test_a_stream_of_plain_strings_is_answered_at_each_flush(first):
+    answered = []
+
+    def stream():
+        yield neardex.FLUSH
+        for count, each in enumerate([first, text(2), text(2)], 1):
+            yield from (each, neardex.FLUSH)
+            assert len(answered) == count
+
+    answered.extend(verdict.kept for verdict in neardex.dedup(stream(), against=[text(3)]))
+    assert answered == [True, True, False]
+
+
 def test_plain_strings_are_named_by_their_positions():
     verdicts = list(neardex.dedup(iter([text(1), text(2), edited(text(2), 1)])))
     assert kept_ids(verdicts) == [0, 1]

@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import itertools
 import math
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -71,12 +72,13 @@ def collect_documents_or_texts(
 
     def batches(settings: Settings) -> Iterator[Batch]:
         start = []
-        for item in items:
+        # Until there is a document, a FLUSH has nothing to wait for.
+        for item in itertools.dropwhile(lambda item: item is FLUSH, items):
             start.append(item)
             if not _is_null(item):
                 break
         documents: Iterator[Any] = itertools.chain(start, items)
-        if start and isinstance(start[-1], str):
+        if start and (isinstance(start[-1], str) or start[-1] is FLUSH or _is_null(start[-1])):
             documents, settings = _numbered(documents), dataclasses.replace(settings, id_type="int")
         yield from collect_documents(documents, on_error, None, settings, signature_length)
 
@@ -93,7 +95,9 @@ def _numbered(texts: Iterator[Any]) -> Iterator[Any]:
 
 def _is_null(item: object) -> bool:
     """Say whether this is how a column of a table marks a missing text."""
-    return item is None or (isinstance(item, float) and math.isnan(item))
+    if isinstance(item, float):
+        return math.isnan(item)
+    return item is None or item is getattr(sys.modules.get("pandas"), "NA", None)
 
 
 def _check_on_error(on_error: object) -> None:
