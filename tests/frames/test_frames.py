@@ -26,6 +26,7 @@ from writing import (
 import neardex
 from neardex import Index, InvalidTypeError, InvalidValueError, LimitError, frames
 from neardex.cli.app import app
+from neardex.frames.table import open_table
 
 
 def chunked(columns):
@@ -253,6 +254,40 @@ def test_join_keeps_long_ids_whole_beside_a_row_that_has_no_match():
     result = frames.join(left, pd.DataFrame({"body": [text(2)], "id": [2**60 + 1]}), "body")
     assert column(result, "id") == [None, 2**60 + 1]
     assert list(result) == ["body", "similarity", "body_right", "id", "similarity_right"]
+
+
+def test_join_converts_a_table_whose_columns_are_numbered():
+    left, right = pl.DataFrame({"text": [text(1)]}), pd.DataFrame([[text(1), 5]])
+    assert frames.join(left, right, "text", right_on=0)["1"].to_list() == [5]
+
+
+@pytest.mark.parametrize("name", ["against", "against_only", "partition_by"])
+def test_join_refuses_the_keywords_that_it_cannot_honour(name):
+    table = pa.table({"text": [text(1)]})
+    with pytest.raises(InvalidValueError, match=f"{name} does not apply"):
+        frames.join(table, table, "text", **{name: "text"})
+
+
+def test_by_takes_intervals():
+    table = pd.DataFrame({"text": [text(1)] * 3, "band": pd.cut([1, 9, 2], 2)})
+    assert frames.duplicates(table, "text", by="band")["kept_row"].tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize("different", [1, 2000])
+def test_a_categorical_column_is_read_in_parts_of_the_usual_size(different, monkeypatch):
+    monkeypatch.setattr("neardex.frames.table._PART_BYTES", 20_000)
+    texts = pa.array([f"{row % different:100}" for row in range(2000)]).dictionary_encode()
+    parts = open_table(pa.table({"text": texts}), "data").parts(["text"])
+    *sizes, _ = [len(rows) for rows, _ in parts]
+    assert min(sizes) >= 100
+    assert max(sizes) <= 200
+
+
+@pytest.mark.parametrize("dtype", ["string", "str", object])
+@pytest.mark.parametrize("texts", [[None, text(1), None, text(1)], [None, None]])
+def test_a_series_may_hold_any_kind_of_null(texts, dtype):
+    verdicts = neardex.dedup(pd.Series(texts, dtype=dtype))
+    assert [verdict.kept for verdict in verdicts] == [True, True, True, False][: len(texts)]
 
 
 def test_a_setting_may_be_an_iterator():

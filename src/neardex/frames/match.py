@@ -65,6 +65,8 @@ def join(
     """
     if how not in ("left", "inner"):
         raise InvalidValueError(f'how must be "left" or "inner", not {validation.short_repr(how)}.')
+    for name in options.keys() & {"against", "against_only", "partition_by"}:
+        raise InvalidValueError(f"{name} does not apply to a join.")
     limit = None if limit is None else validation.integer("limit", limit, 1)
     left_table, right_table = open_table(left, "left"), open_table(right, "right")
     queries = TableTexts(left_table, left_table.require_columns("on", on))
@@ -109,7 +111,7 @@ def _side_by_side(left: Table, right: Table, pairs: _RowPairs) -> nw.DataFrame[A
     left_part, is_matched = left.frame_of(pairs.left), pairs.right != _NO_MATCH
     library = left_part.implementation
     right_part = convert(right.frame_of(pairs.right[is_matched]), library)
-    *right_names, score_name = _unused_names([*right.columns, "similarity"], left.columns)
+    *right_names, score_name = _unused_names([*right_part.columns, "similarity"], left.columns)
     right_part = right_part.rename(dict(zip(right_part.columns, right_names, strict=True)))
     scores = nw.new_series(score_name, pairs.similarities[is_matched], backend=library)
     right_part = right_part.with_columns(scores)

@@ -41,10 +41,7 @@ def group_numbers(table: Table, columns: Sequence[Hashable]) -> I64:
     numbers: dict[tuple[Any, ...], int] = {}
     groups = np.empty(len(table), np.int64)
     for rows, cells in table.parts(columns):
-        # NaN is how data frames write "no value", and unlike None it does not equal itself.
-        values = [
-            [each if each == each else None for each in python_values(c)] for c in cells.values()
-        ]
+        values = [map(_as_key, python_values(column)) for column in cells.values()]
         try:
             groups[rows] = [
                 numbers.setdefault(key, len(numbers)) for key in zip(*values, strict=True)
@@ -52,6 +49,13 @@ def group_numbers(table: Table, columns: Sequence[Hashable]) -> I64:
         except TypeError:
             raise InvalidValueError("by must name columns of single values, not lists.") from None
     return groups
+
+
+def _as_key(value: Any) -> Any:
+    if isinstance(value, dict):  # This is how Arrow gives an interval, such as `pandas.cut` makes.
+        return tuple(value.items())
+    # NaN is how data frames write "no value", and unlike None it does not equal itself.
+    return value if value == value else None
 
 
 def rows_by_group(rows: RowNumbers, groups: I64) -> I64:

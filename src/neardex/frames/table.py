@@ -218,4 +218,7 @@ def _combine(chunks: Sequence[Any]) -> Any:
 
 
 def _size_in_bytes(cells: Cells) -> int:
-    return sum(map(sys.getsizeof, cells)) if isinstance(cells, list) else int(cells.nbytes)
+    if isinstance(cells, list):
+        return sum(map(sys.getsizeof, cells))
+    # Any part of a categorical column carries all the categories, and each of them only once.
+    return int(arrow.without_dictionary(cells).nbytes)
