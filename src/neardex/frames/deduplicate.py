@@ -1,5 +1,7 @@
 """Finding and dropping the rows of a table that are near-duplicates of other rows."""
 
+import ctypes
+import sys
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, TypeVar, Unpack
 
@@ -27,6 +29,7 @@ from neardex.tuning.learn import passages_to_ignore
 from neardex.tuning.quoted import find_quoted_passages
 
 _TableT = TypeVar("_TableT")
+_LARGE_TABLE_ROWS = 100_000
 
 
 def duplicates(
@@ -112,10 +115,16 @@ def drop_duplicates(
             f"{describe_shared_text(shared)} {advice} to compare the rows without it, or pass"
             " ignore_common=False to count it."
         )
-    # Arrow has its own allocator, so the result could not reuse the memory that was just freed.
-    pa.system_memory_pool().release_unused()
+    if len(kept_row) >= _LARGE_TABLE_ROWS:
+        _release_freed_memory()
     result: _TableT = run.table.filter(kept_row == np.arange(len(kept_row)))
     return result
+
+
+def _release_freed_memory() -> None:
+    """Have glibc hand back what the search has freed, since Arrow's allocator cannot reuse it."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 class _TableDeduplication:
