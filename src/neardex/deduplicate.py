@@ -72,11 +72,12 @@ def dedup(
     """Keep one of each set of near-duplicates, and say what became of each document.
 
     The signatures of the kept documents go into a temporary file, which disappears when the
-    iterator does, however the process ends.
+    iterator does, however the process ends. For `exact` or containment, their texts go there too.
 
     Args:
         documents: An iterable of `(id, text)` or `(id, text, metadata)`, in which ids may repeat.
-            Or an iterable of strings, whose ids are then their positions. A null is an empty one.
+            Or an iterable of strings, whose ids are then their positions. Among those, None or NaN
+            counts as an empty text.
         keep: Which copy to keep: `"first"`, `"last"`, `"longest"`, or the one with the highest or
             lowest value of a metadata key, as in `"max:updated"` or `"min:price"`. With any but
             the first, the whole input is copied to a temporary file before a verdict is given.

@@ -44,7 +44,8 @@ class CallerConnection(NamedTuple):
         """Tell SQLAlchemy of a dropped connection, or the application's rollback would fail."""
         if self.owner is None or self.is_sqlite:
             return
-        if self.driver.is_closed() if self.driver_name == "asyncpg" else self.driver.closed:
+        is_closed = self.driver.is_closed() if self.driver_name == "asyncpg" else self.driver.closed
+        if is_closed:
             self.owner.invalidate()
 
     @property

@@ -67,7 +67,7 @@ def duplicates(
     is_duplicate = kept_row != np.arange(len(kept_row))
     columns = {"duplicate": is_duplicate, "kept_row": kept_row, "similarity": similarity}
     frame = nw.from_native(pa.table(columns), eager_only=True)
-    result: _TableT = run.table.like(frame, same_rows=True)
+    result: _TableT = run.table.to_same_type(frame, same_rows=True)
     return result
 
 

@@ -70,11 +70,12 @@ def join(
     limit = None if limit is None else validation.integer("limit", limit, 1)
     left_table, right_table = open_table(left, "left"), open_table(right, "right")
     queries = TableTexts(left_table, left_table.require_columns("on", on))
-    right_columns = right_table.require_columns(
-        *(("on", on) if right_on is None else ("right_on", right_on))
-    )
+    if right_on is None:
+        right_columns = right_table.require_columns("on", on)
+    else:
+        right_columns = right_table.require_columns("right_on", right_on)
     pairs = _find_pairs(queries, TableTexts(right_table, right_columns), limit, how, options)
-    result: _TableT = left_table.like(_side_by_side(left_table, right_table, pairs))
+    result: _TableT = left_table.to_same_type(_side_by_side(left_table, right_table, pairs))
     return result
 
 

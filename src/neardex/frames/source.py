@@ -29,7 +29,7 @@ def documents(
 ) -> BatchSource:
     """Present a table as documents, for `add_many`, `dedup` and `assign_many`.
 
-    Columns of strings are read where they lie, with no Python string for each text.
+    Arrow strings are read from their own buffers, with no Python string for each text.
 
     Args:
         data: A pandas or polars DataFrame, an Arrow table or a Hugging Face `Dataset`.
@@ -79,7 +79,7 @@ class _TableDocuments(BatchSource):
 class NumberedRows(BatchSource):
     """Some rows as documents whose ids are their numbers, as ints.
 
-    With `groups`, which has a number for each row of the table, that is their only metadata.
+    `groups` has a group number for each row of the table. If given, it becomes the metadata.
     Without `hash_texts`, a row's number also stands in for its digest. That saves a Python call for
     each text, but no match is then marked as identical.
     """

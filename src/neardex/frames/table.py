@@ -1,5 +1,6 @@
 """`Table`: one way to read the rows of any kind of table, and to make another of its kind."""
 
+import abc
 import contextlib
 import sys
 from collections.abc import Hashable, Iterator, Sequence
@@ -50,29 +51,30 @@ def open_table(data: Any, argument: str) -> "Table":
     return _FrameTable(frame)
 
 
-class Table:
+class Table(abc.ABC):
     """What `neardex.frames` needs of a table. Nothing here changes the user's data."""
 
     columns: list[Any]
 
+    @abc.abstractmethod
     def __len__(self) -> int:
-        raise NotImplementedError
+        """Return the number of rows."""
 
+    @abc.abstractmethod
     def read(self, column: Hashable, rows: RowNumbers) -> Cells:
         """Return the values that some rows have in a column."""
-        raise NotImplementedError
 
+    @abc.abstractmethod
     def filter(self, is_kept: NDArray[np.bool_]) -> Any:
         """Return some of the rows, as the type of table that was given."""
-        raise NotImplementedError
 
+    @abc.abstractmethod
     def frame_of(self, rows: I64) -> nw.DataFrame[Any]:
         """Return these rows, without any row labels."""
-        raise NotImplementedError
 
-    def like(self, frame: nw.DataFrame[Any], *, same_rows: bool = False) -> Any:
+    @abc.abstractmethod
+    def to_same_type(self, frame: nw.DataFrame[Any], *, same_rows: bool = False) -> Any:
         """Convert a frame to this type of table. With `same_rows`, it gets this one's labels."""
-        raise NotImplementedError
 
     def require_columns(self, argument: str, names: ColumnNames, at_least: int = 1) -> list[Any]:
         """Check an argument that names one column or several, and return the names as a list."""
@@ -135,7 +137,7 @@ class _FrameTable(Table):
     def frame_of(self, rows: I64) -> nw.DataFrame[Any]:
         return nw.maybe_reset_index(self._frame[rows] if len(rows) else self._frame.head(0))
 
-    def like(self, frame: nw.DataFrame[Any], *, same_rows: bool = False) -> Any:
+    def to_same_type(self, frame: nw.DataFrame[Any], *, same_rows: bool = False) -> Any:
         native = convert(frame, self._frame.implementation).to_native()
         labels = nw.maybe_get_index(self._frame)
         return native.set_axis(labels) if same_rows and labels is not None else native
@@ -162,7 +164,7 @@ class _DatasetTable(Table):
         frame: nw.DataFrame[Any] = nw.from_native(table.combine_chunks(), eager_only=True)
         return frame
 
-    def like(self, frame: nw.DataFrame[Any], *, same_rows: bool = False) -> Any:
+    def to_same_type(self, frame: nw.DataFrame[Any], *, same_rows: bool = False) -> Any:
         return type(self._dataset)(frame.to_arrow())
 
 

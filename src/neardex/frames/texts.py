@@ -73,8 +73,8 @@ def _as_strings(cells: Cells, name: Hashable) -> Any:
 
 def _join_lines(first: Any, second: Any) -> Any:
     """Join two columns as the file readers do: with a line break, unless one text is empty."""
-    is_lone = pc.or_(pc.equal(first, ""), pc.equal(second, ""))
-    separators = pc.if_else(is_lone, "", "\n").cast(pa.large_string())
+    either_is_empty = pc.or_(pc.equal(first, ""), pc.equal(second, ""))
+    separators = pc.if_else(either_is_empty, "", "\n").cast(pa.large_string())
     return pc.binary_join_element_wise(first, second, separators)
 
 

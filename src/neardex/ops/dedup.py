@@ -108,7 +108,7 @@ class Deduplicator:
         needs_decision = np.fromiter(map(bool, stored_matches), np.uint8, len(batch))
         needs_decision[shared_ids] = 1
         in_reference = batch.reference_matches
-        needs_decision[list(itertools.compress(itertools.count(), in_reference))] = 1
+        needs_decision[[row for row, match in enumerate(in_reference) if match]] = 1
         matcher = matcher_for(transaction, batch, criteria)
 
         chosen: dict[int, ScoredDocument] = {}

@@ -115,7 +115,7 @@ def _score(
     for query, row in zip(query_rows[promising].tolist(), rows[promising].tolist(), strict=True):
         score = _estimate(queries.at(query), stored.at(row), winnower)
         size = min(len(queries.at(query)), len(stored.at(row)))
-        if transaction.settings.store_text and _needs_texts(score, size, cutoff):
+        if transaction.settings.store_text and _should_compare_texts(score, size, cutoff):
             (text,) = transaction.texts([documents.numbers[row]])
             score = _exact(texts[query], text, winnower)
         is_match = score > 0 and score >= cutoff.threshold
@@ -134,7 +134,7 @@ def _estimate(a: U64, b: U64, winnower: Winnower) -> float:
     return estimate_coverages(Ragged.single(shorter), minhash.shingle_table(longer), winnower)[0]
 
 
-def _needs_texts(estimate: float, fewer_fingerprints: int, cutoff: Cutoff) -> bool:
+def _should_compare_texts(estimate: float, fewer_fingerprints: int, cutoff: Cutoff) -> bool:
     """Say whether to score a pair on its texts. One with no fingerprints matches only as a copy."""
     if not (estimate and fewer_fingerprints):
         return False
@@ -205,6 +205,6 @@ class ContainmentMatcher:
     def _score(self, row: int, other: int) -> float:
         score = _estimate(self._fingerprints.at(row), self._fingerprints.at(other), self._winnower)
         size = min(self._sizes[row], self._sizes[other])
-        if self._stores_text and _needs_texts(score, size, self._cutoff):
+        if self._stores_text and _should_compare_texts(score, size, self._cutoff):
             return _exact(self._texts[row], self._texts[other], self._winnower)
         return score
