@@ -52,7 +52,9 @@ def _take_values(batch: Batch, rule: KeepRule) -> tuple[Sequence[object], Sequen
                 values.append(fields.get(rule.field))
                 stored.append(encoded)
         return values, stored
-    if rule.kind == "longest" and encoding.given_signatures(batch.texts):
+    if rule.kind != "longest":  # Only the number of documents matters.
+        return [None] * len(batch), batch.metadata
+    if encoding.given_signatures(batch.texts):
         raise InvalidTypeError('keep="longest" needs the texts, and was given a Signature.')
     return encoding.lengths(batch.texts), batch.metadata
 

@@ -1,12 +1,12 @@
 """Check documents against an index, or the index's own documents against one another."""
 
-import json
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from neardex import Index, SettingsError, validation
 from neardex.ingest.collect import collect_documents
 from neardex.ingest.stream import Documents, OnError
+from neardex.metadata import decode as decode_metadata
 from neardex.metadata import partition_of
 from neardex.report.attribution import SourceMatch
 from neardex.report.queries import Query
@@ -82,7 +82,7 @@ def check_queries(
             if are_stored and key is not None:
                 own = partition_of(key, metadata)
                 matches = [each for each in matches if each.metadata[key] == own]
-            unread_part = str(json.loads(metadata).get(UNREAD_PART) or "")
+            unread_part = str(decode_metadata(metadata).get(UNREAD_PART) or "")
             result = checker.check(text, matches, capped, unread_part)
             query = Query(id, metadata, text, result.attribution)
             yield CheckedQuery(query, result, matches, capped, bool(unread_part))

@@ -96,6 +96,7 @@ def find(
     if ignore_common:
         keywords = learn_boilerplate(reader, keywords, is_stream=False)
 
+    checks_boilerplate = not passages and ignore_common is not False
     sample: TextSample[None] = TextSample()
     with (
         contextlib.closing(RecordNames(readable=report is not None)) as names,
@@ -107,11 +108,13 @@ def find(
         ) as index,
     ):
         with reader.track("Reading"):
-            documents = _sampling(names.rename(reading, index.settings), sample)
+            documents = names.rename(reading, index.settings)
+            if checks_boilerplate:
+                documents = _sampling(documents, sample)
             count = index.add_many(documents, on_error=reader.on_error).added
         with show_progress("Finding groups"):
             groups = [] if passages else list(index.clusters(exact=exact))
-            if groups and ignore_common is not False:
+            if groups and checks_boilerplate:
                 check_sample(
                     sample.texts(), index.settings, can_learn=not ignore_common, exact=exact
                 )
