@@ -5,11 +5,12 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from benchmarks import processes
-from benchmarks.results import Figure
-from benchmarks.workers import Environment
+from benchmarks import processes, workers
+from benchmarks.results import Cell, Figure, Table
+from benchmarks.workers import Environment, Trial
 
 NAME = "baseline"
+SIZE = "bytes a document"
 _CHECKOUTS = processes.ROOT / "build" / "baselines"
 
 
@@ -44,6 +45,22 @@ def environment(given: str) -> Environment:
 def speedup(label: str, ours: float, theirs: float, at_least: float) -> Figure:
     """From the time that each takes for the same work. The baseline is not a peer on the chart."""
     return Figure(f"{label}: speed against the {NAME}", theirs / ours, "x", at_least)
+
+
+def side_by_side(title: str, note: str, other: Environment, trial: Trial, at_least: float) -> Table:
+    """Run a trial on this code and on the baseline, in turns, and compare each measurement."""
+    measured = workers.medians({"neardex": (Environment(), trial), NAME: (other, trial)})
+    rows: list[list[Cell]] = []
+    figures = []
+    for work, ours in measured["neardex"].items():
+        theirs = measured[NAME][work]
+        if work == SIZE:
+            rows.append([work, ours, theirs])
+            figures.append(Figure("Size against the baseline", ours / theirs, "x", at_most=1))
+        else:
+            rows.append([f"{work}, ms", ours * 1e3, theirs * 1e3])
+            figures.append(speedup(work, ours, theirs, at_least))
+    return Table(title, note, ["Work", "neardex", NAME], rows, figures)
 
 
 def _git(*arguments: str) -> subprocess.CompletedProcess[str]:
