@@ -96,7 +96,7 @@ def test_an_index_behaves_as_a_dictionary(new_location, tiny_segments, monkeypat
 
     def watched(session, output, *rest):
         moved = step(session, output, *rest)
-        unfinished.append(output.is_merging)
+        unfinished.append(not output.is_complete)
         return moved
 
     monkeypatch.setattr(merge, "_merge_step", watched)

@@ -34,7 +34,7 @@ def fill(index: Index) -> None:
     """Leaves segments, a merge under way, removed and pending documents, groups and notes."""
     writer.PENDING_POSTINGS, merge.FAN_OUT, segments.BLOCK_POSTINGS = 150, 4, 16
     advance = merge.advance_merges
-    merge.advance_merges = lambda executor, _, merge_all: advance(executor, 60, merge_all)
+    merge.advance_merges = lambda executor, _, merge_all=False: advance(executor, 60, merge_all)
     for number, body in enumerate(TEXTS):
         tenant = "größer" if number % 5 else 7
         store = index.assign if number % 3 else index.add

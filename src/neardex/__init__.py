@@ -112,7 +112,7 @@ if TYPE_CHECKING:
     )
     from neardex.settings import Settings
     from neardex.signature import Signature
-    from neardex.store.autogenerate import include_name
+    from neardex.store.schema import include_name
 else:
     # A public name is imported on first use, from the first of these modules that has it. That way
     # `neardex --help` loads neither numpy nor SQLAlchemy.
@@ -128,7 +128,7 @@ else:
         "deduplicate",
         "ops.backup",
         "preload",
-        "store.autogenerate",
+        "store.schema",
     )
 
     def __getattr__(name: str) -> object:

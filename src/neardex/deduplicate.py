@@ -18,7 +18,6 @@ from neardex.ops.reference import temporary_options
 from neardex.results import IdT, Verdict
 from neardex.search.criteria import Criteria, Measure
 from neardex.settings import BAND_SETTINGS, Options, Settings, check_options, require_settings
-from neardex.store.open import open_temporary_store
 from neardex.store.session import Session
 
 CACHE_BYTES = 400 * 2**20
@@ -132,10 +131,10 @@ def dedup_verdicts(
     batches = collect_documents_or_texts(documents, on_error, chosen, length)
 
     def verdicts() -> Iterator[Verdict[Any]]:
-        store = open_temporary_store(temporary_options(chosen, criteria), cache_bytes)
-        with contextlib.closing(store):
+        session = Session.temporary(temporary_options(chosen, criteria), cache_bytes)
+        with contextlib.closing(session):
             yield from deduplicate_stream(
-                Session(store),
+                session,
                 batches,
                 Deduplicator(
                     criteria,

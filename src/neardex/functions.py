@@ -8,9 +8,9 @@ import numpy as np
 from neardex import validation
 from neardex.errors import InvalidTypeError, InvalidValueError
 from neardex.limits import MAX_K, SEEDS
-from neardex.results import Comparison, Passage
+from neardex.results import Comparison
 from neardex.settings import Settings, TextOptions, Unit, check_options
-from neardex.sketch import minhash, spans, winnowing
+from neardex.sketch import minhash
 from neardex.sketch.sketcher import Sketcher
 from neardex.text import encoding
 from neardex.text.encoding import Text
@@ -256,11 +256,7 @@ def compare(text_a: Text, text_b: Text, **settings: Unpack[TextOptions]) -> Comp
         estimate = estimate_jaccard(signature_a, signature_b)
 
     # The passages come from the words themselves, with their offsets in each text.
-    located_a, located_b = map(sketcher.winnower.locate, encoded)
-    min_run = sketcher.winnower.run_weight
-    _, spans_a = spans.shared_spans(located_a, located_b, min_run)
-    _, spans_b = spans.shared_spans(located_b, located_a, min_run)
-
+    a, b = map(sketcher.locate, encoded)
     return Comparison(
         jaccard=similarity,
         distance=1 - similarity,
@@ -270,17 +266,7 @@ def compare(text_a: Text, text_b: Text, **settings: Unpack[TextOptions]) -> Comp
         shingles_a=size_a,
         shingles_b=size_b,
         shingles_shared=size_shared,
-        passages=_shared_passages(located_a, located_b, min_run),
-        spans_a=spans_a,
-        spans_b=spans_b,
+        passages=a.passages(b),
+        spans_a=a.shared_with(b)[1],
+        spans_b=b.shared_with(a)[1],
     )
-
-
-def _shared_passages(
-    a: winnowing.LocatedUnits, b: winnowing.LocatedUnits, min_run: int
-) -> list[Passage]:
-    """List the runs of words that two texts share, each with its span in both texts."""
-    starts_a, starts_b, lengths = winnowing.shared_runs(a.units, b.units, min_run).T
-    spans_a = spans.to_text_spans(a, starts_a, starts_a + lengths)
-    spans_b = spans.to_text_spans(b, starts_b, starts_b + lengths)
-    return [Passage(span_a, span_b) for span_a, span_b in zip(spans_a, spans_b, strict=True)]

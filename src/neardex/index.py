@@ -37,7 +37,7 @@ from neardex.ops.dedup import Deduplicator
 from neardex.ops.dedup_stream import KEEP_FIRST, deduplicate_stream
 from neardex.ops.history import StoredInputHistory
 from neardex.ops.info import Info, describe
-from neardex.ops.merge import merge_into
+from neardex.ops.merge import merge_from
 from neardex.ops.rebuild import rebuild
 from neardex.ops.reference import Reference
 from neardex.ops.update import update_metadata
@@ -56,16 +56,12 @@ from neardex.results import (
 )
 from neardex.search import pairs, passages
 from neardex.search.criteria import Criteria, Measure, require_passages
-from neardex.search.filters import Where, parse_filter
+from neardex.search.filters import Where, named_partitions, parse_filter
 from neardex.search.pairs import LoadedDocuments
 from neardex.search.passages import MAX_PER_PASSAGE, PassageCriteria
-from neardex.search.query import query_id, query_text
-from neardex.search.query_many import query_batches
-from neardex.search.selection import require_partition
+from neardex.search.query import query_batches, query_id, query_text
 from neardex.settings import Options, Settings, Unit, UntypedOptions, check_options
 from neardex.signature import Signature
-from neardex.store.joined import JoinedSession
-from neardex.store.open import open_store, open_temporary_store
 from neardex.store.session import Session
 from neardex.text.encoding import Text, digests, encode
 
@@ -102,8 +98,7 @@ class Index(Generic[IdT]):
         create: Create the index if it is missing.
         name: Tells apart several indexes in one database. In a URL, write `?index=NAME`.
         timeout: How many seconds to wait for another writer.
-        cache_bytes: The most memory to use for caching band keys and short signatures. Cached
-            ids, at 8 bytes a document, may take as much again.
+        cache_bytes: The most memory to use for caching the index.
         threads: The number of threads for bulk calls. Defaults to the number of cores, up to 4.
         journal: SQLite's journal mode. A new index uses `"wal"`. Use `"delete"` on a network drive.
         threshold: The lowest similarity, from 0 to 1, that counts as a match. Defaults to 0.7.
@@ -218,17 +213,14 @@ class Index(Generic[IdT]):
             read_only=validation.boolean("read_only", read_only),
             journal=journal,
         )
-        self._store = open_store(
+        self._session = Session(
             database,
             check_options(options),
             create=validation.boolean("create", create) and not read_only,
             cache_bytes=validation.integer("cache_bytes", cache_bytes, 0),
             connectable=connectable,
         )
-        self._owns_store = True
-        self._session = (
-            Session(self._store) if connectable is None else JoinedSession(self._store, connectable)
-        )
+        self._is_view = False
 
     @classmethod
     def temporary(
@@ -243,7 +235,7 @@ class Index(Generic[IdT]):
         The file has no name. It disappears when the index is closed, however the process ends.
 
         Args:
-            cache_bytes: The most memory to use for caching band keys and short signatures.
+            cache_bytes: The most memory to use for caching the index.
             threads: The number of threads for bulk calls. Defaults to the number of cores, up to 4.
             **settings: The index's settings, such as `threshold=0.8`.
 
@@ -251,10 +243,9 @@ class Index(Generic[IdT]):
             An empty index.
         """
         index = object.__new__(cls)
-        index._threads, index._owns_store = thread_count(threads), True
+        index._threads, index._is_view = thread_count(threads), False
         cache_bytes = validation.integer("cache_bytes", cache_bytes, 0)
-        index._store = open_temporary_store(check_options(settings), cache_bytes)
-        index._session = Session(index._store)
+        index._session = Session.temporary(check_options(settings), cache_bytes)
         return index
 
     def using(self, connection: Connectable) -> Self:
@@ -279,7 +270,7 @@ class Index(Generic[IdT]):
         require_connectable(connection)
         view = object.__new__(type(self))
         vars(view).update(vars(self))
-        view._owns_store, view._session = False, JoinedSession(self._store, connection)
+        view._is_view, view._session = True, self._session.using(connection)
         return view
 
     def close(self) -> None:
@@ -287,8 +278,8 @@ class Index(Generic[IdT]):
 
         It never closes an application's connection, and does nothing to the result of `using`.
         """
-        if self._owns_store:
-            self._store.close()
+        if not self._is_view:
+            self._session.close()
 
     def __enter__(self) -> Self:
         return self
@@ -297,7 +288,7 @@ class Index(Generic[IdT]):
         self.close()
 
     def __repr__(self) -> str:
-        return f"Index({self._store.database.name!r})"
+        return f"Index({self._session.database.name!r})"
 
     def __reduce__(self) -> Any:
         raise InvalidValueError(
@@ -312,7 +303,7 @@ class Index(Generic[IdT]):
     @property
     def path(self) -> str | None:
         """The SQLite file, or None for an index that is in memory or on a server."""
-        return self._store.database.file
+        return self._session.database.file
 
     @property
     def input_history(self) -> InputHistory:
@@ -616,10 +607,9 @@ class Index(Generic[IdT]):
         Raises:
             UnknownIdError: If no document has this id.
         """
-        id, changes = self._store.id_type.check(id), encode_metadata(metadata)
+        id, changes = self._session.id_type.check(id), encode_metadata(metadata)
         replace = validation.boolean("replace", replace)
-        with self._session.write() as transaction:
-            update_metadata(transaction, id, changes, replace)
+        self._session.write(update_metadata, id, changes, replace)
 
     def remove(self, id: IdT) -> bool:
         """Remove one document.
@@ -710,8 +700,7 @@ class Index(Generic[IdT]):
         """
         criteria = Criteria.from_arguments(threshold, limit, where, exact, measure)
         length = None if type(text) is str else required_length(self._session, text, criteria)
-        encoded = encode(text, length)
-        return self._session.search(lambda transaction: query_text(transaction, encoded, criteria))
+        return self._session.read(query_text, encode(text, length), criteria)
 
     def query_many(
         self,
@@ -741,8 +730,9 @@ class Index(Generic[IdT]):
             SettingsError: If `exact` is set and the index stores no texts.
         """
         criteria = stream_criteria(self._session, threshold, limit, where, exact, measure)
-        settings = self._session.likely_settings
-        require_partition(settings, criteria.filter)
+        settings = self.settings
+        if settings.partition_by is not None:
+            named_partitions(settings.partition_by, criteria.filter)
         batches = collect_queries(texts, signature_length(settings, criteria))
         return query_batches(self._session, batches, criteria, self._threads)
 
@@ -773,9 +763,9 @@ class Index(Generic[IdT]):
             UnknownIdError: If no document has this id.
             SettingsError: If `exact` is set and the index stores no texts.
         """
-        id = self._store.id_type.check(id)
+        id = self._session.id_type.check(id)
         criteria = Criteria.from_arguments(threshold, limit, where, exact, measure)
-        return self._session.run_read(lambda transaction: query_id(transaction, id, criteria))
+        return self._session.read(query_id, id, criteria)
 
     def pairs(
         self,
@@ -853,10 +843,7 @@ class Index(Generic[IdT]):
             SettingsError: If the index was not created with `passages=True`.
         """
         criteria = PassageCriteria.from_arguments(min_coverage, limit, where, max_per_passage)
-        encoded = encode(text)
-        return self._session.run_read(
-            lambda transaction: passages.find_passages(transaction, encoded, criteria)
-        )
+        return self._session.read(passages.find_passages, [encode(text)], criteria)[0]
 
     def find_passages_many(
         self,
@@ -886,7 +873,8 @@ class Index(Generic[IdT]):
         criteria = PassageCriteria.from_arguments(min_coverage, limit, where, max_per_passage)
         settings = self.settings
         require_passages(settings)
-        require_partition(settings, criteria.filter)
+        if settings.partition_by is not None:
+            named_partitions(settings.partition_by, criteria.filter)
         return passages.find_passages_in_batches(self._session, collect_queries(texts), criteria)
 
     def sign(self, text: Text) -> Signature:
@@ -899,7 +887,7 @@ class Index(Generic[IdT]):
             A signature that can be added or searched for in the place of the text.
         """
         encoded = [encode(text)]
-        sketcher = self._session.run_read(lambda transaction: transaction.sketcher)
+        sketcher = self._session.read(lambda transaction: transaction.sketcher)
         return Signature(sketcher.signatures(encoded)[0].tolist(), *digests(encoded))
 
     # Reading
@@ -916,18 +904,18 @@ class Index(Generic[IdT]):
         Raises:
             DamagedIndexError: If the document fails its checksum.
         """
-        id = self._store.id_type.check(id)
-        return self._session.run_read(lambda transaction: read.get_document(transaction, id))
+        id = self._session.id_type.check(id)
+        return self._session.read(read.get_document, id)
 
     def __contains__(self, id: object) -> bool:
         try:
-            id = self._store.id_type.check(id)
+            id = self._session.id_type.check(id)
         except InvalidValueError:
             return False
-        return self._session.run_read(lambda transaction: read.has_document(transaction, id))
+        return self._session.read(read.has_document, id)
 
     def __len__(self) -> int:
-        return self._session.run_read(lambda transaction: transaction.state.documents)
+        return self._session.read(lambda transaction: transaction.state.documents)
 
     def __bool__(self) -> bool:
         return True  # Otherwise `if index:` would be false for an empty index.
@@ -956,12 +944,12 @@ class Index(Generic[IdT]):
         Returns:
             Their ids, first added first. The list is empty if there is no such group.
         """
-        group = self._store.id_type.check(group)
-        return self._session.run_read(lambda transaction: read.list_members(transaction, group))
+        group = self._session.id_type.check(group)
+        return self._session.read(read.list_members, group)
 
     def info(self) -> Info:
         """Return the index's size, settings and storage format."""
-        return self._session.run_read(describe)
+        return self._session.read(describe)
 
     # Maintenance
 
@@ -1016,13 +1004,11 @@ class Index(Generic[IdT]):
                 name is in both, in different partitions.
         """
         if not isinstance(other, Index):
-            with Index[IdT](other, read_only=True, timeout=self._store.database.timeout) as opened:
+            with Index[IdT](
+                other, read_only=True, timeout=self._session.database.timeout
+            ) as opened:
                 return self.merge(opened)
-        with self._session.write() as target:
-            if other._store is self._store:
-                return merge_into(target, target)
-            with other._session.read() as source:
-                return merge_into(target, source)
+        return self._session.write(merge_from, other._session)
 
     def rebuild(self, **settings: Unpack[Options]) -> None:
         """Change the index's settings, all or nothing. Other processes notice the change.
@@ -1035,8 +1021,7 @@ class Index(Generic[IdT]):
         Raises:
             SettingsError: If the change needs the texts, and the index stores none.
         """
-        with self._session.write() as transaction:
-            rebuild(transaction, settings)
+        self._session.write(rebuild, settings)
 
     def _deduplicate(
         self,
@@ -1097,7 +1082,7 @@ def assign_each(
 
 def load_for_pairs(index: Index[Any], criteria: Criteria) -> LoadedDocuments:
     """Read into memory the documents of an index that may be in a pair."""
-    return index._session.run_read(lambda transaction: pairs.load_documents(transaction, criteria))
+    return index._session.read(pairs.load_documents, criteria)
 
 
 def as_reference(against: object, settings: Settings, criteria: Criteria) -> Reference | None:

@@ -57,6 +57,30 @@ def helper(function: Callable[_P, _R]) -> Callable[_P, _R]:
     return function
 
 
+def array_at(address: Any, shape: int | tuple[int, int], element: type) -> Any:
+    """In a kernel, view the array at an address. Whoever gave the address must keep it alive.
+
+    That lets one call work on any number of arrays, whose addresses it finds in a table.
+    """
+    raise TypeError("Only a kernel can call array_at.")
+
+
+@functools.cache
+def _register_array_at() -> None:
+    import numba.extending
+
+    @numba.extending.intrinsic  # type: ignore[untyped-decorator]
+    def as_pointer(_: Any, address: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return builder.inttoptr(values[0], context.get_value_type(signature.return_type))
+
+        return numba.types.voidptr(address), generate
+
+    @numba.extending.overload(array_at, jit_options={"forceinline": True, "_nrt": True})
+    def _(address, shape, element):  # type: ignore[no-untyped-def]
+        return lambda address, shape, element: numba.carray(as_pointer(address), shape, element)
+
+
 def kernel(
     *arguments: str, allocates: bool = True
 ) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
@@ -151,6 +175,7 @@ def _compile(
             return numba.types.Array(element, dimensions, "C", readonly=argument[-1] != "!")
         return element
 
+    _register_array_at()
     while _unregistered_helpers:
         numba.extending.register_jitable(forceinline=True, **_NUMBA_OPTIONS)(
             _unregistered_helpers.pop()

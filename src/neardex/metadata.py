@@ -5,7 +5,7 @@ UUIDs, dates and times become text. Any other value that JSON has no form for is
 
 import math
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime
 from typing import Any
 
@@ -68,6 +68,15 @@ def partition_of(key: str, encoded_metadata: str) -> Partition:
             f" {type(value).__name__}."
         )
     return value
+
+
+def partitions_of(key: str, encoded_metadata: Iterable[str]) -> list[Partition]:
+    return [partition_of(key, each) for each in encoded_metadata]
+
+
+def same_partition(key: str | None, a: str, b: str) -> bool:
+    """Say whether the documents with this encoded metadata can match each other."""
+    return key is None or decode(a).get(key) == decode(b).get(key)
 
 
 def is_partly_read(encoded_metadata: str) -> bool:

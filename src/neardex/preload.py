@@ -22,9 +22,8 @@ def warm_up() -> None:
         getattr(package, name)
     jit.load_all_kernels()
 
-    for module in ("neardex.db.postgres_joined", "neardex.db.postgres_pooled", "psycopg"):
-        with contextlib.suppress(ImportError):
-            importlib.import_module(module)
+    with contextlib.suppress(ImportError):
+        importlib.import_module("psycopg")
     # This loads the tokenizer's tables, and whatever numpy, numba and Alembic import on first use.
     with Index(":memory:", id_type="str", passages=True, indexed="key", threads=1) as index:
         index.add_many([("a", _TEXT, {"key": 1})])

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from writing import text
 
 from neardex import Index, StorageError
-from neardex.db.sqlite_files import file_uri
+from neardex.db.sqlite_file import file_uri
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's descriptor locks")
 

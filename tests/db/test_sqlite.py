@@ -78,7 +78,7 @@ def test_statistics_of_a_small_index_cause_no_scan(tmp_path, tiny_segments):
 
 
 def test_the_log_stays_bounded_while_readers_overlap(tmp_path, monkeypatch):
-    monkeypatch.setattr("neardex.db.sqlite_connection._MAX_LOG_BYTES", 2**20, raising=False)
+    monkeypatch.setattr("neardex.db.sqlite_file._MAX_LOG_BYTES", 2**20)
     path, stop = tmp_path / "a.db", threading.Event()
 
     def read_without_a_gap():

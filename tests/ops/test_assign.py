@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from writing import edited, families, text
 
 from neardex import DuplicateIdError, Index, estimate_jaccard, minhash_signature, tokenize
-from neardex.store.transaction import Transaction
+from neardex.store import documents as stored
 
 
 def test_each_document_joins_the_group_of_its_best_match(index, tiny_segments):
@@ -124,10 +124,10 @@ def test_racing_processes_make_one_group_for_each_story(location):
 def test_thousands_of_stored_copies_are_not_all_read(monkeypatch):
     index = Index(":memory:")
     index.assign_many((f"copy {n}", text(1)) for n in range(5000))
-    asked, read = [], Transaction.read_candidates
+    asked, read = [], stored.by_number
     monkeypatch.setattr(
-        Transaction,
-        "read_candidates",
+        stored,
+        "by_number",
         lambda self, numbers: asked.extend(numbers) or read(self, numbers),
     )
     near_copy = edited(text(1), 2)

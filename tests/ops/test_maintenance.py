@@ -181,16 +181,14 @@ def test_a_rebuild_that_needs_texts_says_so(index, change):
 
 
 def test_documents_far_apart_in_number_never_share_a_segment(tmp_path, tiny_segments):
-    from neardex.store import state
+    def skip_ahead(transaction):
+        later = transaction.state.next_number + 2**24 - 3
+        transaction.save_state(next_number=later, first_pending=later, layout=later)
 
     with Index(tmp_path / "old.db") as index:
         for era in range(4):
             index.add_many((f"{era} {i}", text(i)) for i in range(5))
-            with index._session.write() as transaction:
-                later = transaction.state.next_number + 2**24 - 3
-                state.save(
-                    transaction, transaction.state._replace(next_number=later, first_pending=later)
-                )
+            index._session.write(skip_ahead)
         for change in (index.compact, index.rebuild, index.compact):
             change()
             assert list(index.clusters()) == [[f"{era} {i}" for era in range(4)] for i in range(5)]

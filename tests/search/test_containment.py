@@ -89,7 +89,7 @@ def test_source_coverage_is_exact_with_stored_texts():
 @pytest.mark.parametrize("options", [{}, {"exact": True}, {"where": {"n": 1}}], ids=str)
 def test_a_batch_gives_the_same_result_as_one_by_one(monkeypatch, options):
     monkeypatch.setattr("neardex.ingest.collect.BATCH_ITEMS", 8)
-    monkeypatch.setattr("neardex.search.containment._KEYS_AT_ONCE", 150)
+    monkeypatch.setattr("neardex.store.probe.MAX_HITS", 15)
     bodies = [*dict(cuttings(2, 150)).values(), *["too short", "", "also short"] * 3]
     random.Random(0).shuffle(bodies)
     documents = [(str(n), body, {"n": n % 2}) for n, body in enumerate(bodies)]

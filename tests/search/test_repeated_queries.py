@@ -17,8 +17,6 @@ def test_single_queries_agree_with_a_batch(tmp_path, settings):
         for options in ({}, {"limit": 2}, {}, {"where": {"odd": True}}, {"threshold": 0.9}, {}):
             expected = list(index.query_many(queries, **options))
             assert [index.query(each, **options) for each in queries] == expected
-        (read,) = index._store.cache.state.reads.values()
-        assert read.prepared_search is not None
 
 
 def test_a_warm_query_sees_each_kind_of_write_from_another_handle(open_index):

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import sqlite3
 import tracemalloc
 
@@ -12,53 +11,29 @@ import sqlalchemy
 from writing import edited, families, text
 
 from neardex import Index, minhash_signature, tokenize
-from neardex.store import segments
-from neardex.store.key_filter import blocks_to_read
-from neardex.store.segments import KEY_COUNT
+from neardex.store.cache import Item
 
 
-def test_cached_segments_stay_right_through_merges_that_are_rolled_back(tmp_path, tiny_segments):
-    numbers, compared = itertools.count(), 0
+def cached(index):
+    """What kinds of thing an index has loaded."""
+    return {item for item, *_ in index._session.memory.cache._values}
 
-    def add():
-        number = next(numbers)
-        index.add(str(number), text(number))
 
-    def load_and_compare():
-        nonlocal compared
-        with index._session.read() as transaction:
-            current = transaction.segment_list(segments.PostingKind.BANDS).segments
-            for each in current:
-                cache = transaction.cache.segments
-                if cache.get(each) is None:
-                    cache.count_reads(transaction, each, each.blocks)
-                stored = [posting for part in segments.read(transaction, each) for posting in part]
-                assert cache.get(each).tolist() == stored
-                compared += each.is_merging
-            return current
-
-    with Index(tmp_path / "a.db") as index:
-        for _ in range(90):
-            add()
-            filling = {
-                each.token: each.high for each in load_and_compare() if each.high < KEY_COUNT
-            }
-            if not filling:
-                continue
-            # Go on, unseen by the cache, until one of those is itself merged past what is cached.
+@pytest.mark.parametrize("bytes_per_document", [0, 40, 10**6])
+def test_no_document_is_lost_to_a_merge_that_is_rolled_back(
+    tmp_path, tiny_segments, bytes_per_document
+):
+    texts = [text(n, 10) for n in range(100)]
+    with Index(tmp_path / "a.db", cache_bytes=100 * bytes_per_document) as index:
+        for count, body in enumerate(texts, 1):
+            index.add(str(count), body)
             with contextlib.suppress(ZeroDivisionError), index.transaction():
-                for _ in range(60):
-                    add()
-                    with index._session.read() as transaction:
-                        if any(
-                            s.low > filling.get(s.token, KEY_COUNT)
-                            for s in segments.load(transaction)
-                        ):
-                            break
-                load_and_compare()
+                index.add_many((f"undone {n}", text(-n, 10)) for n in range(1, count % 7))
+                assert all(index.query_many(texts[:count]))
                 raise ZeroDivisionError
-            load_and_compare()
-    assert compared > 50
+            found = [[match.id for match in each] for each in index.query_many(texts[:count])]
+            assert found == [[str(n)] for n in range(1, count + 1)]
+        assert (Item.KEY_FILTER in cached(index)) == bool(bytes_per_document)
 
 
 @pytest.mark.parametrize("threshold", [0.05, 0.9])
@@ -118,18 +93,20 @@ def test_answers_do_not_depend_on_what_fits_in_memory(tmp_path, tiny_segments, c
                 writer.remove(id)
                 del stored[id]
             assert_answers(index, stored, queries)
-        cache = index._store.cache
-        assert bool(cache.segments._filters) == (cache_bytes in (18_000, 45_000))
-        assert bool(cache.short_signatures._entry) == (cache_bytes >= 45_000)
+        assert (Item.KEY_FILTER in cached(index)) == (cache_bytes > 0)
+        assert Item.SCREEN in cached(index) or cache_bytes < 45_000
+        assert sum(size for size, _ in index._session.memory.cache._values.values()) <= cache_bytes
 
 
 def test_short_signatures_remember_nothing_that_was_rolled_back(index):
     documents = dict(families(2, 10))
+    index.add_many(list(documents.items())[:15])
+    index.compact()
     index.add_many(documents.items())
     with contextlib.suppress(ZeroDivisionError), index.transaction():
-        index.remove_many(list(documents)[:10])
+        index.remove_many(list(documents)[::2])
         index.add_many((str(n), text(50 + n)) for n in range(10))
-        assert all(index.query_many([text(50)] * 100, threshold=0.3))
+        assert all(index.query_many([edited(text(50), 1, n) for n in range(100)], threshold=0.3))
         raise ZeroDivisionError
     documents |= {f"new {n}": edited(text(0), n) for n in range(10)}
     index.add_many(documents.items())
@@ -140,7 +117,7 @@ def test_short_signatures_are_dropped_when_the_index_is_made_afresh(tmp_path):
     engine = sqlalchemy.create_engine(f"sqlite:///{tmp_path}/a.db")
     with Index(engine) as index:
         index.add_many(families(2, 10))
-        assert all(index.query_many([text(0)] * 100, threshold=0.3))
+        assert all(index.query_many([edited(text(0), 1, n) for n in range(100)], threshold=0.3))
         with engine.begin() as connection:
             for table in sqlalchemy.inspect(connection).get_table_names():
                 connection.exec_driver_sql(f"DROP TABLE {table}")
@@ -151,29 +128,6 @@ def test_short_signatures_are_dropped_when_the_index_is_made_afresh(tmp_path):
     engine.dispose()
 
 
-def test_a_key_filter_made_during_a_merge_is_not_used_after_a_rollback(tmp_path, tiny_segments):
-    texts = [text(n, 10) for n in range(100)]
-    with Index(tmp_path / "a.db") as writer:
-        for count, body in enumerate(texts, 1):
-            writer.add(str(count), body)
-            if count % 5:
-                continue
-            with Index(tmp_path / "a.db", cache_bytes=40 * count) as index:
-                with contextlib.suppress(ZeroDivisionError), index.transaction():
-                    index.add_many((f"undone {n}", text(-n, 10)) for n in range(1, 4))
-                    assert all(index.query_many(texts[:count]))
-                    raise ZeroDivisionError
-                assert_filters_hold_every_key(index)
-
-
-def assert_filters_hold_every_key(index):
-    with index._session.read() as transaction:
-        for each in transaction.segment_list(segments.PostingKind.BANDS).segments:
-            key_filter = transaction.cache.segments.key_filter(each)
-            for part in segments.read(transaction, each):
-                assert blocks_to_read(each, key_filter, part) == blocks_to_read(each, None, part)
-
-
 @pytest.mark.parametrize("threshold", [0.3, 0.7])
 def test_an_older_snapshot_finds_what_was_removed_before_the_cache_was_filled(tmp_path, threshold):
     with (
@@ -181,12 +135,13 @@ def test_an_older_snapshot_finds_what_was_removed_before_the_cache_was_filled(tm
         contextlib.closing(sqlite3.connect(tmp_path / "a.db")) as connection,
     ):
         index.add_many((str(n), text(n)) for n in range(20))
+        index.compact()
         connection.execute("BEGIN")
         snapshot = index.using(connection)
         assert len(snapshot) == 20
         index.remove("5")
-        assert all(index.query_many([text(0)] * 100, threshold=0.3))
-        assert index._store.cache.short_signatures._entry
+        assert all(index.query_many([edited(text(0), 1, n) for n in range(100)], threshold=0.3))
+        assert Item.SCREEN in cached(index)
         assert [match.id for match in snapshot.query(text(5), threshold=threshold)] == ["5"]
 
 

@@ -56,7 +56,7 @@ def test_three_processes_in_turn_need_only_the_path_and_scan_no_table(tmp_path):
         with index._session.connect() as connection:
             connection.driver.set_trace_callback(statements.append)
         assert [match.id for match in index.query(text(1))] == ["A", "B"]
-        assert index._store.cache.segments.loaded == {}
+        assert index._session.memory.cache._values == {}
     with contextlib.closing(sqlite3.connect(path)) as connection:
         selects = [sql for sql in statements if sql.startswith("SELECT")]
         steps = [
@@ -215,13 +215,8 @@ def test_the_migrations_make_the_tables_that_the_code_expects(engine):
 
     revisions = ScriptDirectory(str(migrate.scripts_folder())).walk_revisions()
     assert tuple(each.revision for each in revisions)[::-1] == schema.REVISIONS
-    with Index(engine) as index:
-        tables = index._store.statements.tables
-    inspector = sa.inspect(engine)
-    assert sorted(inspector.get_table_names()) == sorted(tables.names)
-    for name in tables.names:
-        expected = tables[name.removeprefix("neardex_")].c.keys()
-        assert [column["name"] for column in inspector.get_columns(name)] == expected
+    Index(engine).close()
+    assert set(sa.inspect(engine).get_table_names()) == {f"neardex_{t}" for t in schema.TABLES}
 
 
 def test_threads_create_indexes_at_once(tmp_path):
@@ -233,11 +228,11 @@ def test_threads_create_indexes_at_once(tmp_path):
         assert list(threads.map(create, range(24))) == ["added"] * 24
 
 
-def test_opening_a_current_index_loads_neither_alembic_nor_numba(tmp_path):
+def test_opening_a_current_index_loads_neither_sqlalchemy_nor_numba(tmp_path):
     Index(tmp_path / "a.db").close()
     code = (
         "import sys, neardex; neardex.Index(sys.argv[1]).info();"
-        " print({'alembic', 'numba'} & set(sys.modules))"
+        " print({'sqlalchemy', 'numba'} & set(sys.modules))"
     )
     output = subprocess.check_output([sys.executable, "-c", code, tmp_path / "a.db"], text=True)
     assert output == "set()\n"

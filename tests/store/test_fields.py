@@ -69,10 +69,10 @@ def test_only_the_selected_documents_are_read(index, monkeypatch):
     index.add_many((str(n), text(1), {"site": "x", "file": n // 20}) for n in range(2000))
     index.rebuild(indexed=["site", "file"])
     index.query(text(1), limit=1)
-    counts, convert = [], documents._as_columns
+    counts, convert = [], documents.as_columns
     monkeypatch.setattr(
         documents,
-        "_as_columns",
+        "as_columns",
         lambda executor, rows, *rest: counts.append(len(rows)) or convert(executor, rows, *rest),
     )
     where = {"site": "x", "file": 7}

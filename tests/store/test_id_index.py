@@ -16,7 +16,7 @@ from xxhash import xxh3_64_intdigest
 
 from neardex import DamagedIndexError, DuplicateIdError, Index, StorageError, warm_up
 from neardex.sources import read
-from neardex.store import generated_ids
+from neardex.store import documents as stored
 from stress.processes import finish, start
 
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -118,7 +118,7 @@ def test_check_names_an_id_that_is_stored_twice(path, monkeypatch):
     with Index(path) as index:
         index.compact()
         with monkeypatch.context() as patch:
-            patch.setattr("neardex.store.id_index.fetch_by_id", lambda *_: [])
+            patch.setattr("neardex.store.id_index._nominate", lambda *_: [])
             index.add("pending", text(6))
         (problem,) = index.check(repair=True).problems
         assert "2 documents have the id 'pending'" in problem
@@ -146,10 +146,11 @@ def test_looking_an_id_up_loads_no_compiler(path):
 def test_the_records_of_one_file_are_found_without_a_scan(index, tmp_path):
     (tmp_path / "a.jsonl").write_text(json.dumps({"text": text(1)}))
     index.add_many(read(tmp_path / "a.jsonl"))
-    with index._session.read() as transaction:
-        sql = transaction._statements[generated_ids._select_labels]
+    with index._session.reading() as transaction:
+        stored.with_generated_ids(transaction, "a:", "a;")
+        (sql,) = (sql for name, sql in transaction.statements.items() if "is_generated" in name)
         explain = "EXPLAIN" if transaction.database.is_server else "EXPLAIN QUERY PLAN"
-        plan = transaction.connection.fetch(f"{explain} {sql}", {"after": "a:", "stop": "a;"})
+        plan = transaction.connection.fetch(f"{explain} {sql}", ("a:", "a;"))
     assert "generated_ids" in str(plan)
 
 
@@ -170,11 +171,11 @@ def test_the_upgrade_changes_what_release_0_1_0_watches(first_format):
 
 def test_a_kill_while_ids_are_indexed_leaves_the_first_format(first_format):
     script = (
-        "import os, sys, neardex; from neardex.store import id_index;"
-        "id_index.write_segment = lambda *_: os._exit(9); neardex.Index(sys.argv[1])"
+        "import os, sys, neardex; from neardex.store import writer;"
+        "writer._write_segment = lambda *_: os._exit(9); neardex.Index(sys.argv[1])"
     )
     assert subprocess.run([sys.executable, "-c", script, first_format]).returncode == 9
-    for read_only, format in ((True, "0001/1"), (False, "0002/1")):
+    for read_only, format in ((True, "0001/1"), (False, "0003/1")):
         with Index(first_format, read_only=read_only) as index:
             assert (index.info().format, index.check().problems) == (format, [])
             assert all(id in index for id in FIRST_IDS)

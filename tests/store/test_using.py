@@ -238,9 +238,13 @@ def test_a_query_reads_only_the_documents_that_are_new_to_the_cache(tmp_path):
             for _ in range(3):
                 assert ids(index.using(application.connection).query(text(50))) == ["new"]
             end()
-        scans = [sql for sql in pages if "documents.number >= " in sql]
-        assert len(scans) == 2
-        assert all("number >= 50 " in sql for sql in scans)
+        scans = [sql for sql in pages if "documents d WHERE number >= " in sql]
+        assert scans == []
+        with Index(path) as elsewhere:
+            elsewhere.add("newer", text(51))
+        assert ids(index.using(application.connection).query(text(51))) == ["newer"]
+        (scan,) = [sql for sql in pages if "documents d WHERE number >= " in sql]
+        assert "number >= 51 " in scan
 
 
 def test_another_database_or_schema_is_refused(postgres, postgres_location, tmp_path):

@@ -33,7 +33,7 @@ def note_short_texts(reading: "Reading", settings: "Settings", given: Mapping[st
     # Ignored passages weigh nothing. A start that was cut short may be followed by any length.
     locate = Sketcher(settings).winnower.locate
     whole_texts = (encoding.encode(start) for start in starts if len(start) < START_LENGTH)
-    weights = [winnowing.weights(locate(text).units).sum() for text in whole_texts]
+    weights = [winnowing.weights(locate(text)[0]).sum() for text in whole_texts]
     min_weight = shortest_text_for_words() * winnowing.WORD_WEIGHT
     # With only a bare majority, `tune`, which takes a larger sample, might advise no change.
     if sum(weight < min_weight for weight in weights) > 0.65 * len(starts):

@@ -173,7 +173,7 @@ def _split_postings(
     partition: SignedPartition, first_identical: I64 | None, config: CompareConfig, count: int
 ) -> list[U64]:
     """Return a partition's postings, sorted and split into `count` equal ranges of keys."""
-    postings = config.sign_config.sketcher.band_postings(partition.signatures, config.banding)
+    postings = config.sign_config.sketcher.band_postings(partition.signatures, None, config.banding)
     if first_identical is not None:
         postings = postings[first_identical == np.arange(len(first_identical))]
     boundaries = [2**lsh.KEY_BITS * i // count for i in range(1, count)]

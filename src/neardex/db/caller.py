@@ -1,78 +1,77 @@
-"""Finding the driver's connection inside whatever an application holds."""
+"""Lending the index the connection that an application is using, out of whatever it holds."""
 
+import functools
 import sqlite3
 import sys
-from typing import Any, NamedTuple, Protocol
-
-import sqlalchemy as sa
-from sqlalchemy.util import concurrency
+from typing import Any, Protocol
 
 from neardex import errors, validation
+from neardex.db.database import Handle, Owner
+from neardex.db.pool import Borrower, Pool
 
 
 class _DBAPIConnection(Protocol):
     def cursor(self) -> Any: ...
 
 
-class _OrmSession(Protocol):
-    def get_bind(self) -> Any: ...
+class _SQLAlchemyConnection(Protocol):
+    def begin_nested(self) -> Any: ...
 
 
-Connectable = sa.Connection | _OrmSession | _DBAPIConnection
+Connectable = _SQLAlchemyConnection | _DBAPIConnection
 """A SQLAlchemy `Session` or `Connection`, a DB-API connection, or Django's wrapper of one."""
 
-_SQLITE_DRIVERS = ("sqlite3", "aiosqlite")
-_POSTGRES_DRIVERS = ("psycopg", "psycopg2", "asyncpg")
+_DRIVERS = ("sqlite3", "aiosqlite", "psycopg", "psycopg2", "asyncpg")
+_SQLALCHEMY_CONNECTIONS = ("Session", "scoped_session", "Connection")
+_ASYNC_PACKAGES = ("sqlalchemy.ext.asyncio", "aiosqlite", "asyncpg")
 _ASYNC_ADVICE = (
     "An index cannot await. Pass it a SQLAlchemy AsyncSession or AsyncConnection through run_sync,"
     " as in: await session.run_sync(lambda session: index.using(session).query(text))"
 )
 
 
-class CallerConnection(NamedTuple):
-    """The connection that an application's session or wrapper is using at this moment."""
+class Caller:
+    """Lends an application's connection, as a `Pool` lends its own.
 
-    dbapi: Any
-    """It has the DB-API's blocking methods. For an asyncio driver it is SQLAlchemy's adapter."""
-    driver: Any
-    driver_name: str
-    execution_options: Any
-    owner: sa.Connection | None = None
-    """The SQLAlchemy connection that holds it, if there is one."""
+    It keeps nothing between calls, so threads and asyncio tasks cannot be mixed up.
+    """
 
-    def invalidate_if_lost(self) -> None:
-        """Tell SQLAlchemy of a dropped connection, or the application's rollback would fail."""
-        if self.owner is None or self.is_sqlite:
-            return
-        is_closed = self.driver.is_closed() if self.driver_name == "asyncpg" else self.driver.closed
-        if is_closed:
-            self.owner.invalidate()
+    def __init__(self, pool: Pool, source: object) -> None:
+        self._pool, self._source = pool, source
 
-    @property
-    def is_sqlite(self) -> bool:
-        return self.driver_name in _SQLITE_DRIVERS
+    def lend(self, borrower: Borrower) -> None:
+        self._pool.require_usable()
+        borrower.connection = self._pool.database.wrap(resolve(self._source))
+        borrower.connection.prepare()
+
+    def take_back(self, borrower: Borrower) -> None:
+        if connection := getattr(borrower, "connection", None):
+            connection.restore()
+            if connection.is_lost and connection.handle.on_lost:
+                connection.handle.on_lost()
 
 
-def _is_orm_session(source: object) -> bool:
-    orm = sys.modules.get("sqlalchemy.orm")
-    return orm is not None and isinstance(source, (orm.Session, orm.scoped_session))
+@functools.cache
+def _kind(cls: Any) -> str:
+    """Return "async", or the SQLAlchemy class that this is, without importing any library."""
+    names = {(each.__module__.partition(".")[0], each.__name__) for each in cls.__mro__}
+    is_async = any(each.__module__.startswith(_ASYNC_PACKAGES) for each in cls.__mro__)
+    if is_async or ("psycopg", "AsyncConnection") in names:
+        return "async"
+    known = (*_SQLALCHEMY_CONNECTIONS, "Engine", "URL", "MockConnection")
+    return next((name for name in known if ("sqlalchemy", name) in names), "")
 
 
-def _is_async(source: object) -> bool:
-    return any(
-        kind.__module__.startswith(("sqlalchemy.ext.asyncio", "aiosqlite", "asyncpg"))
-        or (kind.__module__, kind.__name__) == ("psycopg", "AsyncConnection")
-        for kind in type(source).__mro__
-    )
+def is_from_sqlalchemy(source: Any, class_name: str) -> bool:
+    return _kind(source.__class__) == class_name
 
 
-def is_connectable(source: object) -> bool:
+def is_connectable(source: Any) -> bool:
     """Say whether this is a connection or a session. Raise if it is one that must be awaited."""
-    if isinstance(source, sa.Connection) or _is_orm_session(source):
-        return True
-    if _is_async(source) or (isinstance(source, sa.Engine) and source.dialect.is_async):
+    kind = _kind(source.__class__)
+    if kind == "async" or (kind == "Engine" and source.dialect.is_async):
         raise errors.InvalidTypeError(_ASYNC_ADVICE)
-    return hasattr(source, "cursor")
+    return kind in _SQLALCHEMY_CONNECTIONS or hasattr(source, "cursor")
 
 
 def require_connectable(source: object) -> None:
@@ -81,43 +80,46 @@ def require_connectable(source: object) -> None:
         raise validation.wrong_type("connection", expected, source)
 
 
-def resolve(source: Any) -> CallerConnection:
+def resolve(source: Any) -> Handle:
     """Find the current connection. A session has another one after each of its transactions."""
-    options: Any = {}
-    owner = None
-    try:
-        if _is_orm_session(source):
-            source = source.connection()
-        if isinstance(source, sa.Connection):
-            if not source.in_transaction():
-                source.begin()  # Otherwise SQLAlchemy would take its `commit` for needless.
-            owner, source, options = source, source.connection, source.get_execution_options()
-    except sa.exc.MissingGreenlet:
-        raise errors.InvalidTypeError(_ASYNC_ADVICE) from None
-    except sa.exc.SQLAlchemyError as error:
-        raise errors.StorageError(f"The application's connection is unusable: {error}") from error
-    if isinstance(source, sa.PoolProxiedConnection):
-        source = source.dbapi_connection
-    elif hasattr(source, "ensure_connection"):  # Django's.
-        source.ensure_connection()
+    if isinstance(source, sqlite3.Connection):
+        return Handle(Owner.CALLER, source, source, "sqlite3")
+    wrapper = on_lost = None
+    if _kind(source.__class__) in _SQLALCHEMY_CONNECTIONS:
+        wrapper, source = _open_in_sqlalchemy(source)
+        on_lost = wrapper.invalidate  # Otherwise the application's rollback would fail.
+    elif hasattr(source, "ensure_connection"):  # It is Django's.
+        source.cursor().close()  # This connects, and runs the health check if one is due.
         source.validate_no_broken_transaction()
-        source = source.connection
-    driver = source
-    if isinstance(source, sa.AdaptedConnection):
-        if not concurrency.in_greenlet():
-            raise errors.InvalidTypeError(_ASYNC_ADVICE)
-        driver = source.driver_connection
-    return CallerConnection(source, driver, driver_name(driver), options, owner)
+        on_lost, source = source.close, source.connection
+    dbapi = getattr(source, "dbapi_connection", source)
+    driver = getattr(dbapi, "driver_connection", dbapi)
+    # SQLAlchemy's adapter for an asyncio driver works only inside `run_sync`, which is a greenlet.
+    if driver is not dbapi and sys.modules["greenlet"].getcurrent().parent is None:
+        raise errors.InvalidTypeError(_ASYNC_ADVICE)
+    return Handle(Owner.CALLER, dbapi, driver, _driver_name(driver.__class__), wrapper, on_lost)
 
 
-def driver_name(driver: object) -> str:
-    if isinstance(driver, sqlite3.Connection):
-        return "sqlite3"
-    for kind in type(driver).__mro__:
-        package = kind.__module__.partition(".")[0]
-        if package in _SQLITE_DRIVERS + _POSTGRES_DRIVERS:
-            return package
+def _open_in_sqlalchemy(source: Any) -> tuple[Any, Any]:
+    """Return the `Connection` of a session, or the one that is given, and its pool's connection."""
+    from sqlalchemy import exc
+
+    try:
+        wrapper = source if is_from_sqlalchemy(source, "Connection") else source.connection()
+        if not wrapper.in_transaction():
+            wrapper.begin()  # Otherwise SQLAlchemy would take its `commit` for needless.
+        return wrapper, wrapper.connection
+    except exc.MissingGreenlet:
+        raise errors.InvalidTypeError(_ASYNC_ADVICE) from None
+    except exc.SQLAlchemyError as error:
+        raise errors.StorageError(f"The application's connection is unusable: {error}") from error
+
+
+@functools.cache
+def _driver_name(cls: Any) -> str:
+    for each in cls.__mro__:
+        if (package := each.__module__.partition(".")[0]) in _DRIVERS:
+            return str(package)
     raise errors.InvalidTypeError(
-        f"neardex runs on {', '.join(_SQLITE_DRIVERS + _POSTGRES_DRIVERS)}, not on a connection"
-        f" from {type(driver).__module__}."
+        f"neardex runs on {', '.join(_DRIVERS)}, not on a connection from {cls.__module__}."
     )

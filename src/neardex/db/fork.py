@@ -1,4 +1,4 @@
-"""Keeping database connections out of forked child processes.
+"""Telling the connection pools about a fork, so that they keep their connections out of the child.
 
 A child must not use a connection that it inherited, or close it in the ordinary way. With SQLite, a
 child's commits can also be lost if it opens a file that its parent had open at the time of the
@@ -13,25 +13,31 @@ import sys
 import threading
 import time
 import weakref
-from typing import TYPE_CHECKING
-
-import sqlalchemy as sa
+from typing import Protocol
 
 from neardex.db import sqlite_guard
-from neardex.db.database import Database, keep_forever
-
-if TYPE_CHECKING:
-    from neardex.db.pool import ConnectionPool
+from neardex.db.database import Database
 
 _WAIT_SECONDS = 2.0
 
-_pid = os.getpid()
+
+class Forkable(Protocol):
+    """What a fork asks of a pool. `pool.py` explains each member."""
+
+    database: Database
+    paused: bool
+
+    def borrowing_threads(self) -> set[int]: ...
+    def close_for_fork(self, in_child: bool) -> bool: ...
+    def start_in_child(self, is_safe: bool) -> None: ...
+
+
+pid = os.getpid()
 """The process that the pools' connections belong to."""
 _locks: dict[int, threading.RLock] = {}
-_pools: "weakref.WeakSet[ConnectionPool]" = weakref.WeakSet()
-_still_open: "dict[ConnectionPool, bool]" = {}
-"""During a fork: each pool, and whether it has a connection that could not be closed."""
-_forking_thread: int | None = None
+_pools: "weakref.WeakSet[Forkable]" = weakref.WeakSet()
+_was_closed: dict[Forkable, bool] | None = None
+"""During a fork: each pool, and whether all of its connections could be closed."""
 _unsafe_files: set[str] = set()
 
 
@@ -40,124 +46,68 @@ def _lock() -> threading.RLock:
     return _locks.setdefault(os.getpid(), threading.RLock())
 
 
-def protect(pool: "ConnectionPool") -> None:
+def protect(pool: Forkable) -> None:
     """Look after this pool's connections in every fork from now on."""
     handle_unannounced_fork()
     with _lock():
         if pool.database.file in _unsafe_files:
-            pool.abandon_connections()
+            pool.start_in_child(is_safe=False)
         _pools.add(pool)
 
 
-def protected_pools() -> "list[ConnectionPool]":
+def protected_pools() -> list[Forkable]:
     with _lock():
         return list(_pools)
 
 
 def handle_unannounced_fork() -> None:
     """Deal with the inherited connections, if this process is a child that has not yet done so."""
-    if os.getpid() != _pid:
+    if os.getpid() != pid:
         with _lock():
-            if os.getpid() != _pid:
+            if os.getpid() != pid:
                 sqlite_guard.forget_parent()
-                _start_child({pool: not _close_in_child(pool) for pool in list(_pools)})
+                _start_child({pool: pool.close_for_fork(in_child=True) for pool in list(_pools)})
 
 
 def _before_fork() -> None:
-    global _forking_thread
+    global _was_closed
     handle_unannounced_fork()
     _lock().acquire()
-    _forking_thread = threading.get_ident()
-    deadline = time.monotonic() + _WAIT_SECONDS
+    _was_closed, deadline = {}, time.monotonic() + _WAIT_SECONDS
     for pool in list(_pools):
-        _still_open[pool] = pool.paused = True
-        while pool.borrowing_threads() - {_forking_thread} and time.monotonic() < deadline:
+        _was_closed[pool], pool.paused = False, True
+        while pool.borrowing_threads() - {threading.get_ident()} and time.monotonic() < deadline:
             time.sleep(0.001)
-        is_in_use = bool(pool.borrowing_threads())
-        _still_open[pool] = not _close_in_parent(pool) or is_in_use
-
-
-def _close_in_parent(pool: "ConnectionPool") -> bool:
-    """Close the idle connections, and return False if one remains that a child must not touch."""
-    database = pool.database
-    if database.in_memory or pool.closed:
-        return True  # The child gets its own copy of a database in memory.
-    if database.has_one_connection:
-        return False
-    if not database.uses_application_engine:
-        pool.close_idle()
-    return _close_application_files(database)
-
-
-def _close_in_child(pool: "ConnectionPool") -> bool:
-    """Do the work of `_close_in_parent` after a fork that gave no warning."""
-    database = pool.database
-    if pool.borrowing_threads():
-        return False
-    if database.in_memory or pool.closed:
-        return True
-    if database.has_one_connection or not pool.close_inherited():
-        return False
-    if not _has_application_files_open(database):
-        return _close_application_files(database)
-    assert database.file is not None
-    with sqlite_guard.preventing_cleanup(database.file) as is_safe:
-        return is_safe and _close_application_files(database)
-
-
-def _has_application_files_open(database: Database) -> bool:
-    pool = database.engine.pool if database.file else None
-    return isinstance(pool, sa.QueuePool) and pool.checkedin() > 0
-
-
-def _close_application_files(database: Database) -> bool:
-    """Close the idle connections of an application's SQLite engine, and say if that was all."""
-    pool = database.engine.pool if database.file else None
-    if pool is None or isinstance(pool, sa.NullPool):
-        return True
-    if not isinstance(pool, sa.QueuePool) or pool.checkedout():
-        return False
-    if pool.checkedin():
-        database.engine.dispose()  # The engine connects again when it is next used.
-    return True
-
-
-def _after_fork_in_child() -> None:
-    if _forking_thread is None:
-        handle_unannounced_fork()  # uWSGI can be told to run this hook without the one before it.
-    else:
-        _start_child(_still_open)
-        _resume()
-
-
-def _start_child(still_open: "dict[ConnectionPool, bool]") -> None:
-    global _pid
-    _unsafe_files.update(
-        pool.database.file for pool, is_open in still_open.items() if is_open and pool.database.file
-    )
-    for pool, is_open in still_open.items():
-        database = pool.database
-        pool.forget_borrowers()
-        if is_open or database.file in _unsafe_files:
-            keep_forever(database, *pool.abandon_connections())
-        if database.uses_application_engine and database.is_server and not pool.closed:
-            # The child gets an empty pool, and the parent's sockets are left as they are.
-            keep_forever(database.engine.pool)
-            database.engine.dispose(close=False)
-    _pid = os.getpid()
-
-
-def _resume() -> None:
-    global _forking_thread
-    for pool in _still_open:
-        pool.paused = False
-    _still_open.clear()
-    _forking_thread = None
+        _was_closed[pool] = pool.close_for_fork(in_child=False)
 
 
 def _after_fork_in_parent() -> None:
     _resume()
     _lock().release()
+
+
+def _after_fork_in_child() -> None:
+    if _was_closed is None:
+        handle_unannounced_fork()  # uWSGI can be told to run this hook without the one before it.
+    else:
+        _start_child(_was_closed)
+        _resume()
+
+
+def _start_child(was_closed: dict[Forkable, bool]) -> None:
+    global pid
+    open_files = (pool.database.file for pool in was_closed if not was_closed[pool])
+    _unsafe_files.update(filter(None, open_files))
+    for pool in was_closed:
+        pool.start_in_child(was_closed[pool] and pool.database.file not in _unsafe_files)
+    pid = os.getpid()
+
+
+def _resume() -> None:
+    global _was_closed
+    for pool in _was_closed or ():
+        pool.paused = False
+    _was_closed = None
 
 
 def _register_with_uwsgi() -> None:

@@ -2,19 +2,21 @@
 
 import os
 import re
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 from urllib.parse import unquote
 
-import sqlalchemy as sa
-from sqlalchemy.engine.mock import MockConnection
-
 from neardex import validation
-from neardex.db import caller, sqlite_joined
+from neardex.db import caller
 from neardex.db.database import Database
-from neardex.db.sqlite import MEMORY, SQLite
+from neardex.db.postgres import Postgres
+from neardex.db.sqlite import MEMORY, SQLite, file_of
 from neardex.errors import InvalidTypeError, InvalidValueError
 from neardex.validation import short_repr
 
-Location = str | os.PathLike[str] | sa.URL | sa.Engine
+if TYPE_CHECKING:
+    import sqlalchemy as sa
+
+Location: TypeAlias = Union[str, os.PathLike[str], "sa.URL", "sa.Engine"]
 
 
 def is_url(location: object) -> bool:
@@ -22,7 +24,7 @@ def is_url(location: object) -> bool:
 
 
 def database_at(
-    location: Location | caller.Connectable,
+    location: Any,
     *,
     name: str | None = None,
     timeout: float = 0,
@@ -32,45 +34,38 @@ def database_at(
     """Describe the database at `location`, without connecting to it. See `Index` for the rest."""
     if journal not in (None, "wal", "delete"):
         raise InvalidValueError(f'journal must be "wal" or "delete", not {short_repr(journal)}.')
-    if is_url(location):
-        location = _parse_url(str(location))
-    if isinstance(location, sa.URL):
-        name = name or next(iter(location.normalized_query.get("index", ())), None)
-        location = location.difference_update_query(["index"])
-    prefix = table_prefix(name)
+    url = engine = None
+    if is_url(location) or caller.is_from_sqlalchemy(location, "URL"):
+        url = _parse_url(location) if is_url(location) else location
+        name = name or next(iter(url.normalized_query.get("index", ())), None)
+        url = url.difference_update_query(["index"])
+    options = table_prefix(name), timeout, read_only
 
     if caller.is_connectable(location):
-        return _database_behind(caller.resolve(location), prefix, timeout, read_only)
-    if isinstance(location, sa.URL | sa.Engine):
-        is_engine = isinstance(location, sa.Engine)
-        url = location.url if isinstance(location, sa.Engine) else location
-        driver = (
-            f"{url.get_backend_name()}+{url.get_driver_name()}" if is_engine else url.drivername
-        )
+        handle = caller.resolve(location)
+        if "sqlite" in handle.driver_name:
+            return SQLite(file_of(handle) or MEMORY, *options)
+        return Postgres(None, None, *options)
+    if caller.is_from_sqlalchemy(location, "Engine"):
+        url, engine = location.url, location
+    if url:
+        driver = f"{engine.name}+{engine.driver}" if engine else url.drivername
         if driver in ("postgres", "postgresql", "postgresql+psycopg", "postgresql+psycopg2"):
-            from neardex.db.postgres import Postgres
-
-            return Postgres(location, prefix, timeout, read_only)
+            return Postgres(url, engine, *options)
         if driver not in ("sqlite", "sqlite+pysqlite"):
             raise InvalidValueError(
                 f"neardex runs on sqlite and on postgresql (with psycopg or psycopg2), not on"
                 f" {driver}. With an asyncio driver, pass a connection inside run_sync."
             )
-        if isinstance(location, sa.Engine):
-            schemas = location.get_execution_options().get("schema_translate_map") or {}
-            if schemas.get(None) not in (None, "main"):
-                raise InvalidValueError(
-                    "On SQLite an index is kept in the main database, whatever the engine's"
-                    " schema_translate_map says. Use the plain engine, and a name for each index."
-                )
-            return SQLite(location, prefix, timeout, read_only)
+        if engine:
+            return SQLite(_path_of(engine), *options, engine=engine)
         if url.query or url.host:
             raise InvalidValueError(
                 "A SQLite URL is sqlite:///PATH, optionally with ?index=NAME. For other options,"
                 " pass an Engine."
             )
         location = url.database or MEMORY
-    if isinstance(location, MockConnection):
+    if caller.is_from_sqlalchemy(location, "MockConnection"):
         raise InvalidTypeError(
             "An index needs a real connection, so Alembic's offline mode (--sql) cannot make one."
             " Skip this step if context.is_offline_mode(). Opening the index later will make it."
@@ -82,17 +77,20 @@ def database_at(
     path = validation.path("The location", location)
     if re.match(r"postgres(ql)?(\+\w+)?:", path):
         raise _unreadable_url()  # Taken as a path, its password would appear in every message.
-    return SQLite(path, prefix, timeout, read_only, journal)
+    return SQLite(path, *options, journal)
 
 
-def _database_behind(
-    connection: caller.CallerConnection, prefix: str, timeout: float, read_only: bool
-) -> Database:
-    if connection.is_sqlite:
-        return SQLite(sqlite_joined.file_of(connection) or MEMORY, prefix, timeout, read_only)
-    from neardex.db.postgres import Postgres
-
-    return Postgres(None, prefix, timeout, read_only)
+def _path_of(engine: Any) -> str:
+    schemas = engine.get_execution_options().get("schema_translate_map") or {}
+    if schemas.get(None) not in (None, "main"):
+        raise InvalidValueError(
+            "On SQLite an index is kept in the main database, whatever the engine's"
+            " schema_translate_map says. Use the plain engine, and a name for each index."
+        )
+    path: str = engine.url.database or MEMORY
+    if engine.url.query.get("mode") == "memory" or path.startswith("file::memory:"):
+        return MEMORY
+    return path.removeprefix("file:") if engine.url.query.get("uri") else path
 
 
 def table_prefix(index_name: str | None) -> str:
@@ -106,31 +104,32 @@ def table_prefix(index_name: str | None) -> str:
     return f"neardex_{index_name}_"
 
 
-def _parse_url(text: str) -> sa.URL:
+def _parse_url(text: str) -> "sa.URL":
+    import sqlalchemy as sa
+
+    # SQLAlchemy takes libpq's HOST:PORT,HOST:PORT only as query parameters.
+    hosts: dict[str, str] = {}
+    if parts := re.fullmatch(r"(postgres[\w+]*://(?:[^@]*@)?)([^@/?]*,[^@/?]*)([/?][^@]*)?", text):
+        text, hosts = parts[1] + (parts[3] or ""), _parse_hosts(parts[2])
     try:
-        url = _parse_with_several_hosts(text) or sa.make_url(text)
+        url = sa.make_url(text).update_query_dict(hosts)
     except (sa.exc.ArgumentError, ValueError):
-        url = None
+        raise _unreadable_url() from None
     # A stray @ means that part of a password was read as the host, so the URL must not be shown.
-    if url is None or (url.host and "@" in f"{url.host}{url.database}"):
+    if url.host and "@" in f"{url.host}{url.database}":
         raise _unreadable_url()
     return url
 
 
-def _parse_with_several_hosts(text: str) -> sa.URL | None:
-    """Read libpq's HOST:PORT,HOST:PORT, which SQLAlchemy takes only as query parameters."""
-    parts = re.fullmatch(r"(postgres[\w+]*://(?:[^@]*@)?)([^@/?]*,[^@/?]*)([/?][^@]*)?", text)
-    if parts is None:
-        return None
+def _parse_hosts(addresses: str) -> dict[str, str]:
     hosts, ports = [], []
-    for address in parts[2].split(","):
+    for address in addresses.split(","):
         host_and_port = re.fullmatch(r"(\[.+\]|[^:]+)(?::(\d+))?", address)
         if host_and_port is None:
             raise _unreadable_url()
         hosts.append(unquote(host_and_port[1].strip("[]")))
         ports.append(host_and_port[2] or "")
-    url = sa.make_url(parts[1] + (parts[3] or ""))
-    return url.update_query_dict({"host": ",".join(hosts), "port": ",".join(ports)})
+    return {"host": ",".join(hosts), "port": ",".join(ports)}
 
 
 def _unreadable_url() -> InvalidValueError:

@@ -1,4 +1,4 @@
-"""Lending an index's connections to the threads that use it.
+"""Lending the index's connections, or those of the application's engine, to threads.
 
 The pool takes no lock, because Ctrl-C can arrive between taking a lock and noting that it is held.
 Each connection lives in a numbered slot, and a borrower claims a slot with one atomic dictionary
@@ -13,36 +13,39 @@ import threading
 import time
 import weakref
 
-from neardex.db import fork
-from neardex.db.database import Connection, Database
-from neardex.errors import ForkError, StorageError
+from neardex import errors
+from neardex.db import fork, sqlite_guard
+from neardex.db.database import Connection, Database, Owner, keep_forever
 
 _RECHECK_SECONDS = 0.05
 
 
 class Borrower:
-    """Identifies one use of a connection, from `acquire` to `release`."""
+    """One use of a connection, from `lend` to `take_back`."""
 
-    __slots__ = ("thread",)
+    connection: Connection
+    thread = 0
+    task: object = None
+    """For a block of several calls, the asyncio task that began it, if there is one."""
 
-    def __init__(self) -> None:
-        self.thread = threading.get_ident()
 
+class Pool:
+    """The connections that one index may use for transactions of its own."""
 
-class ConnectionPool:
     def __init__(self, database: Database) -> None:
         self.database = database
-        self.closed = False
+        self.closed = self._was_abandoned = False
         self.paused = False
         """While this is set, no connection is lent. See `fork.py`."""
-        self.keeps_connections = database.has_one_connection or not database.uses_application_engine
-        self._was_abandoned = False
-        size = sys.maxsize if database.uses_application_engine else database.max_connections
+        self.blocks: dict[threading.Thread, Borrower] = {}
+        """The threads that are inside `Index.transaction()`. Their calls share its connection."""
+        size = sys.maxsize if database.engine else database.max_connections
         self._slots = range(1 if database.has_one_connection else size)
         self._connections: dict[int, Connection] = {}
         self._borrowers: dict[int, Borrower] = {}
         self._waiting: dict[Borrower, queue.SimpleQueue[None]] = {}
         weakref.finalize(self, _close_all, self._connections)
+        fork.protect(self)
 
     @property
     def unsafe_after_fork(self) -> bool:
@@ -50,42 +53,53 @@ class ConnectionPool:
         return self._was_abandoned
 
     def require_usable(self) -> None:
-        if self.unsafe_after_fork:
-            raise ForkError(
+        if (self._was_abandoned or os.getpid() != fork.pid) and self.unsafe_after_fork:
+            raise errors.ForkError(
                 f"{self.database.name} was in use when this process was forked, so using it here"
                 ' could lose data. Fork outside any transaction, or start workers with "spawn"'
                 " (in uWSGI, with lazy-apps)."
             )
         if self.closed:
-            raise StorageError(f"{self.database.name} is closed.")
+            raise errors.StorageError(f"{self.database.name} is closed.")
 
-    def acquire(self, borrower: Borrower) -> Connection:
-        """Lend a connection. Call `release` afterwards, even if this raised."""
+    def lend(self, borrower: Borrower) -> None:
+        """Give `borrower` a connection. Call `take_back` afterwards, even if this raised."""
         self.require_usable()
-        slot = None if self._waiting else self._claim_slot(borrower)
-        if slot is None:
+        if self.blocks and (block := self.blocks.get(threading.current_thread())):
+            if block.task is not None and block.task is not current_task():
+                raise errors.InvalidValueError(
+                    "Another asyncio task is inside this index's transaction(), and this call would"
+                    " become part of it. Do not await inside that block, or give each task its own"
+                    " connection with `using`."
+                )
+            require_open_transaction(block.connection)
+            borrower.connection = block.connection
+            return
+        borrower.thread = threading.get_ident()
+        if self._waiting or (slot := self._claim_slot(borrower)) is None:
             slot = self._wait_for_slot(borrower)
-        connection = self._connections.get(slot)
-        if connection is None:
-            connection = self._connections[slot] = self.database.connect()
-        if self.database.uses_application_engine and connection.in_transaction:
-            raise StorageError(
-                f"The engine of {self.database.name} has one connection for everyone, and it is"
-                " in a transaction. Call the index through `using`, or outside that transaction."
-            )
-        return connection
+        if slot not in self._connections:
+            self._connections[slot] = self.database.connect()
+        borrower.connection = self._connections[slot]
+        borrower.connection.prepare()
 
-    def release(self, borrower: Borrower) -> None:
+    def take_back(self, borrower: Borrower) -> None:
         """Take back whatever `borrower` has. It is safe to repeat this after an interrupt."""
+        is_lost = False
         for slot, holder in self._borrowers.copy().items():
             if holder is borrower:
-                connection = self._connections.get(slot)
-                if connection and (self.closed or not connection.reusable):
-                    _close_all({slot: self._connections.pop(slot)})
+                if connection := self._connections.get(slot):
+                    is_lost = connection.is_lost
+                    if connection.owner is Owner.ENGINE:
+                        connection.restore()
+                    if self.closed or is_lost or not connection.reusable:
+                        _close_all({slot: self._connections.pop(slot)})
                 del self._borrowers[slot]
         if self._waiting:
             self._waiting.pop(borrower, None)
             self._wake_next()
+        if is_lost:
+            self.close_idle()  # If the server went down, they were lost too.
 
     def _wake_next(self) -> None:
         for wakeup in list(self._waiting.values())[:1]:
@@ -102,7 +116,8 @@ class ConnectionPool:
 
     def _wait_for_slot(self, borrower: Borrower) -> int:
         """Borrowers are served in the order they came, so that a busy thread starves no other."""
-        deadline = time.monotonic() + self.database.timeout
+        database = self.database
+        deadline = time.monotonic() + database.timeout
         wakeup = self._waiting[borrower] = queue.SimpleQueue()
         while True:
             is_next = next(iter(self._waiting.copy())) is borrower
@@ -111,7 +126,14 @@ class ConnectionPool:
                 self._wake_next()  # More than one slot may have come free.
                 return slot
             if time.monotonic() > deadline and is_next and not self.paused:
-                raise self.database.pool_timeout_error()
+                busy = f"all {len(self._slots)} connections of this Index were"
+                raise errors.LockTimeoutError(
+                    f"{database.name} is busy:"
+                    f" {'its only connection was' if database.has_one_connection else busy} in use"
+                    f" for over {database.timeout:g} s. Use fewer threads,"
+                    f"{' raise pool_size in the URL,' * database.is_server} or wait longer with a"
+                    " larger timeout."
+                )
             with contextlib.suppress(queue.Empty):
                 wakeup.get(timeout=_RECHECK_SECONDS)
 
@@ -120,11 +142,15 @@ class ConnectionPool:
 
     def is_blocked_by_this_thread(self) -> bool:
         """Say whether this thread is in a transaction of another `Index` with the same lock."""
+
+        def lock_of(database: Database) -> object:
+            on_server = database.name, database.schema, database.table_prefix
+            return on_server if database.is_server else database.file or database
+
         return any(
-            pool is not self
-            and pool.database.shares_write_lock_with(self.database)
-            and threading.get_ident() in pool.borrowing_threads()
+            lock_of(pool.database) == lock_of(self.database)
             for pool in fork.protected_pools()
+            if pool is not self and threading.get_ident() in pool.borrowing_threads()
         )
 
     def close_idle(self) -> None:
@@ -135,31 +161,79 @@ class ConnectionPool:
                 if self._borrowers.setdefault(slot, closer) is closer:
                     connection.reusable = False
         finally:
-            self.release(closer)
+            self.take_back(closer)
 
     def close(self) -> None:
-        """Close the idle connections now, and each of the others when it is released."""
+        """Close the idle connections now, and each of the others when it is taken back."""
         fork.handle_unannounced_fork()
         self.closed = True
         self.close_idle()
 
-    def forget_borrowers(self) -> None:
-        """Forget the parent process's threads, which do not exist in a forked child."""
-        self._borrowers.clear()
-        self._waiting.clear()
+    def close_for_fork(self, in_child: bool) -> bool:
+        """Close the idle connections, and return False if one remains that a child must not touch.
 
-    def close_inherited(self) -> bool:
-        """Give up the parent process's connections, and say whether it is safe to make new ones."""
+        This runs in the parent just before a fork, or else in a child that had no warning.
+        """
+        database = self.database
+        if self._borrowers:
+            return False
+        if database.in_memory or self.closed:
+            return True  # The child gets its own copy of a database in memory.
+        if database.has_one_connection:
+            return False
+        if database.engine and database.file and not database.engine_has_pool("NullPool"):
+            return _close_application_files(database, database.file, in_child)
+        if not in_child:
+            self.close_idle()
+            return True
         closed = [connection.close_inherited() for connection in self._connections.values()]
         self._connections.clear()
         return all(closed)
 
-    def abandon_connections(self) -> list[Connection]:
-        """Hand over every connection without closing it, and refuse all further use."""
-        self._was_abandoned = True
-        connections = list(self._connections.values())
-        self._connections.clear()
-        return connections
+    def start_in_child(self, is_safe: bool) -> None:
+        """Forget the parent process's threads. Unless `is_safe`, also refuse all further use."""
+        database = self.database
+        self._borrowers.clear()
+        self._waiting.clear()
+        if not is_safe:
+            self._was_abandoned = True
+            keep_forever(database, *self._connections.values())
+            self._connections.clear()
+        if database.engine and database.is_server and not self.closed:
+            # The child gets an empty pool, and the parent's sockets are left as they are.
+            keep_forever(database.engine.pool)
+            database.engine.dispose(close=False)
+
+
+def current_task() -> object:
+    asyncio = sys.modules.get("asyncio")
+    try:
+        return asyncio and asyncio.current_task()
+    except RuntimeError:  # No event loop is running.
+        return None
+
+
+def require_open_transaction(connection: Connection) -> None:
+    if not connection.in_transaction:
+        raise errors.StorageError(
+            "The application's transaction ended, or failed, while the index was using it."
+            if connection.owner is Owner.CALLER
+            else "An earlier error rolled this whole transaction back. Nothing of it was stored."
+        )
+
+
+def _close_application_files(database: Database, file: str, in_child: bool) -> bool:
+    """Close the idle connections of an application's SQLite engine, and say if that was all."""
+    engine = database.engine
+    if not database.engine_has_pool("QueuePool") or engine.pool.checkedout():
+        return False
+    if not engine.pool.checkedin():
+        return True
+    guard = sqlite_guard.preventing_cleanup(file) if in_child else contextlib.nullcontext(True)
+    with guard as is_safe:
+        if is_safe:
+            engine.dispose()  # It connects again when it is next used.
+        return is_safe
 
 
 def _close_all(connections: dict[int, Connection]) -> None:

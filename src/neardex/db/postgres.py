@@ -1,161 +1,105 @@
-"""PostgreSQL: its SQL, its errors, and what any connection to it can do."""
+"""PostgreSQL: connecting, choosing the index's schema, running statements, and its errors.
 
+An index belongs to the schema in which its connection would create a table. Every statement then
+names that schema, so nothing further along the search path is ever read or written.
+"""
+
+import contextlib
 import functools
+import re
 from collections.abc import Sequence
 from typing import Any
 
-import sqlalchemy as sa
 import xxhash
-from sqlalchemy.dialects import postgresql
 
 from neardex import errors
-from neardex.db import postgres_schema
-from neardex.db.caller import CallerConnection
-from neardex.db.columns import Column, as_rows
-from neardex.db.database import Connection, Database
-from neardex.db.joined import JoinedConnection
-from neardex.db.postgres_drivers import Driver
-from neardex.db.postgres_schema import quote
+from neardex.db.database import Column, Connection, Database, Handle, Owner, as_rows
+from neardex.db.postgres_drivers import driver_for
 
-PLANNER_SETTINGS = ("enable_seqscan", "enable_hashjoin", "enable_mergejoin", "jit")
+_MARK = "neardex: for this schema only"
+"""The comment on an index's version table. Indexes that release 0.1.0 made do not have it."""
+_PLANNER_SETTINGS = ("enable_seqscan", "enable_hashjoin", "enable_mergejoin", "jit")
 """These are turned off, because every statement of ours is a lookup by key. A plan that was cached
 while a table was nearly empty would otherwise go on scanning the table as it grew."""
-BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-# Under a stricter isolation level, the snapshot would be taken before the wait for the lock, and
-# would miss what the previous writer committed.
-BEGIN_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED"
-
+_CHANGED_SETTINGS = (*_PLANNER_SETTINGS, "lock_timeout")
+_USE_INDEXES = ", ".join(f"set_config('{name}', 'off', true)" for name in _PLANNER_SETTINGS)
+_SEARCH_PATH = "current_setting('search_path'), current_schema()::text, current_user::text"
+_INSPECT = (
+    "pg_backend_pid()::text, current_database()::text, current_setting('transaction_isolation'),"
+    f" {_SEARCH_PATH}, " + ", ".join(f"current_setting('{name}')" for name in _CHANGED_SETTINGS)
+)
+# A stricter setting, such as remote_apply, is left as it is.
+_COMMIT_DURABLY = (
+    "CASE current_setting('synchronous_commit')"
+    " WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"
+)
 _LOCK_NOT_AVAILABLE, _DISK_FULL, _READ_ONLY = "55P03", "53100", "25006"
-_SERIALIZATION_FAILURE, _DEADLOCK = "40001", "40P01"
-
-
-def _sqlstate(error: BaseException) -> str | None:
-    return getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
+_CONFLICTS = {
+    "40001": "This transaction's isolation level hides another one's changes to",
+    "40P01": "This transaction and another one are waiting for each other's locks in",
+}
 
 
 class Postgres(Database):
-    dialect = postgresql.psycopg.dialect(paramstyle="pyformat")  # type: ignore[no-untyped-call]
-    driver_errors: tuple[type[Exception], ...] = ()
-    is_server = True
-    max_connections = 10
+    dialect, is_server, max_connections = "postgresql", True, 10
+    fragments = {  # noqa: RUF012
+        "numbers": "unnest(CAST(? AS bigint[])) AS listed(value)",
+        "names": "unnest(CAST(? AS text[])) AS listed(value)",
+        "json_array": "json_agg",
+        "joined_signatures": "string_agg(signature, ''::bytea)",
+        "id_is_generated": "id ~ ':[0-9]+:[0-9a-f]{12}(@|$)'",
+    }
+    name = "the application's PostgreSQL database"
     name_on_server: str | None = None
     """The database's own name, which a pooler may hide behind another."""
+    _secrets: Sequence[str] = ()
 
     def __init__(
-        self,
-        location: sa.URL | sa.Engine | None,
-        table_prefix: str,
-        timeout: float,
-        read_only: bool,
+        self, url: Any, engine: Any, table_prefix: str, timeout: float, read_only: bool
     ) -> None:
-        """With no `location`, it can be reached only through the application's connections."""
+        """With no `url`, it can be reached only through a caller's connection."""
         super().__init__(table_prefix, timeout, read_only)
-        self.name = "the application's PostgreSQL database"
-        self._secrets: list[str] = []
-        if location is None:
-            return
-        if isinstance(location, sa.Engine):
-            self.engine, self.uses_application_engine = location, True
-        else:
-            query = {"connect_timeout": "10", "client_encoding": "utf8", **location.query}
-            if "pool_size" in query:
-                self.max_connections = _parse_pool_size(query.pop("pool_size"))
-            driver = location.drivername.partition("+")[2] or "psycopg"
-            url = location.set(drivername=f"postgresql+{driver}", query=query)
-            try:
-                self.engine = sa.create_engine(url, poolclass=sa.NullPool)
-            except ImportError:
-                if driver == "psycopg2":
-                    raise errors.MissingExtraError(
-                        "This URL needs psycopg2. Install it with: pip install psycopg2-binary"
-                    ) from None
-                raise errors.MissingExtraError.naming(
-                    "An index on PostgreSQL", "postgres"
-                ) from None
-        self.driver_errors = (self.engine.dialect.loaded_dbapi.Error,)
-        url = location.url if isinstance(location, sa.Engine) else location
-        secret_keys = [key for key in url.query if "password" in key]
-        secrets = (url.password, *map(url.query.get, secret_keys))
-        self._secrets = [str(secret) for secret in secrets if secret]
-        self.name = url.difference_update_query(secret_keys).render_as_string(hide_password=True)
+        if url:
+            self.engine, self._connector = engine, engine or self._create_engine(url)
+            keys = [key for key in url.query if "password" in key]
+            secrets = (url.password, *map(url.query.get, keys))
+            self._secrets = [str(secret) for secret in secrets if secret]
+            self.name = url.difference_update_query(keys).render_as_string(hide_password=True)
 
-    def _connect(self) -> Connection:
-        from neardex.db.postgres_pooled import PooledPostgres
+    def _create_engine(self, url: Any) -> Any:
+        import sqlalchemy as sa
 
-        connection = PooledPostgres(self, self.engine.connect())
+        query = {"connect_timeout": "10", "client_encoding": "utf8", **url.query}
+        size = query.pop("pool_size", str(self.max_connections))
+        if not (isinstance(size, str) and size.isdecimal() and int(size) > 0):
+            raise errors.InvalidValueError(
+                f"pool_size must be a whole number above 0, not {size!r}."
+            )
+        self.max_connections, driver = int(size), url.drivername.partition("+")[2] or "psycopg"
         try:
-            connection.configure()
-        except BaseException:
-            connection.close()
-            raise
-        return connection
+            url = url.set(drivername=f"postgresql+{driver}", query=query)
+            return sa.create_engine(url, poolclass=sa.NullPool)
+        except ImportError:
+            if driver == "psycopg2":
+                raise errors.MissingExtraError(
+                    "This URL needs psycopg2. Install it with: pip install psycopg2-binary"
+                ) from None
+            raise errors.MissingExtraError.naming("An index on PostgreSQL", "postgres") from None
 
-    def join(self, connection: CallerConnection) -> JoinedConnection:
-        from neardex.db.postgres_joined import JoinedPostgres
+    def connect(self) -> Connection:
+        return self._connect_through(self._connector)
 
-        if connection.is_sqlite:
+    def wrap(self, handle: Handle) -> Connection:
+        if "sqlite" in handle.driver_name:
             raise self.other_database_error("SQLite")
-        if connection.driver_name != "asyncpg" and connection.driver.closed:
+        if handle.driver_name != "asyncpg" and handle.driver.closed:
+            if handle.on_lost:
+                handle.on_lost()
             raise errors.ConnectionLostError("The application's connection is closed.")
-        return JoinedPostgres(self, connection)
+        return PostgresConnection(self, handle)
 
-    @functools.cached_property
-    def take_write_lock(self) -> str:
-        """The SQL expressions that wait for the index's advisory lock."""
-        # Release 0.1.0 locks the prefix alone. Sharing that lock keeps its writers out too.
-        old_key, key = (
-            xxhash.xxh3_64_intdigest(name.encode()) >> 1
-            for name in (self.table_prefix, f"{self.schema}.{self.table_prefix}")
-        )
-        return f"pg_advisory_xact_lock_shared({old_key}), pg_advisory_xact_lock({key})"
-
-    @property
-    def take_read_lock(self) -> str:
-        """Like `take_write_lock`, but it keeps out only writers."""
-        return self.take_write_lock.replace("_lock(", "_lock_shared(")
-
-    @functools.cached_property
-    def limit_lock_wait(self) -> str:
-        return f"SET LOCAL lock_timeout = {max(round(self.timeout * 1000), 1)}"
-
-    def translate_error(
-        self, error: BaseException, connection: Connection | None
-    ) -> errors.NeardexError:
-        detail = " ".join(str(error).split())
-        for secret in self._secrets:
-            detail = detail.replace(secret, "***")
-        if connection is None:
-            return errors.ConnectionLostError(f"Cannot connect to {self.name}: {detail}")
-        if isinstance(connection, PostgresConnection) and connection.is_closed:
-            connection.reusable = False
-            return errors.ConnectionLostError(
-                f"The connection to {self.name} was lost ({detail}). Earlier commits are safe,"
-                " and the next call connects again."
-            )
-        sqlstate = _sqlstate(error)
-        if sqlstate in (_SERIALIZATION_FAILURE, _DEADLOCK):
-            cause = (
-                "This transaction and another one are waiting for each other's locks in"
-                if sqlstate == _DEADLOCK
-                else "This transaction's isolation level hides another one's changes to"
-            )
-            return errors.TransactionConflictError(
-                f"{cause} {self.name} ({detail}). Roll back, and try again."
-            )
-        if sqlstate == _LOCK_NOT_AVAILABLE:
-            return errors.LockTimeoutError(
-                f"{self.name} is locked: another session has locked its tables or rows, as ALTER"
-                f" TABLE and VACUUM FULL do ({detail}). Try again when that has finished."
-            )
-        if sqlstate == _DISK_FULL:
-            return errors.DiskFullError(f"The disk of {self.name} is full: {detail}")
-        if sqlstate == _READ_ONLY:
-            return errors.ReadOnlyError(f"{self.name} cannot be written: {detail}")
-        return errors.StorageError(f"{self.name}: {detail}")
-
-    def list_as_table(self, parameter: str, item_type: Any) -> sa.TableValuedAlias:
-        values = sa.cast(sa.bindparam(parameter, type_=sa.types.NullType()), sa.ARRAY(item_type))
-        return sa.func.unnest(values).table_valued("value").render_derived()
+    def table_name(self, name: str) -> str:
+        return f"{_quote(str(self.schema))}.{self.table_prefix}{name}"
 
     def encode_list(self, values: Sequence[Any]) -> Any:
         if values and isinstance(values[0], int):
@@ -163,91 +107,258 @@ class Postgres(Database):
             return f"{{{','.join(map(str, values))}}}"
         return list(values)
 
-    def concatenate_blobs(self, column: Any) -> sa.ColumnElement[Any]:
-        return sa.func.string_agg(column, sa.literal_column("''::bytea"))
+    @functools.cached_property
+    def take_write_lock(self) -> str:
+        """The SQL expressions that wait for the index's advisory lock."""
+        # Release 0.1.0 locks the prefix alone. Sharing that lock keeps its writers out of an
+        # index that is being upgraded.
+        old_key, key = (
+            xxhash.xxh3_64_intdigest(name.encode()) >> 1
+            for name in (self.table_prefix, f"{self.schema}.{self.table_prefix}")
+        )
+        return f"pg_advisory_xact_lock_shared({old_key}), pg_advisory_xact_lock({key})"
 
-    def json_array(self, column: Any) -> sa.ColumnElement[Any]:
-        return sa.cast(sa.func.json_agg(column), sa.Text)
+    def describe_error(self, error: BaseException) -> str:
+        detail = " ".join(str(error).split())
+        for secret in self._secrets:
+            detail = detail.replace(secret, "***")
+        return detail
 
-
-def _parse_pool_size(value: object) -> int:
-    if not (isinstance(value, str) and value.isdecimal() and int(value) > 0):
-        raise errors.InvalidValueError(f"pool_size must be a whole number above 0, not {value!r}.")
-    return int(value)
+    def translate_error(self, error: BaseException) -> errors.NeardexError:
+        detail = self.describe_error(error)
+        return errors.ConnectionLostError(f"Cannot connect to {self.name}: {detail}")
 
 
 class PostgresConnection(Connection):
     database: Postgres
+    begin_read = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+    # Under a stricter isolation level, the snapshot would be taken before the wait for the lock,
+    # and would miss what the previous writer committed.
+    begin_write = "BEGIN ISOLATION LEVEL READ COMMITTED"
+    _is_prepared = _keeps_settings = False
+    _schema: str | None = None
+    """The schema that SQLAlchemy gives this connection, which overrides the search path."""
+    _search_path = ""
 
-    def __init__(self, database: Postgres, driver: Driver) -> None:
-        super().__init__(database, driver.native, driver.cursor)
-        self._driver, self.driver_errors = driver, driver.errors
-        self._original_threshold = getattr(driver.native, "prepare_threshold", None)
+    def __init__(self, database: Postgres, handle: Handle) -> None:
+        super().__init__(database, handle)
+        self._driver = driver_for(handle)
+        self.cursor, self.driver_errors = self._driver.cursor, self._driver.errors
+        # An application's connection is inspected at each `begin`, since it may lead elsewhere.
+        self.needs_transaction = self.owner is not Owner.INDEX
+        self._original_attributes: dict[str, Any] = {}
+        self._callers_settings: dict[str, str] = {}
 
-    def _allow_prepared_statements(self, allow: bool) -> None:
-        if self._original_threshold is not None:
-            self.driver.prepare_threshold = self._original_threshold if allow else None
+    def _set_attribute(self, name: str, value: object) -> None:
+        self._original_attributes.setdefault(name, getattr(self.driver, name))
+        setattr(self.driver, name, value)
 
-    def _is_own_process(self, pid: int) -> bool:
-        """Say whether one server process serves this connection, as prepared statements require.
+    def prepare(self) -> None:
+        if self._is_prepared:
+            return
+        self.reusable, wrapper = False, self.handle.wrapper  # Until all of this has succeeded.
+        if getattr(getattr(self.driver, "pgconn", None), "pipeline_status", 0):
+            raise errors.InvalidValueError(
+                "The index needs each answer from the server at once, so it cannot be called inside"
+                " psycopg's pipeline(). Call it before or after that block."
+            )
+        is_shared = self.owner is Owner.ENGINE and self.database.engine_shares_connection
+        if is_shared and not self._driver.is_idle:
+            raise self.database.shared_connection_error()
+        if hasattr(self.driver, "prepare_threshold"):
+            self._set_attribute("prepare_threshold", None)
+        self._schema = _translated_schema(wrapper) if wrapper else None
+        if self.owner is not Owner.CALLER:
+            self._enter_autocommit_mode(wrapper)
+        if self.owner is Owner.INDEX:
+            self.execute_plain(f"SELECT {_INSPECT}")
+            if self._inspect():  # Nobody else uses this session, so once is enough.
+                self.execute_plain(f"SELECT {_USE_INDEXES.replace('true', 'false')}")
+                self._keeps_settings = True
+            self._is_prepared = self.reusable = True
 
-        A pooler such as PgBouncer may give each transaction to another process, so it makes up the
-        process id that it announces to its clients.
+    def _enter_autocommit_mode(self, wrapper: Any) -> None:
+        if wrapper.dispatch.begin and not wrapper.in_transaction():
+            wrapper.begin()  # The application may choose its schema in this event.
+        if not self._driver.is_idle:
+            self._schema = self._schema or _first_on_path(*self.fetch(f"SELECT {_SEARCH_PATH}")[0])
+        # What the application's event handlers have set is kept, as it is by its own commits.
+        if wrapper.in_transaction():
+            wrapper.commit()
+        if not self._driver.is_idle:
+            self.driver.commit()
+        self._set_attribute("autocommit", True)
+
+    def _inspect(self) -> bool:
+        """Check the row of `_INSPECT`, and return whether one server process serves us throughout.
+
+        Only then can statements be prepared. A pooler such as PgBouncer may give each transaction
+        to another process, so it makes up the process id that it announces to its clients.
         """
-        return bool(pid == self.driver.info.backend_pid)
+        database = self.database
+        pid, name, isolation, path, current_schema, user, *settings = self._driver.last_row()
+        if self.owner is Owner.CALLER:
+            self._callers_settings = dict(zip(_CHANGED_SETTINGS, settings, strict=False))
+            self.sees_one_state = self.may_miss_commits = not isolation.startswith("read ")
+        if database.name_on_server not in (None, name):
+            raise database.other_database_error(f"the database {name}")
+        schema = self._schema or _first_on_path(path, current_schema, user)
+        if database.schema not in (None, schema):
+            if self.owner is Owner.CALLER:
+                raise database.other_database_error(f"the schema {schema}, not {database.schema}")
+            raise errors.StorageError(
+                f"This index was opened in the schema {_quote(str(database.schema))}, but the"
+                f" engine now gives connections for {_quote(schema)}. Open one Index for each"
+                " schema."
+            )
+        database.name_on_server, database.schema, self._search_path = name, schema, path
+        is_direct = (
+            self.handle.driver_name != "asyncpg" and int(pid) == self.driver.info.backend_pid
+        )
+        if is_direct and "prepare_threshold" in self._original_attributes:
+            self.driver.prepare_threshold = self._original_attributes["prepare_threshold"]
+        return is_direct
 
-    @property
-    def is_closed(self) -> bool:
-        return self._driver.is_closed
+    def restore(self) -> None:
+        with contextlib.suppress(errors.StorageError, *self.driver_errors):  # It may be lost.
+            self.execute_plain(*self._statements_that_restore())
+            while self._original_attributes:
+                setattr(self.driver, *self._original_attributes.popitem())
 
-    @property
-    def in_transaction(self) -> bool:
-        return self._driver.in_transaction
+    def _statements_that_restore(self) -> list[str]:
+        """A local setting would otherwise last until the caller's transaction ends."""
+        settings, self._callers_settings = self._callers_settings, {}
+        literals = {name: value.replace("'", "''") for name, value in settings.items()}
+        calls = [f"set_config('{name}', '{value}', true)" for name, value in literals.items()]
+        return [f"SELECT {', '.join(calls)}"] if calls else []
 
-    def _qualify(self, table: str) -> str:
-        return f"{quote(str(self.database.schema))}.{table}"
+    def close(self) -> None:
+        is_unfit = self.is_lost or self._original_attributes or not self._driver.is_idle
+        if is_unfit and (self.is_lost or not self.database.engine_shares_connection):
+            self.handle.wrapper.invalidate()
+        super().close()
 
-    def _run(self, *statements: str) -> None:
+    # Statements
+
+    def execute_plain(self, *statements: str) -> None:
         try:
-            self._driver.run(statements)
+            if statements:
+                self._driver.run(statements)
         except self.driver_errors as error:
             if _sqlstate(error) == _LOCK_NOT_AVAILABLE and "pg_advisory" in statements[-1]:
                 raise self.database.lock_timeout_error() from None
             raise self.translate_error(error) from None
 
-    def execute_plain(self, sql: str) -> None:
-        self._run(sql)
-
     def insert(self, table: str, columns: Sequence[Column]) -> None:
         try:
-            if rows := list(as_rows(columns)):
-                self._driver.insert(self._qualify(table), rows)
+            self._driver.insert(table, list(as_rows(columns)))
         except self.driver_errors as error:
             raise self.translate_error(error) from None
+
+    def translate_error(self, error: BaseException) -> errors.NeardexError:
+        name, detail, code = (
+            self.database.name,
+            self.database.describe_error(error),
+            _sqlstate(error),
+        )
+        if self._driver.is_closed:
+            self.is_lost = True
+            return errors.ConnectionLostError(
+                f"The connection to {name} was lost ({detail}). Earlier commits are safe, and the"
+                " next call connects again."
+            )
+        if code in _CONFLICTS:
+            return errors.TransactionConflictError(
+                f"{_CONFLICTS[code]} {name} ({detail}). Roll back, and try again."
+            )
+        if code == _LOCK_NOT_AVAILABLE:
+            return errors.LockTimeoutError(
+                f"{name} is locked: another session has locked its tables or rows, as ALTER TABLE"
+                f" and VACUUM FULL do ({detail}). Try again when that has finished."
+            )
+        if code == _DISK_FULL:
+            return errors.DiskFullError(f"The disk of {name} is full: {detail}")
+        if code == _READ_ONLY:
+            return errors.ReadOnlyError(f"{name} cannot be written: {detail}")
+        return errors.StorageError(f"{name}: {detail}")
+
+    # Transactions
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._driver.in_transaction
+
+    def joins_transaction(self) -> bool:
+        if self.owner is not Owner.CALLER:
+            return self.in_transaction
+        try:
+            return self._driver.joins_transaction()
+        except self.driver_errors as error:
+            raise self.translate_error(error) from None
+
+    def begin(self, statement: str, write: bool, may_be_large: bool) -> None:
+        if self.owner is not Owner.CALLER and self.in_transaction:
+            return self.execute_plain(statement)  # The block around this call has done the rest.
+        # One SELECT does it all, from left to right, so that beginning takes one round trip.
+        columns = [_INSPECT] * self.needs_transaction + [_USE_INDEXES] * (not self._keeps_settings)
+        if write:
+            columns += [_COMMIT_DURABLY] * (self.owner is not Owner.CALLER)
+            columns.append(self._waiting_for(self.database.take_write_lock))
+        self.execute_plain(statement, *[f"SELECT {', '.join(columns)}"] * bool(columns))
+        if self.needs_transaction:
+            self._inspect()
+        self.sees_one_state |= write
+
+    def _waiting_for(self, locks: str) -> str:
+        """A caller's `lock_timeout` limits the wait if it has one, and otherwise the index's."""
+        limit = f"set_config('lock_timeout', '{max(round(self.database.timeout * 1000), 1)}', true)"
+        if self.owner is Owner.CALLER:
+            limit = f"CASE current_setting('lock_timeout') WHEN '0' THEN {limit} END"
+        return f"{limit}, {locks}"
+
+    def hold_writers_back(self) -> None:
+        shared_locks = self.database.take_write_lock.replace("_lock(", "_lock_shared(")
+        self.execute_plain(f"SELECT {self._waiting_for(shared_locks)}")
+        self.sees_one_state = True
+
+    def end(self, statements: Sequence[str], failed: bool) -> None:
+        restoring = self._statements_that_restore()
+        if self.owner is Owner.CALLER and hasattr(self.driver, "prepare_threshold"):
+            self._set_attribute("prepare_threshold", None)
+        if not failed:
+            self.execute_plain(*restoring * (statements != ("COMMIT",)), *statements)
+        elif not self._driver.is_idle:
+            self.execute_plain(*statements)
+
+    # Opening an index
 
     def check_can_hold_index(self, tables: Sequence[str]) -> None:
         schema, version_table = str(self.database.schema), f"{self.database.table_prefix}version"
         if not self.fetch("SELECT 1 FROM pg_namespace WHERE nspname = %s", (schema,)):
-            raise postgres_schema.missing_error(schema)
+            raise _missing_schema_error(schema)
         # Release 0.1.0 used any index on the search path. A new, empty one must not hide it.
-        unmarked = self.fetch(
+        for (other,) in self.fetch(
             "SELECT nspname::text FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace"
             " WHERE relname = %s AND nspname <> %s AND nspname = ANY(current_schemas(false))"
             " AND obj_description(pg_class.oid, 'pg_class') IS DISTINCT FROM %s",
-            (version_table, schema, postgres_schema.MARK),
-        )
-        if unmarked:
-            raise postgres_schema.shadowing_error(schema, unmarked[0][0], version_table)
+            (version_table, schema, _MARK),
+        ):
+            raise errors.StorageError(
+                f"The schema {_quote(schema)} has no index, but {_quote(other)} has one that"
+                f" neardex 0.1.0 would have used here. To go on using it, connect with"
+                f" {_quote(other)} as the first schema. To give each schema its own index, run:"
+                f" COMMENT ON TABLE {_quote(other)}.{version_table} IS '{_MARK}'"
+            )
 
-    def before_migrating(self) -> None:
-        self._run(f"SET LOCAL search_path = {quote(str(self.database.schema))}")
+    def migrate(self, statements: Sequence[str], is_new: bool) -> None:
+        if self.owner is Owner.CALLER:
+            self._callers_settings["search_path"] = self._search_path
+        mark = f"COMMENT ON TABLE {self.database.table_name('version')} IS '{_MARK}'"
+        use_schema = f"SET LOCAL search_path = {_quote(str(self.database.schema))}"
+        for statement in (use_schema, *statements, *[mark] * is_new):
+            self.execute_plain(statement)
 
-    def after_creating(self, earlier_tables: Sequence[str]) -> None:
-        table = self._qualify(f"{self.database.table_prefix}version")
-        self._run(f"COMMENT ON TABLE {table} IS '{postgres_schema.MARK}'")
-
-    def after_opening(self) -> None:
-        ((self.database.name_on_server,),) = self.fetch("SELECT current_database()::text")
+    # Maintenance
 
     def table_names(self) -> list[str]:
         rows = self.fetch(
@@ -264,19 +375,54 @@ class PostgresConnection(Connection):
     def size_bytes(self, tables: Sequence[str]) -> int:
         ((size,),) = self.fetch(
             "SELECT sum(pg_total_relation_size(to_regclass(name))) FROM unnest(%s::text[]) AS name",
-            (list(map(self._qualify, tables)),),
+            (list(tables),),
         )
         return int(size)
 
-    def integrity_problems(self) -> list[str]:
-        return []  # Checking the server's files is a job for its own pg_amcheck.
-
     def vacuum(self, tables: Sequence[str]) -> None:
         # VACUUM FULL would lock out every other machine, so the space is only marked for reuse.
-        self._run(f"VACUUM (ANALYZE) {', '.join(map(self._qualify, tables))}")
+        self.execute_plain(f"VACUUM (ANALYZE) {', '.join(tables)}")
 
     def copy_to(self, path: str) -> None:
         raise errors.InvalidValueError(
             "backup copies a SQLite file. For an index on a server use pg_dump, or copy it into a"
             " file with `neardex merge FILE URL`."
         )
+
+
+def _quote(identifier: str) -> str:
+    return '"' + identifier.replace('"', '""') + '"'
+
+
+def _sqlstate(error: BaseException) -> str | None:
+    return getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
+
+
+def _translated_schema(wrapper: Any) -> str | None:
+    """Return the schema that SQLAlchemy's `schema_translate_map` gives to tables that name none."""
+    schemas: dict[str | None, str] = wrapper.get_execution_options().get("schema_translate_map")
+    if schemas and None not in schemas:
+        raise errors.InvalidValueError(
+            "The engine's schema_translate_map does not say where the index belongs. Add the key"
+            ' None to it, as in {None: "tenant"}, or {None: "public"} for one shared index.'
+        )
+    return schemas[None] if schemas else None
+
+
+@functools.lru_cache
+def _first_on_path(search_path: str, current_schema: str | None, user: str) -> str:
+    """Return the current schema, or raise if the server passed over a missing one to reach it."""
+    for quoted, plain in re.findall(r'"((?:[^"]|"")*)"|([^,\s]+)', search_path):
+        name = quoted.replace('""', '"') or plain.lower()
+        if current_schema and current_schema in (user if name == "$user" else name, plain):
+            return current_schema
+        if name != "$user":
+            raise _missing_schema_error(name)
+    raise errors.StorageError(f"The search_path {search_path} names no schema to keep an index in.")
+
+
+def _missing_schema_error(schema: str) -> errors.StorageError:
+    return errors.StorageError(
+        f"The index belongs in the schema {_quote(schema)}, which does not exist, or which this"
+        " user may not use. Create it, or take it off the front of the search_path."
+    )

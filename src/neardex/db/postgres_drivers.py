@@ -3,10 +3,10 @@
 import functools
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from neardex.db.caller import driver_name
+from neardex.db.database import Handle
 
 _IDLE, _IN_TRANSACTION = 0, 2  # These are libpq's numbers for the status of a connection.
 _COLUMN_TYPES = {int: "int8", str: "text", bytes: "bytea", bytearray: "bytea"}
@@ -16,6 +16,7 @@ class Driver:
     """One connection, used through the DB-API alone. That is all that async psycopg needs."""
 
     def __init__(self, dbapi: Any, native: Any) -> None:
+        """`dbapi` is `native` itself, or SQLAlchemy's adapter for asyncio."""
         self.dbapi, self.native = dbapi, native
         self.cursor: Any = self._new_cursor()
 
@@ -39,6 +40,10 @@ class Driver:
         # After a failed statement the status is another, and a commit would silently roll back.
         return bool(self.native.info.transaction_status == _IN_TRANSACTION)
 
+    def joins_transaction(self) -> bool:
+        """Say whether a transaction is open, or the driver will open one for the next statement."""
+        return not (self.is_idle and self.dbapi.autocommit)
+
     def run(self, statements: Sequence[str]) -> None:
         """Run statements that have no parameters, in one round trip if the driver can."""
         for statement in statements:
@@ -55,14 +60,6 @@ class Driver:
         statement = f"INSERT INTO {table.replace('%', '%%')} SELECT * FROM unnest({arrays})"
         self.cursor.execute(statement, columns)
 
-    def commit(self) -> None:
-        """Commit a transaction that an explicit BEGIN opened."""
-        self.run(["COMMIT"])
-
-    def rollback(self) -> None:
-        if not self.is_idle:
-            self.run(["ROLLBACK"])
-
 
 class _Psycopg(Driver):
     def _new_cursor(self) -> Any:
@@ -78,7 +75,10 @@ class _Psycopg(Driver):
         return bool(self.native.pgconn.transaction_status == _IDLE)
 
     def run(self, statements: Sequence[str]) -> None:
-        self.cursor.execute("; ".join(statements), prepare=False, binary=False)
+        if statements == ("COMMIT",):
+            self.native.commit()  # This is faster than a statement.
+        else:
+            self.cursor.execute("; ".join(statements), prepare=False, binary=False)
 
     def last_row(self) -> Sequence[Any]:
         while self.cursor.nextset():
@@ -89,22 +89,10 @@ class _Psycopg(Driver):
         return [None if value is None else value.decode(encoding) for value in values]
 
     def insert(self, table: str, rows: Sequence[tuple[Any, ...]]) -> None:
-        if len(rows) == 1:  # COPY would take a round trip more, and cannot be prepared.
-            values = ", ".join(["%s"] * len(rows[0]))
-            self.cursor.execute(
-                f"INSERT INTO {table.replace('%', '%%')} VALUES ({values})", rows[0]
-            )
-            return
         with self.cursor.copy(f"COPY {table} FROM STDIN (FORMAT BINARY)") as copy:
             copy.set_types([_COLUMN_TYPES[type(value)] for value in rows[0]])
             for row in rows:
                 copy.write_row(row)
-
-    def commit(self) -> None:
-        self.native.commit()
-
-    def rollback(self) -> None:
-        self.native.rollback()
 
 
 class _Psycopg2(Driver):
@@ -113,6 +101,13 @@ class _Psycopg2(Driver):
         cursor = self.native.cursor(cursor_factory=extensions.cursor)
         extensions.register_type(_bytea_as_bytes(), cursor)
         return cursor
+
+    def joins_transaction(self) -> bool:
+        # Inside `with connection:`, psycopg2 begins a transaction even in autocommit mode. That
+        # shows only once it has sent a statement.
+        if not super().joins_transaction():
+            self.cursor.execute("SELECT")
+        return super().joins_transaction()
 
     def run(self, statements: Sequence[str]) -> None:
         self.cursor.execute("; ".join(statements))
@@ -156,38 +151,23 @@ class _NumberingCursor:
     def __init__(self, cursor: Any) -> None:
         self._cursor = cursor
 
-    def execute(
-        self, sql: str, parameters: Mapping[str, Any] | Sequence[Any] | None = None
-    ) -> None:
-        if parameters is None:
-            self._cursor.execute(sql)
-            return
-        values = parameters if isinstance(parameters, Mapping) else dict(enumerate(parameters))
-        kinds = tuple((key, isinstance(value, str)) for key, value in values.items())
-        self._cursor.execute(_with_numbers(sql, kinds), tuple(values.values()))
+    def execute(self, sql: str, parameters: Sequence[Any] | None = None) -> None:
+        if parameters is not None:
+            sql = _with_numbers(sql, tuple(isinstance(value, str) for value in parameters))
+        self._cursor.execute(sql, tuple(parameters or ()))
 
     def fetchall(self) -> list[tuple[Any, ...]]:
         return list(map(tuple, self._cursor.fetchall()))
 
 
 @functools.lru_cache(512)
-def _with_numbers(sql: str, kinds: tuple[tuple[object, bool], ...]) -> str:
+def _with_numbers(sql: str, are_texts: tuple[bool, ...]) -> str:
     # A string is declared as text, so that the server and not asyncpg reads an array literal.
-    placeholders = {
-        key: f"${number}::text" if is_text else f"${number}"
-        for number, (key, is_text) in enumerate(kinds, 1)
-    }
-    positions = iter(range(len(kinds)))
-    return re.sub(
-        r"%%|%(?:\((\w+)\))?s",
-        lambda found: "%" if found[0] == "%%" else placeholders[found[1] or next(positions)],
-        sql,
-    )
+    placeholders = (f"${n}{'::text' * is_text}" for n, is_text in enumerate(are_texts, 1))
+    return re.sub("%%|%s", lambda found: "%" if found[0] == "%%" else next(placeholders), sql)
 
 
-def driver_for(dbapi: Any, native: Any) -> Driver:
-    """Wrap a connection. `dbapi` is `native` itself, or SQLAlchemy's adapter for asyncio."""
-    name = driver_name(native)
-    if name == "psycopg":
-        return _Psycopg(dbapi, native) if dbapi is native else Driver(dbapi, native)
-    return _Psycopg2(dbapi, native) if name == "psycopg2" else _Asyncpg(dbapi, native)
+def driver_for(handle: Handle) -> Driver:
+    kinds = {"psycopg": _Psycopg, "psycopg2": _Psycopg2, "asyncpg": _Asyncpg}
+    is_async_psycopg = handle.driver_name == "psycopg" and handle.dbapi is not handle.driver
+    return (Driver if is_async_psycopg else kinds[handle.driver_name])(handle.dbapi, handle.driver)

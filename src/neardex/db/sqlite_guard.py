@@ -27,6 +27,8 @@ from neardex.outputs import FileIdentity, file_identity
 if sys.platform == "linux":
     import fcntl
 
+# These are Linux's F_OFD_GETLK and F_OFD_SETLK, which some builds of Python leave out of `fcntl`.
+_GET_LOCK, _SET_LOCK = 36, 37
 _DATABASE_IN_USE = (0x40000002, 510)  # The start and length of the range that SQLite locks.
 _SHM_IN_USE = (128, 1)
 _MARKS = (2**32, 2**30)
@@ -57,10 +59,7 @@ class FileGuard:
     def release(self) -> None:
         """Call this before closing the connection, and `close_spare_descriptors` afterwards."""
         while self._descriptors:
-            descriptor = self._descriptors.pop()
-            with suppress(OSError):
-                _control(descriptor, fcntl.F_OFD_SETLK, fcntl.F_UNLCK, 0, 0)
-            _set_aside(descriptor)
+            _set_aside(self._descriptors.pop())
 
     def close_inherited(self) -> None:
         """Close a parent process's descriptors. Unlocking them would unlock the parent's too."""
@@ -90,8 +89,6 @@ def preventing_cleanup(file: str) -> Iterator[bool]:
         yield is_locked
     finally:
         if descriptor is not None:
-            with suppress(OSError):
-                _control(descriptor, fcntl.F_OFD_SETLK, fcntl.F_UNLCK, 0, 0)
             _set_aside(descriptor)
 
 
@@ -172,9 +169,7 @@ def _read_mark(path: str) -> int | None:
     with suppress(OSError):
         if (descriptor := _open(path)) is not None:
             try:
-                kind, start, length = _control(
-                    descriptor, fcntl.F_OFD_GETLK, fcntl.F_WRLCK, *_MARKS
-                )
+                kind, start, length = _control(descriptor, _GET_LOCK, fcntl.F_WRLCK, *_MARKS)
                 return start if kind != fcntl.F_UNLCK and length == 1 else None
             finally:
                 _set_aside(descriptor)
@@ -182,7 +177,7 @@ def _read_mark(path: str) -> int | None:
 
 
 def _share(descriptor: int, start: int, length: int) -> None:
-    _control(descriptor, fcntl.F_OFD_SETLK, fcntl.F_RDLCK, start, length)
+    _control(descriptor, _SET_LOCK, fcntl.F_RDLCK, start, length)
 
 
 def _control(descriptor: int, command: int, kind: int, start: int, length: int) -> tuple[int, ...]:
@@ -199,6 +194,9 @@ def _open(path: str) -> int | None:
 
 
 def _set_aside(descriptor: int) -> None:
+    """Release a descriptor's own locks. Closing it now could release SQLite's too."""
+    with suppress(OSError):
+        _control(descriptor, _SET_LOCK, fcntl.F_UNLCK, 0, 0)
     with _lock:
         _spare[_identity(descriptor)].append(descriptor)
 

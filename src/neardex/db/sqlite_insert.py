@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from neardex.db.columns import Column, as_rows
+from neardex.db.database import Column, as_rows
 from neardex.jit import I64, U8
 
 _MIN_ROWS = 48  # For fewer rows, `executemany` is faster.

@@ -29,7 +29,7 @@ def required_length(
     """Return the length that `text` must have if it is a `Signature`."""
     if not isinstance(text, Signature):
         return None
-    if len(text) == signature_length(session.likely_settings, criteria, to_store):
+    if len(text) == signature_length(session.last_sketcher.settings, criteria, to_store):
         return len(text)
     # Before it is refused, see whether another process has rebuilt the index.
     return signature_length(session.read_settings(), criteria, to_store)
@@ -40,7 +40,7 @@ def batch_of_one(
 ) -> Batch:
     """Check one document that is to be stored."""
     length = required_length(session, text, criteria, to_store=True)
-    return Batch.from_columns([id], [text], [metadata], (), session.store.id_type, length)
+    return Batch.from_columns([id], [text], [metadata], (), session.id_type, length)
 
 
 def batches_to_store(
@@ -52,7 +52,8 @@ def batches_to_store(
 ) -> Iterator[Batch]:
     """Check a stream of documents that are to be stored."""
     # In an application's SQLite transaction, reading first could make the write fail.
-    settings = session.likely_settings if session.in_block else session.read_settings()
+    run = session.write if session.in_block else session.read
+    settings = run(lambda transaction: transaction.settings)
     length = signature_length(settings, criteria, to_store=True)
     return collect_documents(documents, on_error, history, settings, length)
 

@@ -10,12 +10,14 @@ from neardex.errors import NeardexError
 from neardex.ids import Id
 from neardex.ingest.batch import Batch
 from neardex.jit import U8
+from neardex.metadata import same_partition
 from neardex.ops.plan import WritePlan, WriteResult
 from neardex.results import Assignment, Outcome
-from neardex.search.batch import describe_rows, matcher_for, search_index
+from neardex.search.batch import describe_rows, matcher_for
 from neardex.search.criteria import Criteria
+from neardex.search.query import search_batch
 from neardex.search.rank import ScoredDocument, sort_best_first
-from neardex.store import groups
+from neardex.store import documents, groups
 from neardex.store.transaction import Transaction
 
 _MAX_COPIES_COMPARED = 16
@@ -71,7 +73,7 @@ class _Assigner:
         self._criteria, self._shared_ids = criteria, plan.rows_with_shared_ids()
         # The best match is enough, apart from the document itself and any that are replaced.
         limit = 1 + sum(map(self._may_be_passed_over, self._shared_ids))
-        self._stored_matches = search_index(
+        self._stored_matches = search_batch(
             transaction, batch, criteria._replace(limit=limit, sample_crowds=True)
         )
         matched = [each for matches in self._stored_matches for each in matches]
@@ -178,7 +180,7 @@ class _Assigner:
                 existing = plan.existing.get(id)
                 if existing and groups.member_numbers(transaction, name) == [existing.number]:
                     return name
-        is_elsewhere = groups.is_in_another_partition(transaction, id, self._batch.metadata[row])
+        is_elsewhere = is_in_another_partition(transaction, id, self._batch.metadata[row])
         plan.refuse(row, _NAME_IN_ANOTHER_PARTITION if is_elsewhere else _NAME_IN_USE)
         return None
 
@@ -188,3 +190,10 @@ class _Assigner:
         if number < self._plan.provisional_number(0):
             groups.write(self._transaction, {number: group})
             self._transaction.save_state()
+
+
+def is_in_another_partition(transaction: Transaction, group: Id, encoded_metadata: str) -> bool:
+    """Say whether a group's members are in another partition than a document with this metadata."""
+    first = documents.by_number(transaction, groups.member_numbers(transaction, group)[:1])
+    key = transaction.settings.partition_by
+    return not all(same_partition(key, each, encoded_metadata) for each in first.metadata)

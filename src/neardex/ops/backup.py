@@ -19,7 +19,6 @@ from neardex.errors import (
     StorageError,
 )
 from neardex.ops.check import check
-from neardex.store.open import open_store
 from neardex.store.session import Session
 
 
@@ -34,7 +33,7 @@ class _Usage(enum.IntEnum):
 
 
 def backup(session: Session, path: str, overwrite: bool) -> None:
-    database = session.store.database
+    database = session.database
     _check_target(path, overwrite, database.file)
     for side_file in outputs.index_files(path)[1:]:
         if os.path.exists(side_file):
@@ -86,8 +85,8 @@ def restore(
         with contextlib.closing(source.connect()) as connection:
             connection.copy_to(draft)
         _verify_copy(draft, source.name)
-        replaced = target.inspect_closed_file()
-        if not force and not all(map(is_own_table, replaced.tables)):
+        tables, journal_mode = target.inspect_closed_file()
+        if not force and not all(map(is_own_table, tables)):
             raise InvalidValueError(
                 f"{target.name} also holds another program's tables, which the backup would replace"
                 " too. To go on, pass --force (in Python, force=True)."
@@ -98,7 +97,7 @@ def restore(
                 " nothing was changed. Name the backup first, and then the index. If they are in"
                 " the right order, pass --force (in Python, force=True)."
             )
-        as_restored = SQLite(draft, target.table_prefix, 0, False, replaced.journal_mode)
+        as_restored = SQLite(draft, target.table_prefix, 0, False, journal_mode)
         with contextlib.closing(as_restored.connect()) as connection:
             connection.after_opening()
         return _move_aside(target.file)
@@ -157,8 +156,8 @@ def _verify_copy(path: str, original: str) -> None:
 
 def _first_problem(database: Database) -> str | None:
     try:
-        with contextlib.closing(open_store(database, {}, create=False, cache_bytes=0)) as store:
-            return next(iter(check(Session(store), repair=False).problems), None)
+        with contextlib.closing(Session(database, {}, create=False, cache_bytes=0)) as session:
+            return next(iter(check(session, repair=False).problems), None)
     except DamagedIndexError as error:
         return error.fault
 

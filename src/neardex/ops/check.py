@@ -1,6 +1,5 @@
 """Verifying an index, and repairing whatever can be worked out again from its documents."""
 
-import bisect
 import contextlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,7 +8,6 @@ import numpy as np
 
 from neardex import validation
 from neardex.errors import DamagedIndexError
-from neardex.ids import to_stored
 from neardex.jit import I64, U64
 from neardex.ops import rebuild
 from neardex.results import CheckReport
@@ -19,29 +17,34 @@ from neardex.store import (
     documents,
     fields,
     groups,
-    id_index,
-    id_segments,
     postings,
+    schema,
     segments,
     state,
+    writer,
 )
-from neardex.store.rows import DocumentRows
-from neardex.store.segments import PostingKind
+from neardex.store.documents import DocumentRows
+from neardex.store.segments import KEY_COUNT, PostingKind
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
 
 _MAX_PROBLEMS = 100
+_NUMBERS_AT_ONCE = 2**16
+_DISAGREEMENTS = {
+    PostingKind.BANDS: "The bands disagree with the signatures.",
+    PostingKind.PASSAGES: "The passages disagree with the fingerprints.",
+    PostingKind.IDS: "The index of ids disagrees with the documents.",
+}
 
 
 def check(session: Session, repair: bool) -> CheckReport:
     if repair:
-        session.store.require_writable()
+        session.require_writable()
     report = _inspect(session)
     if report.ok or not repair:
         return report
     try:
-        with session.write(load_state=False) as transaction:
-            _repair(transaction)
+        session.repair(_repair)
     except DamagedIndexError as error:
         problems = [*report.problems, f"The repair failed, and changed nothing: {error.fault}"]
         return CheckReport(report.documents, problems, [])
@@ -53,18 +56,19 @@ def check(session: Session, repair: bool) -> CheckReport:
 def _repair(transaction: Transaction) -> None:
     next_number = 0
     with contextlib.suppress(DamagedIndexError):
-        transaction.load_state()
+        transaction.refresh()
         next_number = transaction.state.next_number
-    _, settings = state.load_settings(transaction)
+    _, settings, _ = state.load_settings(transaction)
     rebuild.rebuild_segments(transaction, settings, next_number, allow_damage=True)
 
 
 def _inspect(session: Session) -> CheckReport:
     inspection = _Inspection()
-    with inspection.recording_damage(), session.read(load_state=False) as transaction:
+    with inspection.recording_damage(), session.reading(refresh=False) as transaction:
         inspection.problems += transaction.connection.integrity_problems()
-        transaction.load_state()
-        # The cached settings would hide damage to the stored ones.
+        transaction.refresh()
+        # The snapshot would hide damage to the stored state and settings.
+        state.load(transaction)
         state.load_settings(transaction)
         inspection.run(transaction)
     return CheckReport(inspection.document_count, inspection.problems[:_MAX_PROBLEMS], [])
@@ -82,6 +86,17 @@ def _hash_postings(run: U64, first: int) -> int:
 
 def _hash_fields(rows: list[tuple[int, int]]) -> int:
     return sum(map(hash, rows))
+
+
+def _damaged_blobs(transaction: Transaction, table: str, numbers: Sequence[int]) -> list[int]:
+    """Return the indexes in `numbers` of the blobs that are missing or damaged."""
+    damaged = []
+    for row, number in enumerate(numbers):  # One at a time, since any of them may be huge.
+        try:
+            blobs.read(transaction, table, range(number, number + 1))
+        except DamagedIndexError:
+            damaged.append(row)
+    return damaged
 
 
 class _Inspection:
@@ -111,24 +126,25 @@ class _Inspection:
             )
         if transaction.settings.indexed_keys:
             stored_hash = sum(
-                _hash_fields(rows) for rows in fields.read_all(transaction, next_number)
+                _hash_fields(fields.read_range(transaction, start, start + _NUMBERS_AT_ONCE))
+                for start in range(0, next_number, _NUMBERS_AT_ONCE)
             )
             if stored_hash != self._expected_fields_hash:
                 self.problems.append("The indexed fields disagree with the metadata.")
-        for kind in transaction.posting_kinds:
+        has_id_postings = transaction.statements.revision != schema.REVISIONS[0]
+        for kind in postings.kinds(transaction.settings):
             with self.recording_damage():
                 stored_hash = self._hash_segments(transaction, kind, intact)
-                if (stored_hash - self._expected_hashes[kind]) % 2**64:
-                    source = "signatures" if kind == PostingKind.BANDS else "fingerprints"
-                    self.problems.append(f"The {kind.name.lower()} disagree with the {source}.")
-        if id_index.is_in_use(transaction):
-            with self.recording_damage():
-                self._check_ids(transaction, intact)
+                differs = (stored_hash - self._expected_hashes[kind]) % 2**64
+                if differs and (has_id_postings or kind != PostingKind.IDS):
+                    self.problems.append(_DISAGREEMENTS[kind])
+        with self.recording_damage():
+            self._check_ids(transaction, intact)
 
     def _check_ids(self, transaction: Transaction, intact: I64) -> None:
         # Two different ids may have the same hash, so the documents themselves are compared.
         hashes = np.concatenate(self._id_hashes)
-        repeated = sorting.repeats(np.sort(hashes))[:_MAX_PROBLEMS]
+        repeated = sorting.repeats(np.sort(hashes))
         suspects = documents.by_number(transaction, intact[np.isin(hashes, repeated)].tolist())
         self.problems += [
             f"{count:,} documents have the id {validation.short_repr(id)}."
@@ -136,47 +152,36 @@ class _Inspection:
             for id, count in Counter(suspects.ids).items()
             if count > 1
         ]
-        stored_hash = self._hash_segments(transaction, PostingKind.IDS, intact)
-        if (stored_hash - self._expected_hashes[PostingKind.IDS]) % 2**64:
-            self.problems.append("The index of ids disagrees with the documents.")
 
     def _check_documents(self, transaction: Transaction) -> I64:
         """Return the numbers of the documents that are intact."""
         settings = transaction.settings
         blob_tables = ["texts"] * settings.store_text + ["fingerprints"] * settings.passages
         intact = [np.empty(0, np.int64)]
-        for page in documents.scan(transaction, settings.num_hashes, allow_damage=True):
+        for page in transaction.scan():
             self.document_count += len(page.numbers)
             damaged = page.damaged_rows()
             self._report_documents(page, damaged, "fails its checksum")
             page = page.without(damaged)
             intact.append(np.array(page.numbers, np.int64))
             for table in blob_tables:
-                damaged = blobs.damaged_rows(transaction, table, page.numbers)
+                damaged = _damaged_blobs(transaction, table, page.numbers)
                 self._report_documents(page, damaged, f"is damaged in the {table}")
             with self.recording_damage():
                 groups.read(transaction, page.numbers)
             if settings.indexed_keys:
                 expected = fields.rows_for(settings, page.numbers, page.metadata)
                 self._expected_fields_hash += _hash_fields(expected)
-            for rows in rebuild.split_by_offset_range(page):
+            for rows in writer.split_by_offset_range([page]):
                 self._expect_postings(transaction, rows)
-                self._expect_ids(transaction, rows)
+            self._id_hashes.append(postings.id_keys(page.ids))
         return np.concatenate(intact)
-
-    def _expect_ids(self, transaction: Transaction, rows: DocumentRows) -> None:
-        numbers, ids = rows.numbers, to_stored(rows.ids)
-        self._id_hashes.append(id_segments.hash_ids(ids))
-        flushed = bisect.bisect_left(numbers, transaction.state.first_pending)
-        if flushed:
-            run = id_segments.postings_for(numbers[:flushed], ids[:flushed])
-            self._expected_hashes[PostingKind.IDS] += _hash_postings(run, numbers[0])
 
     def _expect_postings(self, transaction: Transaction, rows: DocumentRows) -> None:
         first = rows.numbers[0]
-        for kind in transaction.posting_kinds:
+        for kind in postings.kinds(transaction.settings):
             with self.recording_damage():
-                run = postings.from_rows(transaction, kind, rows, first)
+                run = postings.of_stored(transaction, kind, rows, first)
                 is_flushed = (run & lsh.OFFSET_MASK) < max(
                     transaction.state.first_pending - first, 0
                 )
@@ -192,15 +197,18 @@ class _Inspection:
     def _hash_segments(self, transaction: Transaction, kind: PostingKind, intact: I64) -> int:
         """Hash the stored postings of the documents whose numbers are in `intact`."""
         total = 0
-        for segment in segments.load(transaction):
-            if segment.kind != kind:
-                continue
+        stored = [segment for segment in segments.load(transaction) if segment.kind == kind]
+        for segment in stored:
             start, stop = intact.searchsorted((segment.first, segment.last + 1))
             is_present = np.zeros(2**lsh.OFFSET_BITS, np.bool_)
             is_present[intact[start:stop] - segment.first] = True
             removed = segments.removed_offsets(transaction, segment)
             if len(removed) != segment.dead or is_present[removed].any():
                 self.problems.append("A segment's record of removed documents is wrong.")
-            for run in segments.read(transaction, segment):
+            # Until a merge has finished, its output repeats those keys that its inputs still have.
+            high = min(
+                (each.low for each in stored if each.target == segment.number), default=KEY_COUNT
+            )
+            for run in segments.read(transaction, segment, high=high):
                 total += _hash_postings(run[is_present[run & lsh.OFFSET_MASK]], segment.first)
         return total

@@ -14,10 +14,11 @@ from neardex.ingest.batch import Batch
 from neardex.metadata import is_partly_read
 from neardex.ops.plan import WritePlan, WriteResult
 from neardex.results import Outcome, Verdict
-from neardex.search.batch import describe_rows, matcher_for, search_index
+from neardex.search.batch import describe_rows, matcher_for
 from neardex.search.criteria import Criteria
+from neardex.search.query import search_batch
 from neardex.search.rank import ScoredDocument, sort_best_first, sort_earliest_first
-from neardex.store import notes
+from neardex.store import blobs
 from neardex.store.transaction import Transaction
 
 _new_verdict = functools.partial(tuple.__new__, Verdict)  # It runs no Python code for a document.
@@ -80,7 +81,7 @@ class Deduplicator:
             ids_are_new=self._ids_may_repeat,
         )
         if self._note_key:
-            noted = notes.load(transaction, self._note_key) or []
+            noted = blobs.load_note(transaction, self._note_key) or []
             self._stored_under_run_name = [range(start, stop) for start, stop in noted]
         matches = self._decide(transaction, batch, plan)
         result = plan.write()
@@ -88,7 +89,7 @@ class Deduplicator:
         if self._note_key and result.numbers:
             _extend(self._stored_under_run_name, result.numbers)
             noted = [(each.start, each.stop) for each in self._stored_under_run_name]
-            notes.save(transaction, self._note_key, noted)
+            blobs.save_note(transaction, self._note_key, noted)
         return result._replace(answers=self._verdicts(batch, labels, result.outcomes, matches))
 
     def _decide(
@@ -102,7 +103,7 @@ class Deduplicator:
             earliest_first=self._repeatable,
             sample_crowds=not self._repeatable,
         )
-        stored_matches = search_index(transaction, batch, criteria)
+        stored_matches = search_batch(transaction, batch, criteria)
         # Most documents match nothing and have an id of their own. The matcher keeps those without
         # returning to Python, and yields only the ones that need a decision.
         needs_decision = np.fromiter(map(bool, stored_matches), np.uint8, len(batch))

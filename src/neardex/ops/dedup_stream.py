@@ -30,10 +30,10 @@ def deduplicate_stream(
     bulk_write = BulkWrite(session, deduplicator.write_batch, on_error, threads)
 
     def verdicts(batches: Iterator[Batch]) -> Iterator[Verdict]:
-        settings, cache_bytes = session.likely_settings, session.store.cache.budget_bytes
+        settings, cache_bytes = session.last_sketcher.settings, session.memory.cache.budget_bytes
         criteria = deduplicator.criteria
         # Another process may rebuild a lasting index, and the texts must then be signed again.
-        may_sign_again = not session.store.database.is_temporary or isinstance(reference, Session)
+        may_sign_again = not session.database.is_temporary or isinstance(reference, Session)
         keep_texts = may_sign_again or criteria.needs_texts or settings.store_text
         with open_reference(reference, settings, criteria, cache_bytes, threads) as search:
             yield from bulk_write.run(batches, search, keep_texts)

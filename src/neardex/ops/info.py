@@ -4,7 +4,8 @@ import dataclasses
 from typing import Any
 
 from neardex.settings import Settings
-from neardex.store import migrate, schema
+from neardex.store import schema
+from neardex.store.segments import PostingKind
 from neardex.store.transaction import Transaction
 
 
@@ -20,7 +21,7 @@ class Info:
         segments: How many sorted runs its band keys and passage keys are stored in.
         pending: How many recent documents are in no segment yet. Queries find them all the same.
         database: The database's name and version, such as `SQLite 3.40.1`.
-        format: The storage format and the hashing scheme, such as `0002/1`.
+        format: The storage format and the hashing scheme, such as `0003/1`.
     """
 
     location: str
@@ -40,15 +41,18 @@ class Info:
 
 
 def describe(transaction: Transaction) -> Info:
+    transaction.refresh()  # The size is read outside of any statement that checks the token.
     connection, state = transaction.connection, transaction.state
-    segment_lists = map(transaction.segment_list, transaction.posting_kinds)
     return Info(
         location=transaction.database.name,
         documents=state.documents,
         settings=transaction.settings,
-        size_bytes=connection.size_bytes(transaction.tables.names),
-        segments=sum(len(each.segments) for each in segment_lists),
-        pending=sum(len(rows.numbers) for rows in transaction.scan(state.first_pending)),
+        size_bytes=connection.size_bytes(list(map(transaction.database.table_name, schema.TABLES))),
+        segments=sum(each.kind != PostingKind.IDS for each in transaction.snapshot.segments),
+        pending=sum(
+            len(rows.numbers)
+            for rows in transaction.scan(range(state.first_pending, state.next_number))
+        ),
         database=connection.version(),
-        format=f"{migrate.stored_revision(transaction)}/{schema.SCHEME}",
+        format=f"{transaction.statements.revision}/{schema.SCHEME}",
     )

@@ -1,19 +1,28 @@
 """Copying all the documents of one index into another."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from neardex import validation
 from neardex.errors import DuplicateIdError
+from neardex.ops.assign import is_in_another_partition
 from neardex.ops.plan import existing_documents
 from neardex.ops.read import as_batch
 from neardex.results import Counts
 from neardex.settings import BAND_SETTINGS, require_settings
 from neardex.store import documents, groups, writer
-from neardex.store.rows import DocumentRows
+from neardex.store.documents import DocumentRows
+from neardex.store.session import Session
 from neardex.store.transaction import Transaction
 
 
-def merge_into(target: Transaction, source: Transaction) -> Counts:
+def merge_from(target: Transaction, other: Session) -> Counts:
+    if other.database is target.database:
+        return _merge_into(target, target)
+    with other.reading() as source:
+        return _merge_into(target, source)
+
+
+def _merge_into(target: Transaction, source: Transaction) -> Counts:
     require_settings(
         target.settings,
         {
@@ -32,11 +41,15 @@ def merge_into(target: Transaction, source: Transaction) -> Counts:
     added = 0
     for page in source.scan():
         rows = _missing_from(target, source, page)
-        parts: Iterable[tuple[slice, list[bytes]]] = [(slice(None), [])]
+        parts: Iterable[tuple[slice, Sequence[bytes]]] = [(slice(None), [])]
         if source.settings.store_text:
             parts = source.text_pages(rows.numbers)
         for part, texts in parts:
-            added += len(writer.append(target, as_batch(source, rows.take_slice(part), texts)))
+            added += len(
+                writer.append(
+                    target, as_batch(source, rows.take(range(len(rows.numbers))[part]), texts)
+                )
+            )
     return Counts(added, source.state.documents - added)
 
 
@@ -51,7 +64,7 @@ def _check_groups(target: Transaction, source: Transaction, rows: DocumentRows) 
         if number in group_of
     }
     for group in groups.names_in_use(target, list(metadata_of_group)):
-        if groups.is_in_another_partition(target, group, metadata_of_group[group]):
+        if is_in_another_partition(target, group, metadata_of_group[group]):
             raise DuplicateIdError(
                 f"The group {validation.short_repr(group)} of {source.database.name} is already in"
                 f" {target.database.name}, in another partition. Nothing was written."

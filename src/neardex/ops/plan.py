@@ -21,9 +21,9 @@ from neardex import metadata, validation
 from neardex.errors import DuplicateIdError, NeardexError
 from neardex.ids import Id
 from neardex.ingest.batch import Batch
+from neardex.metadata import same_partition
 from neardex.results import Counts, Outcome
-from neardex.store import documents, groups, writer
-from neardex.store.partitions import same_partition
+from neardex.store import groups, id_index, writer
 from neardex.store.transaction import Transaction
 
 _IMPOSSIBLE_DIGEST = 2**64
@@ -49,7 +49,7 @@ def existing_documents(
     transaction: Transaction, ids: Sequence[Id], allow_damage: bool = False
 ) -> dict[Id, ExistingDocument]:
     """Look up some ids. With `allow_damage`, a damaged document differs from every other."""
-    rows = documents.by_id(transaction, ids, allow_damage)
+    rows = id_index.find(transaction, ids, allow_damage)
     if not rows.numbers:
         return {}
     existing = list(map(ExistingDocument, rows.digests, rows.metadata, rows.numbers))

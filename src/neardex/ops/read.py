@@ -8,11 +8,11 @@ from neardex.ids import Id
 from neardex.ingest.batch import Batch
 from neardex.jit import I64
 from neardex.results import Document
+from neardex.search.candidates import selected_numbers
 from neardex.search.filters import Filter
-from neardex.search.selection import selected_numbers
-from neardex.store import documents, groups
-from neardex.store.paging import PageSizer
-from neardex.store.rows import EPOCH, MICROSECOND, DocumentRows
+from neardex.store import documents, groups, id_index
+from neardex.store.documents import EPOCH, MICROSECOND, DocumentRows
+from neardex.store.executor import PageSizer
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
 from neardex.text import encoding
@@ -22,11 +22,11 @@ _T = TypeVar("_T")
 
 
 def get_document(transaction: Transaction, id: Id) -> Document[Id] | None:
-    return next(iter(_as_documents(transaction, documents.by_id(transaction, [id]))), None)
+    return next(iter(_as_documents(transaction, id_index.find(transaction, [id]))), None)
 
 
 def has_document(transaction: Transaction, id: Id) -> bool:
-    return bool(documents.by_id(transaction, [id]).numbers)
+    return bool(id_index.find(transaction, [id]).numbers)
 
 
 def list_ids(session: Session) -> Iterator[Id]:
@@ -41,11 +41,11 @@ def list_documents(session: Session, accepts: Filter | None) -> Iterator[Documen
 
 
 def list_members(transaction: Transaction, group: Id) -> list[Id]:
-    pages = documents.pages_by_number(transaction, groups.member_numbers(transaction, group))
+    pages = transaction.scan(groups.member_numbers(transaction, group))
     return [id for rows in pages for id in documents.verified(transaction, rows).ids]
 
 
-def as_batch(transaction: Transaction, rows: DocumentRows, texts: list[bytes]) -> Batch:
+def as_batch(transaction: Transaction, rows: DocumentRows, texts: Sequence[bytes]) -> Batch:
     """Return stored documents in the form in which they can be stored again."""
     group_of = groups.read(transaction, rows.numbers)
     return Batch(
@@ -103,7 +103,7 @@ def _read_in_pages(
         return end, numbers, rows, convert(transaction, documents.verified(transaction, rows))
 
     while True:
-        stop, selected, rows, items = session.run_read(read_page)
+        stop, selected, rows, items = session.read(read_page)
         if selected is None:
             start = rows.numbers[-1] + 1 if rows.numbers else stop
         else:

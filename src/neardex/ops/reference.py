@@ -12,10 +12,9 @@ from neardex.ingest.batch import Batch
 from neardex.ops.plan import WritePlan, WriteResult
 from neardex.ops.write import BulkWrite
 from neardex.results import Match, ReferenceMatch
-from neardex.search.batch import search_index
 from neardex.search.criteria import Criteria
+from neardex.search.query import search_batch
 from neardex.settings import Settings
-from neardex.store.open import open_temporary_store
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
 
@@ -42,9 +41,8 @@ def open_reference(
     elif isinstance(reference, Session):
         yield functools.partial(_with_matches, reference, criteria, ids_may_repeat=False)
     else:
-        store = open_temporary_store(temporary_options(settings, criteria), cache_bytes)
-        with contextlib.closing(store):
-            session = Session(store)
+        session = Session.temporary(temporary_options(settings, criteria), cache_bytes)
+        with contextlib.closing(session):
             try:
                 BulkWrite(session, _add_all, None, threads).run_to_end(reference)
             except NeardexError as error:
@@ -74,13 +72,13 @@ def _with_matches(
 ) -> Batch:
     def search(transaction: Transaction) -> list[Match[Id] | None]:
         signed = batch.sign(transaction.sketcher, with_fingerprints=criteria.needs_fingerprints)
-        found = zip(search_index(transaction, signed, criteria), batch.digests, strict=True)
+        found = zip(search_batch(transaction, signed, criteria), batch.digests, strict=True)
         return [
             ReferenceMatch(*matches[0].as_match(digest)) if matches else None
             for matches, digest in found
         ]
 
-    matches = session.run_read(search) if len(batch) else []
+    matches = session.read(search) if len(batch) else []
     if ids_may_repeat:
         matches = [match and match._replace(id=without_position(match.id)) for match in matches]
     return dataclasses.replace(batch, reference_matches=matches)

@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 from neardex import validation
 from neardex.errors import InvalidValueError
 from neardex.ids import Id
+from neardex.search.candidates import selected_numbers
 from neardex.search.filters import Where, parse_filter
-from neardex.search.selection import scan_selected
-from neardex.store import documents, writer
-from neardex.store.rows import EPOCH, MICROSECOND
+from neardex.store import documents, id_index, writer
+from neardex.store.documents import EPOCH, MICROSECOND
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
 
@@ -18,8 +18,8 @@ _DOCUMENTS_PER_COMMIT = 8192
 
 
 def remove_ids(session: Session, ids: Iterable[Id]) -> int:
-    session.store.require_writable()
-    checked_ids = map(session.store.id_type.check, validation.iterable("ids", ids, "ids"))
+    session.require_writable()
+    checked_ids = map(session.id_type.check, validation.iterable("ids", ids, "ids"))
     removed = done = 0
     while True:
         part: list[Id] = []
@@ -28,16 +28,19 @@ def remove_ids(session: Session, ids: Iterable[Id]) -> int:
                 part.extend(itertools.islice(checked_ids, _DOCUMENTS_PER_COMMIT))
             finally:  # As in a bulk add, everything before an error is committed.
                 if part:
-                    with session.write() as transaction:
-                        rows = documents.by_id(transaction, list(set(part)), allow_damage=True)
-                        writer.delete(transaction, rows.numbers)
-                    removed, done = removed + len(rows.numbers), done + len(part)
+                    removed, done = removed + session.write(_remove, part), done + len(part)
         except BaseException as error:
             if done:
                 error.add_note(f"The first {done:,} ids were dealt with before this.")
             raise
         if len(part) < _DOCUMENTS_PER_COMMIT:
             return removed
+
+
+def _remove(transaction: Transaction, ids: list[Id]) -> int:
+    numbers = id_index.find(transaction, list(set(ids)), allow_damage=True).numbers
+    writer.delete(transaction, numbers)
+    return len(numbers)
 
 
 def prune(
@@ -53,31 +56,31 @@ def prune(
             "prune needs a condition: --older-than, --before or --where (in Python, keywords)."
         )
     if not validation.boolean("dry_run", dry_run):
-        session.store.require_writable()
+        session.require_writable()
 
     def choose(transaction: Transaction) -> list[int]:
         chosen: list[int] = []
-        for rows in scan_selected(transaction, accepts):
+        selected = selected_numbers(transaction, accepts)
+        for rows in transaction.scan() if selected is None else transaction.scan(selected.tolist()):
             documents.verified(transaction, rows)
             if time_limit is not None:
                 rows = rows.take([i for i, added in enumerate(rows.added_at) if added < time_limit])
             chosen += rows.filter(accepts).numbers
         return chosen
 
+    def remove(transaction: Transaction, numbers: list[int]) -> int:
+        # A document that has been replaced meanwhile has a new number, and so it stays. So does
+        # one that has been updated, if the filter no longer accepts it.
+        remaining = documents.by_number(transaction, numbers).filter(accepts).numbers
+        writer.delete(transaction, remaining)
+        return len(remaining)
+
     # All are chosen before any is removed, so a filter that raises part way removes nothing.
-    chosen = session.run_read(choose)
+    chosen = session.read(choose)
     if dry_run:
         return len(chosen)
-    removed = 0
-    for start in range(0, len(chosen), _DOCUMENTS_PER_COMMIT):
-        with session.write() as transaction:
-            # A document that has been replaced meanwhile has a new number, and so it stays. So
-            # does one that has been updated, if the filter no longer accepts it.
-            rows = documents.by_number(transaction, chosen[start : start + _DOCUMENTS_PER_COMMIT])
-            rows = rows.filter(accepts)
-            writer.delete(transaction, rows.numbers)
-        removed += len(rows.numbers)
-    return removed
+    starts = range(0, len(chosen), _DOCUMENTS_PER_COMMIT)
+    return sum(session.write(remove, chosen[at : at + _DOCUMENTS_PER_COMMIT]) for at in starts)
 
 
 def _time_limit(older_than: object, before: object) -> int | None:

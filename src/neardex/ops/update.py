@@ -6,13 +6,13 @@ from neardex import metadata
 from neardex.ids import Id
 from neardex.metadata import partition_of
 from neardex.ops.read import as_batch
-from neardex.store import documents, fields, writer
+from neardex.store import documents, fields, id_index, writer
 from neardex.store.transaction import Transaction
 
 
 def update_metadata(transaction: Transaction, id: Id, changes: str, replace: bool) -> None:
     """Merge the encoded metadata `changes` into a document's, or with `replace` overwrite it."""
-    settings, old = transaction.settings, documents.require(transaction, id)
+    settings, old = transaction.settings, id_index.require(transaction, id)
     (before,) = old.metadata
     after = (
         changes if replace else metadata.encode(metadata.decode(before) | metadata.decode(changes))
@@ -25,7 +25,7 @@ def update_metadata(transaction: Transaction, id: Id, changes: str, replace: boo
         writer.delete(transaction, old.numbers)
         writer.append(transaction, moved)
     elif after != before:
-        documents.save_metadata(transaction, old._replace(metadata=[after]))
+        documents.save_metadata(transaction, old, after)
         if settings.indexed_keys:
             transaction.delete("fields", old.numbers)
             fields.insert(transaction, settings, old.numbers, [after])

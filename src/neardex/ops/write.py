@@ -28,7 +28,7 @@ WriteBatch = Callable[[Transaction, Batch], WriteResult]
 
 def write_one(session: Session, batch: Batch, write_batch: WriteBatch) -> WriteResult:
     """Sign and write a batch of one document, and raise if the document is refused."""
-    signed = batch.sign(session.store.last_sketcher, with_fingerprints=True)
+    signed = batch.sign(session.last_sketcher, with_fingerprints=True)
     result = _commit(session, write_batch, signed)
     if result.errors:
         raise result.errors[0]
@@ -36,10 +36,13 @@ def write_one(session: Session, batch: Batch, write_batch: WriteBatch) -> WriteR
 
 
 def _commit(session: Session, write_batch: WriteBatch, batch: Batch) -> WriteResult:
-    with session.write() as transaction:
-        # The batch was signed before the lock was taken. This signs it again only if another
-        # process has changed the settings since.
-        return write_batch(transaction, batch.sign(transaction.sketcher, with_fingerprints=True))
+    # The batch was signed before the lock was taken. This signs it again only if another process
+    # has changed the settings since.
+    return session.write(
+        lambda transaction: write_batch(
+            transaction, batch.sign(transaction.sketcher, with_fingerprints=True)
+        )
+    )
 
 
 class BulkWrite:
@@ -48,10 +51,10 @@ class BulkWrite:
     def __init__(
         self, session: Session, write_batch: WriteBatch, on_error: OnError | None, threads: int
     ) -> None:
-        session.store.require_writable()
+        session.require_writable()
         self._session, self._write_batch = session, write_batch
         self._on_error, self._threads = on_error, threads
-        self._sketcher = session.store.last_sketcher
+        self._sketcher = session.last_sketcher
         self.counts = Counts()
         """What has been committed so far."""
 
@@ -79,8 +82,8 @@ class BulkWrite:
                 map(after_signing, signed) if after_signing else signed,
                 commit,
                 workers,
-                session.can_write_in_background,
-                may_run_ahead=session.store.database.is_temporary,
+                lambda: not session.in_block and not session.database.engine,
+                may_run_ahead=session.database.is_temporary,
             )
             with contextlib.closing(signed):
                 for result in results:
@@ -101,7 +104,7 @@ class BulkWrite:
         except GeneratorExit:
             raise
         except BaseException as error:
-            if self._session.commits_are_lasting:
+            if not (self._session.in_block or self._session.database.is_temporary):
                 with contextlib.suppress(AttributeError):
                     error.committed = sum(self.counts)  # type: ignore[attr-defined]
                 if not isinstance(error, NeardexError):  # Ours put it in their own message.

@@ -48,7 +48,7 @@ def list_similar_sources(matches: Sequence[SourceMatch]) -> Attribution:
     return Attribution(None, [Source(each.id, each.score) for each in matches[:MAX_SOURCES]], [])
 
 
-def attribute_passages(text: winnowing.LocatedUnits, matches: Sequence[SourceMatch]) -> Attribution:
+def attribute_passages(text: spans.LocatedText, matches: Sequence[SourceMatch]) -> Attribution:
     """Attribute each copied word to the first of `matches` that has it, so that it counts once."""
     if not matches:
         return Attribution(0.0, [], [])
@@ -74,8 +74,6 @@ def attribute_passages(text: winnowing.LocatedUnits, matches: Sequence[SourceMat
     firsts, stops = bounds[:-1][is_copied], bounds[1:][is_copied]
     marks = [
         MarkedSpan(*span, labels.get(owner, OTHER_SOURCES))
-        for span, owner in zip(
-            spans.to_text_spans(text, firsts, stops), owners[firsts].tolist(), strict=True
-        )
+        for span, owner in zip(text.spans(firsts, stops), owners[firsts].tolist(), strict=True)
     ]
     return Attribution(float(weights[1:].sum() / text.total_weight), sources, marks)

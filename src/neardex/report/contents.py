@@ -104,7 +104,7 @@ class PageContents:
         start = text[:_START_SEARCH_CHARS]
         start = start if isinstance(start, str) else " ".join(start)[:_START_SEARCH_CHARS]
         if self._sketcher.settings.ignore:
-            units, offsets, _ = self._sketcher.winnower.locate(encoding.encode(start))
+            units, offsets = self._sketcher.winnower.locate(encoding.encode(start))
             own_starts = offsets[units != winnowing.IGNORED, 0]
             if len(own_starts) and units[0] == winnowing.IGNORED:
                 start = f"…{start[own_starts[0] :]}"

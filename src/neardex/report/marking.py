@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from neardex import Settings
 from neardex.report.excerpts import MarkedSpan
-from neardex.sketch import spans
 from neardex.sketch.sketcher import Sketcher
 from neardex.text import encoding
 from neardex.text.encoding import Text
@@ -35,10 +34,9 @@ class PassageFinder:
 
     def compare(self, a: Text, b: Text) -> SharedPassages:
         for words, sketcher in self._sketchers.items():
-            winnower = sketcher.winnower
-            located_a, located_b = (winnower.locate(encoding.encode(text)) for text in (a, b))
-            _, spans_a = spans.shared_spans(located_a, located_b, winnower.run_weight)
-            _, spans_b = spans.shared_spans(located_b, located_a, winnower.run_weight)
+            located_a, located_b = (sketcher.locate(encoding.encode(text)) for text in (a, b))
+            _, spans_a = located_a.shared_with(located_b)
+            _, spans_b = located_b.shared_with(located_a)
             found = SharedPassages(
                 [MarkedSpan(*s) for s in spans_a], [MarkedSpan(*s) for s in spans_b], words
             )

@@ -10,10 +10,9 @@ from neardex.report.attribution import (
     list_similar_sources,
 )
 from neardex.report.findings import Status
-from neardex.sketch import winnowing
 from neardex.sketch.sketcher import Sketcher
+from neardex.sketch.spans import LocatedText
 from neardex.text import encoding
-from neardex.text.ragged import Ragged
 
 _CAPPED = "one of its passages is in so many documents that not all of them were looked up."
 
@@ -40,7 +39,7 @@ class QueryChecker:
     ) -> CheckResult:
         """Judge an encoded text, given all its matches, best first, and any part left unread."""
         if self._passages:
-            located = self._sketcher.winnower.locate(text)
+            located = self._sketcher.locate(text)
             attribution = attribute_passages(located, matches)
             score = attribution.share
             can_match = bool(matches) or self._has_passage(located)
@@ -59,9 +58,8 @@ class QueryChecker:
             return CheckResult(Status.PARTLY_CHECKED, note, None, attribution)
         return CheckResult(Status.CLEAN, note, score, attribution)
 
-    def _has_passage(self, text: winnowing.LocatedUnits) -> bool:
-        runs = winnowing.shingles(Ragged.single(text.units), self._sketcher.winnower.run_weight)
-        return bool(runs.lengths.any())
+    def _has_passage(self, text: LocatedText) -> bool:
+        return bool(len(text.windows.hashes))
 
     def _has_shingle(self, text: bytes) -> bool:
         return not self._sketcher.is_blank(self._sketcher.signatures([text]))[0]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from neardex import metadata
 from neardex.ids import Id
 from neardex.ingest.batch import Batch
 from neardex.jit import I64
@@ -14,27 +15,10 @@ from neardex.search.filters import Filter
 from neardex.search.kernels import UNRANKED
 from neardex.search.memory import MemoryMatcher
 from neardex.search.partitioned import PartitionedMatcher
-from neardex.search.query_many import search_batch
 from neardex.search.rank import ScoredDocument
-from neardex.store.partitions import rows_by_partition
 from neardex.store.transaction import Transaction
 
 _Matcher = MemoryMatcher | ContainmentMatcher
-
-
-def search_index(
-    transaction: Transaction, batch: Batch, criteria: Criteria
-) -> list[Sequence[ScoredDocument]]:
-    """Return each row's matches among the stored documents of its own partition."""
-    key = transaction.settings.partition_by
-    if key is None:
-        return search_batch(transaction, batch, criteria)
-    matches: list[Sequence[ScoredDocument]] = [()] * len(batch)
-    for partition, rows in rows_by_partition(key, batch.metadata).items():
-        found = search_batch(transaction, batch.take(rows), criteria.within(key, partition))
-        for row, each in zip(rows, found, strict=True):
-            matches[row] = each
-    return matches
 
 
 def matcher_for(
@@ -50,7 +34,7 @@ def matcher_for(
     repeated_ids = _repeated(batch.ids) if best_only else set()
 
     def make(part: Batch) -> _Matcher:
-        signatures, fingerprints, _ = part.require_sketches()
+        signatures, fingerprints = part.require_sketches()
         if criteria.measure == "containment":
             return ContainmentMatcher(sketcher, signatures, fingerprints or (), part.texts, cutoff)
         shingles = sketcher.shingle_sets(part.require_texts()) if cutoff.exact else None
@@ -60,7 +44,10 @@ def matcher_for(
 
     if key is None:
         return make(batch)
-    partitions = list(rows_by_partition(key, batch.metadata).values())
+    by_value: dict[object, list[int]] = {}
+    for row, value in enumerate(metadata.partitions_of(key, batch.metadata)):
+        by_value.setdefault(value, []).append(row)
+    partitions = list(by_value.values())
     return PartitionedMatcher(partitions, lambda rows: make(batch.take(rows)))
 
 

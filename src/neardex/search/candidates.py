@@ -1,82 +1,111 @@
 """The first step of a query: finding the stored documents that are worth scoring."""
 
-import functools
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from neardex import ids
 from neardex.jit import I64, U8, U32, U64
-from neardex.search import kernels
+from neardex.metadata import Partition
 from neardex.search.criteria import Criteria, Cutoff
-from neardex.search.filters import Filter
-from neardex.search.selection import in_named_partitions, without_rejected
-from neardex.sketch import lsh
-from neardex.sketch.short import shorten_into
-from neardex.store import copies, paging, probe
-from neardex.store.rows import DocumentRows
+from neardex.search.filters import Filter, named_partitions
+from neardex.sketch import lsh, winnowing
+from neardex.store import documents, fields, probe
+from neardex.store.documents import DocumentRows
+from neardex.store.executor import PageSizer
 from neardex.store.segments import PostingKind
-from neardex.store.short_signatures import NONE_LOADED
 from neardex.store.transaction import Transaction
+from neardex.text.ragged import Ragged
 
+NO_MORE = 2**30
+"""The agreements that are asked of a candidate once its query wants no more matches."""
 _OFFSET_BITS = np.uint64(lsh.OFFSET_BITS)
+_FEW_HITS, _MANY_HITS = 16, 256
+_NUMBERS_PER_ROW = 8  # Selecting this many numbers costs about as much as reading one document.
 
 
-class Candidates(msgspec.Struct):
-    """Some stored documents, and which queries to compare each of them with."""
+class Queries(msgspec.Struct):
+    """One or more things to search for. A query is known by its row in these columns."""
 
-    documents: DocumentRows
-    hits: U64
-    """Sorted pairs of a document's number and a query, packed as `store/probe.py` describes."""
+    signatures: U32
+    texts: Sequence[bytes] = ()
+    """These are needed only for exact scores and for containment."""
+    fingerprints: Sequence[bytes] = ()
+    partitions: Sequence[Partition] = ()
+    """The partition of each. Without these, the filter says which partitions to search."""
+    prepared: dict[int, Any] = {}
+    """What scoring has worked out about a query, so that each text is tokenized only once."""
 
+    def __len__(self) -> int:
+        return len(self.signatures)
 
-class BandLookup:
-    """Finds the documents that share a band with each of some signatures.
-
-    The caller may overwrite `signatures` and look up again. `lookups` estimates how many times it
-    will do so.
-    """
-
-    def __init__(
-        self, transaction: Transaction, signatures: U32, cutoff: Cutoff, lookups: int
-    ) -> None:
-        self._transaction, self._signatures = transaction, signatures
-        sketcher = transaction.sketcher
-        count, (bands, rows) = len(signatures), sketcher.banding
-        self._postings = np.empty(count * bands, np.uint64)
-        self._hash_bands = functools.partial(
-            lsh.hash_bands,
-            signatures,
-            rows,
-            sketcher.blank_signature,
-            self._postings.reshape(count, bands),
+    def take(self, rows: Sequence[int]) -> "Queries":
+        if len(rows) == len(self):
+            return self
+        texts, fingerprints, partitions = (
+            [column[row] for row in rows] if column else []
+            for column in (self.texts, self.fingerprints, self.partitions)
         )
-        self._screen = probe.NO_SCREEN
-        if (stored := transaction.cache.short_signatures.get(transaction)) is not NONE_LOADED:
-            short = np.empty(signatures.shape, np.uint8)
-            self._screen = probe.Screen(stored.rows, stored.first, short, cutoff.min_agreements)
-        self._prober = probe.Prober(transaction, PostingKind.BANDS, count, count * bands, lookups)
-
-    def find_hits(self, accepts: Filter | None, crowded: U8) -> U64:
-        """Return the sorted hits for the values that `signatures` holds now.
-
-        Documents that are known to agree too little, or to be rejected by the filter `accepts`,
-        are left out. For `crowded`, see `Prober.find_hits`.
-        """
-        self._hash_bands()
-        screen, postings = self._screen, self._postings
-        if screen is not probe.NO_SCREEN:
-            shorten_into(self._signatures, screen.queries)
-        if accepts is None:
-            return self._prober.find_hits(postings, probe.NO_QUOTAS, crowded, screen)
-        postings = in_named_partitions(self._transaction.settings, postings, accepts)
-        hits = self._prober.find_hits(postings, probe.NO_QUOTAS, crowded, screen)
-        return without_rejected(self._transaction, hits, accepts)
+        return Queries(self.signatures[np.array(rows)], texts, fingerprints, partitions)  # type: ignore[arg-type]
 
 
-def without_surplus_copies(
+def masks_for(
+    transaction: Transaction, accepts: Filter | None, partitions: Sequence[Partition] = ()
+) -> U64:
+    """Return the masks of each query's own partition, or else of those that the filter names."""
+    key = transaction.settings.partition_by
+    if key is None:
+        return probe.NO_MASKS
+    if partitions:
+        return fields.partition_masks(key, partitions)[:, None]
+    return np.unique(fields.partition_masks(key, named_partitions(key, accepts)))[None]
+
+
+def look_up(
+    transaction: Transaction, queries: Queries, criteria: Criteria, cutoff: Cutoff, crowded: U8
+) -> tuple[U64, int]:
+    """Find the documents that share a band, or for containment enough fingerprints, with a query.
+
+    Returns the hits of the first few queries, and the number of those queries.
+    """
+    accepts, sketcher, signatures = criteria.filter, transaction.sketcher, queries.signatures
+    masks = masks_for(transaction, accepts, queries.partitions)
+    if criteria.measure == "containment":
+        values, bounds = Ragged.from_blobs(queries.fingerprints)
+        lookup = probe.Lookup(PostingKind.PASSAGES, winnowing.posting_keys(values), bounds, masks)
+        lookup.needed, lookup.run_weight = (
+            cutoff.min_estimate,
+            sketcher.winnower.fingerprints_per_gap,
+        )
+    else:
+        keys = sketcher.band_postings(signatures)
+        bounds = np.arange(0, keys.size + 1, keys.shape[1])
+        lookup = probe.Lookup(
+            PostingKind.BANDS, keys.ravel(), bounds, masks, cutoff.min_agreements, signatures
+        )
+    lookup.crowded = crowded
+    hits, count = probe.find_hits(transaction, lookup)
+    if len(hits) > _MANY_HITS // 4 and accepts:
+        hits = _without_rejected(transaction, hits, accepts)
+    elif len(hits) > _MANY_HITS and count == 1 and lookup.signatures is not None:
+        hits = _without_surplus_copies(transaction, hits, signatures[0].tobytes(), criteria)
+    return hits, count
+
+
+def _without_rejected(transaction: Transaction, hits: U64, accepts: Filter) -> U64:
+    """Leave out the hits that an indexed key rules out, if that is cheaper than reading them."""
+    settings, allowed = transaction.settings, dict(accepts.allowed_values)
+    allowed.pop(settings.partition_by or "", None)
+    selected = fields.select(transaction, settings, allowed, _NUMBERS_PER_ROW * len(hits))
+    if selected is None:
+        return hits
+    return hits[np.isin((hits >> _OFFSET_BITS).view(np.int64), selected)]
+
+
+def _without_surplus_copies(
     transaction: Transaction, hits: U64, query: bytes, criteria: Criteria
 ) -> U64:
     """If most hits of one query are copies of each other, keep only as many of those as its limit.
@@ -86,52 +115,40 @@ def without_surplus_copies(
     the query's signature.
     """
     limit = criteria.limit
-    needs_each_row = criteria.filter is not None or criteria.exact or criteria.earliest_first
+    needs_each_row = criteria.exact or criteria.earliest_first or transaction.settings.partition_by
     if limit is None or len(hits) < 4 * limit or needs_each_row or transaction.id_type is ids.INT:
         return hits
     numbers = (hits >> _OFFSET_BITS).tolist()
-    sample = transaction.read_candidates(numbers[:: len(numbers) // 8]).signatures
+    sample = documents.by_number(transaction, numbers[:: len(numbers) // 8]).signatures
     for signature, count in Counter(sample).most_common(1):
         if 2 * count > len(sample):
-            kept = copies.first_by_id(transaction, numbers, signature, limit)
+            kept = documents.first_copies(transaction, numbers, signature, limit)
             if signature != query or len(kept) < limit:  # Otherwise nothing can score as much.
-                kept += copies.others(transaction, numbers, signature)
+                kept += documents.other_than_copies(transaction, numbers, signature)
             return np.sort(np.array(kept, np.uint64)) << _OFFSET_BITS
     return hits
 
 
-def fetch_candidates(transaction: Transaction, hits: U64) -> Iterable[Candidates]:
-    """Read the documents that sorted hits point to, a few megabytes at a time."""
-    if len(hits) > paging.FIRST_PAGE_ROWS:
-        return _fetch_in_pages(transaction, hits)
-    numbers = [hit >> lsh.OFFSET_BITS for hit in hits.tolist()]
-    if len(numbers) > 1:
-        numbers = list(dict.fromkeys(numbers))
-    return (Candidates(transaction.read_candidates(numbers), hits),) if numbers else ()
-
-
-def _fetch_in_pages(transaction: Transaction, hits: U64) -> Iterator[Candidates]:
-    sizer = paging.PageSizer(paging.max_page_rows(transaction.settings.num_hashes))
+def read(
+    transaction: Transaction, hits: U64, min_agreements: I64
+) -> Iterator[tuple[DocumentRows, U64]]:
+    """Read the documents that sorted hits point to, a few megabytes at a time, with their hits."""
+    sizer = PageSizer(documents.rows_at_once(transaction.settings.num_hashes))
     while len(hits):
-        # A page ends with all the hits on its last document.
-        last = hits[min(sizer.rows, len(hits)) - 1] | lsh.OFFSET_MASK
-        page = hits[: hits.searchsorted(last, "right")]
-        numbers = list(dict.fromkeys((page >> _OFFSET_BITS).tolist()))
-        rows = transaction.read_candidates(numbers)
-        yield Candidates(rows, page)
-        sizer.update(len(rows.numbers) or len(numbers), rows.metadata_size)
+        page = hits
+        if len(hits) > _FEW_HITS:  # A page ends with all the hits on its last document.
+            page = hits[: hits.searchsorted(hits[: sizer.rows][-1] | lsh.OFFSET_MASK, "right")]
         hits = hits[len(page) :]
+        if len(page) > _FEW_HITS:
+            page = page[min_agreements[page & lsh.OFFSET_MASK] < NO_MORE]
+        numbers = list(dict.fromkeys([hit >> lsh.OFFSET_BITS for hit in page.tolist()]))
+        rows = documents.by_number(transaction, numbers)
+        yield rows, page
+        sizer.update(len(rows.numbers) or sizer.rows, rows.metadata_size)
 
 
-def agreeing_pairs(
-    hits: U64, numbers: I64, stored: U32, query_signatures: U32, min_agreements: I64
-) -> I64:
-    """Compare the two signatures of each hit, and keep the hits where enough positions agree.
-
-    `numbers` and `stored` are the documents' numbers and signatures. Each row of the result holds
-    a query, the document's row in `numbers`, and their number of agreements.
-    """
-    pairs = np.empty((len(hits), 3), np.int64)
-    return pairs[
-        : kernels.score_hits(hits, numbers, stored, query_signatures, min_agreements, pairs)
-    ]
+def selected_numbers(transaction: Transaction, accepts: Filter | None) -> I64 | None:
+    """Return numbers that include all that the filter accepts, or None if it has no indexed key."""
+    return fields.select(
+        transaction, transaction.settings, accepts.allowed_values if accepts else {}
+    )

@@ -1,151 +1,101 @@
 """The containment measure: the share of the shorter of two texts that lies in shared passages.
 
-A pair is a candidate if it shares enough fingerprints. It is then scored by an estimate from the
-fingerprints or, for exact scores, on the two texts. A fingerprint stands for a run that is a little
-shorter than a passage, so a very short text can seem contained in another because of one phrase. If
-the texts are at hand, such a match is therefore confirmed on them.
+A pair is scored by an estimate from its fingerprints or, for exact scores, on the two texts. A
+fingerprint stands for a run that is a little shorter than a passage, so a very short text can seem
+contained in another because of one phrase. If the texts are at hand, such a match is therefore
+confirmed on them.
+
+The estimate forgives a few missing fingerprints between two shared runs. So a pair's *weight*, the
+number of shared fingerprints plus that allowance for each run, sets a limit to its estimate. A
+lookup adds the weights up, and passes over the documents that only share a footer or the like.
 """
 
+import functools
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from neardex.jit import I64, U8, U32, U64
-from neardex.search.candidates import Candidates, fetch_candidates
-from neardex.search.criteria import Criteria, Cutoff
-from neardex.search.filters import Filter
+from neardex.search.candidates import NO_MORE, Queries
+from neardex.search.criteria import Cutoff
 from neardex.search.memory import Neighbours
-from neardex.search.rank import Ranking, ScoredDocument
-from neardex.search.selection import find_passage_hits
-from neardex.sketch import lsh, minhash, sorting, spans, winnowing
-from neardex.sketch.overlap import estimate_coverages
+from neardex.search.rank import Scores
+from neardex.sketch import lsh, minhash, sorting, spans
 from neardex.sketch.sketcher import Sketcher
 from neardex.sketch.winnowing import Winnower
-from neardex.store import probe
-from neardex.store.documents import verified
+from neardex.store.documents import DocumentRows, verified
 from neardex.store.transaction import Transaction
 from neardex.text.ragged import Ragged
 
-# A text that is shared in many runs of the least length still shares about a fifth of its
-# fingerprints. A candidate must share this fraction of them, times the threshold.
-_MIN_SHARED_FRACTION = 0.15
-# A fingerprint that is in more documents than this is a stock phrase, and is followed no further.
-# The exception is a query that consists largely of such fingerprints: it has that many copies.
-_COMMON = 64
 _FEW_FINGERPRINTS = 32
-_KEYS_AT_ONCE = 2**16
-_ALL_SHARED = 2**40
 
 
-def find_by_containment(
-    transaction: Transaction,
-    fingerprints: Sequence[bytes],
-    texts: Sequence[bytes],
-    criteria: Criteria,
-) -> list[Sequence[ScoredDocument]]:
-    """Return, for each query, the stored documents that meet `criteria`, best first."""
-    cutoff, queries = criteria.cutoff(transaction.settings), Ragged.from_blobs(fingerprints)
-    if len(fingerprints) > 1 and len(queries.values) > _KEYS_AT_ONCE:
-        raise probe.TooManyHitsError
-    ranking = Ranking(
-        criteria, np.zeros(len(fingerprints), np.int64), transaction.settings.num_hashes
-    )
-    hits, shared_counts = _count_shared_fingerprints(
-        transaction, queries, cutoff.threshold, criteria.filter
-    )
-    for candidates in fetch_candidates(transaction, hits):
-        counts = shared_counts[hits.searchsorted(candidates.hits)]
-        scores = _score(transaction, candidates, counts, queries, texts, criteria)
-        ranking.add(scores, candidates.documents)
-    return ranking.best_first()
+class _Text:
+    """One side of a comparison. Whatever is worked out about it serves all of its pairs."""
+
+    def __init__(self, winnower: Winnower, fingerprints: bytes, read: Callable[[], bytes] | None):
+        self.winnower, self.blob, self.read = winnower, fingerprints, read
+        self.fingerprints = np.frombuffer(fingerprints, np.uint64)
+
+    @functools.cached_property
+    def table(self) -> U64:
+        return minhash.shingle_table(self.fingerprints)
+
+    @functools.cached_property
+    def text(self) -> bytes:
+        assert self.read is not None
+        return self.read()
+
+    @functools.cached_property
+    def located(self) -> spans.LocatedText:
+        return spans.LocatedText(self.winnower, self.text)
 
 
-def _count_shared_fingerprints(
-    transaction: Transaction, queries: Ragged, threshold: float, accepts: Filter | None
-) -> tuple[U64, I64]:
-    """Return sorted hits, and for each how many of the query's fingerprints the document has."""
-    sizes = np.diff(queries.bounds)
-    keys = winnowing.posting_keys(queries.values)
-    query_of_key = np.repeat(np.arange(len(sizes), dtype=np.uint64), sizes)
-    found, common_counts = [np.empty(0, np.uint64)], np.zeros(len(sizes), np.int64)
-    for start in range(0, len(keys), _KEYS_AT_ONCE):
-        # Each key is looked up as a query of its own, so that its hits can be counted and capped.
-        part, owners = (each[start : start + _KEYS_AT_ONCE] for each in (keys, query_of_key))
-        postings = lsh.sort_postings(part | np.arange(len(part), dtype=np.uint64))
-        quotas = np.full(len(part), _COMMON, np.int64)
-        key_hits = find_passage_hits(transaction, postings, len(part), accepts, quotas)
-        found.append(key_hits & lsh.KEY_MASK | owners[key_hits & lsh.OFFSET_MASK])
-        common_counts += np.bincount(owners[quotas < 0].view(np.int64), minlength=len(sizes))
-    hits, counts = np.unique(np.concatenate(found), return_counts=True)
-
-    has_many_copies = (common_counts > 0) & (common_counts >= sizes * threshold / 2)
-    if not has_many_copies.any():
-        return hits, counts
-    postings = lsh.sort_postings((keys | query_of_key)[has_many_copies[query_of_key]])
-    uncapped = find_passage_hits(transaction, postings, len(sizes), accepts)
-    others = ~has_many_copies[hits & lsh.OFFSET_MASK]
-    hits = np.concatenate([hits[others], uncapped])
-    counts = np.concatenate([counts[others], np.full(len(uncapped), _ALL_SHARED)])
-    order = hits.argsort()
-    return hits[order], counts[order]
-
-
-def _score(
-    transaction: Transaction,
-    candidates: Candidates,
-    shared_counts: I64,
-    queries: Ragged,
-    texts: Sequence[bytes],
-    criteria: Criteria,
-) -> Iterator[tuple[int, int, float]]:
-    """Yield a query, a candidate's row and their containment, for the pairs that match."""
-    documents, cutoff = candidates.documents, criteria.cutoff(transaction.settings)
-    winnower, numbers = transaction.sketcher.winnower, np.array(documents.numbers, np.int64)
-    stored = Ragged.from_blobs(transaction.fingerprints(documents.numbers))
-    hit_numbers = (candidates.hits >> np.uint64(lsh.OFFSET_BITS)).view(np.int64)
-    exists = np.isin(hit_numbers, numbers)
-    rows = numbers.searchsorted(hit_numbers[exists])
-    query_rows = (candidates.hits[exists] & lsh.OFFSET_MASK).view(np.int64)
-    shorter = np.minimum(np.diff(stored.bounds)[rows], np.diff(queries.bounds)[query_rows])
-    promising = shared_counts[exists] >= _MIN_SHARED_FRACTION * cutoff.threshold * shorter
-    verified(transaction, documents, set(rows[promising].tolist()))
-
-    for query, row in zip(query_rows[promising].tolist(), rows[promising].tolist(), strict=True):
-        score = _estimate(queries.at(query), stored.at(row), winnower)
-        size = min(len(queries.at(query)), len(stored.at(row)))
-        if transaction.settings.store_text and _should_compare_texts(score, size, cutoff):
-            (text,) = transaction.texts([documents.numbers[row]])
-            score = _exact(texts[query], text, winnower)
-        is_match = score > 0 and score >= cutoff.threshold
-        if is_match and (criteria.filter is None or criteria.filter(documents.metadata[row])):
-            yield query, row, score
-
-
-def _estimate(a: U64, b: U64, winnower: Winnower) -> float:
-    """Estimate the containment of two texts from their fingerprints, given in either order."""
-    if len(a) != len(b):
-        shorter, longer = (a, b) if len(a) < len(b) else (b, a)
-    elif a.tobytes() == b.tobytes():
-        return 1.0
+def _containment(a: _Text, b: _Text, cutoff: Cutoff) -> float:
+    """Return the containment of two texts, given in either order, or 0 if it is too low."""
+    if len(a.blob) == len(b.blob):
+        shorter, longer = sorted((a, b), key=lambda each: each.fingerprints.tolist())
     else:
-        shorter, longer = sorted((a, b), key=np.ndarray.tolist)
-    return estimate_coverages(Ragged.single(shorter), minhash.shingle_table(longer), winnower)[0]
+        shorter, longer = (a, b) if len(a.blob) < len(b.blob) else (b, a)
+    score, count = 1.0, len(shorter.fingerprints)
+    if a.blob != b.blob:
+        (score,) = spans.estimate_coverages(
+            Ragged.single(shorter.fingerprints), longer.table, a.winnower
+        )
+    may_match = count and score and score >= cutoff.min_estimate
+    if may_match and a.read and (cutoff.exact or count < _FEW_FINGERPRINTS) and a.text != b.text:
+        shorter, longer = sorted((a, b), key=lambda each: (each.located.total_weight, each.text))
+        score = shorter.located.shared_with(longer.located)[0]
+    return score if score >= cutoff.threshold else 0
 
 
-def _should_compare_texts(estimate: float, fewer_fingerprints: int, cutoff: Cutoff) -> bool:
-    """Say whether to score a pair on its texts. One with no fingerprints matches only as a copy."""
-    if not (estimate and fewer_fingerprints):
-        return False
-    return cutoff.exact or (estimate >= cutoff.threshold and fewer_fingerprints < _FEW_FINGERPRINTS)
+def score(
+    transaction: Transaction,
+    queries: Queries,
+    rows: DocumentRows,
+    hits: U64,
+    cutoff: Cutoff,
+    min_agreements: I64,
+) -> Scores:
+    """Yield the containment of each hit that reaches the threshold."""
+    winnower, has_texts = transaction.sketcher.winnower, transaction.settings.store_text
+    fingerprints = transaction.fingerprints(rows.numbers)
+    row_of = {number: row for row, number in enumerate(rows.numbers)}
 
+    @functools.lru_cache(1)  # The hits on one document come together.
+    def stored(row: int) -> _Text:
+        verified(transaction, rows, [row])
+        return _Text(winnower, fingerprints[row], lambda: transaction.texts([rows.numbers[row]])[0])
 
-def _exact(a: bytes, b: bytes, winnower: Winnower) -> float:
-    if a == b:
-        return 1.0
-    shorter, longer = sorted(map(winnower.locate, sorted((a, b))), key=lambda x: x.total_weight)
-    return spans.shared_spans(shorter, longer, winnower.run_weight)[0]
+    for hit in hits.tolist():
+        number, query = divmod(hit, 2**lsh.OFFSET_BITS)
+        if number in row_of and min_agreements[query] < NO_MORE:
+            if query not in queries.prepared:
+                read = functools.partial(queries.texts.__getitem__, query) if has_texts else None
+                queries.prepared[query] = _Text(winnower, queries.fingerprints[query], read)
+            if found := _containment(queries.prepared[query], stored(row_of[number]), cutoff):
+                yield query, row_of[number], found
 
 
 class ContainmentMatcher:
@@ -159,8 +109,16 @@ class ContainmentMatcher:
         texts: Sequence[bytes],
         cutoff: Cutoff,
     ) -> None:
-        self._winnower, self._cutoff, self._texts = sketcher.winnower, cutoff, texts
-        self._stores_text = sketcher.settings.store_text
+        self._winnower, self._cutoff = sketcher.winnower, cutoff
+
+        @functools.lru_cache(1024)
+        def text_at(row: int) -> _Text:
+            read = (
+                functools.partial(texts.__getitem__, row) if sketcher.settings.store_text else None
+            )
+            return _Text(sketcher.winnower, fingerprints[row], read)
+
+        self._text_at = text_at
         self._signatures, self._is_blank = signatures, sketcher.is_blank(signatures)
         self._fingerprints = Ragged.from_blobs(fingerprints)
         self._sizes = np.diff(self._fingerprints.bounds).tolist()
@@ -186,25 +144,24 @@ class ContainmentMatcher:
             self._kept_rows.setdefault(key, []).append(row)
 
     def _keys(self, row: int) -> Sequence[int | bytes]:
-        """Return a row's repeated fingerprints, or its signature if it is too short to have any."""
+        """Return a row's fingerprints if any is repeated, or its signature if it has none."""
         if self._sizes[row]:
-            return list(filter(self._repeated.__contains__, self._fingerprints.at(row).tolist()))
+            keys: list[int] = self._fingerprints.at(row).tolist()
+            return [] if self._repeated.isdisjoint(keys) else keys
         return [] if self._is_blank[row] else [self._signatures[row].tobytes()]
 
     def _matches(self, row: int, keys: Sequence[int | bytes]) -> dict[int, float]:
-        size, threshold = self._sizes[row], self._cutoff.threshold
-        holders = list(filter(None, map(self._kept_rows.get, keys)))
-        if sum(len(rows) > _COMMON for rows in holders) < size * threshold / 2:
-            holders = [rows[:_COMMON] for rows in holders]
-        scores = {}
-        for other, shared in Counter(chain.from_iterable(holders)).items():
-            if shared >= _MIN_SHARED_FRACTION * threshold * min(size, self._sizes[other]):
-                scores[other] = self._score(row, other)
-        return {other: score for other, score in scores.items() if score and score >= threshold}
-
-    def _score(self, row: int, other: int) -> float:
-        score = _estimate(self._fingerprints.at(row), self._fingerprints.at(other), self._winnower)
-        size = min(self._sizes[row], self._sizes[other])
-        if self._stores_text and _should_compare_texts(score, size, self._cutoff):
-            return _exact(self._texts[row], self._texts[other], self._winnower)
-        return score
+        weights: Counter[int] = Counter()
+        before: Sequence[int] = ()
+        for key in keys:
+            holders = self._kept_rows.get(key, ())
+            weights.update(holders)
+            for other in set(holders).difference(before):
+                weights[other] += self._winnower.fingerprints_per_gap
+            before = holders
+        scores = {
+            other: _containment(self._text_at(row), self._text_at(other), self._cutoff)
+            for other, weight in weights.items()
+            if weight >= self._cutoff.min_estimate * min(self._sizes[row], self._sizes[other])
+        }
+        return {other: score for other, score in scores.items() if score}

@@ -62,10 +62,6 @@ class Criteria(NamedTuple):
         """Whether a text's signature is not enough to search for it."""
         return self.exact or self.needs_fingerprints
 
-    def within(self, key: str, partition: object) -> "Criteria":
-        """Return these criteria for a search on behalf of a document in this partition."""
-        return self._replace(filter=(self.filter or Filter()).requiring(key, partition))
-
     def cutoff(self, settings: Settings) -> "Cutoff":
         """Apply these criteria to an index, or raise if its settings do not allow them."""
         if self.exact and not settings.store_text:
@@ -102,6 +98,11 @@ class Cutoff(NamedTuple):
     """If set, the signatures only screen a pair, and its true similarity decides."""
     bands_suffice: bool
     """Whether the index's bands find 99% of such pairs."""
+
+    @property
+    def min_estimate(self) -> float:
+        """The lowest estimate of containment that may lead to a match."""
+        return self.threshold / 2 if self.exact else self.threshold
 
     def banding_for_pairs(self, settings: Settings) -> Banding:
         """Return bands that find 99% of such pairs: the index's own, if they do."""

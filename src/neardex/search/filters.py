@@ -54,10 +54,21 @@ class Filter:
                 )
         return True
 
-    def requiring(self, key: str, value: object) -> "Filter":
-        """Return a filter that also requires this value of a key."""
-        tests = (_condition(key, "eq", value), *self.tests)
-        return Filter(tests, self.typed_keys, {**self.allowed_values, key: [value]})
+
+def named_partitions(key: str, accepts: Filter | None) -> Sequence[Any]:
+    """Return the values of the partition key that a search's filter names, or raise if none."""
+    if accepts is None or key not in accepts.allowed_values:
+        raise InvalidValueError(
+            f"This index is partitioned by {short_repr(key)}, so a search must say which partition"
+            f" to look in. Pass where={{{short_repr(key)}: VALUE}} (--where {key}=VALUE)."
+        )
+    values = accepts.allowed_values[key]
+    if values and all(value is None or isinstance(value, list) for value in values):
+        raise InvalidValueError(
+            f"No document can have {short_repr(values[0])} as its {short_repr(key)}. Name one"
+            ' partition, or several with {"in": [...]}.'
+        )
+    return values
 
 
 def parse_filter(where: Where | None, for_removal: bool = False) -> Filter | None:

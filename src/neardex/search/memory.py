@@ -45,7 +45,7 @@ class MemoryMatcher:
         )  # fmt: skip
         # A hash table for each band, laid out as `kernels.py` describes.
         self._buckets = (
-            sketcher.band_postings(signatures, banding),
+            sketcher.band_postings(signatures, None, banding),
             np.zeros((banding.bands, size + 1), np.uint32),
             np.zeros((size, banding.bands), np.uint32),
             np.zeros(size, np.uint8),

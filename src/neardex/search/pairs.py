@@ -11,12 +11,13 @@ from neardex.jit import I64
 from neardex.metadata import Partition, partition_of
 from neardex.results import Pair
 from neardex.search.best_pairs import find_best_pairs
+from neardex.search.candidates import selected_numbers
 from neardex.search.criteria import Criteria
 from neardex.search.memory import MemoryMatcher
 from neardex.search.partitioned import PairMatcher, PartitionedMatcher
-from neardex.search.selection import selected_numbers
 from neardex.search.shared_keys import numbers_sharing_a_band
-from neardex.store import paging, signatures
+from neardex.store import documents as stored
+from neardex.store.executor import PageSizer
 from neardex.store.segments import PostingKind
 from neardex.store.transaction import Transaction
 from neardex.text.ragged import Ragged
@@ -43,10 +44,10 @@ def load_documents(transaction: Transaction, criteria: Criteria) -> LoadedDocume
     partitions: defaultdict[Partition, list[int]] = defaultdict(list)
     shingles: list[Ragged] = []
     matrix = np.empty((min(len(numbers), transaction.state.documents), num_hashes), np.uint32)
-    start, sizer = 0, paging.PageSizer(paging.max_page_rows(num_hashes))
+    start, sizer = 0, PageSizer(stored.rows_at_once(num_hashes))
     while start < len(numbers):
         wanted = numbers[start : start + sizer.rows].tolist()
-        rows, page = signatures.by_number(transaction, wanted, num_hashes)
+        rows, page = stored.with_signatures(transaction, num_hashes, wanted)
         sizer.update(len(rows.ids) or len(wanted), rows.metadata_size)
         start += len(wanted)
         if accepts:
@@ -100,6 +101,6 @@ def list_clusters(documents: LoadedDocuments, limit: int | None) -> Iterator[lis
 
 def _all_numbers(transaction: Transaction) -> I64:
     """Return every number that a document with a text may have, including some removed ones."""
-    state, stored = transaction.state, transaction.segment_list(PostingKind.BANDS).segments
-    ranges = [np.arange(each.first, each.last + 1) for each in stored if not each.target]
+    state, members = transaction.state, transaction.segments(PostingKind.BANDS)
+    ranges = [np.arange(each.first, each.last + 1) for each in members if each.is_complete]
     return np.concatenate([*ranges, np.arange(state.first_pending, state.next_number)])

@@ -1,22 +1,29 @@
-"""The last step of a query: collecting the scored documents, and putting the best first."""
+"""The last steps of a query: scoring the candidates, filtering them, and putting the best first."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from neardex import metadata
 from neardex.ids import Id
-from neardex.jit import I64
+from neardex.jit import I64, U32, U64
 from neardex.results import Match
-from neardex.search.criteria import Criteria
-from neardex.search.scores import Scores
+from neardex.search import kernels
+from neardex.search.candidates import NO_MORE, Queries
+from neardex.search.criteria import Criteria, Cutoff
 from neardex.store import probe
-from neardex.store.rows import DocumentRows
+from neardex.store.documents import DocumentRows, verified
+from neardex.store.transaction import Transaction
+from neardex.text.ragged import Ragged
 
 _ID, _NUMBER, _SIMILARITY = attrgetter("id"), attrgetter("number"), attrgetter("similarity")
 _new_tuple = tuple.__new__  # This builds a named tuple twice as fast as calling its class does.
+
+Scores = Iterable[tuple[int, int, float]]
+"""Triples of a query, the row of a verified document, and their similarity."""
 
 
 class ScoredDocument(msgspec.Struct, gc=False):
@@ -33,8 +40,17 @@ class ScoredDocument(msgspec.Struct, gc=False):
     metadata: str
 
     def as_match(self, query_digest: int) -> Match[Id]:
-        fields, identical = metadata.decode(self.metadata), self.digest == query_digest
-        return _new_tuple(Match, (self.id, self.similarity, fields, identical))
+        return as_matches([self], query_digest)[0]
+
+
+def as_matches(found: Iterable[ScoredDocument], query_digest: int) -> list[Match[Id]]:
+    decode = metadata.decode
+    return [
+        _new_tuple(
+            Match, (each.id, each.similarity, decode(each.metadata), each.digest == query_digest)
+        )
+        for each in found
+    ]
 
 
 def sort_best_first(matches: list[ScoredDocument]) -> None:
@@ -48,52 +64,110 @@ def sort_earliest_first(matches: list[ScoredDocument]) -> None:
     matches.sort(key=_NUMBER)
 
 
+def agreeing_pairs(hits: U64, numbers: I64, stored: U32, queries: U32, min_agreements: I64) -> I64:
+    """Compare the two signatures of each hit, and keep the hits where enough positions agree.
+
+    `numbers` and `stored` are the documents' numbers and signatures. Each row of the result holds
+    a query, the document's row in `numbers`, and their number of agreements.
+    """
+    pairs = np.empty((len(hits), 3), np.int64)
+    return pairs[: kernels.score_hits(hits, numbers, stored, queries, min_agreements, pairs)]
+
+
+def score(
+    transaction: Transaction,
+    queries: Queries,
+    rows: DocumentRows,
+    hits: U64,
+    cutoff: Cutoff,
+    min_agreements: I64,
+) -> Scores:
+    """Return the Jaccard similarity of each hit that reaches the threshold."""
+    numbers, stored = np.array(rows.numbers, np.int64), transaction.signatures(rows)
+    pairs = agreeing_pairs(hits, numbers, stored, queries.signatures, min_agreements)
+    # Picking out the rows is worthwhile only if that is sure to leave some out.
+    verified(transaction, rows, None if len(pairs) >= len(numbers) else set(pairs[:, 1].tolist()))
+    if cutoff.exact:
+        return _score_exactly(transaction, queries, rows, pairs, cutoff.threshold)
+    num_hashes = stored.shape[1]  # As in `estimate_jaccard`, the score is the share of agreements.
+    return [(query, row, agreements / num_hashes) for query, row, agreements in pairs.tolist()]
+
+
+def _score_exactly(
+    transaction: Transaction, queries: Queries, rows: DocumentRows, pairs: I64, threshold: float
+) -> Iterator[tuple[int, int, float]]:
+    """Score each pair on its texts, which are read a page at a time."""
+    if not queries.prepared:
+        queries.prepared[0] = transaction.sketcher.shingle_sets(queries.texts)
+    shingles: Ragged = queries.prepared[0]
+    needed_rows, first_pairs = np.unique(pairs[:, 1], return_index=True)
+    first_pairs = np.append(first_pairs, len(pairs))
+    for page, texts in transaction.text_pages([rows.numbers[row] for row in needed_rows]):
+        stored = transaction.sketcher.shingle_sets(texts)
+        page_pairs = pairs[first_pairs[page.start] : first_pairs[page.stop]]
+        rows_in_page = needed_rows[page].searchsorted(page_pairs[:, 1])
+        to_compare = np.stack([page_pairs[:, 0], rows_in_page], axis=1)
+        similarities = np.empty(len(to_compare), np.float64)
+        kernels.score_exactly(*shingles, *stored, to_compare, similarities)
+        for (query, row, _), score in zip(page_pairs.tolist(), similarities.tolist(), strict=True):
+            if score >= threshold:
+                yield query, row, score
+
+
 class Ranking:
     """Collects the matches of several queries, keeping no more of them than the limit needs."""
 
-    __slots__ = (
-        "_criteria",
-        "_matches",
-        "_min_agreements",
-        "_num_hashes",
-        "_size",
-        "_size_after_cut",
-        "_unsorted",
-    )
-
-    def __init__(self, criteria: Criteria, min_agreements: I64, num_hashes: int) -> None:
-        """`min_agreements` is what a candidate of each query needs. With a limit, it is raised."""
-        self._criteria, self._num_hashes = criteria, num_hashes
-        self._min_agreements = min_agreements
-        self._matches: list[Any] = [()] * len(min_agreements)
+    def __init__(
+        self, transaction: Transaction, queries: Queries, criteria: Criteria, cutoff: Cutoff
+    ) -> None:
+        self._settings, self._queries = transaction.settings, queries
+        self._criteria, self._cutoff = criteria, cutoff
+        self.min_agreements = np.empty(len(queries), np.int64)
+        """What a candidate of each query needs. It rises once the query has reached its limit."""
+        self.min_agreements[:] = cutoff.min_agreements
+        self._matches: list[Any] = [()] * len(queries)
         self._unsorted: set[int] = set()
         self._size = self._size_after_cut = 0
 
-    def add(self, scores: Scores, rows: DocumentRows, divisor: int = 1) -> None:
-        """Take in the scores for a page of documents, each of which is to be divided by `divisor`.
+    def keep_first(self, count: int) -> None:
+        """Give up on all but the first queries."""
+        if count < len(self._matches):
+            del self._matches[count:]
+            self.min_agreements[count:] = NO_MORE
+            self._unsorted = {query for query in self._unsorted if query < count}
+            self._size = sum(map(len, self._matches))
 
-        For `earliest_first`, the pages must come in the order of adding.
-        """
+    def add(self, rows: DocumentRows, scores: Scores) -> None:
+        """Take in the scores for a page of documents."""
         numbers, ids, digests, _, _, fields, _ = rows
-        matches, size, limit = self._matches, self._size, self._criteria.limit
-        for query, row, score in scores:
-            document = ScoredDocument(
-                score / divisor, ids[row], numbers[row], digests[row], fields[row]
-            )
+        matches, size, unsorted = self._matches, self._size, self._unsorted
+        if self._criteria.filter or self._queries.partitions:
+            scores = self._accepted(scores, fields)
+        for query, row, similarity in scores:
+            found = ScoredDocument(similarity, ids[row], numbers[row], digests[row], fields[row])
             if matches[query]:
-                matches[query].append(document)
-                self._unsorted.add(query)
+                matches[query].append(found)
             else:
-                matches[query] = [document]
-                if limit is not None and limit < 2:
-                    self._unsorted.add(query)
+                matches[query] = [found]
+            unsorted.add(query)
             size += 1
         self._size = size
-        if limit is not None and size > self._size_after_cut:
+        if self._criteria.limit is not None and size > self._size_after_cut:
             self._sort_and_cut()
             self._size_after_cut = self._size + self._size // 4
-        if self._size > probe.MAX_HITS // 4 and len(matches) > 1:
-            raise probe.TooManyHitsError
+        if self._size > probe.MAX_HITS:
+            self.keep_first((len(matches) + 1) // 2)
+
+    def _accepted(self, scores: Scores, fields: Sequence[str]) -> Scores:
+        accepts, partitions = self._criteria.filter, self._queries.partitions
+        key, verdicts = self._settings.partition_by or "", dict[int, bool]()
+        for query, row, similarity in scores:
+            if partitions and metadata.partition_of(key, fields[row]) != partitions[query]:
+                continue
+            if row not in verdicts:
+                verdicts[row] = accepts is None or accepts(fields[row])
+            if verdicts[row]:
+                yield query, row, similarity
 
     def best_first(self) -> list[Sequence[ScoredDocument]]:
         """Return each query's matches."""
@@ -102,16 +176,20 @@ class Ranking:
         return self._matches
 
     def _sort_and_cut(self) -> None:
-        limit, earliest_first = self._criteria.limit, self._criteria.earliest_first
+        criteria, limit = self._criteria, self._criteria.limit
         for query in self._unsorted:
             matches = self._matches[query]
             if len(matches) > 1:
-                (sort_earliest_first if earliest_first else sort_best_first)(matches)
-            if limit is not None and len(matches) >= limit:
-                self._size -= len(matches) - limit
-                del matches[limit:]
-                if earliest_first:  # No later document can take the place of these.
-                    self._min_agreements[query] = self._num_hashes + 1
-                elif matches and not self._criteria.exact:
-                    self._min_agreements[query] = round(matches[-1].similarity * self._num_hashes)
+                (sort_earliest_first if criteria.earliest_first else sort_best_first)(matches)
+            if limit is None or len(matches) < limit:
+                continue
+            self._size -= len(matches) - limit
+            del matches[limit:]
+            if not criteria.earliest_first and matches and not criteria.needs_texts:
+                self.min_agreements[query] = round(
+                    matches[-1].similarity * self._settings.num_hashes
+                )
+            elif criteria.earliest_first and self._cutoff.bands_suffice:
+                # Unlike a scan, a lookup gives the documents in the order they were added.
+                self.min_agreements[query] = NO_MORE
         self._unsorted.clear()

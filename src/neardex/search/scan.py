@@ -4,57 +4,86 @@ Documents whose short signatures are in memory are screened on those. The signat
 and of those that pass, are read from the database and compared in full.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from neardex.jit import I64, U8, U32, U64, kernel
-from neardex.search.candidates import Candidates, agreeing_pairs, fetch_candidates
+from neardex.jit import I64, U8, U64, kernel
+from neardex.search.candidates import Queries, masks_for
 from neardex.search.criteria import Criteria
-from neardex.search.selection import selected_numbers
-from neardex.sketch import lsh
-from neardex.sketch.extra_bits import count_finer_agreements, extra_bits
-from neardex.sketch.short import count_short_agreements, shorten
-from neardex.store import documents, signatures
-from neardex.store.short_signatures import ShortSignatures
+from neardex.search.rank import agreeing_pairs
+from neardex.sketch import lsh, short
+from neardex.sketch.short import count_finer_agreements, count_short_agreements
+from neardex.store import documents, fields, screens
+from neardex.store.cache import Item
+from neardex.store.screens import ShortSignatures
+from neardex.store.segments import PostingKind
 from neardex.store.transaction import Transaction
 
 _PAIRS_AT_ONCE = 2**19
 _FIRST_STEP = 16
+_SCANS_PER_READ = 5  # Loading a screen costs a little more than one scan, so one scan loads none.
 
 
-def scan_for_candidates(
-    transaction: Transaction, query_signatures: U32, criteria: Criteria, min_agreements: I64
-) -> Iterator[Candidates]:
-    """Yield the documents that agree enough with a query. `min_agreements` may rise meanwhile."""
-    num_hashes = query_signatures.shape[1]
-    query_rows = np.flatnonzero(~transaction.sketcher.is_blank(query_signatures))
-    if not len(query_rows):
-        return
+def scan_for_hits(
+    transaction: Transaction, queries: Queries, criteria: Criteria, min_agreements: I64
+) -> Iterator[U64]:
+    """Yield sorted hits on the documents that agree enough. `min_agreements` may rise meanwhile."""
+    settings, signatures, accepts = transaction.settings, queries.signatures, criteria.filter
+    masks_for(transaction, accepts, queries.partitions)  # This raises if no partition is named.
+    by_partition: defaultdict[Any, list[int]] = defaultdict(list)
+    for row in np.flatnonzero(~transaction.sketcher.is_blank(signatures)).tolist():
+        by_partition[queries.partitions[row] if queries.partitions else None].append(row)
 
-    def compare(pages: Iterable[tuple[Sequence[int], U32]], rows: I64) -> Iterator[Candidates]:
-        for hits in _agreeing_hits(transaction, pages, query_signatures, rows, min_agreements):
-            yield from fetch_candidates(transaction, hits)
+    def compare(numbers: range | I64, rows: list[int]) -> Iterator[U64]:
+        step = _FIRST_STEP  # It starts small, so that a limit takes effect before much is fetched.
+        for found, stored in documents.signatures(transaction, settings.num_hashes, numbers):
+            remaining = found[~transaction.sketcher.is_blank(stored)]
+            while len(remaining):
+                every_pair = _as_hits(remaining[:step, None], np.array(rows)).ravel()
+                pairs = agreeing_pairs(every_pair, found, stored, signatures, min_agreements)
+                yield _as_hits(found[pairs[:, 1]], pairs[:, 0])
+                remaining, step = remaining[step:], min(2 * step, _PAIRS_AT_ONCE // len(rows) + 1)
 
-    if (selected := selected_numbers(transaction, criteria.filter)) is not None:
-        yield from compare(signatures.scan_listed(transaction, num_hashes, selected), query_rows)
-        return
-    stored = transaction.cache.short_signatures.get_for_scan(transaction, len(query_rows))
-    if len(stored.rows):
-        queries = shorten(query_signatures), extra_bits(query_signatures)
+    for partition, rows in by_partition.items():
+        allowed = dict(accepts.allowed_values) if accepts else {}
+        if settings.partition_by and partition is not None:
+            allowed[settings.partition_by] = [partition]
+        if (selected := fields.select(transaction, settings, allowed)) is not None:
+            yield from compare(selected, rows)
+            continue
+        loaded, unscreened = _screens(transaction, len(rows))
         best_first = not (criteria.limit is None or criteria.earliest_first or criteria.exact)
-        for query in query_rows.tolist():
-            for numbers in _screen(stored, *queries, query, min_agreements, best_first):
-                pages = signatures.scan_listed(transaction, num_hashes, numbers)
-                yield from compare(pages, np.array([query]))
-    yield from compare(
-        signatures.scan(transaction, num_hashes, stored.stop, documents.END), query_rows
-    )
+        shortened = short.shorten(signatures), short.extra_bits(signatures)
+        for row in rows if loaded else ():
+            for numbers in _screen(loaded, *shortened, row, min_agreements, best_first):
+                yield from compare(numbers, [row])
+        for span in unscreened:
+            yield from compare(span, rows)
+
+
+def _as_hits(numbers: I64, query_rows: I64) -> U64:
+    return np.asarray(numbers << lsh.OFFSET_BITS | query_rows).view(np.uint64)
+
+
+def _screens(transaction: Transaction, scans: int) -> tuple[list[ShortSignatures], list[range]]:
+    """Return the short signatures that are loaded, and the numbers that they do not cover."""
+    loaded, unscreened = [screens.of_pending(transaction, PostingKind.BANDS)], []
+    for segment in filter(lambda each: each.is_complete, transaction.segments(PostingKind.BANDS)):
+        if transaction.cache.get(Item.SCREEN, segment) is None:
+            screens.load_if_due(transaction, segment, scans * segment.documents / _SCANS_PER_READ)
+        if screen := transaction.cache.get(Item.SCREEN, segment):
+            screens.bring_up_to_date(transaction, screen)
+            loaded.append(screen)
+        unscreened.append(segment.numbers[len(screen.rows) if screen else 0 :])
+    return sorted(filter(None, loaded), key=lambda each: each.first), unscreened
 
 
 def _screen(
-    stored: ShortSignatures,
-    short_queries: U8,
+    loaded: list[ShortSignatures],
+    queries: U8,
     extra: U8,
     query: int,
     min_agreements: I64,
@@ -64,90 +93,58 @@ def _screen(
 
     With `best_first`, the most promising come first, so that a limit soon rules out the rest.
     """
-    bounds, histogram = (
-        np.empty(len(stored.rows), np.int16),
-        np.zeros(stored.rows.shape[1] + 2, np.int64),
-    )
-    _upper_bounds(stored.rows, stored.can_match, short_queries, query, bounds, histogram)
+    histogram = np.zeros(queries.shape[1] + 2, np.int64)
+    bounds = [np.empty(len(each.rows), np.int16) for each in loaded]
+    for each, its_bounds in zip(loaded, bounds, strict=True):
+        _upper_bounds(
+            each.rows, each.status, screens.CAN_MATCH, queries, query, its_bounds, histogram
+        )
     at_least = np.cumsum(histogram[:0:-1])[::-1]  # How many documents reach each bound.
     high, done = len(at_least), 0
-    while high > min_agreements[query] and at_least[min_agreements[query]] > done:
-        low = int(min_agreements[query])
-        if best_first:
-            low = max(low, int((at_least >= 4 * done + _FIRST_STEP).sum()) - 1)
-        rows = np.empty(at_least[low] - done + 1, np.int64)
-        count = _select(
-            bounds,
-            low,
-            high,
-            stored.rows,
-            stored.extra,
-            short_queries,
-            extra,
-            query,
-            min_agreements[query],
-            rows,
-        )
-        yield rows[:count] + stored.first
+    while high > (needed := int(min_agreements[query])) and at_least[needed] > done:
+        promising = int((at_least >= 4 * done + _FIRST_STEP).sum()) - 1
+        low = max(needed, promising) if best_first else needed
+        numbers, count = np.empty(at_least[low] - done + 1, np.int64), 0
+        for each, its_bounds in zip(loaded, bounds, strict=True):
+            count += _select(
+                its_bounds, low, high, each.rows, each.extra, each.first,
+                queries[query], extra[query], needed, numbers[count:],
+            )  # fmt: skip
+        yield numbers[:count]
         high, done = low, at_least[low]
 
 
-@kernel("uint8[][]", "uint8[]", "uint8[][]", "int64", "int16[]!", "int64[]!", allocates=False)
+@kernel(
+    "uint8[][]", "uint8[]", "int64", "uint8[][]", "int64", "int16[]!", "int64[]!", allocates=False
+)
 def _upper_bounds(
-    stored: U8, can_match: U8, queries: U8, query: int, bounds: np.ndarray, histogram: I64
+    stored: U8, status: U8, usable: int, queries: U8, query: int, bounds: np.ndarray, histogram: I64
 ) -> None:
     """Find the most agreements that each document can have with a query, or -1 if it cannot match.
 
     The documents with the bound `b` are counted in `histogram[b + 1]`.
     """
     for row in range(len(stored)):
-        bound = count_short_agreements(stored, row, queries, query) if can_match[row] else -1
+        bound = count_short_agreements(stored, row, queries, query) if status[row] == usable else -1
         bounds[row] = bound
         histogram[bound + 1] += 1
 
 
 @kernel(
-    "int16[]", "int64", "int64", "uint8[][]", "uint8[][]", "uint8[][]", "uint8[][]",
-    "int64", "int64", "int64[]!", allocates=False,
+    "int16[]", "int64", "int64", "uint8[][]", "uint8[][]", "int64",
+    "uint8[]", "uint8[]", "int64", "int64[]!", allocates=False,
 )  # fmt: skip
 def _select(
-    bounds: np.ndarray, low: int, high: int, stored: U8, stored_extra: U8, queries: U8, extra: U8,
-    query: int, min_agreements: int, rows: I64,
+    bounds: np.ndarray, low: int, high: int, stored: U8, stored_extra: U8, first: int,
+    query: U8, extra: U8, needed: int, numbers: I64,
 ) -> int:  # fmt: skip
-    """List the rows with a bound in `range(low, high)` that pass a finer screen, and count them."""
+    """List the documents with a bound in `range(low, high)` that pass a finer screen."""
     count = passed = 0
     for row in range(len(bounds)):  # To avoid a branch, every row is written, and most overwritten.
-        rows[np.uint64(count)] = row
+        numbers[np.uint64(count)] = row
         count += (low <= bounds[np.uint64(row)]) & (bounds[np.uint64(row)] < high)
     for i in range(count):
-        rows[passed] = row = rows[i]
-        passed += (
-            count_finer_agreements(stored[row], stored_extra[row], queries[query], extra[query])
-            >= min_agreements
-        )
+        row = numbers[i]
+        numbers[passed] = row + first
+        passed += count_finer_agreements(stored[row], stored_extra[row], query, extra) >= needed
     return passed
-
-
-def _agreeing_hits(
-    transaction: Transaction,
-    pages: Iterable[tuple[Sequence[int], U32]],
-    query_signatures: U32,
-    query_rows: I64,
-    min_agreements: I64,
-) -> Iterator[U64]:
-    """Compare every signature in `pages` with each of these queries."""
-    step = _FIRST_STEP  # It starts small, so that a limit can take effect before much is fetched.
-    max_step = max(_PAIRS_AT_ONCE // len(query_rows), step)
-    for page_numbers, stored in pages:
-        numbers = np.array(page_numbers, np.int64)
-        remaining = numbers[~transaction.sketcher.is_blank(stored)]
-        while len(remaining):
-            every_pair = _as_hits(remaining[:step, None], query_rows).ravel()
-            agreeing = agreeing_pairs(every_pair, numbers, stored, query_signatures, min_agreements)
-            agreeing_queries, agreeing_rows, _ = agreeing.T
-            yield _as_hits(numbers[agreeing_rows], agreeing_queries)
-            remaining, step = remaining[step:], min(2 * step, max_step)
-
-
-def _as_hits(numbers: I64, query_rows: I64) -> U64:
-    return np.asarray(numbers << lsh.OFFSET_BITS | query_rows).view(np.uint64)

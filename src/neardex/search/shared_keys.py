@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from neardex.jit import I64, U8, U64, kernel
-from neardex.store import segments
-from neardex.store.postings import pending_runs
-from neardex.store.segments import KEY_COUNT, PostingKind, Run
+from neardex.store import postings, segments
+from neardex.store.cache import Item
+from neardex.store.segments import KEY_COUNT, PostingKind
 from neardex.store.transaction import Transaction
 
 u64: Any = np.uint64
@@ -22,7 +22,7 @@ def numbers_sharing_a_band(transaction: Transaction) -> I64 | None:
 
     Returns None as soon as it is clear that nearly all documents do.
     """
-    state, stored = transaction.state, transaction.segment_list(PostingKind.BANDS).segments
+    state, stored = transaction.state, transaction.segments(PostingKind.BANDS)
     first = min([state.first_pending, *(segment.first for segment in stored)])
     shares_a_key = np.zeros(state.next_number - first, np.uint8)
     number_bits = max(len(shares_a_key).bit_length(), int(OFFSET_BITS))
@@ -41,17 +41,16 @@ def numbers_sharing_a_band(transaction: Transaction) -> I64 | None:
     return np.flatnonzero(shares_a_key) + first
 
 
-def _runs(transaction: Transaction, low: int, high: int) -> list[Run]:
+def _runs(transaction: Transaction, low: int, high: int) -> list[tuple[U64, int]]:
     """Return the postings for a range of keys, with the number that their offsets count from."""
     runs = []
-    for segment in transaction.segment_list(PostingKind.BANDS).segments:
-        if (cached := transaction.cache.segments.get(segment)) is not None:
+    for segment in transaction.segments(PostingKind.BANDS):
+        if (cached := transaction.cache.get(Item.POSTINGS, segment)) is not None:
             runs.append((segments.in_key_range(cached, low, high), segment.first))
         else:
             runs += [(run, segment.first) for run in segments.read(transaction, segment, low, high)]
-    for run in pending_runs(transaction, PostingKind.BANDS):
-        runs.append((segments.in_key_range(run, low, high), transaction.state.first_pending))
-    return runs
+    pending = postings.pending(transaction, PostingKind.BANDS)
+    return [*runs, (segments.in_key_range(pending, low, high), transaction.state.first_pending)]
 
 
 @kernel("uint64[]", "int64", "int64", "int64", "int64", "uint64[]!", "uint8[]!", allocates=False)

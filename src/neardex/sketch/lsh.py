@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from neardex.banding import Banding
 from neardex.jit import U32, U64, kernel
 from neardex.sketch import sorting
 
@@ -21,13 +20,6 @@ NO_POSTING = u64(2**64 - 1)
 """Takes the place of each posting of a blank text, which must match nothing."""
 
 
-def band_postings(signatures: U32, banding: Banding, blank_signature: U32) -> U64:
-    """Return a row of postings for each signature, with the row's index as their offset."""
-    postings = np.empty((len(signatures), banding.bands), np.uint64)
-    hash_bands(signatures, banding.rows, blank_signature, postings)
-    return postings
-
-
 def sort_postings(postings: U64) -> U64:
     """Return the postings as one sorted array, leaving out those of blank texts."""
     flat = sorting.sort(postings.ravel())
@@ -36,9 +28,11 @@ def sort_postings(postings: U64) -> U64:
     return flat
 
 
-@kernel("uint32[][]", "int64", "uint32[]", "uint64[][]!", allocates=False)
-def hash_bands(signatures: U32, band_size: int, blank_signature: U32, postings: U64) -> None:
-    """Fill in `postings` as `band_postings` describes."""
+@kernel("uint32[][]", "int64", "uint32[]", "uint64[]", "uint64[][]!", allocates=False)
+def hash_bands(
+    signatures: U32, band_size: int, blank_signature: U32, offsets: U64, postings: U64
+) -> None:
+    """Write a row of postings for each signature. Its offset is combined with each key by XOR."""
     highest_key = KEY_MASK - OFFSET_MASK - u64(1)  # The one above it would look like NO_POSTING.
     for document in range(len(signatures)):
         signature = signatures[document]
@@ -51,5 +45,5 @@ def hash_bands(signatures: U32, band_size: int, blank_signature: U32, postings: 
                 state = (state ^ u64(signature[j])) * u64(0xBF58476D1CE4E5B9)
                 state ^= state >> u64(29)
             key = min((state * u64(0x94D049BB133111EB)) & KEY_MASK, highest_key)
-            posting = key | (u64(document) & OFFSET_MASK)
+            posting = key ^ offsets[document]
             postings[document, band] = NO_POSTING if same == len(blank_signature) else posting

@@ -16,6 +16,7 @@ from neardex.jit import U32, U64
 from neardex.settings import Settings
 from neardex.sketch import lsh, minhash
 from neardex.sketch.signer import Signer
+from neardex.sketch.spans import LocatedText
 from neardex.sketch.winnowing import Winnower
 from neardex.text import encoding
 from neardex.text.ragged import Ragged
@@ -26,9 +27,7 @@ class Sketches(NamedTuple):
     """The sketches of several texts, in order."""
 
     signatures: U32
-    fingerprints: list[bytes] | None = None
-    partition_masks: U64 | None = None
-    """These are filled in just before postings are made. See `store/partitions.py`."""
+    fingerprints: Sequence[bytes] | None = None
 
     def take(self, rows: Sequence[int]) -> "Sketches":
         fingerprints = self.fingerprints and [self.fingerprints[row] for row in rows]
@@ -40,12 +39,7 @@ class Sketches(NamedTuple):
             return parts[0]
         signatures = np.concatenate([part.signatures for part in parts])
         fingerprints = [each for part in parts for each in part.fingerprints or ()]
-        masks = [part.partition_masks for part in parts if part.partition_masks is not None]
-        return cls(
-            signatures,
-            None if parts[0].fingerprints is None else fingerprints,
-            np.concatenate(masks) if masks else None,
-        )
+        return cls(signatures, None if parts[0].fingerprints is None else fingerprints)
 
 
 class Sketcher:
@@ -116,6 +110,10 @@ class Sketcher:
         packed = encoding.pack(texts)
         return Sketches(self.signatures(packed), self.winnower.fingerprints(packed).to_blobs())
 
+    def locate(self, text: bytes) -> LocatedText:
+        """Prepare a text for finding the passages that it shares with others."""
+        return LocatedText(self.winnower, text)
+
     def shingle_sets(self, texts: Sequence[bytes]) -> Ragged:
         """Return the sorted hashes of each text's shingles, from which exact scores are made."""
         tokens, settings = self.tokenizer.hashes(encoding.pack(texts)), self.settings
@@ -123,8 +121,16 @@ class Sketcher:
             tokens, settings.k, settings.bag, self._ignored_shingles, settings.match_ignored
         )
 
-    def band_postings(self, signatures: U32, banding: Banding | None = None) -> U64:
-        return lsh.band_postings(signatures, banding or self.banding, self.blank_signature)
+    def band_postings(
+        self, signatures: U32, offsets: U64 | None = None, banding: Banding | None = None
+    ) -> U64:
+        """Return a row of postings for each signature. By default, its offset is the row."""
+        bands, rows = banding or self.banding
+        postings = np.empty((len(signatures), bands), np.uint64)
+        if offsets is None:
+            offsets = np.arange(len(signatures), dtype=np.uint64) & lsh.OFFSET_MASK
+        lsh.hash_bands(signatures, rows, self.blank_signature, offsets, postings)
+        return postings
 
     def is_blank(self, signatures: U32) -> NDArray[np.bool_]:
         return np.asarray((signatures == self.blank_signature).all(axis=1))

@@ -27,6 +27,30 @@ def sort(values: U64) -> U64:
     return values
 
 
+def merge(a: U64, b: U64) -> U64:
+    """Return the values of two sorted arrays as one. Neither is changed."""
+    if not (len(a) and len(b)):
+        return a if len(a) else b
+    merged = np.empty(len(a) + len(b), np.uint64)
+    _merge(*((a, b) if len(a) > len(b) else (b, a)), merged)
+    return merged
+
+
+@kernel("uint64[]", "uint64[]", "uint64[]!", allocates=False)
+def _merge(many: U64, few: U64, out: U64) -> None:
+    start = u64(0)
+    for i in range(u64(len(few) + 1)):
+        stop = u64(len(many))
+        low = start if i < len(few) else stop
+        while low < stop:
+            middle = (low + stop) >> u64(1)
+            low, stop = (middle + u64(1), stop) if many[middle] < few[i] else (low, middle)
+        for j in range(start, stop):
+            out[j + i] = many[j]
+        if i < len(few):
+            out[stop + i], start = few[i], stop
+
+
 def unique(values: U64) -> U64:
     """Return each distinct value once, in order. `np.unique` takes over ten times as long."""
     if len(values) < 2:

@@ -11,12 +11,13 @@ word: 4 for a word or a symbol, 2 for a Han character and 1 for a Thai character
 runs and shingles are given as weights too.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from neardex.jit import I64, U32, U64, helper, kernel
+from neardex.jit import I64, U64, helper, kernel
 from neardex.sketch import lsh, sorting
 from neardex.text import encoding
 from neardex.text.ragged import Ragged
@@ -41,16 +42,6 @@ class Shingles(NamedTuple):
     """The number of units in the shingle, or 0 if there is no shingle."""
 
 
-class LocatedUnits(NamedTuple):
-    """One text's units, and where each of them lies in the original text."""
-
-    units: U64
-    offsets: I64
-    """A row of (start, end) for each unit."""
-    total_weight: int
-    """The weight of the whole text."""
-
-
 def weights(units: U64) -> I64:
     """Return the weight of each unit, which is its length in quarters of a word."""
     return np.asarray(WORD_WEIGHT >> (units & WEIGHT_MASK).view(np.int64))
@@ -67,6 +58,9 @@ class Winnower:
     Attributes:
         run_weight: The weight of the shortest run to find.
         shingle_weight: The weight of a shingle.
+        words_per_fingerprint: How many words of a text a fingerprint stands for, on average.
+        overhang: The number of words in a shingle after the first.
+        fingerprints_per_gap: How many more fingerprints than words a change to a text spoils.
     """
 
     def __init__(self, tokenizer: Tokenizer, words: int, ignored_texts: Sequence[bytes]) -> None:
@@ -75,6 +69,11 @@ class Winnower:
         # A shingle is two words shorter than a run, so about half of the shingles are stored. For
         # short runs the difference is smaller, since shingles of very few words are in every text.
         self.shingle_weight = (words - min(2, words // 4)) * WORD_WEIGHT
+        # Winnowing keeps, on average, two of every `shingles_per_run + 1` shingles.
+        shingles_per_run = (self.run_weight - self.shingle_weight) / WORD_WEIGHT + 1
+        self.words_per_fingerprint = (shingles_per_run + 1) / 2
+        self.overhang = self.shingle_weight / WORD_WEIGHT - 1
+        self.fingerprints_per_gap = math.ceil(self.overhang / self.words_per_fingerprint)
         self._ignored = np.empty(0, np.uint64)
         if ignored_texts:
             hashes, lengths = shingles(
@@ -89,11 +88,10 @@ class Winnower:
         _winnow(*units, lengths, self.run_weight, hashes)
         return Ragged(hashes[: units.bounds[-1]].copy(), units.bounds)
 
-    def locate(self, encoded: bytes) -> LocatedUnits:
-        """Split one text into units, and record where each of them lies in the text."""
+    def locate(self, encoded: bytes) -> tuple[U64, I64]:
+        """Return the units of one text, and a row of (start, end) in the text for each of them."""
         units, offsets = self._tokenizer.located_units(encoded)
-        units = self._mask_boilerplate(Ragged.single(units)).values
-        return LocatedUnits(units, offsets, int(weights(units).sum()))
+        return self._mask_boilerplate(Ragged.single(units)).values, offsets
 
     def _mask_boilerplate(self, units: Ragged) -> Ragged:
         """Overwrite with `IGNORED` each unit that lies in a shingle of the ignored texts."""
@@ -133,54 +131,13 @@ def postings(fingerprints: Ragged, offsets: U64) -> U64:
     return sorting.unique(keys ^ np.repeat(offsets, np.diff(fingerprints.bounds)))
 
 
-def find_fingerprints(shingles: Shingles, documents: Ragged) -> tuple[I64, I64, I64]:
-    """Find where the fingerprints of some documents occur in a query.
-
-    Args:
-        shingles: The query's shingles.
-        documents: The fingerprints of each document.
-
-    Returns:
-        Three arrays with an item for each occurrence: the index of the document, and the start and
-        the end of the range of the query's units. They are sorted by document, and then by start.
-    """
-    count = 1024 + len(documents.values) // 4  # If this guess is too low, the loop runs twice.
-    while True:
-        found = np.empty(count, np.int64)
-        scratch = np.zeros((4, 4 * len(shingles.hashes) + 1), np.uint32)
-        count = _find_fingerprints(*shingles, *documents, scratch, found)
-        if count <= len(found):
-            found = np.sort(found[:count])
-            starts = found & 0xFFFFFFFF
-            return found >> 32, starts, scratch[3, starts].astype(np.int64)
-
-
-def shared_runs(a: U64, b: U64, run: int) -> I64:
-    """Find the runs that the units `a` share with the units `b`, and that weigh at least `run`.
-
-    Returns:
-        A row of (start in `a`, start in `b`, number of units) for each run. Together the runs cover
-        the shared parts of `a`. Where `b` repeats such a part, only one of the copies is listed.
-    """
-    # With shingles as long as a run, any shingle that both texts have starts a shared run.
-    shingles_a, shingles_b = shingles(Ragged.single(a), run), shingles(Ragged.single(b), run)
-    order = np.argsort(shingles_b.hashes, kind="stable")
-    if not len(order):
-        return np.empty((0, 3), np.int64)
-    index_in_b = order.take(shingles_b.hashes[order].searchsorted(shingles_a.hashes), mode="clip")
-    is_shared = (shingles_b.hashes[index_in_b] == shingles_a.hashes) & (shingles_a.lengths > 0)
-    starts = np.flatnonzero(is_shared)
-    runs = np.empty((len(starts), 3), np.int64)
-    return runs[: _extend_runs(a, b, starts, index_in_b, shingles_a.lengths, runs)]
-
-
 @helper
-def _weight(unit: Any) -> Any:
+def unit_weight(unit: Any) -> Any:
     return np.int64(u64(WORD_WEIGHT) >> (unit & WEIGHT_MASK))
 
 
 @helper
-def _mix_bits(value: Any) -> Any:
+def mix_bits(value: Any) -> Any:
     """Scramble a 64-bit value, so that similar values give very different results."""
     value = (value ^ (value >> u64(32))) * u64(0xBF58476D1CE4E5B9)
     return (value ^ (value >> u64(29))) * u64(0x94D049BB133111EB)
@@ -204,12 +161,12 @@ def _hash_shingles(units: U64, bounds: I64, shingle_weight: int, hashes: U64, le
             # Add units at the end until the shingle is long enough.
             end = max(end, start)
             while weight < shingle_weight and end < text_end and units[end] != IGNORED:
-                state = state * HASH_MULTIPLIER + _mix_bits(units[end])
+                state = state * HASH_MULTIPLIER + mix_bits(units[end])
                 power *= HASH_MULTIPLIER
-                weight += _weight(units[end])
+                weight += unit_weight(units[end])
                 end += u64(1)
             hashes[start] = (
-                min(_mix_bits(state), NO_SHINGLE - u64(1))
+                min(mix_bits(state), NO_SHINGLE - u64(1))
                 if weight >= shingle_weight
                 else NO_SHINGLE
             )
@@ -217,8 +174,8 @@ def _hash_shingles(units: U64, bounds: I64, shingle_weight: int, hashes: U64, le
             # Take the first unit out again. `power` becomes its multiplier in the hash.
             if start < end:
                 power *= INVERSE_MULTIPLIER
-                state -= _mix_bits(units[start]) * power
-                weight -= _weight(units[start])
+                state -= mix_bits(units[start]) * power
+                weight -= unit_weight(units[start])
 
 
 @kernel("uint64[]", "int64[]!", "int64[]", "int64", "uint64[]!")
@@ -241,7 +198,7 @@ def _winnow(units: U64, bounds: I64, lengths: I64, run_weight: int, hashes: U64)
             # Add units at the end until `units[start:end]` is a whole run.
             end = max(end, start)
             while weight < run_weight and end < text_end and units[end] != IGNORED:
-                weight += _weight(units[end])
+                weight += unit_weight(units[end])
                 end += u64(1)
             # Keep the smallest shingle inside the run, unless the previous run chose the same one.
             if weight >= run_weight:
@@ -252,88 +209,6 @@ def _winnow(units: U64, bounds: I64, lengths: I64, run_weight: int, hashes: U64)
                 hashes[kept] = smallest
                 kept += u64(smallest != previous)
                 previous = smallest
-            weight -= _weight(units[start])
+            weight -= unit_weight(units[start])
         bounds[text + 1] = kept
         text_start = text_end
-
-
-@kernel("uint64[]", "uint64[]", "int64[]", "int64[]", "int64[]", "int64[][]!")
-def _extend_runs(a: U64, b: U64, starts: I64, index_in_b: I64, lengths: I64, runs: I64) -> int:
-    """Extend each shared shingle for as long as the two texts agree.
-
-    Args:
-        a: The units of one text.
-        b: The units of the other.
-        starts: The indices in `a` at which a shared shingle starts, in order.
-        index_in_b: For each of those indices in `a`, where the same shingle starts in `b`.
-        lengths: `Shingles.lengths` for `a`.
-        runs: Receives rows of (start in `a`, start in `b`, number of units).
-
-    Returns:
-        The number of rows written.
-    """
-    count = covered_until = 0
-    for i in starts:
-        if i + lengths[i] > covered_until:
-            j, size = index_in_b[i], 0
-            while i + size < len(a) and j + size < len(b) and a[i + size] == b[j + size] != IGNORED:
-                size += 1
-            if size >= lengths[i]:  # Otherwise two different shingles had the same hash.
-                runs[count, 0], runs[count, 1], runs[count, 2] = i, j, size
-                count += 1
-                covered_until = i + size
-    return count
-
-
-@helper
-def _find_slot(value: Any, hashes: U64, slots: U32) -> Any:
-    """Return the slot of the hash table that holds `value`, or the empty slot where it belongs."""
-    slot = (((value >> u64(8)) & u64(0xFFFFFFFF)) * u64(len(slots))) >> u64(32)
-    while slots[slot] and hashes[slots[slot] - u64(1)] != value:
-        slot = slot + u64(1) if slot + u64(1) < u64(len(slots)) else u64(0)
-    return slot
-
-
-@kernel("uint64[]", "int64[]", "uint64[]", "int64[]", "uint32[][]!", "int64[]!")
-def _find_fingerprints(
-    hashes: U64, lengths: I64, fingerprints: U64, bounds: I64, scratch: U32, found: I64
-) -> int:
-    """Find every occurrence of some documents' fingerprints among a query's shingles.
-
-    Args:
-        hashes: The query's `Shingles.hashes`.
-        lengths: The query's `Shingles.lengths`.
-        fingerprints: The fingerprints of all the documents.
-        bounds: The range of `fingerprints` that belongs to each document.
-        scratch: Four rows of zeros. Afterwards, `scratch[3, start]` is the end of the occurrence
-            that starts at the unit `start`.
-        found: Receives `document << 32 | start` for each occurrence.
-
-    Returns:
-        The number of occurrences, even if they did not all fit in `found`.
-    """
-    # Put the query's shingles in a hash table. `slots` leads to the last occurrence of a shingle,
-    # and `previous` leads from each occurrence to the one before. Both hold a start plus one, so
-    # that 0 can mean none. Occurrences that overlap or touch are merged, because a text that
-    # repeats one word would otherwise have a huge number of them.
-    slots, previous, last_document, ends = scratch[0], scratch[1], scratch[2], scratch[3]
-    for i in range(len(hashes)):
-        if hashes[i] != NO_SHINGLE:
-            slot = _find_slot(hashes[i], hashes, slots)
-            if not slots[slot] or ends[slots[slot] - u64(1)] < i:
-                previous[i], slots[slot] = slots[slot], i + 1
-            ends[slots[slot] - u64(1)] = i + lengths[i]
-
-    # Look up each fingerprint. `last_document` keeps a document from reporting a shingle twice.
-    count = 0
-    for document in range(len(bounds) - 1):
-        for i in range(u64(bounds[document]), u64(bounds[document + 1])):
-            entry = np.int64(slots[_find_slot(fingerprints[i], hashes, slots)])
-            if entry and last_document[entry] <= document:
-                last_document[entry] = document + 1
-                while entry:
-                    if count < len(found):
-                        found[count] = document << 32 | (entry - 1)
-                    count += 1
-                    entry = np.int64(previous[entry - 1])
-    return count

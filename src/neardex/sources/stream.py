@@ -127,4 +127,5 @@ def _enlarge_pipe_buffer(pipe: io.BufferedIOBase) -> None:
         import fcntl
 
         with suppress(OSError, ValueError):
-            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 2**20)
+            # This is F_SETPIPE_SZ, which some builds of Python leave out of `fcntl`.
+            fcntl.fcntl(pipe, 1031, 2**20)

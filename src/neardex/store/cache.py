@@ -1,96 +1,89 @@
-"""What an open index remembers between transactions.
+"""The one cache: whatever an open index has loaded of its segments, within a budget of memory.
 
-Each entry carries the value from the state row that it was made under, so a transaction can tell
-from that one row whether the entry is still good. An entry is always replaced whole, which lets
-threads share the cache without a lock.
+A segment never changes, and its token is random. So an item is good for any snapshot that has that
+segment, whatever has been committed, rolled back or restored meanwhile.
+
+An item is loaded only after doing without it has cost a good part of what loading would, so a
+one-off query never loads the index. When memory is short, the order of `Item` decides what stays,
+and then the smaller goes first, since a small segment saves as many reads as a large one.
+
+Threads share the cache without a lock. The worst that a race can do is to load something twice.
 """
 
-from collections.abc import Hashable
-from typing import Any, NamedTuple
+import enum
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
 
-from neardex.sketch.sketcher import Sketcher
-from neardex.store.id_segments import IdSegments
-from neardex.store.marks import Mark
-from neardex.store.segment_cache import SegmentCache, SegmentList
-from neardex.store.short_signatures import ShortSignatureCache
-from neardex.store.state import State
+import numpy as np
 
-_MARKED_PER_CONNECTION, _MARKED_IN_ALL = 3, 12
-
-
-class CachedState(NamedTuple):
-    fetched: list[tuple[int, ...]]
-    """The state row as the database gave it, ending with its checksum."""
-    state: State
-    reads: dict[object, Any]
-    """The `OptimisticRead` of each connection. They are let go when the state changes."""
+from neardex.jit import U64
+from neardex.store import segments
+from neardex.store.executor import Executor
+from neardex.store.segments import Segment
 
 
-class CachedSketcher(NamedTuple):
-    settings_checksum: int
-    sketcher: Sketcher
+class Item(enum.IntEnum):
+    """What can be cached of a segment, the most valuable first."""
+
+    KEY_FILTER = 0
+    SCREEN = 1
+    POSTINGS = 2
 
 
-class CachedSegmentLists(NamedTuple):
-    layout: int
-    by_kind: list[SegmentList]
+_Key = tuple[Item, int, int]
 
 
-class Prefix(NamedTuple):
-    """Something that was worked out from the documents with numbers under `stop`.
-
-    It covers each such document that existed at the time, so it is good for any later state of the
-    same history, where some of them may have been removed.
-    """
-
-    value: Any
-    key: Hashable
-    """What else it depends on, such as the layout or the settings."""
-    stop: int
-    removed: int
-    """`State.removed` at the time. An older snapshot has documents that are missing here."""
-    mark: Mark | None
-    """The latest mark that its transaction saw, or None if all that it saw was committed."""
-    connection_id: int
+def _key(item: Item, segment: Segment) -> _Key:
+    return item, segment.token, segment.high
 
 
-class IndexCache:
-    """Everything that one open index keeps in memory between transactions."""
-
+class Cache:
     def __init__(self, budget_bytes: int) -> None:
         self.budget_bytes = budget_bytes
-        self.id_segments: IdSegments | None = None
-        self.state: CachedState | None = None
-        self.last_saved: tuple[list[tuple[int, ...]], State] | None = None
-        """The state row that was last written, which need not be verified if it is read back."""
-        self.sketcher: CachedSketcher | None = None
-        self.settings_have_changed = False
-        """Whether `sketcher` was ever replaced. It may then come from uncommitted settings."""
-        self.segment_lists: CachedSegmentLists | None = None
-        self.segments = SegmentCache(budget_bytes)
-        self.short_signatures = ShortSignatureCache(budget_bytes, self.segments)
-        self.prefixes: dict[Hashable, tuple[Prefix, ...]] = {}
-        """For each name, a few versions, the newest first. At most one is without a mark."""
-        self.state_was_unchanged = False
-        """Whether the last transaction found the same state row as the one before it."""
-        self.served_last_search = False
-        """Whether the last search had to read nothing but the state row and its candidates."""
+        self._values: dict[_Key, tuple[int, Any]] = {}
+        self._costs: Counter[_Key] = Counter()
+        self.derived: dict[object, Any] = {}
+        """Whatever searches have worked out from the items. It is dropped when they change."""
 
-    def add_prefix(self, name: Hashable, new: Prefix) -> None:
-        """Cache a prefix. A few older ones stay, for after a rollback and for other connections."""
-        older = self.prefixes.get(name, ())
-        if new.mark is None:
-            kept = [each for each in older if each.mark and each.stop > new.stop]
-        else:
-            marked = [each for each in older if each.mark]
-            own = [each for each in marked if each.connection_id == new.connection_id]
-            surplus = set(map(id, own[_MARKED_PER_CONNECTION - 1 :]))
-            kept = [each for each in marked if id(each) not in surplus][: _MARKED_IN_ALL - 1]
-            kept += [each for each in older if each.mark is None]
-        self.prefixes = self.prefixes | {name: (new, *kept)}
+    def get(self, item: Item, segment: Segment) -> Any:
+        return self._values.get(_key(item, segment), (0, None))[1]
 
-    def drop_segments(self) -> None:
-        self.segments.choose_among(())
-        self.segment_lists = self.state = None
-        self.id_segments = None
-        self.short_signatures.clear()
+    def is_due(self, item: Item, segment: Segment, cost: float, price: float) -> bool:
+        """Add to the cost of lacking an item, and say whether that has now reached its price."""
+        key = _key(item, segment)
+        total = self._costs[key] + cost
+        self._costs[key] = 0 if total >= price else total  # type: ignore[assignment]
+        return total >= price
+
+    def room_for(self, item: Item, size: int) -> int:
+        """Return how many bytes are free, or are held by something less valuable than this."""
+        held = ((key[0], each) for key, (each, _) in self._values.items())
+        return self.budget_bytes - sum(each[1] for each in held if each <= (item, size))
+
+    def put(self, item: Item, segment: Segment, value: object, size: int) -> None:
+        values, room = {}, self.budget_bytes
+        everything = self._values | {_key(item, segment): (size, value)}
+        for key in sorted(everything, key=lambda key: (key[0], everything[key][0])):
+            if (room := room - everything[key][0]) >= 0:
+                values[key] = everything[key]
+        self._values, self.derived = values, {}
+
+    def keep_only(self, current: Iterable[Segment]) -> None:
+        """Forget everything about all other segments."""
+        keys = {_key(item, segment) for segment in current for item in Item}
+        self._costs = Counter({key: self._costs[key] for key in keys})
+        self._values = {key: value for key, value in self._values.items() if key in keys}
+        self.derived = {}
+
+    def load_postings(self, executor: Executor, segment: Segment) -> U64 | None:
+        """Load all the postings of a segment, and return them, or None if there is no room."""
+        size = 8 * segment.postings
+        if self.room_for(Item.POSTINGS, size) < size:
+            return None
+        postings, count = np.empty(segment.postings, np.uint64), 0
+        for part in segments.read(executor, segment):
+            postings[count : count + len(part)] = part
+            count += len(part)
+        self.put(Item.POSTINGS, segment, postings[:count], size)
+        return postings[:count]

@@ -1,26 +1,29 @@
-"""The fields table, which finds the documents that have a given value of an indexed metadata key.
+"""Finding documents by their metadata: the fields table, and the masks of partitions.
 
-It has a row for each indexed value of each document: the document's number, and a hash of the key
-and the value. Like a posting, a row only nominates a document, and the filter then decides.
+The table has a row for each indexed value of each document: the document's number, and a hash of
+the key and the value. Like a posting, a row only nominates a document, and the filter then decides.
+
+In an index with `partition_by`, a *mask* made from that hash is mixed into each of a document's
+keys, so a search never even meets the postings of another partition. Hashes can collide, so the
+search confirms the value too.
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import sqlalchemy as sa
 from xxhash import xxh3_64_intdigest
 
 from neardex import metadata
-from neardex.jit import I64
+from neardex.jit import I64, U64
 from neardex.settings import Settings
-from neardex.store import schema
+from neardex.sketch.lsh import KEY_MASK
+from neardex.store import documents
 from neardex.store.executor import Executor
 
 _FIRST_LIMIT = 256
-_NO_LIMIT = 2**62
-_ROWS_AT_ONCE = 2**16
+_SELECT = "SELECT number FROM {numbers} CROSS JOIN {fields} WHERE hash = value LIMIT ?"
 
 
 def field_hash(key: str, value: object) -> int:
@@ -37,15 +40,19 @@ def _whole_floats_as_ints(value: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
+def partition_masks(key: str, values: Iterable[object]) -> U64:
+    """Return, for each of these partitions, what to combine its postings with by XOR."""
+    return np.array([field_hash(key, value) << 1 & int(KEY_MASK) for value in values], np.uint64)
+
+
 def rows_for(
     settings: Settings, numbers: Sequence[int], encoded_metadata: Sequence[str]
 ) -> list[tuple[int, int]]:
     """Return the rows that these documents should have, as pairs of a number and a hash."""
-    keys = settings.indexed_keys
     return [
         (number, field_hash(key, fields[key]))
         for number, fields in zip(numbers, map(metadata.decode, encoded_metadata), strict=True)
-        for key in keys
+        for key in settings.indexed_keys
         if key in fields
     ]
 
@@ -57,18 +64,15 @@ def insert(
         executor.insert("fields", *np.array(rows, np.int64).T.copy())
 
 
-def _select_numbers(tables: schema.Tables) -> sa.ClauseElement:
-    table = tables.fields
-    selected = sa.select(table.c.number).select_from(tables.rows_in_list(table.c.hash))
-    limited = selected.limit(sa.bindparam("limit")).offset(sa.literal_column("0")).subquery()
-    return sa.select(tables.database.json_array(limited.c.number))
+def read_range(executor: Executor, start: int, stop: int) -> list[tuple[int, int]]:
+    return executor.fetch("SELECT * FROM {fields} WHERE number >= ? AND number < ?", start, stop)
 
 
 def select(
     executor: Executor,
     settings: Settings,
     allowed_values: Mapping[str, Sequence[Any]],
-    at_most: int = _NO_LIMIT,
+    at_most: int = documents.END,
 ) -> I64 | None:
     """Return, in order, numbers that include every document with an allowed value for each key.
 
@@ -83,18 +87,8 @@ def select(
     limit = at_most if len(choices) == 1 else min(_FIRST_LIMIT, at_most)
     while choices:
         for hashes in choices:
-            ((found,),) = executor.fetch(_select_numbers, values=hashes, limit=limit + 1)
-            numbers = json.loads(found or "[]")
+            numbers = documents.numbers_from(executor, _SELECT, hashes, limit + 1)
             if len(numbers) <= limit:
                 return np.unique(np.array(numbers, np.int64))
-        if limit == at_most:
-            break
-        limit = min(8 * limit, at_most)
+        choices, limit = choices * (limit < at_most), min(8 * limit, at_most)
     return None
-
-
-def read_all(executor: Executor, stop: int) -> Iterator[list[tuple[int, int]]]:
-    """Read the rows of the documents whose numbers are under `stop`, a page at a time."""
-    for start in range(0, stop, _ROWS_AT_ONCE):
-        statement = schema.select_page("fields")
-        yield executor.fetch(statement, start=start, stop=start + _ROWS_AT_ONCE, limit=_NO_LIMIT)

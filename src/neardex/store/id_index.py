@@ -1,113 +1,115 @@
 """Finding documents by id.
 
-Ids are in segments, except those of the few pending documents, which are read into memory.
+A B-tree on ids that come in no order has most of its pages rewritten by every large commit. So an
+id is stored as a posting, whose key is a hash of the id. As with any posting, the document that it
+nominates must then be read and compared. No kernel is used, so that `get` need not load numba.
+
 No constraint keeps ids unique. Each writer looks its ids up here, while it holds the write lock.
 """
 
+import bisect
+import itertools
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
 
-import sqlalchemy as sa
+import numpy as np
 
-from neardex.store import id_segments, merge, migrate, schema, segments
-from neardex.store.executor import Executor
-from neardex.store.id_segments import IdSegments
-from neardex.store.segments import PostingKind
+from neardex.errors import UnknownIdError
+from neardex.ids import Id, to_stored
+from neardex.jit import U64
+from neardex.sketch.lsh import OFFSET_BITS
+from neardex.store import documents, postings, schema, segments
+from neardex.store.cache import Item
+from neardex.store.documents import DocumentRows
+from neardex.store.segments import PostingKind, Segment
+from neardex.store.transaction import Transaction
+from neardex.validation import short_repr
 
-if TYPE_CHECKING:
-    from neardex.store.transaction import Transaction
-
-_NUMBERS_PER_SEGMENT = 2**16
-_SELECT_BY_NUMBER = schema.select_by_number("documents")
-
-_PendingIds = tuple[dict[str, int], ...]
-
-
-def _select_in_first_format(tables: schema.Tables) -> sa.ClauseElement:
-    table = tables.documents
-    return sa.select(table).select_from(tables.rows_in_list(table.c.id, sa.Text))
-
-
-def fetch_by_id(transaction: "Transaction", ids: Sequence[str]) -> list[Any]:
-    """Fetch the documents that have these stored ids, and very rarely another one too."""
-    stored = _current_segments(transaction)
-    if stored is None:
-        return transaction.fetch_for_values(_select_in_first_format, ids)
-    numbers = stored.nominate(transaction, ids)
-    if transaction.state.first_pending < transaction.state.next_number:
-        for part in pending_ids(transaction):
-            numbers += map(part.__getitem__, part.keys() & ids)
-    return transaction.fetch_for_values(_SELECT_BY_NUMBER, numbers) if numbers else []
+_OFFSET_COUNT = 2**OFFSET_BITS
+_FEW_KEYS = 8
+_MAX_BLOCKS_LOADED_PER_KEY = 8192  # A lookup of one id never stalls to load over about 12 MB.
+_NO_ROWS = DocumentRows()
+_SELECT_IN_FIRST_FORMAT = (
+    "SELECT d.* FROM {names} CROSS JOIN {documents} d WHERE d.id = value ORDER BY d.number"
+)
 
 
-def pending_ids(transaction: "Transaction", newest: Sequence[str] = ()) -> _PendingIds:
-    """Return the numbers of the pending documents by id. Some may since have been removed.
+def find(transaction: Transaction, ids: Sequence[Id], allow_damage: bool = False) -> DocumentRows:
+    """Read and verify those of the documents that exist, in the order they were added.
 
-    A writer passes the ids that it has just stored as `newest`, so that they are never read back.
+    `allow_damage` is for a caller that will delete them. It lets a damaged document through, even
+    one whose id is what was damaged.
     """
-    state = transaction.state
+    if transaction.statements.revision == schema.REVISIONS[0]:  # It has a B-tree instead.
+        listed = transaction.database.encode_list(to_stored(ids))
+        rows = documents.as_columns(transaction, transaction.fetch(_SELECT_IN_FIRST_FORMAT, listed))
+    elif numbers := _nominate(transaction, np.sort(postings.id_keys(ids))):
+        rows = documents.by_number(transaction, numbers)
+    else:
+        return _NO_ROWS
+    if not allow_damage:
+        documents.verified(transaction, rows)
+    # Two ids can have the same key. Any other document with an unwanted id means damage.
+    wanted = set(ids)
+    others = [row for row, id in enumerate(rows.ids) if id not in wanted]
+    intact = [row for row in others if not any(rows.checksum_errors([row]))]
+    if intact and not np.isin(postings.id_keys(rows.take(intact).ids), postings.id_keys(ids)).all():
+        raise transaction.damage_error("an id leads to the wrong document")
+    return rows.without(intact)
 
-    def extend(known: _PendingIds | None, start: int) -> _PendingIds:
-        parts, start, stop = list(known or ()), max(start, state.first_pending), state.next_number
-        first_newest = stop - len(newest)
-        new = dict(zip(newest, range(first_newest, stop), strict=True))
-        if start < first_newest:
-            rows = transaction.fetch(
-                _select_ids, start=start, stop=first_newest, limit=stop - start
-            )
-            new = {str(id): number for number, id in rows} | new
-        # Each part is kept at least four times the size of the next, so there are only a few.
-        while parts and 4 * len(new) > len(parts[-1]):
-            new = parts.pop() | new
-        return *parts, new
 
-    return transaction.compute_incrementally(PostingKind.IDS, state.layout, extend)
+def require(transaction: Transaction, id: Id) -> DocumentRows:
+    """Read and verify one document, or raise if there is none with this id."""
+    rows = find(transaction, [id])
+    if not rows.numbers:
+        raise UnknownIdError(f"{transaction.database.name} has no document {short_repr(id)}.")
+    return rows
 
 
-def _current_segments(transaction: "Transaction") -> IdSegments | None:
-    """Return the segments of ids, or None in the first format, which has a B-tree instead."""
-    cache, state = transaction.cache, transaction.state
-    cached = cache.id_segments
-    if cached and cached.layout == state.layout:
-        return cached
-    if not cached and not is_in_use(transaction):
-        return None
-    members = [each for each in segments.load(transaction) if each.kind == PostingKind.IDS]
+def _nominate(transaction: Transaction, keys: U64) -> list[int]:
+    """Return numbers that include those of all documents that have one of the sorted keys."""
+    state, derived = transaction.state, transaction.cache.derived
+    name = PostingKind.IDS, state.layout
+    in_memory, on_disk = derived.get(name) or derived.setdefault(name, _locate(transaction))
+    runs = [*in_memory, (postings.pending(transaction, PostingKind.IDS), state.first_pending)]
+    numbers, few = set(), keys.tolist() if len(keys) <= _FEW_KEYS else None
+    for run, first in itertools.chain(runs, _read(transaction, on_disk, keys) if on_disk else ()):
+        values, size = run.data, len(run)
+        if few:
+            starts = [(key, bisect.bisect_left(values, key)) for key in few]
+        else:  # This keeps the misses out of the loop below.
+            places = run.searchsorted(keys)
+            is_hit = run.take(places, mode="clip") ^ keys < _OFFSET_COUNT if size else slice(0)
+            starts = list(zip(keys[is_hit].tolist(), places[is_hit].tolist(), strict=True))
+        for key, at in starts:
+            while at < size and (offset := values[at] - key) < _OFFSET_COUNT:
+                numbers.add(first + offset)
+                at += 1
+    return sorted(numbers)
+
+
+def _locate(transaction: Transaction) -> tuple[list[tuple[U64, int]], list[Segment]]:
+    """Return the cached runs of ids with their first numbers, and the segments of the others."""
+    state, members = transaction.state, transaction.segments(PostingKind.IDS)
     # Going on without a lost segment would let its ids be stored a second time.
-    covered = sum(each.documents - each.dead for each in members if not each.target)
+    covered = sum(each.documents - each.dead for each in members if each.is_complete)
     if covered + state.next_number - state.first_pending < state.documents:
         raise transaction.damage_error("the segments of its ids are incomplete")
-    current = cache.id_segments = IdSegments(state.layout, members, cache.budget_bytes, cached)
-    return current
+    cached = [(transaction.cache.get(Item.POSTINGS, each), each) for each in members]
+    in_memory = [(run, segment.first) for run, segment in cached if run is not None]
+    return in_memory, [segment for run, segment in cached if run is None]
 
 
-def is_in_use(executor: Executor) -> bool:
-    return migrate.stored_revision(executor) != schema.REVISIONS[0]
-
-
-def write_segment(executor: Executor, numbers: Sequence[int], ids: Sequence[str]) -> None:
-    segments.create(executor, PostingKind.IDS, numbers, id_segments.postings_for(numbers, ids))
-
-
-def build(transaction: "Transaction") -> None:
-    """Write the segments of ids, where there are none yet.
-
-    Damaged documents are included, so that they can be removed.
-    """
-    for numbers, ids in _read_ids(transaction, 0, transaction.state.first_pending):
-        write_segment(transaction, numbers, ids)
-        merge.advance_merges(transaction, merge.MAX_POSTINGS, only=PostingKind.IDS)
-
-
-def _select_ids(tables: schema.Tables) -> sa.ClauseElement:
-    return schema.page_of(tables.documents, "number", "id")
-
-
-def _read_ids(executor: Executor, start: int, stop: int) -> Iterator[tuple[list[int], list[str]]]:
-    """Yield the numbers and ids of a range of documents, in parts that each suit a segment."""
-    while first_row := executor.fetch(_select_ids, start=start, stop=stop, limit=1):
-        start = max(start, first_row[0][0])
-        end = min(start + _NUMBERS_PER_SEGMENT, stop)
-        if rows := executor.fetch(_select_ids, start=start, stop=end, limit=end - start):
-            yield [number for number, _ in rows], [str(id) for _, id in rows]
-        start = end
+def _read(transaction: Transaction, on_disk: list[Segment], keys: U64) -> Iterator[tuple[U64, int]]:
+    """Yield the postings of these segments that the keys may be among."""
+    cache, bare_keys = transaction.cache, (keys >> np.uint64(OFFSET_BITS)).tolist()
+    for segment in on_disk:
+        is_due = cache.is_due(Item.POSTINGS, segment, len(keys), price=segment.blocks / 3)
+        may_load = is_due and segment.blocks <= _MAX_BLOCKS_LOADED_PER_KEY * len(keys)
+        if may_load and (run := cache.load_postings(transaction, segment)) is not None:
+            yield run, segment.first
+            continue
+        held = (key for key in bare_keys if segment.low <= key < segment.high)
+        rows = sorted(map(segment.rows.__getitem__, set(map(segment.block_of, held))))
+        for start in range(0, len(rows), segments.BLOCKS_PER_READ):
+            part = rows[start : start + segments.BLOCKS_PER_READ]
+            yield segments.read_blocks(transaction, part), segment.first

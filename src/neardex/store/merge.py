@@ -1,7 +1,7 @@
 """Merging small segments into larger ones, a slice of the range of keys at a time.
 
-A merge of any size is spread over many writes, so that none of them stalls. Until it is finished,
-the new segment answers for the keys that it has reached, and the old ones answer for the rest.
+A merge of any size is spread over many writes, so that none of them stalls. Searches go on using
+its inputs until the output is complete, and then the one takes the place of the others.
 """
 
 from collections import Counter
@@ -25,34 +25,26 @@ MAX_POSTINGS = 2**30
 MAX_DOCUMENT_RANGE = 2**OFFSET_BITS
 
 
-def advance_merges(
-    executor: Executor, budget: int, merge_all: bool = False, only: PostingKind | None = None
-) -> bool:
+def advance_merges(executor: Executor, budget: int, merge_all: bool = False) -> bool:
     """Start the merges that are due, and advance each unfinished one by about `budget` postings.
 
     With `merge_all`, a merge is due wherever segments can be joined or have removed documents.
-    `only` leaves other kinds of segment alone. Returns whether there was anything to do.
+    Returns whether there was anything to do.
     """
-    # A finished merge may make another one due, which gets a budget of its own. The number of a
-    # dropped segment can be used again, so a merge is known by its range of documents too.
-    spent: Counter[tuple[int, int, int]] = Counter()
-    while True:
+    spent: Counter[int] = Counter()
+    while True:  # A finished merge may make another one due, which gets a budget of its own.
         current = segments.load(executor)
-        kinds = {segment.kind for segment in current if only in (None, segment.kind)}
-        for kind in kinds:
+        for kind in PostingKind:
             neighbours = [each for each in current if each.kind == kind and not each.target]
             if inputs := _choose_inputs(neighbours, merge_all):
-                number = max(each.number for each in current) + 1
-                current.append(_start_merge(executor, inputs, number))
-        unfinished = [each for each in current if each.high < KEY_COUNT and each.kind in kinds]
-        outputs = {(each.number, each.first, each.last): each for each in unfinished}
-        with_budget_left = [key for key in outputs if spent[key] < budget]
-        if not with_budget_left:
+                current.append(_start_merge(executor, inputs))
+        outputs = [each for each in current if not each.is_complete and spent[each.token] < budget]
+        if not outputs:
             return bool(spent)
-        for key in with_budget_left:
-            inputs = [segment for segment in current if segment.target == outputs[key].number]
-            step_size = min(budget - spent[key], STEP_POSTINGS)
-            spent[key] += _merge_step(executor, outputs[key], inputs, step_size)
+        for output in outputs:
+            inputs = [segment for segment in current if segment.target == output.number]
+            step_size = min(budget - spent[output.token], STEP_POSTINGS)
+            spent[output.token] += _merge_step(executor, output, inputs, step_size)
 
 
 def _choose_inputs(neighbours: Sequence[Segment], merge_all: bool) -> Sequence[Segment]:
@@ -68,7 +60,7 @@ def _choose_inputs(neighbours: Sequence[Segment], merge_all: bool) -> Sequence[S
         for end, segment in enumerate(neighbours[start:], start + 1):
             total, largest = total + segment.postings, max(largest, segment.postings)
             too_wide = segment.last - neighbours[start].first >= MAX_DOCUMENT_RANGE
-            if segment.is_merging or too_wide or total > MAX_POSTINGS:
+            if not segment.is_complete or too_wide or total > MAX_POSTINGS:
                 break
             similar_sizes = end - start >= fan_out and 4 * total >= 3 * fan_out * largest
             if similar_sizes or (merge_all and end - start > 1):
@@ -77,55 +69,46 @@ def _choose_inputs(neighbours: Sequence[Segment], merge_all: bool) -> Sequence[S
             return chosen
     for segment in neighbours:
         half_removed = 2 * segment.dead >= segment.documents
-        if segment.dead and not segment.is_merging and (merge_all or half_removed):
+        if segment.dead and segment.is_complete and (merge_all or half_removed):
             return [segment]
     return ()
 
 
-def _start_merge(executor: Executor, inputs: Sequence[Segment], number: int) -> Segment:
+def _start_merge(executor: Executor, inputs: Sequence[Segment]) -> Segment:
     """Create the empty output segment, and point the inputs at it."""
     remaining = [max(segment.documents - segment.dead, 0) for segment in inputs]
-    expected_postings = sum(
+    postings = sum(
         max(segment.postings * count // max(segment.documents, 1), segment.postings // 8)
         for segment, count in zip(inputs, remaining, strict=True)
     )
-    output = Segment(
-        number=number,
-        kind=inputs[0].kind,
-        first=inputs[0].first,
-        last=inputs[-1].last,
-        documents=sum(remaining),
-        blocks=segments.blocks_needed(expected_postings),
-    )
-    segments.insert(executor, output)
+    numbers = range(inputs[0].first, inputs[-1].last + 1)
+    output = segments.new(executor, inputs[0].kind, numbers, sum(remaining), postings)
+    segments.save(executor, output)
     for segment in inputs:
-        segments.combine_removals(executor, segment)
-        segment.target = number
-        segments.save(executor, segment)
+        # Each step reads all of the segment's removals, so they are put into one row.
+        offsets = segments.removed_offsets(executor, segment)
+        executor.delete_range("removals", segment.rows.start, segment.rows.stop)
+        segment.target, segment.dead = output.number, 0
+        segments.record_removals(executor, segment, offsets)
     return output
 
 
 def _merge_step(executor: Executor, output: Segment, inputs: Sequence[Segment], size: int) -> int:
-    """Move the next `size` postings or so from `inputs` to `output`. Returns how many it read."""
+    """Copy the next `size` postings or so from `inputs` to `output`. Returns how many it read."""
     total = max(sum(segment.postings for segment in inputs), 1)
     stop_block = output.block_of(output.high) + max(size * output.blocks // total, 1)
-    high = output.first_key(min(stop_block, output.blocks))
+    high = min(-(-stop_block * KEY_COUNT // output.blocks), KEY_COUNT)
     parts, postings_read = [np.empty(0, np.uint64)], 0
     for segment in inputs:
-        is_present = None
-        if segment.dead:
-            is_present = np.ones(segment.last - segment.first + 1, np.bool_)
-            is_present[segments.removed_offsets(executor, segment)] = False
-        for postings in segments.read(executor, segment, high=high):
+        is_present = np.ones(len(segment.numbers) if segment.dead else 0, np.bool_)
+        is_present[segments.removed_offsets(executor, segment)] = False
+        for postings in segments.read(executor, segment, output.high, high):
             postings_read += len(postings)
-            kept = postings if is_present is None else postings[is_present[postings & OFFSET_MASK]]
+            kept = postings[is_present[postings & OFFSET_MASK]] if segment.dead else postings
             parts.append(kept + np.uint64(segment.first - output.first))
         if high == KEY_COUNT:
             segments.drop(executor, segment)
-        else:
-            segments.discard_below(executor, segment, high)
-            segments.save(executor, segment)
     segments.append(executor, output, sorting.sort(np.concatenate(parts)), high)
-    if high == KEY_COUNT and not output.postings:
+    if output.is_complete and not output.postings:
         segments.drop(executor, output)
     return postings_read + 1  # Even a step over an empty slice must use up some of the budget.

@@ -1,37 +1,83 @@
-"""Creating and upgrading the schema. Alembic is imported only when there is work for it."""
+"""Creating and upgrading the tables. Alembic is imported only when there is work for it."""
 
+import contextlib
 import functools
 import io
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-import sqlalchemy as sa
-
-from neardex import validation
-from neardex.errors import NotAnIndexError
-from neardex.store import schema
+from neardex.errors import DamagedIndexError, StorageError
+from neardex.settings import Settings
+from neardex.store import schema, state, writer
 from neardex.store.executor import Executor
+from neardex.store.segments import PostingKind
+from neardex.store.transaction import Memory, Transaction, read_settings
 
 # Alembic keeps its context in module globals, so even different databases must take turns.
 _alembic_lock = threading.Lock()
+_ROWS_MOVED_AT_ONCE = 4096
 
 
-def _select_revision(tables: schema.Tables) -> sa.ClauseElement:
-    return sa.select(tables.version)
+def upgrade(executor: Executor, revision: str | None, new_settings: Settings | None) -> None:
+    """Bring the index up to date from `revision`, or create it, in the transaction that is open."""
+    database = executor.database
+    moves_documents = revision in (None, schema.REVISIONS[0]) and not database.is_server
+    if moves_documents:
+        _require_no_dependents(executor)
+    statements = _statements_since(revision, database.dialect, database.table_prefix)
+    executor.connection.migrate(statements, is_new=revision is None)
+    if moves_documents:
+        _move_documents(executor)
+    if new_settings:
+        checksum = state.save_settings(executor, new_settings, identity=state.new_token())
+        state.clear(executor)
+        state.save(executor, state.State(checksum, state.new_token(), token=state.new_token()))
+        return
+    executor.execute("UPDATE {state} SET token = ?", state.new_token())
+    transaction = Transaction(executor.scope, Memory(read_settings(executor), cache_bytes=0))
+    # If this stops short, the index opens all the same, and asks for a repair.
+    with contextlib.suppress(DamagedIndexError):
+        transaction.refresh()
+        # This gives the index its identity. The settings then have a new checksum, which makes any
+        # process of an earlier release that has the index open look at the revision, and stop.
+        transaction.change_settings(transaction.settings)
+        if revision == schema.REVISIONS[0]:  # This takes the place of its B-tree on the ids.
+            writer.write_segments_again(transaction, PostingKind.IDS, allow_damage=True)
 
 
-def stored_revision(executor: Executor) -> str:
-    """Return the revision of the index's schema, or raise if this release does not know it."""
-    found = [str(revision) for (revision,) in executor.fetch(_select_revision)]
-    if len(found) != 1 or found[0] not in schema.REVISIONS:
-        raise NotAnIndexError(
-            f"{executor.database.name} was made by a newer release of neardex (format"
-            f" {validation.short_repr(', '.join(found))}). Upgrade neardex to open it."
+def _require_no_dependents(executor: Executor) -> None:
+    """Moving the rows would lose an index, fire a trigger, or cascade through a foreign key."""
+    table = executor.database.table_name("documents")
+    found = executor.connection.fetch(
+        "SELECT name FROM sqlite_master WHERE type IN ('index', 'trigger') AND sql IS NOT NULL"
+        " AND tbl_name = ? COLLATE NOCASE"
+        " UNION SELECT name FROM sqlite_master, pragma_foreign_key_list(name)"
+        " WHERE type = 'table' AND \"table\" = ? COLLATE NOCASE",
+        (table, table),
+    )
+    if found:
+        raise StorageError(
+            f"{executor.database.name} cannot be upgraded while an index, trigger or foreign key of"
+            f" the application depends on {table} ({', '.join(name for (name,) in found)})."
+            " Drop that, or open the index read-only."
         )
-    return found[0]
+
+
+def _move_documents(executor: Executor) -> None:
+    """Complete migration 0002, which on SQLite leaves the documents in a table of another name.
+
+    Moving a few at a time lets the new table reuse the old one's pages, so the file stays small.
+    """
+    table = executor.database.table_name("documents")
+    old, previous = f"{table}_0001", None
+    while (first := executor.fetch(f"SELECT min(number) FROM {old}")[0][0]) is not None:
+        if first == previous:
+            raise executor.damage_error("its documents are out of order")
+        rows, previous = f"FROM {old} WHERE number < {first + _ROWS_MOVED_AT_ONCE}", first
+        executor.connection.execute_plain(f"INSERT INTO {table} SELECT * {rows}", f"DELETE {rows}")
+    executor.connection.execute_plain(f"DROP TABLE {old}")
 
 
 def scripts_folder() -> Path:
@@ -41,7 +87,7 @@ def scripts_folder() -> Path:
     return packaged if packaged.is_dir() else package.parents[1] / "migrations"
 
 
-@contextmanager
+@contextlib.contextmanager
 def _preserve_proxies() -> Iterator[None]:
     """Put `alembic.op` and `alembic.context` back as they were, once the block has ended.
 
@@ -55,14 +101,6 @@ def _preserve_proxies() -> Iterator[None]:
     finally:
         for namespace, contents in saved:
             namespace.update(contents)
-
-
-def upgrade(executor: Executor, revision: str | None) -> None:
-    """Bring the schema up to date from `revision`, as part of the transaction that is open."""
-    database = executor.database
-    executor.connection.before_migrating()
-    for statement in _statements_since(revision, database.dialect.name, database.table_prefix):
-        executor.connection.execute_plain(statement)
 
 
 @functools.lru_cache(maxsize=16)

@@ -1,56 +1,72 @@
-"""Working out the postings of documents from their sketches."""
+"""Working out the postings of documents, from their sketches and their ids."""
 
 from collections.abc import Sequence
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
+from neardex import metadata
+from neardex.ids import Id
 from neardex.jit import U64
+from neardex.settings import Settings
 from neardex.sketch import lsh, sorting, winnowing
 from neardex.sketch.sketcher import Sketcher, Sketches
-from neardex.store.rows import DocumentRows
+from neardex.store import fields
+from neardex.store.documents import DocumentRows
 from neardex.store.segments import PostingKind
 from neardex.store.transaction import Transaction
 from neardex.text.ragged import Ragged
 
+NONE = np.empty(0, np.uint64)
 
-def from_sketches(
-    sketcher: Sketcher, kind: PostingKind, numbers: Sequence[int], sketches: Sketches, first: int
+
+def kinds(settings: Settings) -> tuple[PostingKind, ...]:
+    """Return the kinds of posting that an index makes."""
+    return PostingKind.BANDS, PostingKind.IDS, *[PostingKind.PASSAGES] * settings.passages
+
+
+def id_keys(ids: Sequence[Id]) -> U64:
+    """Return the key of each id, as a posting with no offset."""
+    hashes = map(xxh3_64_intdigest, map(str.encode, map(str, ids)))
+    keys: U64 = np.fromiter(hashes, np.uint64, len(ids)) & lsh.KEY_MASK
+    return keys
+
+
+def make(
+    sketcher: Sketcher, kind: PostingKind, rows: DocumentRows, sketches: Sketches, first: int
 ) -> U64:
     """Return the documents' sorted postings, with offsets that count from the number `first`."""
-    offsets = (np.array(numbers, np.int64) - first).view(np.uint64)
-    if sketches.partition_masks is not None:
+    offsets = (np.array(rows.numbers, np.int64) - first).view(np.uint64)
+    if kind == PostingKind.IDS:
+        return np.sort(id_keys(rows.ids) | offsets)  # This takes no kernel, for the sake of `get`.
+    if (key := sketcher.settings.partition_by) is not None:
         # The XOR that adds an offset then applies its mask too.
-        offsets |= sketches.partition_masks
+        offsets |= fields.partition_masks(key, metadata.partitions_of(key, rows.metadata))
     if kind == PostingKind.PASSAGES:
         return winnowing.postings(Ragged.from_blobs(sketches.fingerprints or ()), offsets)
-    postings = sketcher.band_postings(sketches.signatures)
-    is_blank = postings[:, 0] == lsh.NO_POSTING
-    postings &= lsh.KEY_MASK
-    postings ^= offsets[:, None]
-    postings[is_blank] = lsh.NO_POSTING
-    return lsh.sort_postings(postings)
+    return lsh.sort_postings(sketcher.band_postings(sketches.signatures, offsets))
 
 
-def from_rows(transaction: Transaction, kind: PostingKind, rows: DocumentRows, first: int) -> U64:
-    """Like `from_sketches`, for documents that are already stored."""
-    sketches = transaction.sketches(rows, with_fingerprints=kind == PostingKind.PASSAGES)
-    return from_sketches(transaction.sketcher, kind, rows.numbers, sketches, first)
+def of_stored(transaction: Transaction, kind: PostingKind, rows: DocumentRows, first: int) -> U64:
+    """Like `make`, for documents that are already stored."""
+    sketches = Sketches(
+        transaction.signatures(rows._replace(signatures=()) if kind else rows),
+        transaction.fingerprints(rows.numbers) if kind == PostingKind.PASSAGES else None,
+    )
+    return make(transaction.sketcher, kind, rows, sketches, first)
 
 
-def pending_runs(transaction: Transaction, kind: PostingKind) -> tuple[U64, ...]:
-    """Return the postings of the documents that are in no segment yet, as a few sorted arrays.
+def pending(transaction: Transaction, kind: PostingKind) -> U64:
+    """Return the sorted postings of the pending documents, some of which may have been removed.
 
-    Their offsets count from `state.first_pending`. Only documents new to the cache are read.
+    Their offsets count from `state.first_pending`.
     """
-    state = transaction.state
 
-    def extend(known: tuple[U64, ...] | None, start: int) -> tuple[U64, ...]:
-        runs, start = list(known or ()), max(start, state.first_pending)
-        for rows in transaction.scan(start, state.next_number) if start < state.next_number else ():
-            runs.append(from_rows(transaction, kind, rows, state.first_pending))
-            # Each run is kept at least four times the size of the next, so there are only a few.
-            while len(runs) > 1 and 4 * len(runs[-1]) > len(runs[-2]):
-                runs[-2:] = [sorting.sort(np.concatenate(runs[-2:]))]
-        return tuple(runs)
+    def extend(known: U64, numbers: range) -> U64:
+        first = transaction.state.first_pending
+        new = [of_stored(transaction, kind, rows, first) for rows in transaction.scan(numbers)]
+        if kind == PostingKind.IDS:
+            return np.sort(np.concatenate([known, *new]))
+        return sorting.merge(known, sorting.sort(np.concatenate([NONE, *new])))
 
-    return transaction.compute_incrementally(kind, state.layout, extend)
+    return transaction.pending(kind, NONE, extend)

@@ -1,266 +1,350 @@
 """Looking keys up in the postings.
 
 The result is a list of *hits*. A hit is a 64-bit integer that says which document shares a key
-with which query: the document's number is in its high 40 bits, and the query's in its low 24.
+with which query: the document's number is in its high 40 bits, and the query's row in its low 24.
+
+One call of a kernel searches every run, which it finds through a table of their addresses. Before
+it searches a segment for a key, it asks the segment's *key filter*. That is a Bloom filter with all
+the bits of a key in one word. It takes about a sixth of the memory of the postings, and rules out
+nearly all the keys, and so the blocks, that would be looked for in vain.
 """
 
-import itertools
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 import numpy as np
 
-from neardex.jit import I64, U8, U32, U64, kernel
-from neardex.sketch import lsh, sorting
-from neardex.sketch.short import count_short_agreements
-from neardex.store import blobs, segments
-from neardex.store.key_filter import blocks_to_read
-from neardex.store.postings import pending_runs
-from neardex.store.segments import BLOCK_POSTINGS, BLOCKS_PER_READ, PostingKind, Run, Segment
+from neardex.jit import I64, U8, U32, U64, array_at, helper, kernel
+from neardex.sketch import sorting
+from neardex.sketch.short import count_short_agreements, shorten
+from neardex.store import blobs, postings, screens, segments
+from neardex.store.cache import Item
+from neardex.store.segments import KEY_COUNT, PostingKind, Segment
 from neardex.store.transaction import Transaction
 
 u64: Any = np.uint64
 # These repeat the values in `lsh`, since numba's cache would not notice a change in another file.
 OFFSET_BITS, OFFSET_MASK, NO_POSTING = u64(24), u64(2**24 - 1), u64(2**64 - 1)
-MAX_HITS = 2**22
-NO_QUOTAS = np.empty(0, np.int64)
-_NO_HITS = np.empty(0, np.uint64)
-_NONE_SEEN = np.empty(0, np.uint32)
-NO_FLAGS = np.empty(0, np.uint8)
+MAX_HITS = 2**20
+"""A lookup stops after the query that brings it to this many hits."""
+NO_MASKS = np.zeros((1, 1), np.uint64)
+NO_QUOTAS, NO_FLAGS = np.empty(0, np.int64), np.empty(0, np.uint8)
+_NO_SIGNATURES = np.empty((0, 0), np.uint8)
 _CROWD, _SAMPLE = 1000, 4
-_KEYS_PER_GUESS, _NEARBY = 32, 4
-_FEW_KEYS = 64
+_KEYS_AT_ONCE = 32
+_FILTER_BITS, _MIN_FILTER_BITS, _FILTER_SHARE_OF_BUDGET = 10, 2, 0.85
+_USUAL_HITS = 4
+# The columns of the table of runs.
+_POSTINGS, _SIZE, _FILTER, _WORDS, _SCREEN, _ROWS, _FIRST, _LOW, _HIGH, _BLOCKS, _ROW = range(11)
 
 
-class TooManyHitsError(Exception):
-    """The queries would need too much memory together. Ask again with fewer at a time."""
+class Lookup(msgspec.Struct):
+    """The keys of some queries, and what else a document needs to be a hit."""
+
+    kind: PostingKind
+    keys: U64
+    bounds: I64
+    """The keys of query `i` are `keys[bounds[i] : bounds[i + 1]]`. Their offsets are ignored."""
+    masks: U64 = NO_MASKS
+    """The masks of the partitions to look in: one row for all queries, or a row for each."""
+    needed: float = 0
+    """For bands, the fewest agreements. For passages, the least *weight* as a share of the
+    fingerprints of the shorter text. This is applied only where a screen is loaded."""
+    signatures: U32 | None = None
+    run_weight: int = 0
+    """Each shared key weighs 1, and each run of consecutive shared keys this much more."""
+    quotas: I64 = NO_QUOTAS
+    """If given, the most hits for each key. It ends below zero for a key that had more."""
+    crowded: U8 = NO_FLAGS
+    """If given, a flag for each query, which is set once one of its keys turns out to have a
+    thousand documents. From then on, it gets only the newest few for each key."""
 
 
-class Screen(NamedTuple):
-    """Short signatures by which to rule out documents. Those that have none here always pass."""
+class _Runs:
+    """Where the postings of one kind are, and a table of that with a last row for pending ones."""
 
-    stored: U8
-    first: int
-    """The number of the document in the first row of `stored`."""
-    queries: U8
-    min_agreements: int
-
-
-NO_SCREEN = Screen(np.empty((0, 0), np.uint8), 0, np.empty((0, 0), np.uint8), 0)
-
-
-class Prober:
-    """Looks keys up in one kind of postings. It can be used again while the index is unchanged.
-
-    Args:
-        transaction: The transaction to read in.
-        kind: Which postings to look in.
-        query_count: The number of queries in each lookup.
-        key_count: About how many keys each lookup has.
-        lookups: About how many lookups there will be.
-    """
-
-    def __init__(
-        self,
-        transaction: Transaction,
-        kind: PostingKind,
-        query_count: int,
-        key_count: int,
-        lookups: int = 1,
-    ) -> None:
-        self._transaction, self._query_count, state = transaction, query_count, transaction.state
-        segment_list = transaction.segment_list(kind)
-        self._runs, self._on_disk, _ = transaction.cache.segments.locate(
-            segment_list, key_count * lookups
+    def __init__(self, transaction: Transaction, kind: PostingKind) -> None:
+        self.segments, cache = transaction.segments(kind), transaction.cache
+        # The kernel is given only the addresses of these arrays, so they must be kept alive here.
+        self.postings, self.filters, self.screens = (
+            [cache.get(item, segment) for segment in self.segments]
+            for item in (Item.POSTINGS, Item.KEY_FILTER, Item.SCREEN)
         )
-        if state.first_pending < state.next_number:
-            self._runs = self._runs + [
-                (run, state.first_pending) for run in pending_runs(transaction, kind)
-            ]
-        self._hits = np.empty(2 * key_count + 1024, np.uint64)
-        self._scratch = np.empty(_KEYS_PER_GUESS + query_count, np.int64)
-
-    def find_hits(
-        self,
-        query_postings: U64,
-        quotas: I64 = NO_QUOTAS,
-        crowded: U8 = NO_FLAGS,
-        screen: Screen = NO_SCREEN,
-    ) -> U64:
-        """Find the documents that have any of some keys.
-
-        Args:
-            query_postings: The keys, as postings whose offsets are queries and not documents. They
-                may be in any order, which may be changed.
-            quotas: If given, the most hits that each query may have. They are counted down in
-                place, and one that ends below zero means that its query had more.
-            crowded: If given, a flag for each query, which is set once one of its keys turns out to
-                have a thousand documents. From then on, it gets only a few hits for each key.
-            screen: What else a document must pass to be a hit.
-
-        Returns:
-            The hits, sorted and without repeats. They may name documents that have been removed,
-            and the next lookup may overwrite them.
-        """
-        runs: Iterable[Run] = self._runs
-        if self._on_disk or len(query_postings) > _FEW_KEYS:
-            query_postings = lsh.sort_postings(query_postings)
-            runs = itertools.chain(
-                _read_runs(self._transaction, self._on_disk, query_postings), runs
-            )
-        hits, scratch, seen, count = self._hits, self._scratch, _NONE_SEEN, 0
-        stored, stored_first, queries, min_agreements = screen
-        for postings, first in runs:
-            while True:
-                quotas_before = quotas if quotas is NO_QUOTAS else quotas.copy()
-                new_count = _search_run(
-                    postings, first, query_postings, quotas, crowded,
-                    stored, stored_first, queries, min_agreements, scratch, seen, hits, count,
-                )  # fmt: skip
-                if new_count <= len(hits):
-                    break
-                # They did not fit, so search this run again with a larger array.
-                next_number = self._transaction.state.next_number
-                if len(seen):
-                    if new_count > MAX_HITS and self._query_count > 1:
-                        raise TooManyHitsError
-                    seen[:] = 0
-                elif quotas is NO_QUOTAS and new_count > min(next_number // 16, MAX_HITS):
-                    # Most are repeats, which can be skipped if the queries come one after another.
-                    order = (query_postings & OFFSET_MASK).argsort(kind="stable")
-                    query_postings, seen = query_postings[order], np.zeros(next_number, np.uint32)
-                    new_count = min(new_count, max(MAX_HITS // 2, count))
-                hits = np.concatenate((hits[:count], np.empty(2 * new_count - count, np.uint64)))
-                quotas[:], scratch[:] = quotas_before, 0
-            count = new_count
-        if count < 2:
-            return hits[:1] if count else _NO_HITS
-        return sorting.unique(hits[:count])
+        self.on_disk = [row for row, each in enumerate(self.postings) if each is None]
+        self.short_signatures = [
+            each for each in self.screens if kind == PostingKind.BANDS and each
+        ]
+        self.table = np.zeros((len(self.segments) + 1, _ROW + 1), np.int64)
+        for row, each in enumerate(self.segments):
+            blocks = each.blocks if row in self.on_disk else 0
+            arrays = self.postings[row], self.filters[row], self.screens[row]
+            places = [value for array in arrays for value in _place(array)]
+            self.table[row] = *places, each.first, each.low, each.high, blocks, each.rows.start
+        self.table[-1, _FIRST : _HIGH + 1] = transaction.state.first_pending, 0, KEY_COUNT
+        self.widest = max((len(each.numbers) for each in self.segments), default=0)
+        self.documents = sum(each.documents for each in self.segments)
+        self.workspaces: list[tuple[U32, U64, I64]] = []
 
 
-def _read_runs(
-    transaction: Transaction, on_disk: list[Segment], query_postings: U64
-) -> Iterator[Run]:
-    """Read the blocks that may hold some sorted keys. For a few keys, that takes one statement."""
-    cache = transaction.cache.segments
-    waiting: list[tuple[Segment, list[int]]] = []
-    for segment in on_disk:
-        key_filter = cache.key_filter(segment)
-        blocks = blocks_to_read(segment, key_filter, query_postings)
-        if key_filter is None and cache.count_reads(transaction, segment, len(blocks)):
-            if (postings := cache.get(segment)) is not None:
-                yield postings, segment.first
-                continue
-            blocks = blocks_to_read(segment, cache.key_filter(segment), query_postings)
-        if len(blocks) <= _FEW_KEYS and len(query_postings) <= BLOCKS_PER_READ:
-            waiting.append((segment, blocks))
-            continue
-        for start in range(0, len(blocks), BLOCKS_PER_READ):
-            postings = segments.read_blocks(transaction, blocks[start : start + BLOCKS_PER_READ])
-            yield segments.in_key_range(postings, segment.low, segment.high), segment.first
+def _place(array: Any) -> tuple[int, int]:
+    array = getattr(array, "rows", array)
+    return (0, 0) if array is None else (array.ctypes.data, len(array))
 
-    numbers = sorted([number for _, blocks in waiting for number in blocks])
-    data = dict(zip(numbers, blobs.read(transaction, "blocks", numbers), strict=True))
-    for segment, blocks in waiting:
-        if blocks:
-            postings = np.frombuffer(b"".join(map(data.__getitem__, blocks)), np.uint64)
-            if len(postings) > 4 * BLOCK_POSTINGS * len(blocks) and not cache.key_filter(segment):
-                # A block that holds a very common key costs as much as many ordinary ones.
-                cache.count_reads(transaction, segment, len(postings) // BLOCK_POSTINGS)
-            yield segments.in_key_range(postings, segment.low, segment.high), segment.first
+
+def find_hits(transaction: Transaction, lookup: Lookup) -> tuple[U64, int]:
+    """Return the sorted hits of as many of the first queries as fit in memory, and their number.
+
+    The hits may name documents that have been removed.
+    """
+    state, kind, derived = transaction.state, lookup.kind, transaction.cache.derived
+    name = kind, state.layout
+    runs: _Runs = derived.get(name) or derived.setdefault(name, _Runs(transaction, kind))
+    table, bounds, short = runs.table, lookup.bounds, _NO_SIGNATURES
+    if runs.on_disk:
+        table = table.copy()
+        _blocks, done = _read_blocks(transaction, runs, lookup, table)
+        bounds = bounds[: done + 1]
+    pending_screen = None
+    if (Item.SCREEN, kind) in transaction.snapshot.pending:
+        table, pending_screen = table.copy(), screens.of_pending(transaction, kind)
+        table[-1, _SCREEN : _ROWS + 1] = _place(pending_screen)
+    if lookup.signatures is not None and (runs.short_signatures or pending_screen):
+        short = shorten(lookup.signatures)
+        for screen in runs.short_signatures:
+            screens.bring_up_to_date(transaction, screen)
+
+    pending_count = state.next_number - state.first_pending
+    workspace = runs.workspaces.pop() if runs.workspaces else None
+    if workspace is None or len(workspace[0]) < runs.widest + pending_count:
+        # These have room for the worst case, but only the pages that are used take memory.
+        spare = 2 * pending_count + 4096
+        workspace = (
+            np.zeros(runs.widest + spare, np.uint32),
+            np.empty(MAX_HITS + runs.documents + spare, np.uint64),
+            np.empty(2 * _KEYS_AT_ONCE, np.int64),
+        )
+    count, done = _probe(
+        table, postings.pending(transaction, kind), lookup.keys, bounds, lookup.masks,
+        lookup.needed, short, lookup.run_weight, lookup.quotas, lookup.crowded,
+        MAX_HITS, *workspace,
+    )  # fmt: skip
+    hits = workspace[1][:count].copy()
+    runs.workspaces.append(workspace)
+    if (
+        count > _USUAL_HITS * done
+        and lookup.needed
+        and _load_screens(transaction, runs, kind, hits)
+    ):
+        return find_hits(transaction, lookup)
+    return sorting.unique(hits), done
+
+
+def _load_screens(transaction: Transaction, runs: _Runs, kind: PostingKind, hits: U64) -> bool:
+    """Count the hits that no screen has checked. Return True if that has loaded any screen."""
+    run_of_hit = runs.table[:, _FIRST].searchsorted((hits >> OFFSET_BITS).view(np.int64), "right")
+    *counts, pending_hits = np.bincount(run_of_hit, None, len(runs.table) + 1)[1:].tolist()
+    loaded = [
+        screens.load_if_due(transaction, segment, count)
+        for segment, screen, count in zip(runs.segments, runs.screens, counts, strict=True)
+        if count and screen is None and segment.high - segment.low == KEY_COUNT
+    ]
+    if pending_hits > _KEYS_AT_ONCE and (Item.SCREEN, kind) not in transaction.snapshot.pending:
+        loaded.append(screens.of_pending(transaction, kind) is not None)
+    return any(loaded)
+
+
+def _read_blocks(
+    transaction: Transaction, runs: _Runs, lookup: Lookup, table: I64
+) -> tuple[U64, int]:
+    """Read the blocks that the first queries need, in one statement, and put them in `table`.
+
+    Returns the postings, which the caller must keep alive, and the number of those queries.
+    """
+    most = int(lookup.bounds[1] - lookup.bounds[0]) * lookup.masks.shape[1] * len(runs.on_disk)
+    wanted = np.empty(segments.BLOCKS_PER_READ + most, np.uint64)
+    count, done = _find_blocks(table, lookup.keys, lookup.bounds, lookup.masks, wanted)
+    numbers = sorting.unique(wanted[:count]).view(np.int64)
+    data = blobs.read(transaction, "blocks", numbers.tolist())
+    joined, sizes = np.frombuffer(b"".join(data), np.uint64), [0, *map(len, data)]
+    edges = numbers.searchsorted(table[:, _ROW, None] + (0, 2**24))
+    starts, ends = np.cumsum(sizes)[edges[runs.on_disk]].T
+    table[runs.on_disk, _POSTINGS] = starts + joined.ctypes.data
+    table[runs.on_disk, _SIZE] = counts = (ends - starts) // 8
+    for row, count in zip(runs.on_disk, counts.tolist(), strict=True):
+        if count:
+            _load_if_due(transaction, runs.segments[row], count)
+    return joined, done
+
+
+def _load_if_due(transaction: Transaction, segment: Segment, postings_read: int) -> None:
+    """Load a segment's key filter and its postings, as far as they fit, once that has paid."""
+    cache = transaction.cache
+    if not cache.is_due(Item.POSTINGS, segment, postings_read, price=segment.postings / 3):
+        return
+    whole = cache.load_postings(transaction, segment)
+    searched = (each for each in transaction.snapshot.segments if each.kind != PostingKind.IDS)
+    share = (
+        8 * _FILTER_SHARE_OF_BUDGET * cache.budget_bytes / sum(each.postings for each in searched)
+    )
+    words = int(min(share, _FILTER_BITS) * segment.postings / 64) + 1
+    has_room = share >= _MIN_FILTER_BITS and cache.room_for(Item.KEY_FILTER, 8 * words) >= 8 * words
+    if has_room and cache.get(Item.KEY_FILTER, segment) is None:
+        key_filter = np.zeros(words, np.uint64)
+        for part in segments.read(transaction, segment) if whole is None else [whole]:
+            _add_keys(part, key_filter)
+        cache.put(Item.KEY_FILTER, segment, key_filter, key_filter.nbytes)
+
+
+@helper
+def _filter_bits(posting: Any, words: Any) -> tuple[Any, Any]:
+    """Return a key's word in a filter and its four bits there. Sorted keys visit words in order."""
+    mixed, bits = (posting >> OFFSET_BITS) * u64(0x9E3779B97F4A7C15), u64(0)
+    for i in range(4):
+        bits |= u64(1) << ((mixed >> u64(40 + 6 * i)) & u64(63))
+    return (posting >> u64(32)) * u64(words) >> u64(32), bits
+
+
+@kernel("uint64[]", "uint64[]!", allocates=False)
+def _add_keys(run: U64, key_filter: U64) -> None:
+    for i in range(len(run)):
+        word, bits = _filter_bits(run[i], len(key_filter))
+        key_filter[word] |= bits
+
+
+@helper
+def _may_hold(table: I64, run: int, key: Any, mask: Any) -> Any:
+    """Say whether a run may have a key. No run has that of a blank text."""
+    masked, words = key ^ mask, table[run, _WORDS]
+    bare = np.int64(masked >> OFFSET_BITS)
+    in_range = (key != NO_POSTING) & (table[run, _LOW] <= bare) & (bare < table[run, _HIGH])
+    if not words:
+        return in_range
+    word, bits = _filter_bits(masked, words)
+    return in_range & (array_at(table[run, _FILTER], words, np.uint64)[word] & bits == bits)
+
+
+@kernel("int64[][]", "uint64[]", "int64[]", "uint64[][]", "uint64[]!", allocates=False)
+def _find_blocks(table: I64, keys: U64, bounds: I64, masks: U64, blocks: U64) -> tuple[int, int]:
+    """List the blocks that queries need until `blocks` is full. Returns both of those counts."""
+    count = 0
+    for query in range(len(bounds) - 1):
+        before = count
+        for run in range(len(table)):
+            for mask in masks[
+                min(query, len(masks) - 1), : masks.shape[1] * (table[run, _BLOCKS] > 0)
+            ]:
+                for i in range(bounds[query], bounds[query + 1]):
+                    if _may_hold(table, run, keys[i], mask):
+                        if count == len(blocks):
+                            return before, query
+                        block = ((keys[i] ^ mask) >> OFFSET_BITS) * u64(table[run, _BLOCKS]) >> u64(
+                            40
+                        )
+                        blocks[count] = block + u64(table[run, _ROW])
+                        count += 1
+    return count, len(bounds) - 1
+
+
+@helper
+def _first_at_least(run: U64, key: Any, guess: int) -> int:
+    """Search outwards from a guess and then by halves, which is right however keys are spread."""
+    low, high, stride = guess, guess, 1
+    while low > 0 and run[low - 1] >= key:
+        low, high, stride = max(low - stride, 0), low - 1, stride * 2
+    while high < len(run) and run[high] < key:
+        low, high, stride = high + 1, min(high + stride, len(run)), stride * 2
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if run[middle] < key else (low, middle)
+    return low
 
 
 @kernel(
-    "uint64[]", "int64", "uint64[]", "int64[]!", "uint8[]!",
-    "uint8[][]", "int64", "uint8[][]", "int64",
-    "int64[]!", "uint32[]!", "uint64[]!", "int64",
-    allocates=False,
+    "int64[][]", "uint64[]", "uint64[]", "int64[]", "uint64[][]",
+    "float64", "uint8[][]", "int64", "int64[]!", "uint8[]!", "int64",
+    "uint32[]!", "uint64[]!", "int64[]!", allocates=False,
 )  # fmt: skip
-def _search_run(
-    postings: U64, first: int, query_postings: U64, quotas: I64, crowded: U8,
-    short_stored: U8, short_first: int, short_queries: U8, min_agreements: int,
-    scratch: I64, seen: U32, hits: U64, count: int,
-) -> int:  # fmt: skip
-    """Append the hits in one sorted run to `hits[count:]`.
+def _probe(
+    table: I64, pending: U64, keys: U64, bounds: I64, masks: U64,
+    needed: float, short: U8, run_weight: int, quotas: I64, crowded: U8, max_hits: int,
+    weights: U32, hits: U64, scratch: I64,
+) -> tuple[int, int]:  # fmt: skip
+    """Write the hits of a `Lookup`, and return their number and that of the queries it has done.
 
-    The second line of arguments is a `Screen`. `scratch` is working space that is kept from one run
-    to the next. So is `seen`, which unless it is empty remembers the query that last met each
-    document. Returns the new count, even if that is more than fits.
+    `short` holds the queries' short signatures, if any run needs them. `weights` has a zero for
+    each offset, before and afterwards.
     """
-    size = len(postings)
-    if size == 0:
-        return count
-    # Postings per unit of key. It is capped so that no jump below overflows an integer.
-    density = min(size / (np.float64(postings[size - 1] - postings[0]) + 1.0), 0.25)
-    guesses, last_hit = scratch[:_KEYS_PER_GUESS], scratch[_KEYS_PER_GUESS:]
-    if count == 0:
-        for k in range(len(last_hit)):
-            last_hit[k] = 0
-    low = 0
-    for i in range(u64(len(query_postings))):
-        # 1. Guess where each key is. Keys are spread evenly, so three rounds of interpolation land
-        # within a few positions. Guessing for many keys together lets their cache misses overlap.
-        if i % u64(_KEYS_PER_GUESS) == 0:
-            ahead = min(u64(_KEYS_PER_GUESS), u64(len(query_postings)) - i)
-            for j in range(ahead):
-                guesses[j] = min(low, size - 1)
-            for _ in range(3):
-                for j in range(ahead):
-                    at = guesses[j]
-                    jump = (
-                        np.float64(query_postings[i + j]) - np.float64(postings[u64(at)])
-                    ) * density
-                    guesses[j] = min(max(at + np.int64(jump), 0), size - 1)
-        if query_postings[i] == NO_POSTING:
-            continue
-        key, query = query_postings[i] & ~OFFSET_MASK, query_postings[i] & OFFSET_MASK
-        if key > postings[size - 1] or key | OFFSET_MASK < postings[0]:
-            continue
-        at = guesses[i % u64(_KEYS_PER_GUESS)]
+    count, passed, guesses = 0, scratch[:_KEYS_AT_ONCE], scratch[_KEYS_AT_ONCE:]
+    for query in range(len(bounds) - 1):
+        for r in range(len(table)):
+            is_pending = r == len(table) - 1
+            size = len(pending) if is_pending else table[r, _SIZE]
+            address = np.int64(pending.ctypes.data) if is_pending else table[r, _POSTINGS]
+            run, first_hit = array_at(address, size, np.uint64), count
+            for m in range(masks.shape[1] if size else 0):
+                mask, last_key, last_start, last_stop = (
+                    masks[min(query, len(masks) - 1), m],
+                    -2,
+                    0,
+                    0,
+                )
+                for chunk in range(bounds[query], bounds[query + 1], _KEYS_AT_ONCE):
+                    # 1. Ask the key filter. To avoid a branch, most of `passed` is overwritten.
+                    n = 0
+                    for i in range(chunk, min(chunk + _KEYS_AT_ONCE, bounds[query + 1])):
+                        passed[u64(n)], guesses[u64(n)] = i, 0
+                        n += _may_hold(table, r, keys[u64(i)], mask)
 
-        # 2. Count the smaller postings nearby, which settles most keys without a branch.
-        if _NEARBY <= at < size - _NEARBY:
-            start = u64(at - _NEARBY)
-            at -= _NEARBY
-            for j in range(2 * _NEARBY):
-                at += postings[start + u64(j)] < key
+                    # 2. Guess where each key is. Keys are spread evenly, so three rounds land
+                    # within a few positions. Guessing for many together overlaps the cache misses.
+                    for _ in range(3):
+                        for j in range(u64(n)):
+                            key, at = keys[u64(passed[j])] ^ mask, guesses[j]
+                            jump = (np.float64(key) - np.float64(run[u64(at)])) * (size / 2.0**64)
+                            guesses[j] = min(max(at + np.int64(jump), 0), size - 1)
 
-        # 3. Search outwards and then by halves, which is right however the keys are spread.
-        low, high, stride = at, at, 1
-        while low > 0 and postings[low - 1] >= key:
-            low, high, stride = max(low - stride, 0), low - 1, stride * 2
-        while high < size and postings[high] < key:
-            low, high, stride = high + 1, min(high + stride, size), stride * 2
-        while low < high:
-            middle = (low + high) >> 1
-            low, high = (middle + 1, high) if postings[middle] < key else (low, middle)
+                    # 3. Add to the weight of each document that has a key.
+                    for j in range(u64(n)):
+                        i, key = passed[j], (keys[u64(passed[j])] ^ mask) & ~OFFSET_MASK
+                        start = _first_at_least(run, key, guesses[j])
+                        if start == size or run[start] & ~OFFSET_MASK != key:
+                            continue
+                        stop = _first_at_least(run, key | OFFSET_MASK, start + 1)
+                        stop += stop < size and run[stop] == key | OFFSET_MASK
+                        if len(crowded):
+                            crowded[query] |= stop - start > _CROWD
+                            start = max(start, stop - _SAMPLE) if crowded[query] else start
+                        if len(quotas):
+                            allowed, quotas[i] = max(quotas[i], 0), quotas[i] - (stop - start)
+                            stop = min(stop, start + allowed)
+                        before = last_start if last_key == i - 1 else last_stop
+                        for at in range(u64(start), u64(stop)):
+                            offset, weight = run[at] & OFFSET_MASK, 1
+                            if run_weight:  # A run begins unless it had the previous key too.
+                                while before < last_stop and run[before] & OFFSET_MASK < offset:
+                                    before += 1
+                                goes_on = before < last_stop and run[before] & OFFSET_MASK == offset
+                                weight += 0 if goes_on else run_weight
+                            if offset < u64(len(weights)) and count < len(hits):
+                                hits[u64(count)] = offset
+                                count += weights[offset] == 0
+                                weights[offset] += weight
+                        last_key, last_start, last_stop = i, start, stop
 
-        # 4. Record a hit for each posting with this key.
-        stop = size
-        if len(crowded):
-            if low + _CROWD < size and postings[low + _CROWD] & ~OFFSET_MASK == key:
-                crowded[query] = 1
-            stop = min(low + _SAMPLE, size) if crowded[query] else size
-        while low < stop and postings[low] & ~OFFSET_MASK == key:
-            if len(quotas):
-                quotas[query] -= 1
-                if quotas[query] < 0:
-                    break
-            number = np.int64(postings[low] & OFFSET_MASK) + first
-            low += 1
-            if last_hit[query] == number + 1:  # A near-copy is hit again in most of its bands.
-                continue
-            last_hit[query] = number + 1
-            if number < len(seen):
-                if seen[number] == query + u64(1):
-                    continue
-                seen[number] = query + u64(1)
-            row = u64(number - short_first)
-            if (
-                row >= u64(len(short_stored))
-                or count_short_agreements(short_stored, row, short_queries, query) >= min_agreements
-            ):
-                if count < len(hits):
-                    hits[count] = (u64(number) << OFFSET_BITS) | query
-                count += 1
-    return count
+            # 4. Keep the documents that pass the screen. Those that it does not cover all pass.
+            rows, gathered, count = table[r, _ROWS] if needed else 0, count, first_hit
+            stored = array_at(table[r, _SCREEN], (rows, short.shape[1]), np.uint8)
+            sizes = array_at(table[r, _SCREEN], rows, np.uint32)
+            for at in range(u64(first_hit), u64(gathered)):
+                offset, passes = hits[at], True
+                if offset < u64(rows) and len(short):
+                    passes = count_short_agreements(stored, offset, short, query) >= needed
+                elif offset < u64(rows):
+                    shorter = min(np.int64(sizes[offset]), bounds[query + 1] - bounds[query])
+                    passes = weights[offset] >= needed * shorter
+                weights[offset] = 0
+                hits[u64(count)] = (offset + u64(table[r, _FIRST])) << OFFSET_BITS | u64(query)
+                count += passes
+        if count >= max_hits:
+            return count, query + 1
+    return count, len(bounds) - 1

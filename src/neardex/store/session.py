@@ -1,225 +1,237 @@
-"""`Session`: where operations get their transactions.
+"""`Session`: opening an index, and running operations on it, each in a transaction.
 
-An operation that fits in one transaction is given a `Transaction`. One that commits as it goes,
-such as a bulk add, is given the `Session`, and asks it for a transaction for each step.
+An operation that fits in one transaction is a function of a `Transaction`. One that commits as it
+goes, such as a bulk add, is given the `Session`, and runs each of its steps through it.
 """
 
 import contextlib
-import sys
+import itertools
 import threading
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from neardex import errors
-from neardex.db.cleanup import Scope
-from neardex.db.database import Connection
-from neardex.db.pool import Borrower
-from neardex.db.transactions import (
-    ConnectionScope,
-    SavepointScope,
-    TransactionScope,
-    require_can_commit,
-)
-from neardex.settings import Settings
-from neardex.store.optimistic import CacheMissError, OptimisticRead
-from neardex.store.store import Store
-from neardex.store.transaction import Transaction
+from neardex.db.caller import Caller
+from neardex.db.database import Connection, Database
+from neardex.db.pool import Pool
+from neardex.db.scope import Block, Scope
+from neardex.db.sqlite import TEMPORARY, SQLite
+from neardex.ids import ID_TYPES
+from neardex.settings import Settings, require_settings
+from neardex.sketch.sketcher import Sketcher
+from neardex.store import migrate, schema, state
+from neardex.store.executor import Executor, StateChangedError
+from neardex.store.transaction import Memory, Transaction, read_settings
 
 _T = TypeVar("_T")
+_P = ParamSpec("_P")
+_Operation = Callable[Concatenate[Transaction, _P], _T]
+_ATTEMPTS_WITHOUT_LOCK = 3
+_TEMPORARY_TIMEOUT = 30  # Threads that share a temporary index wait for its one connection.
 
 
 class Session:
-    """Begins transactions on a store.
+    """One open index, and where its connections come from: its pool, or a caller."""
 
-    Each one is new, and commits by itself, unless the calling thread is inside the block of
-    `Index.transaction()`. Then a read uses the block's transaction, and a write is a savepoint.
-    """
+    def __init__(
+        self,
+        database: Database,
+        options: Mapping[str, Any],
+        *,
+        create: bool,
+        cache_bytes: int,
+        connectable: object = None,
+    ) -> None:
+        """Open the index in `database`, through the caller's `connectable` if that is given.
 
-    def __init__(self, store: Store) -> None:
-        self.store = store
-        self._this_thread = _PerThread()
+        `options` are the settings that the caller gave. A new index is created with them, and an
+        existing one must agree with them.
+        """
+        self.database, self.pool = database, Pool(database)
+        self._lender = self.pool if connectable is None else Caller(self.pool, connectable)
+        try:
+            self._create_or_upgrade(options, create)
+            with self._executor(begin=False) as executor:
+                executor.connection.after_opening()
+            # The state is not read, so that an index where it is damaged can open to be repaired.
+            with self._executor() as executor:
+                self.memory = Memory(read_settings(executor), cache_bytes)
+            settings = self.last_sketcher.settings
+            self.id_type = ID_TYPES[settings.id_type]
+            advice = "Leave the setting out to use the stored one, or change it with rebuild."
+            if options.get("id_type", settings.id_type) != settings.id_type:
+                advice = "The type of the ids cannot change. Leave it out, or create another index."
+            require_settings(settings, options, database.name, "you asked for", advice)
+            database.is_open = True
+        except BaseException:
+            self.pool.close()
+            raise
+
+    @classmethod
+    def temporary(cls, options: Mapping[str, Any], cache_bytes: int) -> "Session":
+        """Create an index in a file that disappears when it is closed, however the process ends."""
+        database = SQLite(TEMPORARY, "neardex_", _TEMPORARY_TIMEOUT, read_only=False)
+        return cls(database, options, create=True, cache_bytes=cache_bytes)
+
+    def using(self, connectable: object) -> "Session":
+        """Return a session of the same index whose calls run on a caller's connection."""
+        other = object.__new__(Session)
+        vars(other).update(vars(self), _lender=Caller(self.pool, connectable))
+        return other
+
+    def close(self) -> None:
+        self.pool.close()
+        self.memory.cache.keep_only(())
+
+    @contextlib.contextmanager
+    def _executor(self, write: bool = False, begin: bool = True) -> Iterator[Executor]:
+        with Scope(self.pool, self._lender, write, may_be_large=write) as scope:
+            if begin or scope.connection.needs_transaction:
+                scope.begin()
+            yield Executor(scope, schema.Statements(self.database))
+
+    def _create_or_upgrade(self, options: Mapping[str, Any], create: bool) -> None:
+        def inspect(executor: Executor) -> tuple[list[str], str | None]:
+            tables = executor.connection.table_names()
+            has_index = f"{self.database.table_prefix}version" in tables
+            return tables, state.load_revision(executor) if has_index else None
+
+        if self._lender is self.pool and not self.database.may_exist():
+            self._new_settings(options, create)  # Any error must come before there is a file.
+        with self._executor() as executor:
+            tables, revision = inspect(executor)
+        if revision is None:
+            with self._executor(begin=False) as executor:
+                executor.connection.check_can_hold_index(tables)
+                row_bytes = 4 * self._new_settings(options, create).num_hashes
+                executor.connection.before_creating(tables, row_bytes)
+        # An older index that cannot be written is read as it is.
+        ignored = (errors.ReadOnlyError,) if revision else ()
+        if revision != schema.REVISIONS[-1]:
+            with contextlib.suppress(*ignored):
+                self.require_writable()
+                with self._executor(write=True) as executor:
+                    # Another process may have done it all while this one waited for the lock.
+                    if (revision := inspect(executor)[1]) != schema.REVISIONS[-1]:
+                        settings = None if revision else self._new_settings(options, create)
+                        migrate.upgrade(executor, revision, settings)
+
+    def _new_settings(self, options: Mapping[str, Any], create: bool) -> Settings:
+        if create:
+            return Settings.from_options(options)
+        name = self.database.table_prefix.removeprefix("neardex_").removesuffix("_")
+        raise errors.IndexNotFoundError(
+            f"There is no index {f'named {name} ' if name else ''}at {self.database.name}."
+            " Check the location, or create one with `neardex init` or `neardex add`."
+        )
+
+    # Running operations
+
+    def read(self, operation: _Operation[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        """Run an operation on one state of the index. It may be started more than once.
+
+        The first attempt assumes that nothing has been written since the last call. If so, a query
+        takes one statement and no transaction. The next reads the state in a transaction. That is
+        enough, except under READ COMMITTED, where the last attempt keeps writers out.
+        """
+        scope = Scope(self.pool, self._lender)
+        try:  # This is what `with scope` does, but a query would notice the time that takes.
+            scope.open()
+            if scope.connection.needs_transaction:
+                scope.begin()
+            transaction = Transaction(scope, self.memory)
+            for attempt in itertools.count():
+                try:
+                    if attempt > _ATTEMPTS_WITHOUT_LOCK:
+                        scope.hold_writers_back()
+                    if attempt:
+                        transaction.refresh()
+                    try:
+                        result = operation(transaction, *args, **kwargs)
+                    except (ValueError, errors.DamagedIndexError):
+                        if not transaction.is_confirmed:  # The cause may be an outdated snapshot.
+                            transaction.confirm()
+                        raise
+                    if not transaction.is_confirmed:
+                        transaction.confirm()
+                    break
+                except StateChangedError:
+                    continue
+            scope.commit()
+            return result
+        except BaseException:
+            scope.close()
+            raise
+
+    @contextlib.contextmanager
+    def reading(self, refresh: bool = True) -> Iterator[Transaction]:
+        """Give one state to a read that cannot start again. It may have to wait for writers."""
+        with Scope(self.pool, self._lender) as scope:
+            scope.hold_writers_back()
+            transaction = Transaction(scope, self.memory)
+            transaction.assumed_token = None
+            if refresh:
+                transaction.refresh()
+            yield transaction
+
+    def write(self, operation: _Operation[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        """Run an operation while holding the write lock. Its changes are all or nothing."""
+
+        def refreshed(transaction: Transaction) -> _T:
+            transaction.refresh()
+            return operation(transaction, *args, **kwargs)
+
+        return self.repair(refreshed)
+
+    def repair(self, operation: Callable[[Transaction], _T]) -> _T:
+        """Like `write`, but the operation reads the state itself, since that may be damaged."""
+        self.require_writable()
+        with Scope(self.pool, self._lender, write=True) as scope:
+            transaction = Transaction(scope, self.memory)
+            transaction.assumed_token = None
+            if scope.connection.may_miss_commits:  # This fails if one came after the snapshot.
+                transaction.fetch("SELECT number FROM {state} FOR UPDATE")
+            return operation(transaction)
+
+    def block(self, value: _T) -> contextlib.AbstractContextManager[_T]:
+        """Make this thread's calls share one transaction. `with` gives `value` to its block."""
+        self.require_writable()
+        return Block(self.pool, self._lender, value)
+
+    @contextlib.contextmanager
+    def connect(self) -> Iterator[Connection]:
+        """Give a connection with no transaction, for commands that cannot run inside one."""
+        self.require_no_block()
+        with Scope(self.pool, self.pool) as scope:
+            yield scope.connection
 
     @property
     def in_block(self) -> bool:
-        return self._this_thread.block.transaction is not None
-
-    def read_settings(self) -> Settings:
-        return self.run_read(lambda transaction: transaction.settings)
-
-    @property
-    def likely_settings(self) -> Settings:
-        """The settings to check arguments with, before the transaction that will use them."""
-        if self.store.cache.settings_have_changed:
-            return self.read_settings()
-        return self.store.last_sketcher.settings
-
-    @property
-    def commits_are_lasting(self) -> bool:
-        """Whether what a write commits is there for good, as far as the caller is concerned."""
-        return not self.in_block and not self.store.database.is_temporary
-
-    def can_write_in_background(self) -> bool:
-        """Say whether another thread may write on this one's behalf.
-
-        It could not join this thread's block, and an application's engine may be tied to a thread.
-        """
-        return not self.in_block and not self.store.database.uses_application_engine
-
-    def read(self, load_state: bool = True) -> contextlib.AbstractContextManager[Transaction]:
-        """Give a consistent view of the index. Only `check` has reason not to load the state.
-
-        Prefer `run_read`. In an application's READ COMMITTED transaction this waits for writers.
-        """
-        if outer := self._outer_transaction():
-            require_can_commit(self.store.pool, outer.connection)
-            return contextlib.nullcontext(outer)
-        scope = TransactionScope(self.store.pool, write=False)
-        return _NewTransaction(self.store, scope, load_state)
-
-    def run_read(self, read: Callable[[Transaction], _T]) -> _T:
-        """Call `read` with a consistent view of the index. It may be called more than once."""
-        with self.read() as transaction:
-            return read(transaction)
-
-    def write(self, load_state: bool = True, may_nest: bool = False) -> Scope[Transaction]:
-        """Give a transaction that holds the write lock, and whose changes are all or nothing."""
-        self.store.require_writable()
-        if outer := self._outer_transaction():
-            return _NestedTransaction(self.store, outer)
-        scope = TransactionScope(self.store.pool, write=True, may_nest=may_nest)
-        return _NewTransaction(self.store, scope, load_state)
-
-    def _outer_transaction(self) -> Transaction | None:
-        block = self._this_thread.block
-        if block.transaction and block.task is not None and block.task is not _current_task():
-            raise errors.InvalidValueError(
-                "Another asyncio task is inside this index's transaction(), and this call would"
-                " become part of it. Do not await inside that block, or give each task its own"
-                " connection with `using`."
-            )
-        return block.transaction
-
-    def block(self, value: _T) -> Scope[_T]:
-        """Make this thread's calls share one transaction. `with` gives `value` to its block."""
-        self.store.require_writable()
-        return _BlockScope(self, self._this_thread, value)
-
-    def connect(self) -> Scope[Connection]:
-        """Give a connection with no transaction, for commands that cannot run inside one."""
-        self.require_no_block()
-        return ConnectionScope(self.store.pool)
+        """Whether this thread's calls are part of a transaction that it has yet to commit."""
+        return self._lender is not self.pool or threading.current_thread() in self.pool.blocks
 
     def require_no_block(self) -> None:
         if self.in_block:
-            raise errors.InvalidValueError("This cannot be done inside a transaction.")
+            raise errors.InvalidValueError(
+                "This cannot be done inside a transaction."
+                if self._lender is self.pool
+                else "This cannot be done inside the application's transaction. Use an Index that"
+                " was opened with a path, a URL or an Engine, without `using`."
+            )
 
-    def search(self, search: Callable[[Transaction], _T]) -> _T:
-        """Run a search, as an `OptimisticRead` if the cache is likely to be enough for it."""
-        store, cache = self.store, self.store.cache
-        is_cached = cache.state_was_unchanged and cache.served_last_search
-        if is_cached and store.pool.keeps_connections and not self.in_block:
-            borrower = Borrower()
-            try:
-                read = OptimisticRead.on(store.pool.acquire(borrower), store.statements, cache)
-                result = search(read)
-                read.confirm()
-                store.pool.release(borrower)
-                return result
-            except BaseException as error:
-                store.pool.release(borrower)  # Not `finally`, which an interrupt could cut short.
-                # An error of ours may be due to outdated settings. If it is not, it will recur.
-                can_retry = isinstance(error, CacheMissError | errors.NeardexError)
-                if not can_retry or isinstance(error, errors.LockTimeoutError):
-                    raise
-        with self.read() as transaction:
-            result = search(transaction)
-            cache.served_last_search = transaction.fetched_only_candidates
-            return result
+    def require_writable(self) -> None:
+        if self.database.read_only:
+            raise errors.ReadOnlyError(f"{self.database.name} was opened read-only.")
 
+    def read_settings(self) -> Settings:
+        return self.read(lambda transaction: transaction.settings)
 
-class _Block:
-    """The transaction of one thread's `Index.transaction()` block, while it is inside one."""
+    @property
+    def last_sketcher(self) -> Sketcher:
+        """The sketcher that the last transaction used, for signing before the next one begins.
 
-    transaction: Transaction | None = None
-    task: object = None
-    """The asyncio task that began it, if there is one."""
-
-
-def _current_task() -> object:
-    asyncio = sys.modules.get("asyncio")
-    try:
-        return asyncio and asyncio.current_task()
-    except RuntimeError:  # No event loop is running.
-        return None
-
-
-class _PerThread(threading.local):
-    def __init__(self) -> None:
-        self.block = _Block()
-
-
-class _NewTransaction(Scope[Transaction]):
-    def __init__(self, store: Store, scope: TransactionScope, load_state: bool) -> None:
-        self._store, self._scope, self._load_state = store, scope, load_state
-
-    def begin(self) -> Transaction:
-        self._transaction = self._store.transaction_on(self._scope.begin())
-        if self._load_state:
-            self._transaction.load_state()
-        return self._transaction
-
-    def complete(self) -> None:
-        self._scope.complete()
-        self._transaction.share_prefixes()
-
-    def close(self) -> None:
-        self._scope.close()
-
-
-class _NestedTransaction(Scope[Transaction]):
-    """A savepoint. If it is rolled back, so is what the transaction holds in memory."""
-
-    def __init__(self, store: Store, transaction: Transaction) -> None:
-        self._transaction = transaction
-        self._savepoint = SavepointScope(store.pool, transaction.connection)
-
-    def begin(self) -> Transaction:
-        transaction = self._transaction
-        self._before = transaction.state, transaction.sketcher, transaction.new_prefixes
-        self._savepoint.begin()
-        return transaction
-
-    def complete(self) -> None:
-        self._savepoint.complete()
-
-    def close(self) -> None:
-        if self._savepoint.is_open:
-            transaction = self._transaction
-            transaction.state, transaction.sketcher, transaction.new_prefixes = self._before
-        self._savepoint.close()
-
-
-class _BlockScope(Scope[_T]):
-    def __init__(self, session: Session, this_thread: _PerThread, value: _T) -> None:
-        self._session, self._this_thread, self._value = session, this_thread, value
-        self._write: Scope[Transaction] | None = None
-
-    def begin(self) -> _T:
-        # The starting thread's block is remembered, because the `with` may end on another thread.
-        self._block = self._this_thread.block
-        self._outer = self._block.transaction
-        self._write = self._session.write(may_nest=True)
-        if self._outer is None:
-            self._block.task = _current_task()
-        self._block.transaction = self._write.begin()
-        return self._value
-
-    def complete(self) -> None:
-        assert self._write is not None
-        self._write.complete()
-
-    def close(self) -> None:
-        if self._write:
-            self._block.transaction = self._outer
-            self._write.close()
-            self._write = None
+        Another process may have rebuilt the index since, so sign again inside the transaction.
+        `Batch.sign` does nothing if the settings are still the same.
+        """
+        self.pool.require_usable()
+        return self.memory.snapshots[0].sketcher

@@ -1,31 +1,33 @@
-"""The two tables that have a single row: the settings, and the state that every write updates."""
+"""The tables that have a single row: the format's revision, the settings, and the state."""
 
 import json
 import os
-from typing import NamedTuple
+from typing import Any
 
-import sqlalchemy as sa
-import xxhash
+import msgspec
+from xxhash import xxh3_64_intdigest
 
 from neardex.errors import NotAnIndexError
 from neardex.settings import Settings
 from neardex.store import schema
 from neardex.store.executor import Executor
+from neardex.validation import short_repr
 
-SELECT_STATE = schema.select_all("state")
-_UPDATE_STATE = schema.update_row("state")
+_HISTORY_BYTES = 64 * 8
+_COUNTERS = "settings, layout, next_number, documents, flushed, pending"
+_SELECT = f"SELECT {_COUNTERS}, {{token}}, {{history}}, checksum FROM {{state}} WHERE number = 0"
+_UPDATE = (
+    f"UPDATE {{state}} SET ({_COUNTERS}, token, history, checksum) = (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+    " WHERE number = 0"
+)
 
 
-class State(NamedTuple):
-    """The state row. Reading it tells a process whether its caches are still current.
-
-    The fields are in the order of the table's columns, some of which have shorter names.
-    """
+class State(msgspec.Struct, frozen=True, gc=False):
+    """The state row, which every write replaces. Some of its columns have shorter names."""
 
     settings_checksum: int
-    """This changes when the index is rebuilt."""
     layout: int
-    """A random token that is replaced whenever the segments change."""
+    """A random value that is replaced whenever the list of segments changes."""
     next_number: int = 0
     """The number that the next document will get."""
     documents: int = 0
@@ -33,74 +35,87 @@ class State(NamedTuple):
     """The documents from this number on are *pending*: their postings are in no segment yet."""
     pending_postings: int = 0
     """Roughly how many postings the pending documents have."""
+    token: int = -1
+    """A random value that identifies this state. One that was rolled back never comes again."""
+    history: bytes = b""
+    """The tokens of the last few states that led to this one."""
 
-    @property
-    def removed(self) -> int:
-        """How many documents have ever been removed. An older snapshot has a lower count."""
-        return self.next_number - self.documents
+    def follows(self, token: int) -> bool:
+        """Say whether this is known to be the state with that token, or to have come from it."""
+        return token == self.token or token.to_bytes(8, signed=True) in self.history
 
-
-def select_checksum(tables: schema.Tables) -> sa.ClauseElement:
-    return sa.select(tables.state.c.checksum)
+    def after_write(self, **changes: Any) -> "State":
+        history = (self.token.to_bytes(8, signed=True) + self.history)[:_HISTORY_BYTES]
+        return msgspec.structs.replace(self, token=new_token(), history=history, **changes)
 
 
 def checksum(*values: object) -> int:
-    return xxhash.xxh3_64_intdigest(ascii(values).encode()) >> 1
+    return xxh3_64_intdigest(ascii(values).encode()) >> 1
 
 
 def new_token() -> int:
-    """Return a key for a cache. It is random, as a counter would repeat itself after a rollback."""
     return int.from_bytes(os.urandom(8)) >> 1
 
 
-def parse(executor: Executor, rows: list[tuple[int, ...]]) -> State:
-    """Verify the result of `SELECT_STATE`."""
-    if len(rows) != 1 or rows[0][0] != 0 or checksum(*rows[0][1:-1]) != rows[0][-1]:
-        raise executor.damage_error("its counters fail their checksum")
-    return State(*rows[0][1:-1])
+def load(executor: Executor, known: State | None = None) -> State:
+    """Read the state. If it is the `known` one, that is returned, and nothing is verified."""
+    for *counters, token, history, stored_checksum in executor.fetch(_SELECT):
+        if known and token == known.token:
+            return known
+        is_typed = type(token) is int and type(history or b"") is bytes
+        if is_typed and checksum(*counters) == stored_checksum:
+            return State(*counters, token, history or b"")  # type: ignore[call-arg]
+    raise executor.damage_error("its counters fail their checksum")
 
 
-def save(executor: Executor, state: State) -> tuple[int, ...]:
-    """Write the state row, and return it."""
-    row = (0, *state, checksum(*state))
-    settings, layout, next_number, documents, flushed, pending = state
-    executor.execute(
-        _UPDATE_STATE, key=0, settings=settings, layout=layout, next_number=next_number,
-        documents=documents, flushed=flushed, pending=pending, checksum=row[-1],
-    )  # fmt: skip
-    return row
+def save(executor: Executor, state: State) -> None:
+    values = msgspec.structs.astuple(state)
+    executor.execute(_UPDATE, *values, checksum(*values[:-2]))
 
 
-def reset(executor: Executor, settings: Settings) -> State:
-    """Write these settings, and the state of an empty index."""
-    state = State(save_settings(executor, settings), new_token())
-    executor.execute(schema.delete_all("state"))
-    executor.insert_row("state", 0, *state, checksum(*state))
-    return state
+def clear(executor: Executor) -> None:
+    """Make sure that there is a row for `save` to overwrite, however damaged the table is."""
+    executor.execute("DELETE FROM {state}")
+    executor.insert_row("state", 0, 0, 0, 0, 0, 0, 0, 0, 0, b"")
 
 
-def save_settings(executor: Executor, settings: Settings) -> int:
-    """Write the settings, and return their checksum, which the state row must be given too."""
-    as_json = settings.to_json()
+def save_settings(executor: Executor, settings: Settings, identity: int) -> int:
+    """Write the settings, and return their checksum, which the state must be given too."""
+    as_json = json.dumps(json.loads(settings.to_json()) | {"identity": identity})
     settings_checksum = checksum(schema.SCHEME, as_json)
-    executor.execute(schema.delete_all("settings"))
+    executor.execute("DELETE FROM {settings}")
     executor.insert_row("settings", 0, schema.SCHEME, settings_checksum, as_json)
     return settings_checksum
 
 
-def load_settings(executor: Executor) -> tuple[int, Settings]:
-    """Return the checksum of the stored settings, and the settings."""
-    rows = executor.fetch(schema.select_all("settings"))
-    if len(rows) != 1 or checksum(rows[0][1], rows[0][3]) != rows[0][2]:
+def load_settings(executor: Executor) -> tuple[int, Settings, int]:
+    """Return the checksum of the settings, the settings, and the identity of the index.
+
+    The identity is a random value that only copies of this index share. An older format has 0.
+    """
+    rows = executor.fetch("SELECT scheme, settings, checksum FROM {settings}")
+    if len(rows) != 1 or checksum(*rows[0][:2]) != rows[0][2]:
         raise executor.damage_error("its settings fail their checksum")
-    _, scheme, stored_checksum, as_json = rows[0]
+    scheme, as_json, stored_checksum = rows[0]
     if scheme != schema.SCHEME:
-        raise NotAnIndexError(
-            f"{executor.database.name} was made by a newer release of neardex (hashing scheme"
-            f" {scheme}). Upgrade neardex to open it."
-        )
+        raise _newer_release_error(executor, f"hashing scheme {scheme}")
     stored = json.loads(as_json)
     # An index from before these settings existed goes on reading texts as it always has.
     absent = {"symbols": False, "fold": False, "match_ignored": not stored["ignore"]}
-    has_groups = stored.pop("has_groups", False)
-    return stored_checksum, Settings.from_options(absent | stored).with_groups(has_groups)
+    has_groups, identity = stored.pop("has_groups", False), stored.pop("identity", 0)
+    return stored_checksum, Settings.from_options(absent | stored).with_groups(has_groups), identity
+
+
+def load_revision(executor: Executor) -> str:
+    """Return the revision of the index's schema, or raise if this release does not know it."""
+    found = ", ".join(str(revision) for (revision,) in executor.fetch("SELECT * FROM {version}"))
+    if found not in schema.REVISIONS:
+        raise _newer_release_error(executor, f"format {short_repr(found)}")
+    return found
+
+
+def _newer_release_error(executor: Executor, evidence: str) -> NotAnIndexError:
+    return NotAnIndexError(
+        f"{executor.database.name} was made by a newer release of neardex ({evidence}). Upgrade"
+        " neardex to open it."
+    )

@@ -1,27 +1,18 @@
 """Inserting and deleting documents, and keeping the segments in step with them."""
 
 import time
-from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from neardex.ids import to_stored
 from neardex.ingest.batch import Batch
+from neardex.jit import U64
+from neardex.sketch import sorting
+from neardex.sketch.lsh import OFFSET_BITS, OFFSET_MASK
 from neardex.sketch.sketcher import Sketches
-from neardex.store import (
-    blobs,
-    documents,
-    fields,
-    groups,
-    id_index,
-    merge,
-    partitions,
-    postings,
-    segments,
-    state,
-)
-from neardex.store.rows import DocumentRows
+from neardex.store import blobs, documents, fields, groups, merge, postings, schema, segments, state
+from neardex.store.documents import DocumentRows
+from neardex.store.segments import PostingKind
 from neardex.store.transaction import Transaction
 
 PENDING_POSTINGS = 2**15
@@ -30,42 +21,35 @@ PENDING_POSTINGS = 2**15
 MERGE_EFFORT = 1.5
 """How many postings each merge moves for each one written, so that merging keeps up."""
 
-_GROWING_TABLES = ("documents", "texts", "fingerprints", "blocks", "fields", "groups")
-_FINGERPRINT_BYTES = 8
 _MIN_POSTINGS_PER_DOCUMENT = 16  # This limits the pending documents of an index with few bands.
+_POSTINGS_PER_REBUILT_SEGMENT = 2**21
 
 
 def append(transaction: Transaction, batch: Batch) -> range:
     """Store a signed batch of documents whose ids are free. Returns the numbers they were given."""
-    before, sketches = transaction.state, batch.require_sketches()
+    before, settings, sketches = transaction.state, transaction.settings, batch.require_sketches()
     numbers = range(before.next_number, before.next_number + len(batch))
     if not numbers:
         return numbers
-    rows = DocumentRows(
-        numbers=numbers,
-        ids=batch.ids,
-        digests=batch.digests,
-        added_at=batch.added_at or [time.time_ns() // 1000] * len(numbers),
-        metadata=batch.metadata,
-    )
-    settings = transaction.settings
-    if settings.partition_by is not None:
-        masks = partitions.masks_for_documents(settings.partition_by, batch.metadata)
-        sketches = sketches._replace(partition_masks=masks)
+    added_at = batch.added_at or [time.time_ns() // 1000] * len(numbers)
+    rows = DocumentRows(numbers, batch.ids, batch.digests, added_at, (), batch.metadata)
+    runs = {}
+    for kind in postings.kinds(settings):
+        new = postings.make(transaction.sketcher, kind, rows, sketches, before.first_pending)
+        runs[kind] = sorting.merge(postings.pending(transaction, kind), new)
     insert_rows(transaction, rows, sketches)
     fields.insert(transaction, settings, numbers, batch.metadata)
     if settings.store_text:
         blobs.write(transaction, "texts", numbers, list(batch.require_texts()))
-    transaction.state = before._replace(
+    least = _MIN_POSTINGS_PER_DOCUMENT * (numbers.stop - before.first_pending)
+    transaction.save_state(
+        runs,
         next_number=numbers.stop,
         documents=before.documents + len(numbers),
-        pending_postings=before.pending_postings + estimate_postings(transaction, sketches),
+        pending_postings=max(sum(map(len, runs.values())), least),
     )
     if transaction.state.pending_postings >= PENDING_POSTINGS:
-        write_pending_segments(transaction, newest=sketches, newest_ids=to_stored(rows.ids))
-    transaction.save_state()
-    if transaction.state.first_pending < numbers.stop:
-        id_index.pending_ids(transaction, newest=to_stored(rows.ids))
+        write_pending_segments(transaction)
     if batch.groups:
         named = zip(numbers, batch.groups, strict=True)
         groups.write(transaction, {number: name for number, name in named if name is not None})
@@ -79,92 +63,97 @@ def insert_rows(transaction: Transaction, rows: DocumentRows, sketches: Sketches
         blobs.write(transaction, "fingerprints", rows.numbers, sketches.fingerprints)
 
 
-def estimate_postings(transaction: Transaction, sketches: Sketches) -> int:
-    bands = max(transaction.sketcher.banding.bands, _MIN_POSTINGS_PER_DOCUMENT)
-    fingerprints = sum(map(len, sketches.fingerprints or ())) // _FINGERPRINT_BYTES
-    return bands * len(sketches.signatures) + fingerprints
-
-
-def write_pending_segments(
-    transaction: Transaction, newest: Sketches | None = None, newest_ids: Sequence[str] = ()
-) -> None:
-    """Write the postings of the pending documents as segments.
-
-    The `newest` documents are not read back if the caller has their sketches and ids at hand.
-    """
+def write_pending_segments(transaction: Transaction) -> None:
+    """Write the postings of the pending documents as segments, and do a share of the merging."""
     before = transaction.state
-    first_at_hand = before.next_number - (len(newest.signatures) if newest else 0)
-    numbers: list[int] = []
-    ids: list[str] = []
-    parts = []
-    for rows in transaction.scan(before.first_pending, first_at_hand):
-        numbers += rows.numbers
-        ids += map(str, rows.ids)
-        parts.append(transaction.sketches(rows))
-    if newest:
-        ids += newest_ids
-        numbers += range(first_at_hand, before.next_number)
-        parts.append(newest)
-    if numbers:
-        write_segments(transaction, numbers, Sketches.concatenate(parts))
-        id_index.write_segment(transaction, numbers, ids)
-    transaction.state = before._replace(
-        first_pending=before.next_number, pending_postings=0, layout=state.new_token()
-    )
-    merge_segments(transaction, postings_changed=before.pending_postings)
-    transaction.connection.correct_statistics(
-        [transaction.tables[name].name for name in _GROWING_TABLES]
-    )
+    numbers = range(before.first_pending, before.next_number)
+    template = "SELECT number FROM {documents} WHERE number >= ?"
+    present = np.array(documents.numbers_from(transaction, template, numbers.start), np.int64)
+    for kind in postings.kinds(transaction.settings):
+        run = postings.pending(transaction, kind)
+        if len(present) < len(numbers):
+            run = run[np.isin((run & OFFSET_MASK).view(np.int64), present - numbers.start)]
+        _write_segment(transaction, kind, numbers, len(present), run)
+    _merge(transaction, before.pending_postings)
+    transaction.save_state(first_pending=numbers.stop, pending_postings=0, layout=state.new_token())
+    growing = map(transaction.database.table_name, ("blocks", *schema.DOCUMENT_TABLES))
+    transaction.connection.correct_statistics(list(growing))
 
 
-def write_segments(transaction: Transaction, numbers: Sequence[int], sketches: Sketches) -> None:
-    """Write a new segment for each kind of posting that is made from the documents' sketches."""
-    for kind in transaction.posting_kinds:
-        run = postings.from_sketches(transaction.sketcher, kind, numbers, sketches, numbers[0])
-        if len(run):
-            segments.create(transaction, kind, numbers, run)
+def _write_segment(
+    transaction: Transaction, kind: PostingKind, numbers: range, count: int, run: U64
+) -> None:
+    if len(run):
+        segments.append(transaction, segments.new(transaction, kind, numbers, count, len(run)), run)
 
 
-def merge_segments(
-    transaction: Transaction, postings_changed: int = 0, merge_all: bool = False
-) -> bool:
+def _merge(transaction: Transaction, postings_changed: int) -> bool:
     """Do an amount of merging in proportion to a write. Returns whether there was any to do."""
     budget = max(int(MERGE_EFFORT * postings_changed), 2 * PENDING_POSTINGS)
-    if not merge.advance_merges(
-        transaction, merge.STEP_POSTINGS if merge_all else budget, merge_all
-    ):
-        return False
-    transaction.state = transaction.state._replace(layout=state.new_token())
-    return True
+    return merge.advance_merges(transaction, budget)
+
+
+def write_segments_again(transaction: Transaction, kind: PostingKind, allow_damage: bool) -> None:
+    """Write the segments of one kind for all documents but the pending ones, where there are none.
+
+    With `allow_damage`, a damaged document gets only a posting for its id, so it can be removed.
+    """
+    numbers: list[int] = []
+    runs: list[U64] = []
+
+    def write() -> None:
+        if numbers:
+            run, covered = sorting.sort(np.concatenate(runs)), range(numbers[0], numbers[-1] + 1)
+            _write_segment(transaction, kind, covered, len(numbers), run)
+            _merge(transaction, len(run))
+        numbers.clear()
+        runs.clear()
+
+    for rows in split_by_offset_range(transaction.scan(range(transaction.state.first_pending))):
+        if not allow_damage:
+            documents.verified(transaction, rows)
+        is_far = numbers and numbers[0] >> OFFSET_BITS != rows.numbers[0] >> OFFSET_BITS
+        if is_far or sum(map(len, runs)) > _POSTINGS_PER_REBUILT_SEGMENT:
+            write()
+        numbers += rows.numbers
+        if allow_damage and kind != PostingKind.IDS:
+            rows = rows.without(rows.damaged_rows())
+        runs.append(postings.of_stored(transaction, kind, rows, numbers[0]))
+    write()
+    transaction.save_state(layout=state.new_token())
+
+
+def split_by_offset_range(pages: Iterable[DocumentRows]) -> Iterator[DocumentRows]:
+    """Split pages so that the numbers of each are close enough together for a posting's offset."""
+    for rows in pages:
+        ranges = np.array(rows.numbers) >> OFFSET_BITS
+        for each in np.unique(ranges):
+            yield rows.without(np.flatnonzero(ranges != each).tolist())
 
 
 def delete(transaction: Transaction, numbers: Sequence[int]) -> None:
     """Delete stored documents. Their postings stay until a merge, and lead to nothing."""
     if not numbers:
         return
-    settings = transaction.settings
-    tables_in_use = {
-        "documents": True,
-        "texts": settings.store_text,
-        "fingerprints": settings.passages,
-        "fields": settings.indexed_keys,
-        "groups": settings.has_groups,
-    }
-    for table in filter(tables_in_use.get, tables_in_use):
-        transaction.delete(table, numbers)
-    before = transaction.state
-    transaction.state = before._replace(documents=before.documents - len(numbers))
-
-    deleted = sorted(numbers)
-    stale_postings, merge_is_due = 0, False
+    settings, before = transaction.settings, transaction.state
+    in_use = (
+        True,
+        settings.store_text,
+        settings.passages,
+        settings.indexed_keys,
+        settings.has_groups,
+    )
+    for table, is_in_use in zip(schema.DOCUMENT_TABLES, in_use, strict=True):
+        if is_in_use:
+            transaction.delete(table, numbers)
+    deleted, stale_postings, merge_is_due = np.sort(numbers), 0, False
     for segment in segments.load(transaction) if deleted[0] < before.first_pending else ():
-        start, stop = bisect_left(deleted, segment.first), bisect_right(deleted, segment.last)
+        start, stop = deleted.searchsorted((segment.first, segment.last + 1)).tolist()
         # During a merge only its output records the removal, since its inputs are about to go.
         if start < stop and not segment.target:
-            offsets = np.array([each - segment.first for each in deleted[start:stop]], np.uint64)
-            segments.record_removals(transaction, segment, offsets)
-            stale_postings += len(offsets) * segment.postings // max(segment.documents, 1)
+            segments.record_removals(transaction, segment, deleted[start:stop] - segment.first)
+            stale_postings += (stop - start) * segment.postings // max(segment.documents, 1)
             merge_is_due |= 2 * segment.dead >= segment.documents
-    if merge_is_due:
-        merge_segments(transaction, stale_postings)
-    transaction.save_state()
+    has_merged = merge_is_due and _merge(transaction, stale_postings)
+    layout = state.new_token() if has_merged else before.layout
+    transaction.save_state(documents=before.documents - len(numbers), layout=layout)

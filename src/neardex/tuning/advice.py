@@ -113,7 +113,7 @@ def _measure(
     """
     winnower = Sketcher(Settings.from_options({**options, "unit": "word"})).winnower
     for text in texts:
-        units, offsets, _ = winnower.locate(encoding.encode(text))
+        units, offsets = winnower.locate(encoding.encode(text))
         is_ignored = units == winnowing.IGNORED
         ignored = {at for start, end in offsets[is_ignored].tolist() for at in range(start, end)}
         if any(char.isalnum() and at not in ignored for at, char in enumerate(text)):

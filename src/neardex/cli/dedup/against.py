@@ -22,6 +22,7 @@ from neardex.outputs import DATABASE_SUFFIXES, file_identity, index_files
 from neardex.plurals import format_count
 from neardex.search.criteria import Criteria
 from neardex.sketch.sketcher import Sketcher
+from neardex.sketch.spans import LocatedText
 from neardex.sources import Reading, Unread, read
 from neardex.sources.files import HIDDEN, SQLITE_MAGIC, STDIN, WHOLE_FILE
 from neardex.sources.formats import format_named_by
@@ -163,7 +164,7 @@ class AgainstSources(Against):
                 has_text = has_text or bool("".join(text).strip())
                 if (
                     winnower
-                    and 0 < winnower.locate(encode(text)).total_weight < winnower.run_weight
+                    and 0 < LocatedText(winnower, encode(text)).total_weight < winnower.run_weight
                 ):
                     self.short_count += 1
                 label = {key: (fields or {}).get(key)} if key else {}
