@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from writing import edited, families, text
 
 from neardex import DuplicateIdError, Index, estimate_jaccard, minhash_signature, tokenize
-from neardex.store import documents as stored
+from neardex.store.executor import Executor
 
 
 def test_each_document_joins_the_group_of_its_best_match(index, tiny_segments):
@@ -124,11 +124,13 @@ def test_racing_processes_make_one_group_for_each_story(location):
 def test_thousands_of_stored_copies_are_not_all_read(monkeypatch):
     index = Index(":memory:")
     index.assign_many((f"copy {n}", text(1)) for n in range(5000))
-    asked, read = [], stored.by_number
+    asked, read = [], Executor.fetch_by_number
     monkeypatch.setattr(
-        stored,
-        "by_number",
-        lambda self, numbers: asked.extend(numbers) or read(self, numbers),
+        Executor,
+        "fetch_by_number",
+        lambda self, table, numbers: (
+            asked.extend(numbers if table == "documents" else ()) or read(self, table, numbers)
+        ),
     )
     near_copy = edited(text(1), 2)
     assert index.assign("near", near_copy).group == "copy 0"

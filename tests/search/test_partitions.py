@@ -8,7 +8,7 @@ from writing import families, text
 
 import neardex
 from neardex import DuplicateIdError, Index, InvalidTypeError, InvalidValueError, SettingsError
-from neardex.store import documents
+from neardex.store.executor import Executor
 
 TENANTS = [1, "1", "b"]
 SETTINGS = {"store_text": True, "passages": True}
@@ -133,11 +133,13 @@ def test_another_partitions_copies_are_never_read(monkeypatch):
     index = Index(":memory:", partition_by="tenant")
     index.add_many((str(n), text(1), {"tenant": "large"}) for n in range(3000))
     index.add("own", text(1), {"tenant": "small"})
-    asked, read = [], documents.by_number
+    asked, read = [], Executor.fetch_by_number
     monkeypatch.setattr(
-        documents,
-        "by_number",
-        lambda self, numbers: asked.extend(numbers) or read(self, numbers),
+        Executor,
+        "fetch_by_number",
+        lambda self, table, numbers: (
+            asked.extend(numbers * (table == "documents")) or read(self, table, numbers)
+        ),
     )
     assert [match.id for match in index.query(text(1), where={"tenant": "small"})] == ["own"]
     assert asked == [3000]

@@ -23,7 +23,7 @@ from neardex.text.ragged import Ragged
 NO_MORE = 2**30
 """The agreements that are asked of a candidate once its query wants no more matches."""
 _OFFSET_BITS = np.uint64(lsh.OFFSET_BITS)
-_FEW_HITS, _MANY_HITS = 16, 256
+FEW_HITS, _MANY_HITS = 16, 256
 _NUMBERS_PER_ROW = 8  # Selecting this many numbers costs about as much as reading one document.
 
 
@@ -87,12 +87,16 @@ def look_up(
             PostingKind.BANDS, keys.ravel(), bounds, masks, cutoff.min_agreements, signatures
         )
     lookup.crowded = crowded
-    hits, count = probe.find_hits(transaction, lookup)
-    if len(hits) > _MANY_HITS // 4 and accepts:
-        hits = _without_rejected(transaction, hits, accepts)
-    elif len(hits) > _MANY_HITS and count == 1 and lookup.signatures is not None:
-        hits = _without_surplus_copies(transaction, hits, signatures[0].tobytes(), criteria)
-    return hits, count
+    return probe.find_hits(transaction, lookup)
+
+
+def narrow(transaction: Transaction, queries: Queries, hits: U64, criteria: Criteria) -> U64:
+    """Where there are many hits, have the database rule out those that it can."""
+    if criteria.filter and len(hits) > 4 * FEW_HITS:
+        return _without_rejected(transaction, hits, criteria.filter)
+    if not criteria.filter and len(hits) > _MANY_HITS and len(queries) == 1:
+        return _without_surplus_copies(transaction, hits, queries.signatures.tobytes(), criteria)
+    return hits
 
 
 def _without_rejected(transaction: Transaction, hits: U64, accepts: Filter) -> U64:
@@ -115,7 +119,9 @@ def _without_surplus_copies(
     the query's signature.
     """
     limit = criteria.limit
-    needs_each_row = criteria.exact or criteria.earliest_first or transaction.settings.partition_by
+    needs_each_row = (
+        criteria.needs_texts or criteria.earliest_first or transaction.settings.partition_by
+    )
     if limit is None or len(hits) < 4 * limit or needs_each_row or transaction.id_type is ids.INT:
         return hits
     numbers = (hits >> _OFFSET_BITS).tolist()
@@ -136,10 +142,10 @@ def read(
     sizer = PageSizer(documents.rows_at_once(transaction.settings.num_hashes))
     while len(hits):
         page = hits
-        if len(hits) > _FEW_HITS:  # A page ends with all the hits on its last document.
+        if len(hits) > FEW_HITS:  # A page ends with all the hits on its last document.
             page = hits[: hits.searchsorted(hits[: sizer.rows][-1] | lsh.OFFSET_MASK, "right")]
         hits = hits[len(page) :]
-        if len(page) > _FEW_HITS:
+        if len(page) > FEW_HITS:
             page = page[min_agreements[page & lsh.OFFSET_MASK] < NO_MORE]
         numbers = list(dict.fromkeys([hit >> lsh.OFFSET_BITS for hit in page.tolist()]))
         rows = documents.by_number(transaction, numbers)

@@ -85,7 +85,7 @@ def score(
 
     @functools.lru_cache(1)  # The hits on one document come together.
     def stored(row: int) -> _Text:
-        verified(transaction, rows, [row])
+        verified(transaction, rows.take([row]))
         return _Text(winnower, fingerprints[row], lambda: transaction.texts([rows.numbers[row]])[0])
 
     for hit in hits.tolist():

@@ -40,6 +40,7 @@ import numpy as np
 
 from neardex.jit import F64, I64, U8, U32, U64, helper, kernel
 from neardex.search.bit_planes import count_differences, fill_planes, next_close
+from neardex.sketch.minhash import count_agreements
 
 u64: Any = np.uint64
 # These repeat the constants in `lsh`, because numba's cache would not notice a change made there.
@@ -53,15 +54,6 @@ _LONG_WALK, _SAMPLE, _CROWDED_SAMPLE = 48, 32, 2
 COMPARISON_ARGUMENTS = ("uint32[][]", "int64", "uint64[]", "int64[]", "float64")
 BUCKET_ARGUMENTS = ("uint64[][]", "uint32[][]!", "uint32[][]!", "uint8[]!")
 SCAN_ARGUMENTS = ("uint64[][]!", "uint8[]!", "uint32[]!")
-
-
-@helper
-def _count_agreements(a: U32, i: int, b: U32, j: Any) -> Any:
-    """Count the positions at which the signatures `a[i]` and `b[j]` are equal."""
-    count = np.uint32(0)
-    for position in range(u64(a.shape[1])):
-        count = np.uint32(count + np.uint32(a[u64(i), position] == b[u64(j), position]))
-    return np.int64(count)
 
 
 @helper
@@ -87,7 +79,7 @@ def _score(
     j: Any,
 ) -> Any:
     """Return the similarity of documents `i` and `j`, or `NOT_SIMILAR` if it is too low."""
-    agreements = _count_agreements(signatures, i, signatures, j)
+    agreements = count_agreements(signatures, i, signatures, j)
     if agreements < min_agreements:
         return NOT_SIMILAR
     if len(bounds) == 0:
@@ -138,7 +130,7 @@ def score_hits(
         while row < len(numbers) and numbers[row] < number:
             row += 1
         if row < len(numbers) and numbers[row] == number:
-            agreements = _count_agreements(stored, row, queries, query)
+            agreements = count_agreements(stored, row, queries, query)
             # To avoid a branch, always write the row. The next hit overwrites it if it is not kept.
             found[count, 0], found[count, 1], found[count, 2] = query, row, agreements
             count += agreements >= min_agreements[query]

@@ -1,7 +1,7 @@
 """Answering a query: find the candidates, score them, filter them, and put them in order."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -10,19 +10,67 @@ from neardex.ids import Id
 from neardex.ingest.batch import Batch
 from neardex.ingest.pipeline import sign_batches
 from neardex.ingest.workers import WorkerPool
+from neardex.jit import U64
 from neardex.results import Match
 from neardex.search import candidates, containment, rank
 from neardex.search.candidates import Queries
 from neardex.search.copies import group_copies
-from neardex.search.criteria import Criteria
+from neardex.search.criteria import Criteria, Cutoff
 from neardex.search.rank import Ranking, ScoredDocument
 from neardex.search.scan import scan_for_hits
-from neardex.store import id_index, probe
+from neardex.sketch.lsh import OFFSET_BITS
+from neardex.sketch.signer import Signer
+from neardex.store import documents, id_index, probe
+from neardex.store.segments import PostingKind
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
 from neardex.text import encoding
 
 Matches = Sequence[ScoredDocument]
+
+
+def query_text(transaction: Transaction, text: bytes, criteria: Criteria) -> list[Match[Id]]:
+    """Answer `Index.query`."""
+    sketcher, cutoff = transaction.sketcher, criteria.cutoff(transaction.settings)
+    if cutoff.bands_suffice and not criteria.needs_texts:
+        signer = sketcher.sign_one(text)
+        found = find_for_one(transaction, signer, criteria, cutoff)
+        sketcher.spare_signers.append(signer)
+    else:
+        signatures, fingerprints = sketcher.sketches([text], criteria.needs_fingerprints)
+        (found,) = find_matches(
+            transaction, Queries(signatures, [text], fingerprints or ()), criteria
+        )
+    return rank.as_matches(found, encoding.digest(text)) if found else []
+
+
+def find_for_one(
+    transaction: Transaction, signer: Signer, criteria: Criteria, cutoff: Cutoff
+) -> Matches:
+    """Rank the documents that share a band with one signed text, best first."""
+    needed, accepts = cutoff.min_agreements, criteria.filter
+    masks = candidates.masks_for(transaction, accepts)
+    lookup = probe.Lookup(
+        PostingKind.BANDS, signer.keys, signer.bounds, masks, needed, signer.signatures
+    )
+    hits, _ = probe.find_hits(transaction, lookup)
+    if len(hits) > candidates.FEW_HITS:  # So many are worth the arrays that a batch uses.
+        queries = Queries(signer.signatures)
+        ranking = Ranking(transaction, queries, criteria, cutoff)
+        return ranking.of([candidates.narrow(transaction, queries, hits, criteria)], rank.score)[0]
+    found, numbers = [], [hit >> OFFSET_BITS for hit in hits.tolist()]
+    for row in transaction.fetch_by_number("documents", numbers):
+        number, id, digest, _, _, fields, signature = row
+        if documents.is_damaged(*row):
+            raise documents.damage_error(transaction, id)
+        if (agreements := signer.agreements(signature)) >= needed and (
+            not accepts or accepts(fields)
+        ):
+            id, similarity = transaction.id_type.from_text(id), agreements / signer.signatures.size
+            found.append(ScoredDocument(similarity, id, number, digest, fields))
+    if len(found) > 1:
+        rank.sort_best_first(found)
+    return found[: criteria.limit]
 
 
 def find_matches(transaction: Transaction, queries: Queries, criteria: Criteria) -> list[Matches]:
@@ -34,19 +82,14 @@ def find_matches(transaction: Transaction, queries: Queries, criteria: Criteria)
     ranking = Ranking(transaction, queries, criteria, cutoff)
     is_containment = criteria.measure == "containment"
     crowded = np.zeros(len(queries), np.uint8) if criteria.sample_crowds else probe.NO_FLAGS
+    parts: Iterable[U64]
     if cutoff.bands_suffice or is_containment:
         hits, count = candidates.look_up(transaction, queries, criteria, cutoff, crowded)
         ranking.keep_first(count)
-        parts = (hits,) if len(hits) else ()
+        parts = [candidates.narrow(transaction, queries, hits, criteria)]
     else:
-        parts = scan_for_hits(transaction, queries, criteria, ranking.min_agreements)  # type: ignore[assignment]
-    score = containment.score if is_containment else rank.score
-    for hits in parts:
-        for rows, page in candidates.read(transaction, hits, ranking.min_agreements):
-            ranking.add(
-                rows, score(transaction, queries, rows, page, cutoff, ranking.min_agreements)
-            )
-    results = ranking.best_first()
+        parts = scan_for_hits(transaction, queries, criteria, ranking.min_agreements)
+    results = ranking.of(parts, containment.score if is_containment else rank.score)
 
     if len(crowded):  # A sample can prove that there are matches, but not that there are none.
         sampled = crowded[: len(results)].nonzero()[0].tolist()
@@ -101,13 +144,6 @@ def find_all(transaction: Transaction, queries: Queries, criteria: Criteria) -> 
         results += found
         step = 2 * len(found)
     return results
-
-
-def query_text(transaction: Transaction, text: bytes, criteria: Criteria) -> list[Match[Id]]:
-    """Answer `Index.query`."""
-    signatures, fingerprints = transaction.sketcher.sketches([text], criteria.needs_fingerprints)
-    (found,) = find_matches(transaction, Queries(signatures, [text], fingerprints or ()), criteria)
-    return rank.as_matches(found, encoding.digest(text)) if found else []
 
 
 def query_id(transaction: Transaction, id: Id, criteria: Criteria) -> list[Match[Id]]:

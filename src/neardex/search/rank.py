@@ -1,6 +1,6 @@
 """The last steps of a query: scoring the candidates, filtering them, and putting the best first."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -11,7 +11,7 @@ from neardex import metadata
 from neardex.ids import Id
 from neardex.jit import I64, U32, U64
 from neardex.results import Match
-from neardex.search import kernels
+from neardex.search import candidates, kernels
 from neardex.search.candidates import NO_MORE, Queries
 from neardex.search.criteria import Criteria, Cutoff
 from neardex.store import probe
@@ -85,8 +85,8 @@ def score(
     """Return the Jaccard similarity of each hit that reaches the threshold."""
     numbers, stored = np.array(rows.numbers, np.int64), transaction.signatures(rows)
     pairs = agreeing_pairs(hits, numbers, stored, queries.signatures, min_agreements)
-    # Picking out the rows is worthwhile only if that is sure to leave some out.
-    verified(transaction, rows, None if len(pairs) >= len(numbers) else set(pairs[:, 1].tolist()))
+    scored = np.unique(pairs[:, 1]).tolist()
+    verified(transaction, rows.take(scored) if len(scored) < len(numbers) else rows)
     if cutoff.exact:
         return _score_exactly(transaction, queries, rows, pairs, cutoff.threshold)
     num_hashes = stored.shape[1]  # As in `estimate_jaccard`, the score is the share of agreements.
@@ -120,7 +120,11 @@ class Ranking:
     def __init__(
         self, transaction: Transaction, queries: Queries, criteria: Criteria, cutoff: Cutoff
     ) -> None:
-        self._settings, self._queries = transaction.settings, queries
+        self._transaction, self._settings, self._queries = (
+            transaction,
+            transaction.settings,
+            queries,
+        )
         self._criteria, self._cutoff = criteria, cutoff
         self.min_agreements = np.empty(len(queries), np.int64)
         """What a candidate of each query needs. It rises once the query has reached its limit."""
@@ -137,7 +141,18 @@ class Ranking:
             self._unsorted = {query for query in self._unsorted if query < count}
             self._size = sum(map(len, self._matches))
 
-    def add(self, rows: DocumentRows, scores: Scores) -> None:
+    def of(
+        self, parts: Iterable[U64], score: Callable[..., Scores]
+    ) -> list[Sequence[ScoredDocument]]:
+        """Read and score the candidates in some arrays of hits, and return each query's matches."""
+        transaction, needed = self._transaction, self.min_agreements
+        for hits in parts:
+            for rows, page in candidates.read(transaction, hits, needed):
+                self._add(rows, score(transaction, self._queries, rows, page, self._cutoff, needed))
+        self._sort_and_cut()
+        return self._matches
+
+    def _add(self, rows: DocumentRows, scores: Scores) -> None:
         """Take in the scores for a page of documents."""
         numbers, ids, digests, _, _, fields, _ = rows
         matches, size, unsorted = self._matches, self._size, self._unsorted
@@ -168,12 +183,6 @@ class Ranking:
                 verdicts[row] = accepts is None or accepts(fields[row])
             if verdicts[row]:
                 yield query, row, similarity
-
-    def best_first(self) -> list[Sequence[ScoredDocument]]:
-        """Return each query's matches."""
-        if self._unsorted:
-            self._sort_and_cut()
-        return self._matches
 
     def _sort_and_cut(self) -> None:
         criteria, limit = self._criteria, self._criteria.limit

@@ -117,6 +117,21 @@ def _sort_each(hashes: Ragged) -> None:
 
 
 @helper
+def count_agreements(a: U32, i: int, b: U32, j: Any) -> Any:
+    """Count the positions at which the signatures `a[i]` and `b[j]` are equal."""
+    count = np.uint32(0)
+    for position in range(u64(a.shape[1])):
+        count = np.uint32(count + np.uint32(a[u64(i), position] == b[u64(j), position]))
+    return np.int64(count)
+
+
+@kernel("uint32[][]", "uint32[][]", allocates=False)
+def agreements(a: U32, b: U32) -> int:
+    """Compare the first signature of `a` with the first of `b`."""
+    return int(count_agreements(a, 0, b, 0))
+
+
+@helper
 def _mix_bits(value: Any) -> Any:
     """Scramble a 64-bit value, so that each bit of the result depends on all of its bits."""
     value = (value ^ (value >> u64(32))) * u64(0xBF58476D1CE4E5B9)

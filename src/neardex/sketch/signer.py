@@ -8,7 +8,7 @@ import numpy as np
 
 from neardex.jit import U64
 from neardex.settings import Settings
-from neardex.sketch import minhash
+from neardex.sketch import lsh, minhash
 from neardex.text.encoding import PackedTexts
 from neardex.text.scanner import BUFFER_TOO_SMALL
 from neardex.text.tokenizer import Tokenizer
@@ -17,7 +17,7 @@ _CAPACITY = 2**15
 
 
 class Signer:
-    """Signs single texts into `signatures`. Only one thread may use it at a time."""
+    """Holds the signature and the band keys of one text. Only one thread may use it at a time."""
 
     def __init__(
         self, settings: Settings, tokenizer: Tokenizer, ignored: U64, family: minhash.HashFamily
@@ -30,6 +30,11 @@ class Signer:
         )
         """The signature of the last text, as the only row."""
         self._capacity = 0 if settings.bag else _CAPACITY  # A bag takes more steps than these two.
+        self.keys, self.bounds = np.empty(settings.bands, np.uint64), np.array([0, settings.bands])
+        blank, no_offset = family.coefficients[1], np.zeros(1, np.uint64)
+        self._band_arguments = self.signatures, settings.rows, blank, no_offset, self.keys[None]
+        self._other = np.empty_like(self.signatures)
+        self._other_bytes = self._other.data.cast("B")
 
     def try_sign(self, text: bytes) -> bool:
         """Sign a text, or return False if it does not suit these arrays."""
@@ -41,3 +46,11 @@ class Signer:
             return False
         self._sign()
         return True
+
+    def hash_bands(self) -> None:
+        lsh.hash_bands(*self._band_arguments)
+
+    def agreements(self, signature: bytes) -> int:
+        """Compare a stored signature with this one, or raise if it is not of the same length."""
+        self._other_bytes[:] = signature
+        return minhash.agreements(self.signatures, self._other)

@@ -52,7 +52,7 @@ class Sketcher:
         self.settings = settings
         self.banding = settings.banding
         self._hash_family = minhash.hash_family(settings.num_hashes, settings.seed)
-        self._spare: dict[str, Signer] = {}
+        self.spare_signers: list[Signer] = []
         self._boilerplate = list(map(encoding.encode, settings.ignore))
         self.blank_signature: U32 = self._hash_family.coefficients[1]
         """The signature of a text with no shingles. It matches nothing, not even itself."""
@@ -81,18 +81,21 @@ class Sketcher:
         shingles = minhash.shingle_sets(tokens, self.settings.k, False, nothing)
         return minhash.shingle_table(shingles.values)
 
-    def new_signer(self) -> Signer:
-        return Signer(self.settings, self.tokenizer, self._ignored_shingles, self._hash_family)
+    def sign_one(self, text: bytes) -> Signer:
+        """Sign a text in reused arrays. Append the result to `spare_signers` afterwards."""
+        try:
+            signer = self.spare_signers.pop()  # This is atomic, so no two threads get the same.
+        except IndexError:
+            signer = Signer(
+                self.settings, self.tokenizer, self._ignored_shingles, self._hash_family
+            )
+        if not signer.try_sign(text):
+            signer.signatures[:] = self.signatures([text])
+        signer.hash_bands()
+        return signer
 
     def signatures(self, texts: Sequence[bytes]) -> U32:
         """Return the MinHash signature of each text, one to a row."""
-        if len(texts) == 1:
-            # A thread takes the spare signer out, in one atomic step, for as long as it uses it.
-            signer = self._spare.pop("signer", None) or self.new_signer()
-            signed = signer.signatures.copy() if signer.try_sign(texts[0]) else None
-            self._spare["signer"] = signer
-            if signed is not None:
-                return signed
         tokens, settings = self.tokenizer.hashes(encoding.pack(texts)), self.settings
         ignored, family = self._ignored_shingles, self._hash_family
         signatures = minhash.sign(
@@ -105,10 +108,16 @@ class Sketcher:
         return signatures
 
     def sketches(self, texts: Sequence[bytes], with_fingerprints: bool) -> Sketches:
-        if not with_fingerprints:
-            return Sketches(self.signatures(texts))
-        packed = encoding.pack(texts)
-        return Sketches(self.signatures(packed), self.winnower.fingerprints(packed).to_blobs())
+        fingerprints = None
+        if with_fingerprints:
+            texts = encoding.pack(texts)
+            fingerprints = self.winnower.fingerprints(texts).to_blobs()
+        if len(texts) != 1:
+            return Sketches(self.signatures(texts), fingerprints)
+        signer = self.sign_one(texts[0])
+        signatures = signer.signatures.copy()
+        self.spare_signers.append(signer)
+        return Sketches(signatures, fingerprints)
 
     def locate(self, text: bytes) -> LocatedText:
         """Prepare a text for finding the passages that it shares with others."""

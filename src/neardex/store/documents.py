@@ -11,6 +11,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from neardex.db.database import rows_as_blobs
+from neardex.errors import DamagedIndexError
 from neardex.ids import STR, Id, to_stored
 from neardex.jit import I64, U32
 from neardex.store.executor import Executor, PageSizer
@@ -20,7 +21,7 @@ END = 2**62
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
 
-_64_BITS = 2**64 - 1
+_SIGN_BIT = 2**63
 _SIGNATURE_BYTES_AT_ONCE = 2**21
 _LISTED = "FROM {numbers} CROSS JOIN {documents} d WHERE d.number = value"
 _PAGE = "FROM {documents} d WHERE number >= ? AND number < ? ORDER BY number LIMIT ?"
@@ -65,45 +66,41 @@ class DocumentRows(NamedTuple):
         # Unlike `len`, this takes the number that a damaged row may hold in place of text.
         return sum(map(operator.length_hint, self.metadata))
 
-    def checksum_errors(self, rows: Iterable[int]) -> list[int]:
-        """For each row, return the bits in which its stored checksum differs from the true one.
-
-        This is a plain loop because most queries verify only a row or two, and setting up arrays
-        for those would take several times as long.
-        """
-        numbers, ids, digests, added_at, checksums, metadata, signatures = self
-        errors = []
-        for row in rows:
-            try:
-                hashes = xxh3_64_intdigest(f"{ids[row]}{metadata[row]}".encode(), numbers[row])
-                hashes ^= xxh3_64_intdigest(signatures[row])
-                errors.append(hashes ^ (digests[row] ^ added_at[row] ^ checksums[row]) & _64_BITS)
-            except (TypeError, ValueError, AttributeError):  # A value is of the wrong type.
-                errors.append(_64_BITS)
-        return errors
-
     def damaged_rows(self) -> list[int]:
         """Return the rows that fail their checksum."""
-        rows = range(len(self.numbers))
-        return list(itertools.compress(rows, self.checksum_errors(rows)))
+        return list(itertools.compress(itertools.count(), map(is_damaged, *self)))
 
 
-def verified(
-    executor: Executor, rows: DocumentRows, among: Iterable[int] | None = None
-) -> DocumentRows:
-    """Return `rows`, or raise if one fails its checksum. `among` names the only ones to verify."""
-    if any(rows.checksum_errors(range(len(rows.numbers)) if among is None else among)):
-        id = rows.ids[rows.damaged_rows()[0]]
-        raise executor.damage_error(f"the document {id!r} fails its checksum")
+def checksum(number: int, id: Id, digest: int, added_at: int, fields: str, signature: bytes) -> int:
+    hashes = xxh3_64_intdigest(f"{id}{fields}".encode(), number) ^ xxh3_64_intdigest(signature)
+    return (hashes ^ _SIGN_BIT) - _SIGN_BIT ^ digest ^ added_at
+
+
+def is_damaged(
+    number: int, id: Id, digest: int, added_at: int, stored: int, fields: str, signature: bytes
+) -> bool:
+    """Say whether a row fails its checksum."""
+    try:
+        return checksum(number, id, digest, added_at, fields, signature) != stored
+    except (TypeError, ValueError):  # SQLite hands back whatever type of value a damaged row holds.
+        return True
+
+
+def damage_error(executor: Executor, id: Id) -> DamagedIndexError:
+    return executor.damage_error(f"the document {id!r} fails its checksum")
+
+
+def verified(executor: Executor, rows: DocumentRows) -> DocumentRows:
+    """Return `rows`, or raise if one fails its checksum."""
+    if any(map(is_damaged, *rows)):
+        raise damage_error(executor, rows.ids[rows.damaged_rows()[0]])
     return rows
 
 
 def insert(executor: Executor, rows: DocumentRows, signatures: U32) -> None:
     """Insert `rows`, with these signatures and with checksums that are worked out here."""
     numbers, ids, digests, added_at, _, fields, _ = rows
-    blobs, zeros = rows_as_blobs(signatures), [0] * len(numbers)
-    unchecked = DocumentRows(numbers, ids, digests, added_at, zeros, fields, blobs)
-    checksums = np.array(unchecked.checksum_errors(range(len(zeros))), np.uint64).view(np.int64)
+    checksums = list(map(checksum, *rows[:4], fields, rows_as_blobs(signatures)))
     executor.insert(
         "documents", numbers, to_stored(ids), digests, added_at, checksums, fields, signatures
     )
@@ -111,11 +108,9 @@ def insert(executor: Executor, rows: DocumentRows, signatures: U32) -> None:
 
 def save_metadata(executor: Executor, document: DocumentRows, fields: str) -> None:
     """Give one document other metadata, and the checksum that goes with it."""
-    (checksum,) = document._replace(checksums=[0], metadata=[fields]).checksum_errors([0])
-    executor.execute(
-        "UPDATE {documents} SET metadata = ?, checksum = ? WHERE number = ?",
-        *(fields, checksum - (checksum >> 63 << 64), document.numbers[0]),
-    )
+    (changed,) = map(checksum, *document[:4], [fields], document.signatures)
+    template = "UPDATE {documents} SET metadata = ?, checksum = ? WHERE number = ?"
+    executor.execute(template, fields, changed, document.numbers[0])
 
 
 # Reading whole rows

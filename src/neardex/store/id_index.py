@@ -50,8 +50,8 @@ def find(transaction: Transaction, ids: Sequence[Id], allow_damage: bool = False
         documents.verified(transaction, rows)
     # Two ids can have the same key. Any other document with an unwanted id means damage.
     wanted = set(ids)
-    others = [row for row, id in enumerate(rows.ids) if id not in wanted]
-    intact = [row for row in others if not any(rows.checksum_errors([row]))]
+    others = {row for row, id in enumerate(rows.ids) if id not in wanted}
+    intact = sorted(others.difference(rows.damaged_rows() if others else ()))
     if intact and not np.isin(postings.id_keys(rows.take(intact).ids), postings.id_keys(ids)).all():
         raise transaction.damage_error("an id leads to the wrong document")
     return rows.without(intact)

@@ -9,6 +9,8 @@ the bits of a key in one word. It takes about a sixth of the memory of the posti
 nearly all the keys, and so the blocks, that would be looked for in vain.
 """
 
+from bisect import bisect_left
+from itertools import accumulate
 from typing import Any
 
 import msgspec
@@ -70,7 +72,9 @@ class _Runs:
             [cache.get(item, segment) for segment in self.segments]
             for item in (Item.POSTINGS, Item.KEY_FILTER, Item.SCREEN)
         )
-        self.on_disk = [row for row, each in enumerate(self.postings) if each is None]
+        self.on_disk = {
+            row: each.rows for row, each in enumerate(self.segments) if self.postings[row] is None
+        }
         self.short_signatures = [
             each for each in self.screens if kind == PostingKind.BANDS and each
         ]
@@ -120,7 +124,7 @@ def find_hits(transaction: Transaction, lookup: Lookup) -> tuple[U64, int]:
         spare = 2 * pending_count + 4096
         workspace = (
             np.zeros(runs.widest + spare, np.uint32),
-            np.empty(MAX_HITS + runs.documents + spare, np.uint64),
+            np.empty(MAX_HITS + runs.documents + runs.widest + 2 * spare, np.uint64),
             np.empty(2 * _KEYS_AT_ONCE, np.int64),
         )
     count, done = _probe(
@@ -163,16 +167,18 @@ def _read_blocks(
     most = int(lookup.bounds[1] - lookup.bounds[0]) * lookup.masks.shape[1] * len(runs.on_disk)
     wanted = np.empty(segments.BLOCKS_PER_READ + most, np.uint64)
     count, done = _find_blocks(table, lookup.keys, lookup.bounds, lookup.masks, wanted)
-    numbers = sorting.unique(wanted[:count]).view(np.int64)
-    data = blobs.read(transaction, "blocks", numbers.tolist())
-    joined, sizes = np.frombuffer(b"".join(data), np.uint64), [0, *map(len, data)]
-    edges = numbers.searchsorted(table[:, _ROW, None] + (0, 2**24))
-    starts, ends = np.cumsum(sizes)[edges[runs.on_disk]].T
-    table[runs.on_disk, _POSTINGS] = starts + joined.ctypes.data
-    table[runs.on_disk, _SIZE] = counts = (ends - starts) // 8
-    for row, count in zip(runs.on_disk, counts.tolist(), strict=True):
-        if count:
-            _load_if_due(transaction, runs.segments[row], count)
+    numbers = sorted(set(wanted[:count].tolist()))
+    data = blobs.read(transaction, "blocks", numbers)
+    joined, edges = np.frombuffer(b"".join(data), np.uint64), [0, *accumulate(map(len, data))]
+    address = joined.ctypes.data
+    for row, rows in runs.on_disk.items():
+        start, stop = (
+            edges[bisect_left(numbers, rows.start)],
+            edges[bisect_left(numbers, rows.stop)],
+        )
+        if start < stop:
+            table[row, _POSTINGS], table[row, _SIZE] = address + start, (stop - start) // 8
+            _load_if_due(transaction, runs.segments[row], (stop - start) // 8)
     return joined, done
 
 
@@ -280,7 +286,7 @@ def _probe(
             is_pending = r == len(table) - 1
             size = len(pending) if is_pending else table[r, _SIZE]
             address = np.int64(pending.ctypes.data) if is_pending else table[r, _POSTINGS]
-            run, first_hit = array_at(address, size, np.uint64), count
+            run, first_hit, span, is_dense = array_at(address, size, np.uint64), count, 0, False
             for m in range(masks.shape[1] if size else 0):
                 mask, last_key, last_start, last_stop = (
                     masks[min(query, len(masks) - 1), m],
@@ -317,21 +323,31 @@ def _probe(
                         if len(quotas):
                             allowed, quotas[i] = max(quotas[i], 0), quotas[i] - (stop - start)
                             stop = min(stop, start + allowed)
-                        before = last_start if last_key == i - 1 else last_stop
+                        span = max(span, np.int64(run[stop - 1] & OFFSET_MASK) + 1)
+                        if stop == start or span > len(weights) or count + span >= len(hits):
+                            continue  # The arrays can be too small only for a damaged index.
+                        is_dense |= 0 < table[r, _ROWS] < 64 * (stop - start)
                         for at in range(u64(start), u64(stop)):
-                            offset, weight = run[at] & OFFSET_MASK, 1
-                            if run_weight:  # A run begins unless it had the previous key too.
-                                while before < last_stop and run[before] & OFFSET_MASK < offset:
-                                    before += 1
-                                goes_on = before < last_stop and run[before] & OFFSET_MASK == offset
-                                weight += 0 if goes_on else run_weight
-                            if offset < u64(len(weights)) and count < len(hits):
+                            offset = run[at] & OFFSET_MASK
+                            if not is_dense:
                                 hits[u64(count)] = offset
                                 count += weights[offset] == 0
-                                weights[offset] += weight
+                            weights[offset] += 1 + run_weight
+                        # A document that also had the key before this one begins no new run.
+                        follows, other = run_weight and last_key == i - 1, start
+                        for at in range(last_start, last_stop if follows else 0):
+                            offset = run[at] & OFFSET_MASK
+                            while other < stop - 1 and run[other] & OFFSET_MASK < offset:
+                                other += 1
+                            weights[offset] -= run_weight * (run[other] & OFFSET_MASK == offset)
                         last_key, last_start, last_stop = i, start, stop
 
             # 4. Keep the documents that pass the screen. Those that it does not cover all pass.
+            if is_dense:  # So many are found and screened faster by going through all in order.
+                count = first_hit
+                for offset in range(u64(min(span, len(weights)))):
+                    hits[u64(count)] = offset
+                    count += weights[offset] != 0
             rows, gathered, count = table[r, _ROWS] if needed else 0, count, first_hit
             stored = array_at(table[r, _SCREEN], (rows, short.shape[1]), np.uint8)
             sizes = array_at(table[r, _SCREEN], rows, np.uint32)
@@ -343,8 +359,9 @@ def _probe(
                     shorter = min(np.int64(sizes[offset]), bounds[query + 1] - bounds[query])
                     passes = weights[offset] >= needed * shorter
                 weights[offset] = 0
-                hits[u64(count)] = (offset + u64(table[r, _FIRST])) << OFFSET_BITS | u64(query)
-                count += passes
+                if passes:
+                    hits[u64(count)] = (offset + u64(table[r, _FIRST])) << OFFSET_BITS | u64(query)
+                    count += 1
         if count >= max_hits:
             return count, query + 1
     return count, len(bounds) - 1
