@@ -4,8 +4,8 @@ BIN := .venv/bin
 LOWEST := .venv/lowest
 # Between them, these call every dependency.
 LOWEST_TESTS := tests/test_index.py tests/test_similarity.py tests/formats \
-	tests/store/test_embedding.py tests/store/test_host_migration.py tests/sources tests/frames \
-	tests/report/test_write_report.py tests/dask/test_index_calls.py tests/cli/test_inspect.py
+	tests/store/test_embedding.py tests/store/test_host_migration.py tests/store/test_using.py \
+	tests/sources tests/frames tests/report/test_write_report.py tests/dask/test_index_calls.py tests/cli/test_inspect.py
 
 .PHONY: test test-lowest demo lint stress bench
 

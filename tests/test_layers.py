@@ -1,6 +1,7 @@
 """Imports point one way, in the order that ARCHITECTURE.md gives."""
 
 import ast
+import graphlib
 import re
 from collections import Counter
 from pathlib import Path
@@ -57,3 +58,18 @@ def test_each_type_name_has_one_meaning():
         if isinstance(node, ast.ClassDef) and not node.name.startswith("_")
     )
     assert [name for name, count in defined.items() if count > 1] == []
+
+
+def test_no_module_is_in_an_import_circle():
+    """Imports inside functions and under TYPE_CHECKING count too."""
+    paths = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path
+        for path in PACKAGE.rglob("*.py")
+    }
+    paths = {name.removesuffix(".__init__"): path for name, path in paths.items()}
+    graph = {
+        module: {name if name in paths else name.rpartition(".")[0] for name in imports(path)}
+        for module, path in paths.items()
+    }
+    assert "neardex.store.session" in graph["neardex.index"]
+    graphlib.TopologicalSorter(graph).prepare()  # It raises CycleError, and names the circle.

@@ -4,6 +4,7 @@ import contextlib
 import functools
 
 import pytest
+from concurrent_reader import ConcurrentReader
 from example_counts import scaled
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -31,11 +32,29 @@ def similarity(a, b):
     return estimate_jaccard(x, y) if a and collide else 0
 
 
+QUERIES = TEXTS[1::3]
+
+
+def expected_answers(model):
+    scores = [{id: similarity(query, body) for id, body in model.items()} for query in QUERIES]
+    return [{id: score for id, score in each.items() if score >= 0.7} for each in scores]
+
+
+def answers(index):
+    return [dict(match[:2] for match in matches) for matches in index.query_many(QUERIES)]
+
+
 class Machine(RuleBasedStateMachine):
     def __init__(self, location):
         super().__init__()
         self.location, self.model = location, {}
         self.index, self.other = Index(location, passages=True), Index(location, cache_bytes=0)
+        self.closed_later = []
+        reads = [
+            lambda: answers(self.index),
+            lambda: dict(m[:2] for m in self.index.query(TEXTS[1])),
+        ]
+        self.reader = ConcurrentReader(reads, (expected_answers({}), {}))
 
     def remember(self, id, body):
         if self.model.get(id) != body:
@@ -72,22 +91,24 @@ class Machine(RuleBasedStateMachine):
 
     @rule()
     def reopen(self):
-        self.index.close()
+        self.closed_later.append(self.index)  # The reader may be using it.
         self.index = Index(self.location)
 
     @invariant()
     def answers_as_the_dictionary_does(self):
         assert (list(self.index), len(self.index)) == (list(self.model), len(self.model))
-        queries = TEXTS[1::3]
-        for index in (self.index, self.other):
-            for query, matches in zip(queries, index.query_many(queries), strict=True):
-                scores = {id: similarity(query, body) for id, body in self.model.items()}
-                assert dict(m[:2] for m in matches) == {i: s for i, s in scores.items() if s >= 0.7}
+        expected = expected_answers(self.model)
+        self.reader.committed((expected, expected[0]))
+        assert answers(self.index) == answers(self.other) == expected
 
     def teardown(self):
-        assert self.index.check().problems == []
-        self.index.close()
-        self.other.close()
+        try:
+            self.reader.committed((expected_answers(self.model), expected_answers(self.model)[0]))
+            self.reader.finish()
+            assert self.index.check().problems == []
+        finally:
+            for index in (self.index, self.other, *self.closed_later):
+                index.close()
 
 
 @pytest.mark.hypothesis

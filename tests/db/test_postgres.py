@@ -75,7 +75,10 @@ def test_a_transaction_that_the_server_gave_up_does_not_pass_for_committed(postg
         with pytest.raises(NeardexError, match="rolled this whole"), index.transaction():
             index.add("lost", text(1))
             index.query(text(1))
-            with pytest.raises(NeardexError, match="zero"), index._session.reading() as transaction:
+            with (
+                pytest.raises(NeardexError, match="zero"),
+                index._session.transaction() as transaction,
+            ):
                 transaction.connection.execute("SELECT 1 / 0")
         index.add("next", text(2))
         assert (list(index), index.query(text(2))[0].id) == (["next"], "next")

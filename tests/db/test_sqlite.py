@@ -4,6 +4,8 @@ import contextlib
 import fcntl
 import os
 import sqlite3
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -130,3 +132,14 @@ def test_the_write_lock_is_taken_on_a_descriptor_that_nfs_accepts(tmp_path, monk
     with Index(tmp_path / "a.db") as index:
         index.add("a", text(1))
     assert modes == {os.O_RDWR}
+
+
+def test_a_python_whose_fcntl_lacks_the_linux_constants_adds_from_a_pipe(tmp_path):
+    script = (
+        "import fcntl; [delattr(fcntl, n) for n in dir(fcntl) if 'F_OFD_' in n or 'PIPE_SZ' in n];"
+        " from neardex.cli import main; main()"
+    )
+    command = [sys.executable, "-c", script, "add", tmp_path / "a.db", "-"]
+    subprocess.run(command, input=b'{"id": "a", "text": "one two three"}\n', check=True)
+    with Index(tmp_path / "a.db") as index:
+        assert list(index) == ["a"]

@@ -146,7 +146,7 @@ def test_looking_an_id_up_loads_no_compiler(path):
 def test_the_records_of_one_file_are_found_without_a_scan(index, tmp_path):
     (tmp_path / "a.jsonl").write_text(json.dumps({"text": text(1)}))
     index.add_many(read(tmp_path / "a.jsonl"))
-    with index._session.reading() as transaction:
+    with index._session.transaction() as transaction:
         stored.with_generated_ids(transaction, "a:", "a;")
         (sql,) = (sql for name, sql in transaction.statements.items() if "is_generated" in name)
         explain = "EXPLAIN" if transaction.database.is_server else "EXPLAIN QUERY PLAN"

@@ -515,3 +515,101 @@ def test_the_result_of_a_select_can_be_added_as_it_is():
         assert ids(index.query(text(1))) == [1]
         with pytest.raises(InvalidValueError, match="ids cannot change"):
             Index(connection, id_type="str")
+
+
+@pytest.mark.parametrize("write", [False, True])
+def test_psycopg2s_with_block_is_a_transaction_even_in_autocommit_mode(postgres_location, write):
+    place = postgres_location()
+    with Index(place) as index, Application("psycopg2", place, autocommit=True) as application:
+        application.sql("CREATE TEMPORARY TABLE tickets (id integer)")
+        view = index.using(application.connection)
+        with contextlib.suppress(KeyError), application.connection:
+            view.add("a", text(0)) if write else view.query(text(0))
+            application.sql("INSERT INTO tickets VALUES (1)")
+            raise KeyError
+        assert (application.sql("SELECT * FROM tickets"), len(index)) == ([], 0)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="sqlite3 has no autocommit before 3.12")
+def test_an_engines_only_connection_keeps_its_autocommit_setting():
+    options = {"poolclass": sa.StaticPool, "connect_args": {"autocommit": False}}
+    engine = sa.create_engine("sqlite://", **options)
+    with engine.begin() as connection:
+        connection.exec_driver_sql("CREATE TABLE tickets (id)")
+    index = Index(engine)
+    index.add("kept", text(0))
+    with engine.connect() as connection:
+        connection.exec_driver_sql("INSERT INTO tickets VALUES (1)")
+        index.using(connection).add("undone", text(1))
+        for call in (index.__len__, lambda: Index(engine)):
+            with pytest.raises(StorageError, match="one connection for everyone"):
+                call()
+        connection.rollback()
+        assert connection.exec_driver_sql("SELECT * FROM tickets").all() == []
+    assert list(index) == ["kept"]
+
+
+@pytest.mark.parametrize("health_checks", [True, False])
+def test_django_connects_again_after_losing_its_connection(postgres, health_checks):
+    script = """
+import sys, django, psycopg, sqlalchemy
+from django.conf import settings
+url, health_checks = sqlalchemy.make_url(sys.argv[1]), sys.argv[2] == "True"
+settings.configure(DATABASES={"default": dict(
+    ENGINE="django.db.backends.postgresql", NAME=url.database, USER=url.username, HOST=url.host,
+    PASSWORD=url.password, PORT=url.port, CONN_MAX_AGE=None, CONN_HEALTH_CHECKS=health_checks)})
+django.setup()
+from django.core.signals import request_finished, request_started
+from django.db import connection
+from neardex import ConnectionLostError, Index
+index = Index(connection, name="django")
+with psycopg.connect(sys.argv[1]) as other:
+    other.execute("SELECT pg_terminate_backend(%s, 10000)", [connection.connection.info.backend_pid])
+for _ in range(2):
+    request_started.send(None)
+    try:
+        print(len(index))
+    except ConnectionLostError:
+        print("lost")
+    request_finished.send(None)
+"""
+    command = [sys.executable, "-c", script, postgres.url, str(health_checks)]
+    requests = subprocess.check_output(command, text=True).split()
+    assert requests == ["0" if health_checks else "lost", "0"]
+
+
+def test_a_call_inside_psycopgs_pipeline_is_refused_and_harms_nothing(postgres_location):
+    place = postgres_location()
+    with Index(place) as index, Application("psycopg", place) as application:
+        view = index.using(application.connection)
+        view.add("a", text(0))
+        with application.connection.pipeline(), pytest.raises(InvalidValueError, match="pipeline"):
+            view.query(text(0))
+        application.commit()
+        assert list(index) == ["a"]
+
+
+def test_a_connection_that_gives_bytes_for_text_works_and_is_left_so(tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "a.db")) as connection:
+        connection.text_factory = bytes
+        index = Index(connection)
+        index.add("é", text(0), {"a": "é"})
+        assert index.query(text(0))[0][::2] == ("é", {"a": "é"})
+        assert connection.execute("SELECT 'a'").fetchone() == (b"a",)
+
+
+@pytest.mark.skipif(sqlite3.sqlite_version_info < (3, 35), reason="it has no RETURNING")
+@pytest.mark.parametrize("autocommit", [False, True])
+def test_a_write_inside_a_loop_over_returning_is_refused_and_harms_nothing(tmp_path, autocommit):
+    with Application("sqlite3", str(tmp_path / "a.db"), autocommit) as application:
+        index = Index(application.connection)
+        application.sql("CREATE TABLE tickets (id)")
+        inserted = application.connection.execute(
+            "INSERT INTO tickets VALUES (1), (2) RETURNING id"
+        )
+        with pytest.raises(InvalidValueError, match="Fetch all of its rows"):
+            index.add(str(next(inserted)), text(0))
+        assert inserted.fetchall() == [(2,)]
+        index.add("a", text(0))
+        application.commit()
+        assert (application.sql("SELECT * FROM tickets"), list(index)) == ([(1,), (2,)], ["a"])

@@ -9,6 +9,7 @@ import signal
 
 import pytest
 from application import SQLITE_DRIVERS, Application, run
+from concurrent_reader import ConcurrentReader
 from example_counts import scaled
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -72,6 +73,8 @@ def test_the_table_and_the_index_never_disagree(driver, place, tiny_segments):
             for id in tickets.rows():
                 tickets.delete(id)
             self.commit()
+            reads = [lambda: sorted(match.id for match in index.query(TEXTS[0])), index.__len__]
+            self.reader = ConcurrentReader(reads, ([], 0))
 
         @rule(id=IDS, story=STORIES, index_first=st.booleans())
         def put(self, id, story, index_first):
@@ -134,10 +137,15 @@ def test_the_table_and_the_index_never_disagree(driver, place, tiny_segments):
 
         @invariant()
         def they_agree(self):
+            first_story = sorted(id for id, story in self.committed.items() if story == 0)
+            self.reader.committed((first_story, len(self.committed)))
             assert_agree(tickets.view, tickets.rows())
 
         def teardown(self):
             application.rollback()
+            self.they_agree()
+            application.rollback()
+            self.reader.finish()
 
     def main():
         nonlocal application, tickets

@@ -8,7 +8,7 @@ import abc
 import ctypes
 import enum
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,17 +33,6 @@ def as_rows(columns: Sequence[Column]) -> Iterator[tuple[Any, ...]]:
         if isinstance(column, np.ndarray):
             plain[position] = column.tolist() if column.ndim == 1 else rows_as_blobs(column)
     return zip(*plain, strict=True)
-
-
-def is_own_table(name: str) -> bool:
-    """Say whether a table belongs to some index, or to SQLite itself."""
-    return name.startswith(("neardex_", "sqlite_"))
-
-
-def index_prefixes(table_names: Iterable[str]) -> list[str]:
-    """Return the table prefix of each index that has tables among these."""
-    versions = (name for name in table_names if is_own_table(name) and name.endswith("_version"))
-    return [name.removesuffix("version") for name in versions]
 
 
 def keep_forever(*objects: object) -> None:
@@ -82,8 +71,6 @@ class Database(abc.ABC):
     name: str
     """What messages call it. It never includes a password."""
     dialect: str
-    fragments: Mapping[str, str]
-    """The pieces of SQL that differ between the databases. See `store/schema.py`."""
     engine: Any = None
     """The application's SQLAlchemy engine, if the index was given one."""
     has_one_connection = False
@@ -103,6 +90,10 @@ class Database(abc.ABC):
     def may_exist(self) -> bool:
         """Return False if connecting would create the database."""
         return True
+
+    @abc.abstractmethod
+    def fragments(self) -> dict[str, str]:
+        """Return the pieces of SQL that differ between the databases. See `store/schema.py`."""
 
     @abc.abstractmethod
     def connect(self) -> "Connection":
@@ -284,11 +275,11 @@ class Connection(abc.ABC):
     # Opening an index
 
     @abc.abstractmethod
-    def check_can_hold_index(self, tables: Sequence[str]) -> None:
-        """Raise if this database, which has `tables` but not the index, is no place to add one."""
+    def before_creating(self, tables: Sequence[str], row_bytes: int | None) -> None:
+        """Raise if this database, which has `tables` but not the index, is no place to add one.
 
-    def before_creating(self, tables: Sequence[str], row_bytes: int) -> None:  # noqa: B027
-        """Configure the database for a new index. No transaction is open."""
+        If an index will be created, `row_bytes` is the size of its rows. No transaction is open.
+        """
 
     @abc.abstractmethod
     def migrate(self, statements: Sequence[str], is_new: bool) -> None:
@@ -298,17 +289,6 @@ class Connection(abc.ABC):
         """Check and configure a database that holds the index. No transaction is open."""
 
     # Maintenance
-
-    @abc.abstractmethod
-    def table_names(self) -> list[str]: ...
-
-    @abc.abstractmethod
-    def version(self) -> str:
-        """Return the database's product name and version."""
-
-    @abc.abstractmethod
-    def size_bytes(self, tables: Sequence[str]) -> int:
-        """Return how much disk the index with these tables takes."""
 
     def integrity_problems(self) -> list[str]:
         """Return what the database finds wrong with its files. A server has its own tools."""

@@ -71,9 +71,8 @@ def database_at(
             " Skip this step if context.is_offline_mode(). Opening the index later will make it."
         )
     if not isinstance(location, str | os.PathLike):
-        raise validation.wrong_type(
-            "The location", "a path, a URL, an Engine or a connection", location
-        )
+        expected = "a path, a URL, an Engine or a connection"
+        raise validation.wrong_type("The location", expected, location)
     path = validation.path("The location", location)
     if re.match(r"postgres(ql)?(\+\w+)?:", path):
         raise _unreadable_url()  # Taken as a path, its password would appear in every message.

@@ -3,6 +3,14 @@
 The pool takes no lock, because Ctrl-C can arrive between taking a lock and noting that it is held.
 Each connection lives in a numbered slot, and a borrower claims a slot with one atomic dictionary
 operation that also records whose it is.
+
+The pool also keeps its connections out of a forked child. A child must not use one that it
+inherited, or close it in the ordinary way. With SQLite, a child's commits can also be lost if it
+opens a file that its parent had open at the time of the fork. So connections are closed before a
+fork. If one cannot be, the child refuses that database.
+
+A server that is written in C, such as uWSGI, forks without running Python's hooks. The child then
+notices that its process id has changed, and gets rid of what it inherited before it connects.
 """
 
 import contextlib
@@ -14,10 +22,18 @@ import time
 import weakref
 
 from neardex import errors
-from neardex.db import fork, sqlite_guard
+from neardex.db import sqlite_file
 from neardex.db.database import Connection, Database, Owner, keep_forever
 
-_RECHECK_SECONDS = 0.05
+_RECHECK_SECONDS, _FORK_WAIT_SECONDS = 0.05, 2.0
+
+_pid = os.getpid()
+"""The process that the pools' connections belong to."""
+_locks: dict[int, threading.RLock] = {}
+_pools: "weakref.WeakSet[Pool]" = weakref.WeakSet()
+_was_closed: "dict[Pool, bool] | None" = None
+"""During a fork: each pool, and whether all of its connections could be closed."""
+_unsafe_files: set[str] = set()
 
 
 class Borrower:
@@ -34,9 +50,8 @@ class Pool:
 
     def __init__(self, database: Database) -> None:
         self.database = database
-        self.closed = self._was_abandoned = False
-        self.paused = False
-        """While this is set, no connection is lent. See `fork.py`."""
+        self.closed = self.paused = False
+        """While it is paused, for a fork, no connection is lent."""
         self.blocks: dict[threading.Thread, Borrower] = {}
         """The threads that are inside `Index.transaction()`. Their calls share its connection."""
         size = sys.maxsize if database.engine else database.max_connections
@@ -45,15 +60,18 @@ class Pool:
         self._borrowers: dict[int, Borrower] = {}
         self._waiting: dict[Borrower, queue.SimpleQueue[None]] = {}
         weakref.finalize(self, _close_all, self._connections)
-        fork.protect(self)
+        _handle_unannounced_fork()
+        with _lock():
+            self._was_abandoned = database.file in _unsafe_files
+            _pools.add(self)
 
     @property
     def unsafe_after_fork(self) -> bool:
-        fork.handle_unannounced_fork()
+        _handle_unannounced_fork()
         return self._was_abandoned
 
     def require_usable(self) -> None:
-        if (self._was_abandoned or os.getpid() != fork.pid) and self.unsafe_after_fork:
+        if (self._was_abandoned or os.getpid() != _pid) and self.unsafe_after_fork:
             raise errors.ForkError(
                 f"{self.database.name} was in use when this process was forked, so using it here"
                 ' could lose data. Fork outside any transaction, or start workers with "spawn"'
@@ -126,13 +144,14 @@ class Pool:
                 self._wake_next()  # More than one slot may have come free.
                 return slot
             if time.monotonic() > deadline and is_next and not self.paused:
-                busy = f"all {len(self._slots)} connections of this Index were"
+                count, remedy = (
+                    len(self._slots),
+                    " raise pool_size in the URL," * database.is_server,
+                )
+                busy = "its only connection was" if count == 1 else f"all {count} connections were"
                 raise errors.LockTimeoutError(
-                    f"{database.name} is busy:"
-                    f" {'its only connection was' if database.has_one_connection else busy} in use"
-                    f" for over {database.timeout:g} s. Use fewer threads,"
-                    f"{' raise pool_size in the URL,' * database.is_server} or wait longer with a"
-                    " larger timeout."
+                    f"{database.name} is busy: {busy} in use for over {database.timeout:g} s. Use"
+                    f" fewer threads,{remedy} or wait longer with a larger timeout."
                 )
             with contextlib.suppress(queue.Empty):
                 wakeup.get(timeout=_RECHECK_SECONDS)
@@ -147,11 +166,11 @@ class Pool:
             on_server = database.name, database.schema, database.table_prefix
             return on_server if database.is_server else database.file or database
 
-        return any(
-            lock_of(pool.database) == lock_of(self.database)
-            for pool in fork.protected_pools()
-            if pool is not self and threading.get_ident() in pool.borrowing_threads()
-        )
+        with _lock():
+            in_use = [pool for pool in _pools if threading.get_ident() in pool.borrowing_threads()]
+        return lock_of(self.database) in [
+            lock_of(each.database) for each in in_use if each is not self
+        ]
 
     def close_idle(self) -> None:
         """Close the connections that are not lent out."""
@@ -165,7 +184,7 @@ class Pool:
 
     def close(self) -> None:
         """Close the idle connections now, and each of the others when it is taken back."""
-        fork.handle_unannounced_fork()
+        _handle_unannounced_fork()
         self.closed = True
         self.close_idle()
 
@@ -229,7 +248,7 @@ def _close_application_files(database: Database, file: str, in_child: bool) -> b
         return False
     if not engine.pool.checkedin():
         return True
-    guard = sqlite_guard.preventing_cleanup(file) if in_child else contextlib.nullcontext(True)
+    guard = sqlite_file.preventing_cleanup(file) if in_child else contextlib.nullcontext(True)
     with guard as is_safe:
         if is_safe:
             engine.dispose()  # It connects again when it is next used.
@@ -244,3 +263,80 @@ def _close_all(connections: dict[int, Connection]) -> None:
                 connection.close()
             else:
                 connection.close_inherited()
+
+
+# Forks
+
+
+def _lock() -> threading.RLock:
+    """Each process has its own lock, as an inherited one may be held by a thread that is gone."""
+    return _locks.setdefault(os.getpid(), threading.RLock())
+
+
+def _handle_unannounced_fork() -> None:
+    """Deal with the inherited connections, if this process is a child that has not yet done so."""
+    if os.getpid() != _pid:
+        with _lock():
+            if os.getpid() != _pid:
+                sqlite_file.forget_parent()
+                _start_child({pool: pool.close_for_fork(in_child=True) for pool in list(_pools)})
+
+
+def _before_fork() -> None:
+    global _was_closed
+    _handle_unannounced_fork()
+    _lock().acquire()
+    _was_closed, deadline = {}, time.monotonic() + _FORK_WAIT_SECONDS
+    for pool in list(_pools):
+        _was_closed[pool], pool.paused = False, True
+        while pool.borrowing_threads() - {threading.get_ident()} and time.monotonic() < deadline:
+            time.sleep(0.001)
+        _was_closed[pool] = pool.close_for_fork(in_child=False)
+
+
+def _in_parent() -> None:
+    _resume()
+    _lock().release()
+
+
+def _in_child() -> None:
+    if _was_closed is None:
+        _handle_unannounced_fork()  # uWSGI can be told to run this hook without the one before it.
+    else:
+        sqlite_file.forget_parent()
+        _start_child(_was_closed)
+        _resume()
+
+
+def _start_child(was_closed: dict[Pool, bool]) -> None:
+    global _pid
+    open_files = (pool.database.file for pool in was_closed if not was_closed[pool])
+    _unsafe_files.update(filter(None, open_files))
+    for pool in was_closed:
+        pool.start_in_child(was_closed[pool] and pool.database.file not in _unsafe_files)
+    _pid = os.getpid()
+
+
+def _resume() -> None:
+    global _was_closed
+    for pool in _was_closed or ():
+        pool.paused = False
+    _was_closed = None
+
+
+def _register_with_uwsgi() -> None:
+    """Have a worker notice its fork before the application can borrow an inherited connection."""
+    if uwsgi := sys.modules.get("uwsgi"):
+        earlier_hook = getattr(uwsgi, "post_fork_hook", None)
+
+        def post_fork_hook() -> None:
+            _handle_unannounced_fork()
+            if earlier_hook:
+                earlier_hook()
+
+        vars(uwsgi)["post_fork_hook"] = post_fork_hook
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)
+    _register_with_uwsgi()

@@ -42,13 +42,6 @@ _CONFLICTS = {
 
 class Postgres(Database):
     dialect, is_server, max_connections = "postgresql", True, 10
-    fragments = {  # noqa: RUF012
-        "numbers": "unnest(CAST(? AS bigint[])) AS listed(value)",
-        "names": "unnest(CAST(? AS text[])) AS listed(value)",
-        "json_array": "json_agg",
-        "joined_signatures": "string_agg(signature, ''::bytea)",
-        "id_is_generated": "id ~ ':[0-9]+:[0-9a-f]{12}(@|$)'",
-    }
     name = "the application's PostgreSQL database"
     name_on_server: str | None = None
     """The database's own name, which a pooler may hide behind another."""
@@ -85,6 +78,21 @@ class Postgres(Database):
                     "This URL needs psycopg2. Install it with: pip install psycopg2-binary"
                 ) from None
             raise errors.MissingExtraError.naming("An index on PostgreSQL", "postgres") from None
+
+    def fragments(self) -> dict[str, str]:
+        schema = _literal(str(self.schema)).replace("%", "%%")
+        own = f"schemaname = {schema} AND tablename ~ '^{self.table_prefix}[a-z]+$'"
+        size = "pg_total_relation_size(quote_ident(schemaname) || '.' || tablename)"
+        return {
+            "numbers": "unnest(CAST(%s AS bigint[])) AS listed(value)",
+            "names": "unnest(CAST(%s AS text[])) AS listed(value)",
+            "json_array": "json_agg",
+            "joined_signatures": "string_agg(signature, ''::bytea)",
+            "id_is_generated": "id ~ ':[0-9]+:[0-9a-f]{12}(@|$)'",
+            "table_names": f"SELECT tablename::text FROM pg_tables WHERE {own}",
+            "product": "'PostgreSQL ' || split_part(current_setting('server_version'), ' ', 1)",
+            "size": f"(SELECT sum({size})::bigint FROM pg_tables WHERE {own})",
+        }
 
     def connect(self) -> Connection:
         return self._connect_through(self._connector)
@@ -199,7 +207,7 @@ class PostgresConnection(Connection):
         pid, name, isolation, path, current_schema, user, *settings = self._driver.last_row()
         if self.owner is Owner.CALLER:
             self._callers_settings = dict(zip(_CHANGED_SETTINGS, settings, strict=False))
-            self.sees_one_state = self.may_miss_commits = not isolation.startswith("read ")
+            self.sees_one_state = not isolation.startswith("read ")
         if database.name_on_server not in (None, name):
             raise database.other_database_error(f"the database {name}")
         schema = self._schema or _first_on_path(path, current_schema, user)
@@ -212,9 +220,7 @@ class PostgresConnection(Connection):
                 " schema."
             )
         database.name_on_server, database.schema, self._search_path = name, schema, path
-        is_direct = (
-            self.handle.driver_name != "asyncpg" and int(pid) == self.driver.info.backend_pid
-        )
+        is_direct = hasattr(self.driver, "info") and int(pid) == self.driver.info.backend_pid
         if is_direct and "prepare_threshold" in self._original_attributes:
             self.driver.prepare_threshold = self._original_attributes["prepare_threshold"]
         return is_direct
@@ -228,8 +234,9 @@ class PostgresConnection(Connection):
     def _statements_that_restore(self) -> list[str]:
         """A local setting would otherwise last until the caller's transaction ends."""
         settings, self._callers_settings = self._callers_settings, {}
-        literals = {name: value.replace("'", "''") for name, value in settings.items()}
-        calls = [f"set_config('{name}', '{value}', true)" for name, value in literals.items()]
+        calls = [
+            f"set_config('{name}', {_literal(value)}, true)" for name, value in settings.items()
+        ]
         return [f"SELECT {', '.join(calls)}"] if calls else []
 
     def close(self) -> None:
@@ -256,18 +263,14 @@ class PostgresConnection(Connection):
             raise self.translate_error(error) from None
 
     def translate_error(self, error: BaseException) -> errors.NeardexError:
-        name, detail, code = (
-            self.database.name,
-            self.database.describe_error(error),
-            _sqlstate(error),
-        )
+        name, detail = self.database.name, self.database.describe_error(error)
         if self._driver.is_closed:
             self.is_lost = True
             return errors.ConnectionLostError(
                 f"The connection to {name} was lost ({detail}). Earlier commits are safe, and the"
                 " next call connects again."
             )
-        if code in _CONFLICTS:
+        if (code := _sqlstate(error)) in _CONFLICTS:
             return errors.TransactionConflictError(
                 f"{_CONFLICTS[code]} {name} ({detail}). Roll back, and try again."
             )
@@ -307,6 +310,7 @@ class PostgresConnection(Connection):
         self.execute_plain(statement, *[f"SELECT {', '.join(columns)}"] * bool(columns))
         if self.needs_transaction:
             self._inspect()
+        self.may_miss_commits = write and self.sees_one_state and self.owner is Owner.CALLER
         self.sees_one_state |= write
 
     def _waiting_for(self, locks: str) -> str:
@@ -332,7 +336,7 @@ class PostgresConnection(Connection):
 
     # Opening an index
 
-    def check_can_hold_index(self, tables: Sequence[str]) -> None:
+    def before_creating(self, tables: Sequence[str], row_bytes: int | None) -> None:
         schema, version_table = str(self.database.schema), f"{self.database.table_prefix}version"
         if not self.fetch("SELECT 1 FROM pg_namespace WHERE nspname = %s", (schema,)):
             raise _missing_schema_error(schema)
@@ -360,25 +364,6 @@ class PostgresConnection(Connection):
 
     # Maintenance
 
-    def table_names(self) -> list[str]:
-        rows = self.fetch(
-            "SELECT relname::text FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace"
-            " WHERE relkind = 'r' AND starts_with(relname, 'neardex_') AND nspname = %s",
-            (self.database.schema,),
-        )
-        return [name for (name,) in rows]
-
-    def version(self) -> str:
-        ((version,),) = self.fetch("SELECT current_setting('server_version')")
-        return f"PostgreSQL {version.split()[0]}"
-
-    def size_bytes(self, tables: Sequence[str]) -> int:
-        ((size,),) = self.fetch(
-            "SELECT sum(pg_total_relation_size(to_regclass(name))) FROM unnest(%s::text[]) AS name",
-            (list(tables),),
-        )
-        return int(size)
-
     def vacuum(self, tables: Sequence[str]) -> None:
         # VACUUM FULL would lock out every other machine, so the space is only marked for reuse.
         self.execute_plain(f"VACUUM (ANALYZE) {', '.join(tables)}")
@@ -392,6 +377,10 @@ class PostgresConnection(Connection):
 
 def _quote(identifier: str) -> str:
     return '"' + identifier.replace('"', '""') + '"'
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
 
 
 def _sqlstate(error: BaseException) -> str | None:

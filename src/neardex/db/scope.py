@@ -119,24 +119,20 @@ class Scope(Borrower):
         This may be called at any point during `open`, and again after being interrupted.
         """
         if self._is_open and not self._pool.unsafe_after_fork:
-            if self._to_roll_back and not self._roll_back(self._to_roll_back):
-                self._give_up_transaction()
+            if self._to_roll_back:
+                self._roll_back()
             self._to_roll_back = ()
             self._lender.take_back(self)
         self._is_open, self._exit_reference = False, None
 
-    def _roll_back(self, statements: tuple[str, ...]) -> bool:
-        # The error that caused the rollback is the one to report.
-        with contextlib.suppress(errors.NeardexError):
-            self.connection.end(statements, failed=True)
-            return True
-        return False
-
-    def _give_up_transaction(self) -> None:
-        """Make sure that a call that could not be undone is never committed by the index."""
+    def _roll_back(self) -> None:
+        """If a savepoint cannot be undone, give up the index's whole transaction."""
         connection = self.connection
-        if connection.owner is not Owner.CALLER and not self._roll_back(("ROLLBACK",)):
-            connection.reusable = connection.database.has_one_connection
+        last_resort = [] if connection.owner is Owner.CALLER else [("ROLLBACK",)]
+        for statements in (self._to_roll_back, *last_resort):
+            with contextlib.suppress(errors.NeardexError):  # The first error is the one to report.
+                return connection.end(statements, failed=True)
+        connection.reusable = connection.database.has_one_connection
 
     def __enter__(self) -> Self:
         try:

@@ -2,23 +2,15 @@
 
 import contextlib
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from neardex import errors
-from neardex.db import sqlite_file, sqlite_guard, sqlite_insert
-from neardex.db.database import (
-    Column,
-    Connection,
-    Database,
-    Handle,
-    Owner,
-    index_prefixes,
-    is_own_table,
-    keep_forever,
-)
+from neardex.db import sqlite_file, sqlite_insert
+from neardex.db.database import Column, Connection, Database, Handle, Owner, keep_forever
 from neardex.db.sqlite_file import file_size, file_uri, pragma, temporary_pragma
 from neardex.outputs import FileIdentity, file_identity
 
@@ -28,26 +20,36 @@ TEMPORARY = ""
 """SQLite's name for a database in a temporary file, which vanishes with its connection."""
 
 _APPLICATION_ID = int.from_bytes(b"NDX1")
-_OWN_PRAGMAS = (
-    # With a write-ahead log this equals FULL. A rollback journal is durable only with EXTRA.
+# With a write-ahead log EXTRA equals FULL. A rollback journal is durable only with EXTRA.
+_DURABILITY = (
     "synchronous = EXTRA",
     "fullfsync = ON",
-    "cache_size = -32000",
     "secure_delete = FAST",
-    "journal_size_limit = 67108864",
     "cell_size_check = ON",
 )
+_SIZES = "cache_size = -32000", "journal_size_limit = 67108864"
 # In older versions `group_concat` stops at a zero byte, so blobs have to travel as hexadecimal.
 _CONCATENATES_BLOBS = sqlite3.sqlite_version_info >= (3, 37, 2)
 # The driver raises UnicodeDecodeError if the message of an error quotes a damaged schema.
 _DRIVER_ERRORS = (sqlite3.Error, UnicodeDecodeError)
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_MISMATCH)
+_TABLE_NAMES = "SELECT name FROM sqlite_master WHERE type = 'table'"
 _READ_CHECK_SECONDS = 0.05
 _GLOB = "*:[0-9]*:" + "[0-9a-f]" * 12
 _RETRY_ADVICE = (
     "Roll back and try again. To prevent it, write before you read, or begin with BEGIN IMMEDIATE"
     ' (in Django, "transaction_mode": "IMMEDIATE").'
 )
+
+
+def is_own_table(name: str) -> bool:
+    """Say whether a table belongs to some index, or to SQLite itself."""
+    return name.startswith(("neardex_", "sqlite_"))
+
+
+def index_prefixes(table_names: Sequence[str]) -> list[str]:
+    """Return the table prefix of each index that has tables among these."""
+    return re.findall(r"(?m)^(neardex_.*)version$", "\n".join(table_names))
 
 
 class SQLite(Database):
@@ -74,14 +76,17 @@ class SQLite(Database):
         self.in_memory, self.is_temporary = path == MEMORY, path == TEMPORARY
         self.file = None if path in (MEMORY, TEMPORARY) else os.path.realpath(path)
         self.has_one_connection = self.file is None or self.engine_shares_connection
-        self.fragments = {
-            "numbers": "json_each(?) AS listed",
-            "names": "json_each(?) AS listed",
+
+    def fragments(self) -> dict[str, str]:
+        as_blob = "CAST(group_concat(signature, '') AS blob)"
+        as_text = "group_concat(hex(signature), '')"
+        return dict.fromkeys(("numbers", "names"), "json_each(?) AS listed") | {
             "json_array": "json_group_array",
-            "joined_signatures": "CAST(group_concat(signature, '') AS blob)"
-            if _CONCATENATES_BLOBS
-            else "group_concat(hex(signature), '')",
+            "joined_signatures": as_blob if _CONCATENATES_BLOBS else as_text,
             "id_is_generated": f"(id GLOB '{_GLOB}' OR id GLOB '{_GLOB}@*')",
+            "table_names": _TABLE_NAMES,
+            "product": "'SQLite ' || sqlite_version()",
+            "size": "(SELECT page_count * page_size FROM pragma_page_count, pragma_page_size)",
         }
 
     def may_exist(self) -> bool:
@@ -95,7 +100,7 @@ class SQLite(Database):
             return self._connect_through(self.engine)
         target = f"{file_uri(file)}?{self._open_mode(file)}" if file else MEMORY * self.in_memory
         try:
-            with sqlite_guard.before_opening(file) if file else contextlib.nullcontext():
+            with sqlite_file.before_opening(file) if file else contextlib.nullcontext():
                 driver = sqlite3.connect(
                     target, self.timeout, isolation_level=None, check_same_thread=False, uri=True
                 )
@@ -132,14 +137,13 @@ class SQLite(Database):
         in_use = errors.StorageError(
             f"{self.name} is open in some process. Close it there, and try again."
         )
-        if sqlite_guard.is_open_anywhere(self.file):
+        if sqlite_file.is_open_anywhere(self.file):
             raise in_use
         try:
             target = f"{file_uri(self.file)}?mode=rw"
             with contextlib.closing(sqlite3.connect(target, timeout=1, uri=True)) as connection:
                 connection.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
-                tables = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
-                names = [str(name) for (name,) in tables]
+                names = [str(name) for (name,) in connection.execute(_TABLE_NAMES)]
                 return names, connection.execute("PRAGMA journal_mode").fetchone()[0]
         except _DRIVER_ERRORS as error:
             if isinstance(self.translate_error(error), errors.LockTimeoutError):
@@ -218,15 +222,13 @@ class SQLiteConnection(Connection):
         try:
             self.cursor = self.handle.dbapi.cursor()
         except _DRIVER_ERRORS as error:
-            raise errors.StorageError(
-                f"The application's connection is unusable: {error}"
-            ) from None
+            raise self.translate_error(error) from None
         if isinstance(self.cursor, sqlite3.Cursor):
             self.cursor.row_factory = None
 
     def configure(self, is_immutable: bool) -> None:
         """Apply the settings of a connection that the index has opened."""
-        for each in (*_OWN_PRAGMAS, f"query_only = {int(self.database.read_only)}"):
+        for each in (*_DURABILITY, *_SIZES, f"query_only = {int(self.database.read_only)}"):
             pragma(self, each)
         if is_immutable:
             # A user with more rights may write the file after all. So it is opened afresh for each
@@ -299,7 +301,7 @@ class SQLiteConnection(Connection):
                 self._file.close()
         finally:
             super().close()
-            sqlite_guard.close_spare_descriptors()
+            sqlite_file.close_spare_descriptors()
 
     def close_inherited(self) -> bool:
         # While it is open, SQLite believes that this process holds the parent's locks, and takes
@@ -307,7 +309,7 @@ class SQLiteConnection(Connection):
         keep_forever(self)
         if not (self.owner is Owner.INDEX and self._file and self.database.file):
             return False
-        with sqlite_guard.preventing_cleanup(self.database.file) as is_safe:
+        with sqlite_file.preventing_cleanup(self.database.file) as is_safe:
             if is_safe:
                 self.cursor.close()
                 self.driver.close()
@@ -335,9 +337,7 @@ class SQLiteConnection(Connection):
                 f"Another writer has changed {name} since this transaction first read it, so SQLite"
                 f" cannot let it write (SQLITE_BUSY_SNAPSHOT). {_RETRY_ADVICE}"
             )
-        if code == sqlite3.SQLITE_BUSY and "in progress" in str(
-            error
-        ):  # It has no code of its own.
+        if code == sqlite3.SQLITE_BUSY and "in progress" in str(error):
             return errors.InvalidValueError(
                 "The application's connection is in the middle of a statement that writes, such as"
                 " INSERT ... RETURNING. Fetch all of its rows before you call the index."
@@ -416,7 +416,7 @@ class SQLiteConnection(Connection):
 
     # Opening an index
 
-    def check_can_hold_index(self, tables: Sequence[str]) -> None:
+    def before_creating(self, tables: Sequence[str], row_bytes: int | None) -> None:
         name = self.database.name
         if pragma(self, "encoding") != "UTF-8":  # Joining blobs would garble signatures.
             raise errors.NotAnIndexError(f"{name} is in UTF-16. An index needs UTF-8.")
@@ -430,9 +430,7 @@ class SQLiteConnection(Connection):
             )
         # SQLite takes a file of one byte for an empty database, and would write over it.
         self._check_not_truncated()
-
-    def before_creating(self, tables: Sequence[str], row_bytes: int) -> None:
-        if self.owner is Owner.INDEX and not tables:
+        if row_bytes and not tables:
             # A page holds only whole rows, so it must fit about a dozen to waste little space.
             # Beyond that, smaller pages commit faster.
             smallest = 32768 if self.database.is_temporary else 8192  # It has only large commits.
@@ -470,7 +468,8 @@ class SQLiteConnection(Connection):
         while self._file:
             try:
                 if pragma(self, "journal_mode") != mode:
-                    self._file.release_guard()  # It would keep SQLite from having the file alone.
+                    # The guard would keep SQLite from having the file to itself.
+                    sqlite_file.release(self._file.guard_descriptors)
                     pragma(self, f"journal_mode = {mode}")
                 return self._file.guard()
             except errors.LockTimeoutError:
@@ -481,14 +480,7 @@ class SQLiteConnection(Connection):
     # Maintenance
 
     def table_names(self) -> list[str]:
-        rows = self.fetch("SELECT name FROM sqlite_master WHERE type = 'table'")
-        return [str(name) for (name,) in rows]
-
-    def version(self) -> str:
-        return f"SQLite {sqlite3.sqlite_version}"
-
-    def size_bytes(self, tables: Sequence[str]) -> int:
-        return int(pragma(self, "page_count") * pragma(self, "page_size"))
+        return [str(name) for (name,) in self.fetch(_TABLE_NAMES)]
 
     def integrity_problems(self) -> list[str]:
         rows = self.fetch("PRAGMA integrity_check(20)")

@@ -1,4 +1,4 @@
-"""The file behind a SQLite connection that the pool lends: its write lock, its log, and its name.
+"""The files behind a SQLite connection that the pool lends, and the locks that protect them.
 
 SQLite's own write lock is not enough, for two reasons. A connection that waits for it sleeps for
 longer and longer, so a busy writer starves the others. And before SQLite 3.51.3, a checkpoint that
@@ -7,19 +7,32 @@ the write-ahead log, which exists as long as any connection is open, and on whic
 locks of its own. A write on a caller's connection does not, since the application may hold SQLite's
 lock already, and an ordinary writer takes the two in the other order.
 
+SQLite finds a database's log by name, and tells that others are using it from POSIX locks. Both go
+wrong in ordinary use:
+
+- If the file is renamed or replaced while it is open, another process pairs it with the wrong log.
+- If this process opens and closes the file in any other way, for instance to copy it, the system
+  releases SQLite's locks. Another process then takes itself for the last user, and deletes the log.
+
+Linux has a second kind of lock, which belongs to one descriptor and survives all that. `guard`
+repeats SQLite's locks in that kind. It also marks the database and its `-shm` file each
+with the other's inode, by locking the byte at that position, so that a mismatch can be seen.
+
 Never open the database file with Python's `open`: closing it would release SQLite's locks.
 """
 
-import contextlib
 import os
+import struct
 import sys
+import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import PurePath
 from typing import Any
 from urllib.parse import quote
 
-from neardex.db import sqlite_guard
 from neardex.db.database import Connection, Owner
 from neardex.errors import StorageError
 from neardex.outputs import FileIdentity, file_identity
@@ -27,11 +40,21 @@ from neardex.outputs import FileIdentity, file_identity
 if sys.platform != "win32":
     import fcntl
 
-_POLL_SECONDS = 0.0005
-_LONGEST_TURN_SECONDS = 0.1
-_STAT_SECONDS = 0.002
+_POLL_SECONDS, _STAT_SECONDS, _LONGEST_TURN_SECONDS = 0.0005, 0.002, 0.1
 _MAX_LOG_BYTES = 16 * 2**20
 _READER_WAIT_MILLISECONDS = 1000
+# These are Linux's F_OFD_GETLK and F_OFD_SETLK, which some builds of Python leave out of `fcntl`.
+_GET_LOCK, _SET_LOCK = 36, 37
+_DATABASE_IN_USE = (0x40000002, 510)  # The start and length of the range that SQLite locks.
+_SHM_IN_USE = (128, 1)
+_MARKS = (2**32, 2**30)
+_INHERITED_WAIT_SECONDS = 30
+_FLOCK = struct.Struct("hhqqi4x")
+
+_lock = threading.RLock()
+"""Keeps one thread from closing a descriptor just as another opens a connection to its file."""
+_spare: defaultdict[FileIdentity, list[int]] = defaultdict(list)
+"""Descriptors that are no longer needed, but that it was not yet safe to close."""
 
 
 def pragma(connection: Connection, text: str) -> Any:
@@ -39,7 +62,7 @@ def pragma(connection: Connection, text: str) -> Any:
     return rows[0][0] if rows else None
 
 
-@contextlib.contextmanager
+@contextmanager
 def temporary_pragma(connection: Connection, name: str, value: int | str) -> Iterator[None]:
     original = pragma(connection, name)
     if name == "secure_delete" and original == 2:
@@ -90,7 +113,7 @@ class OpenFile:
     def __init__(self, connection: Connection, path: str, identity: FileIdentity | None) -> None:
         self._connection, self._path, self._log_path = connection, path, f"{path}-wal"
         self._identity = identity
-        self._guard: sqlite_guard.FileGuard | None = None
+        self.guard_descriptors: list[int] = []
         self._log: int | None = None
         """A descriptor of the log, once a write has needed one."""
         self._log_limit = _MAX_LOG_BYTES
@@ -103,13 +126,9 @@ class OpenFile:
 
     def guard(self) -> None:
         """Take the guard's locks. Only a database in WAL mode needs them, or can have them."""
-        if not self._guard and self._connection.owner is Owner.INDEX and self._has_open_log():
-            self._guard = sqlite_guard.FileGuard(self._path)
-
-    def release_guard(self) -> None:
-        if self._guard:
-            self._guard.release()
-            self._guard = None
+        is_own = self._connection.owner is Owner.INDEX
+        if is_own and not self.guard_descriptors and self._has_open_log():
+            self.guard_descriptors = guard(self._path)
 
     def has_moved(self) -> bool:
         """Say whether the file or its log is no longer where it was opened.
@@ -127,16 +146,15 @@ class OpenFile:
                 is_in_place = os.fstat(self._log).st_nlink > 0
                 self._next_stat = now + _STAT_SECONDS * is_in_place
         if not is_in_place:
-            with contextlib.suppress(StorageError):
+            with suppress(StorageError):
                 pragma(self._connection, "wal_checkpoint(TRUNCATE)")
         return not is_in_place
 
     def lock(self) -> None:
         """Wait for the write lock. Writers that wait for it take turns."""
         if self._log is None:
-            if sys.platform == "win32" or not self._has_open_log():
-                return
-            if not os.access(self._log_path, os.W_OK):
+            can_lock = sys.platform != "win32" and self._has_open_log()
+            if not (can_lock and os.access(self._log_path, os.W_OK)):
                 return
             self._log = os.open(self._log_path, os.O_RDWR)  # NFS locks only what can be written.
             self.guard()  # Another process may have just turned the log on.
@@ -174,16 +192,192 @@ class OpenFile:
         """
         connection, is_blocked = self._connection, True
         wait = min(_READER_WAIT_MILLISECONDS, round(connection.database.timeout * 1000))
-        with contextlib.suppress(StorageError), temporary_pragma(connection, "busy_timeout", wait):
+        with suppress(StorageError), temporary_pragma(connection, "busy_timeout", wait):
             is_blocked = pragma(connection, "wal_checkpoint(RESTART)")
         # One reader that lasts for minutes must not make every write wait.
         self._log_limit = size + size // 2 if is_blocked else size
 
     def close(self, inherited: bool = False) -> None:
         """Close the descriptors. Unlocking `inherited` ones would unlock the parent's too."""
-        if inherited and self._guard:
-            self._guard.close_inherited()
-        self.release_guard()
+        while inherited and self.guard_descriptors:
+            os.close(self.guard_descriptors.pop())
+        release(self.guard_descriptors)
         descriptor, self._log = self._log, None
         if descriptor is not None:
             os.close(descriptor)
+
+
+# The guard
+
+
+def guard(file: str) -> list[int]:
+    """Take the locks that go with one connection, and return the descriptors that hold them.
+
+    Without Linux or a write-ahead log there are none. Call `release` before closing the connection,
+    and `close_spare_descriptors` afterwards.
+    """
+    descriptors: list[int] = []
+    with _lock, suppress(OSError):  # Some file systems have no such locks.
+        descriptors.extend(map(_open, (file, f"{file}-shm")))
+        database, shm = descriptors
+        for descriptor, in_use, other in (
+            (database, _DATABASE_IN_USE, shm),
+            (shm, _SHM_IN_USE, database),
+        ):
+            _share(descriptor, *in_use)
+            _share(descriptor, _mark(os.fstat(other).st_ino), 1)
+    return descriptors
+
+
+def release(descriptors: list[int]) -> None:
+    """Release the locks of some descriptors. Closing them now could release SQLite's too."""
+    while descriptors:
+        descriptor = descriptors.pop()
+        with suppress(OSError):
+            _control(descriptor, _SET_LOCK, fcntl.F_UNLCK, 0, 0)
+        with _lock:
+            _spare[_identity(descriptor)].append(descriptor)
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[int]:
+    descriptor = _open(path)
+    try:
+        yield descriptor
+    finally:
+        release([descriptor])
+
+
+@contextmanager
+def preventing_cleanup(file: str) -> Iterator[bool]:
+    """Close inherited connections in this block, if it gives True.
+
+    A connection that takes itself for the last one copies its log into the database and deletes
+    it, and an inherited connection's idea of the log may be out of date. This block holds the lock
+    of one more user, so that SQLite leaves the files alone.
+    """
+    is_locked, deadline = False, time.monotonic() + _INHERITED_WAIT_SECONDS
+    with ExitStack() as stack:
+        with suppress(OSError):
+            descriptor = stack.enter_context(_opened(file))
+            while not is_locked and time.monotonic() < deadline:
+                try:
+                    _share(descriptor, *_DATABASE_IN_USE)
+                    is_locked = True
+                except BlockingIOError:
+                    time.sleep(0.002)
+        yield is_locked
+
+
+@contextmanager
+def before_opening(file: str) -> Iterator[None]:
+    """Open a connection in this block. It raises if `file` would get a log that is not its own."""
+    with _lock:
+        try:
+            # Another process may close the index between two looks, so a fault must show twice.
+            if (problem := _find_mismatch(file)) and problem == _find_mismatch(file):
+                raise StorageError(problem)
+        finally:
+            close_spare_descriptors()
+        yield
+
+
+def is_open_anywhere(file: str) -> bool:
+    """Say whether any process is known to have this index open."""
+    with _lock:
+        marks = _read_mark(file), _read_mark(f"{file}-shm")
+        close_spare_descriptors()
+    return marks != (None, None)
+
+
+def _find_mismatch(file: str) -> str | None:
+    shm = f"{file}-shm"
+    on_database, on_shm = _read_mark(file), _read_mark(shm)
+    if on_shm not in (None, _mark_of(file)):
+        return (
+            f"{file} was replaced, moved or deleted while a process had it open, and that process"
+            " is still using its log. Close the index there, and try again."
+        )
+    if on_database not in (None, _mark_of(shm)):
+        return (
+            f"{file} is open under another name, and its latest changes are in a log of that name."
+            " Close the index in the process that has it open, and try again."
+        )
+    has_old_log = sys.platform == "linux" and on_shm is None and file_size(f"{file}-wal")
+    if has_old_log and read_header(file)[18:20] == b"\1\1":  # A backup says that it has no log.
+        return (
+            f"{file}-wal is the log of an earlier file of that name, and would damage this one. To"
+            " put a backup in place, use `neardex restore`, or delete the -wal and -shm files."
+        )
+    return None
+
+
+def read_header(file: str) -> bytes:
+    """Return a database's header, or nothing. On Linux, this releases none of SQLite's locks."""
+    with _lock, suppress(OSError):
+        if sys.platform != "linux":
+            with open(file, "rb") as opened:
+                return opened.read(100)
+        with _opened(file) as descriptor:
+            return os.pread(descriptor, 100, 0)
+    return b""
+
+
+def _mark(inode: int) -> int:
+    return _MARKS[0] + inode % _MARKS[1]
+
+
+def _mark_of(path: str) -> int | None:
+    identity = file_identity(path)
+    return identity and _mark(identity[1])
+
+
+def _read_mark(path: str) -> int | None:
+    with suppress(OSError), _opened(path) as descriptor:
+        kind, start, length = _control(descriptor, _GET_LOCK, fcntl.F_WRLCK, *_MARKS)
+        return start if kind != fcntl.F_UNLCK and length == 1 else None
+    return None
+
+
+def _share(descriptor: int, start: int, length: int) -> None:
+    _control(descriptor, _SET_LOCK, fcntl.F_RDLCK, start, length)
+
+
+def _control(descriptor: int, command: int, kind: int, start: int, length: int) -> tuple[int, ...]:
+    result = fcntl.fcntl(descriptor, command, _FLOCK.pack(kind, os.SEEK_SET, start, length, 0))
+    kind, _, start, length, _ = _FLOCK.unpack(result)
+    return kind, start, length
+
+
+def _open(path: str) -> int:
+    if sys.platform != "linux" or not os.path.isfile(path):
+        raise FileNotFoundError(path)
+    spare = _spare.get(file_identity(path) or (0, 0))
+    return spare.pop() if spare else os.open(path, os.O_RDONLY)
+
+
+def _identity(descriptor: int) -> FileIdentity:
+    status = os.fstat(descriptor)
+    return status.st_dev, status.st_ino
+
+
+def close_spare_descriptors() -> None:
+    """Close those of files that nothing else in this process has open, and so has no locks on."""
+    if not _spare:
+        return
+    with _lock, suppress(OSError):
+        spare = {descriptor for each in _spare.values() for descriptor in each}
+        in_use = set()
+        for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - spare:
+            with suppress(OSError):
+                in_use.add(_identity(descriptor))
+        for identity in _spare.keys() - in_use:
+            for descriptor in _spare.pop(identity, ()):
+                os.close(descriptor)
+
+
+def forget_parent() -> None:
+    """A child shares the locks of the descriptors that it inherits, so it must not reuse them."""
+    global _lock
+    _lock = threading.RLock()
+    _spare.clear()

@@ -7,10 +7,10 @@ import os
 from collections.abc import Iterator
 
 from neardex import outputs, validation
-from neardex.db import sqlite_guard
-from neardex.db.database import Database, index_prefixes, is_own_table
-from neardex.db.location import database_at, is_url
-from neardex.db.sqlite import SQLite
+from neardex.db import sqlite_file
+from neardex.db.database import Database
+from neardex.db.location import is_url
+from neardex.db.sqlite import SQLite, index_prefixes, is_own_table
 from neardex.errors import (
     DamagedIndexError,
     IndexNotFoundError,
@@ -109,7 +109,7 @@ def _file_database(path: str, read_only: bool) -> SQLite:
 
 def _usage(file: str) -> _Usage | None:
     """Return what a file's header shows of its use, or None if it is not a SQLite file."""
-    header = sqlite_guard.read_header(file)
+    header = sqlite_file.read_header(file)
     if not header.startswith(b"SQLite format 3\0"):
         return None
     if header[18:20] != b"\1\1":
@@ -144,8 +144,7 @@ def _draft_for(path: str, permissions_from: str | None) -> Iterator[str]:
 
 def _verify_copy(path: str, original: str) -> None:
     """Check every index in a copy, so that a damaged one never replaces a good file."""
-    with contextlib.closing(database_at(path, read_only=True).connect()) as connection:
-        prefixes = index_prefixes(connection.table_names())
+    prefixes = index_prefixes(_file_database(path, read_only=True).inspect_closed_file()[0])
     if not prefixes:
         raise NotAnIndexError(f"{original} holds no neardex index.")
     for prefix in prefixes:

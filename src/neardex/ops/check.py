@@ -44,7 +44,8 @@ def check(session: Session, repair: bool) -> CheckReport:
     if report.ok or not repair:
         return report
     try:
-        session.repair(_repair)
+        with session.transaction(write=True) as transaction:
+            _repair(transaction)
     except DamagedIndexError as error:
         problems = [*report.problems, f"The repair failed, and changed nothing: {error.fault}"]
         return CheckReport(report.documents, problems, [])
@@ -64,7 +65,7 @@ def _repair(transaction: Transaction) -> None:
 
 def _inspect(session: Session) -> CheckReport:
     inspection = _Inspection()
-    with inspection.recording_damage(), session.reading(refresh=False) as transaction:
+    with inspection.recording_damage(), session.transaction() as transaction:
         inspection.problems += transaction.connection.integrity_problems()
         transaction.refresh()
         # The snapshot would hide damage to the stored state and settings.

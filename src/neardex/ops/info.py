@@ -41,18 +41,17 @@ class Info:
 
 
 def describe(transaction: Transaction) -> Info:
-    transaction.refresh()  # The size is read outside of any statement that checks the token.
-    connection, state = transaction.connection, transaction.state
+    state, ((product, size),) = transaction.state, transaction.fetch("SELECT {product}, {size}")
     return Info(
         location=transaction.database.name,
         documents=state.documents,
         settings=transaction.settings,
-        size_bytes=connection.size_bytes(list(map(transaction.database.table_name, schema.TABLES))),
+        size_bytes=size,
         segments=sum(each.kind != PostingKind.IDS for each in transaction.snapshot.segments),
         pending=sum(
             len(rows.numbers)
             for rows in transaction.scan(range(state.first_pending, state.next_number))
         ),
-        database=connection.version(),
+        database=product,
         format=f"{transaction.statements.revision}/{schema.SCHEME}",
     )

@@ -18,7 +18,8 @@ from neardex.store.transaction import Transaction
 def merge_from(target: Transaction, other: Session) -> Counts:
     if other.database is target.database:
         return _merge_into(target, target)
-    with other.reading() as source:
+    with other.transaction() as source:
+        source.refresh()
         return _merge_into(target, source)
 
 

@@ -1,12 +1,11 @@
 """Reading stored documents back."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from neardex import metadata
 from neardex.ids import Id
 from neardex.ingest.batch import Batch
-from neardex.jit import I64
 from neardex.results import Document
 from neardex.search.candidates import selected_numbers
 from neardex.search.filters import Filter
@@ -87,29 +86,20 @@ def _read_in_pages(
     Each page is read in its own transaction, so an abandoned iterator holds nothing open.
     If the filter `accepts` has an indexed key, only the documents that it selects are read.
     """
-    start, stop, sizer = 0, documents.END, PageSizer(max_rows)
-    selected: I64 | None = None
+    sizer = PageSizer(max_rows)
 
-    def read_page(transaction: Transaction) -> tuple[int, I64 | None, DocumentRows, Sequence[_T]]:
-        end, numbers = stop, selected
-        if end == documents.END:
+    def read_page(transaction: Transaction, numbers: documents.Numbers | None) -> Any:
+        if numbers is None:
             # Documents added after the first page are left out. Otherwise a loop that replaces
             # each document would never end.
-            end, numbers = transaction.state.next_number, selected_numbers(transaction, accepts)
-        if numbers is None:
-            rows = documents.page(transaction, start, end, sizer.rows)
-        else:
-            rows = documents.by_number(transaction, numbers[: sizer.rows].tolist())
-        return end, numbers, rows, convert(transaction, documents.verified(transaction, rows))
+            numbers = selected_numbers(transaction, accepts)
+            numbers = range(transaction.state.next_number) if numbers is None else numbers
+        rows, numbers = documents.page(transaction, numbers, sizer.rows)
+        return rows, numbers, convert(transaction, documents.verified(transaction, rows))
 
-    while True:
-        stop, selected, rows, items = session.read(read_page)
-        if selected is None:
-            start = rows.numbers[-1] + 1 if rows.numbers else stop
-        else:
-            selected = selected[sizer.rows :]
+    remaining = None
+    while remaining is None or len(remaining):
+        rows, remaining, items = session.read(read_page, remaining)
         yield from items
-        if start == stop or (selected is not None and not len(selected)):
-            return
         text_size = sum(len(item.text or "") for item in items if isinstance(item, Document))
         sizer.update(len(rows.numbers), rows.metadata_size + text_size)

@@ -61,7 +61,7 @@ def prune(
     def choose(transaction: Transaction) -> list[int]:
         chosen: list[int] = []
         selected = selected_numbers(transaction, accepts)
-        for rows in transaction.scan() if selected is None else transaction.scan(selected.tolist()):
+        for rows in transaction.scan() if selected is None else transaction.scan(selected):
             documents.verified(transaction, rows)
             if time_limit is not None:
                 rows = rows.take([i for i, added in enumerate(rows.added_at) if added < time_limit])

@@ -128,9 +128,10 @@ def _without_surplus_copies(
     sample = documents.by_number(transaction, numbers[:: len(numbers) // 8]).signatures
     for signature, count in Counter(sample).most_common(1):
         if 2 * count > len(sample):
-            kept = documents.first_copies(transaction, numbers, signature, limit)
+            listed = transaction.database.encode_list(numbers)
+            kept = documents.first_copies(transaction, listed, signature, limit)
             if signature != query or len(kept) < limit:  # Otherwise nothing can score as much.
-                kept += documents.other_than_copies(transaction, numbers, signature)
+                kept += documents.other_than_copies(transaction, listed, signature)
             return np.sort(np.array(kept, np.uint64)) << _OFFSET_BITS
     return hits
 

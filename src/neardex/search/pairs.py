@@ -17,7 +17,6 @@ from neardex.search.memory import MemoryMatcher
 from neardex.search.partitioned import PairMatcher, PartitionedMatcher
 from neardex.search.shared_keys import numbers_sharing_a_band
 from neardex.store import documents as stored
-from neardex.store.executor import PageSizer
 from neardex.store.segments import PostingKind
 from neardex.store.transaction import Transaction
 from neardex.text.ragged import Ragged
@@ -44,15 +43,9 @@ def load_documents(transaction: Transaction, criteria: Criteria) -> LoadedDocume
     partitions: defaultdict[Partition, list[int]] = defaultdict(list)
     shingles: list[Ragged] = []
     matrix = np.empty((min(len(numbers), transaction.state.documents), num_hashes), np.uint32)
-    start, sizer = 0, PageSizer(stored.rows_at_once(num_hashes))
-    while start < len(numbers):
-        wanted = numbers[start : start + sizer.rows].tolist()
-        rows, page = stored.with_signatures(transaction, num_hashes, wanted)
-        sizer.update(len(rows.ids) or len(wanted), rows.metadata_size)
-        start += len(wanted)
-        if accepts:
-            accepted = [row for row, fields in enumerate(rows.metadata) if accepts(fields)]
-            rows, page = rows.take(accepted), page[accepted]
+    for read in transaction.scan(numbers):
+        rows = stored.verified(transaction, read).filter(accepts)
+        page = transaction.signatures(rows)
         if len(ids) + len(page) > len(matrix):
             raise transaction.damage_error("it holds more documents than it has counted")
         matrix[len(ids) : len(ids) + len(page)] = page

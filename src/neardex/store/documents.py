@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -21,18 +21,12 @@ END = 2**62
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
 
+Numbers = Sequence[int] | I64
+
 _SIGN_BIT = 2**63
 _SIGNATURE_BYTES_AT_ONCE = 2**21
 _LISTED = "FROM {numbers} CROSS JOIN {documents} d WHERE d.number = value"
 _PAGE = "FROM {documents} d WHERE number >= ? AND number < ? ORDER BY number LIMIT ?"
-_COLUMNS = {
-    "number": int,
-    "id": str,
-    "digest": int,
-    "added_at": int,
-    "checksum": int,
-    "metadata": str,
-}
 
 
 class DocumentRows(NamedTuple):
@@ -118,11 +112,9 @@ def save_metadata(executor: Executor, document: DocumentRows, fields: str) -> No
 
 def as_columns(executor: Executor, fetched: list[Any]) -> DocumentRows:
     """Turn the driver's rows into columns, and the stored ids into the index's type."""
-    rows = tuple.__new__(DocumentRows, zip(*fetched)) if fetched else DocumentRows()  # noqa: B905
-    return rows if executor.id_type is STR else _with_typed_ids(executor, rows)
-
-
-def _with_typed_ids(executor: Executor, rows: DocumentRows) -> DocumentRows:
+    rows = DocumentRows(*zip(*fetched, strict=True))
+    if executor.id_type is STR:
+        return rows
     ids = list(rows.ids)
     for row, text in enumerate(ids):
         try:  # noqa: SIM105 (`suppress` would take longer than the conversion)
@@ -137,17 +129,14 @@ def by_number(executor: Executor, numbers: Sequence[int]) -> DocumentRows:
     return as_columns(executor, executor.fetch_by_number("documents", numbers))
 
 
-def page(executor: Executor, start: int, stop: int, limit: int) -> DocumentRows:
-    """Read the first `limit` documents whose numbers are in `range(start, stop)`."""
-    rows = as_columns(executor, executor.fetch(f"SELECT * {_PAGE}", start, stop, limit))
-    _check_order(executor, rows.numbers, start, stop)
-    return rows
-
-
-def _check_order(executor: Executor, numbers: Sequence[int], start: int, stop: int) -> None:
-    """Raise unless the numbers ascend in range. A damaged file could make a scan loop for ever."""
-    if not all(map(operator.lt, [start - 1, *numbers], [*numbers, stop])):
+def _after_page(executor: Executor, numbers: Numbers, found: Sequence[int], limit: int) -> Numbers:
+    """Return the numbers that remain, once a page of at most `limit` of them has been read."""
+    if not isinstance(numbers, range):
+        return numbers[limit:]
+    # A damaged file could otherwise make a scan loop for ever.
+    if not all(map(operator.lt, [numbers.start - 1, *found], [*found, numbers.stop])):
         raise executor.damage_error("its documents are out of order")
+    return range(found[-1] + 1 if len(found) == limit else END, numbers.stop)
 
 
 def rows_at_once(num_hashes: int) -> int:
@@ -155,87 +144,54 @@ def rows_at_once(num_hashes: int) -> int:
     return min(_SIGNATURE_BYTES_AT_ONCE // (4 * num_hashes), 4096)
 
 
-def scan(executor: Executor, num_hashes: int, numbers: Sequence[int]) -> Iterator[DocumentRows]:
-    """Read the documents with these ascending numbers, a few megabytes at a time."""
+def page(executor: Executor, numbers: Numbers, limit: int) -> tuple[DocumentRows, Numbers]:
+    """Read the first few documents with these ascending numbers, and return the other numbers."""
+    if isinstance(numbers, range):
+        fetched = executor.fetch(f"SELECT * {_PAGE}", numbers.start, numbers.stop, limit)
+    else:
+        fetched = executor.fetch_by_number("documents", np.asarray(numbers[:limit]).tolist())
+    rows = as_columns(executor, fetched)
+    return rows, _after_page(executor, numbers, rows.numbers, limit)
+
+
+def scan(executor: Executor, num_hashes: int, numbers: Numbers) -> Iterator[DocumentRows]:
+    """Read all the documents with these ascending numbers, a few megabytes at a time."""
     sizer = PageSizer(rows_at_once(num_hashes))
-    while numbers:
-        if isinstance(numbers, range):
-            rows = page(executor, numbers.start, numbers.stop, sizer.rows)
-            is_last = len(rows.numbers) < sizer.rows
-            numbers = () if is_last else range(rows.numbers[-1] + 1, numbers.stop)
-        else:
-            rows, numbers = by_number(executor, list(numbers[: sizer.rows])), numbers[sizer.rows :]
+    while len(numbers):
+        rows, numbers = page(executor, numbers, sizer.rows)
         sizer.update(len(rows.numbers) or sizer.rows, rows.metadata_size)
         if rows.numbers:
             yield rows
 
 
-def signature_matrix(executor: Executor, rows: DocumentRows, num_hashes: int) -> U32:
-    """Return the signatures as an array, so that no kernel ever sees one of the wrong length."""
+def signature_matrix(executor: Executor, blobs: Sequence[bytes], count: int, length: int) -> U32:
+    """Return signatures as an array, so that no kernel ever sees one of the wrong length."""
     try:
-        data, count = b"".join(rows.signatures), len(rows.signatures)
-        if len(data) == 4 * num_hashes * count:
-            return np.ndarray((count, num_hashes), np.uint32, data)
-    except TypeError:
-        pass
-    raise executor.damage_error("a signature has the wrong length")
+        return np.frombuffer(b"".join(blobs), np.uint32).reshape(count, length)
+    except (TypeError, ValueError):
+        raise executor.damage_error("a signature has the wrong length") from None
 
 
-# Reading by column. The database joins each column into a single value, which is five times as fast
-# as fetching rows.
+def signatures(executor: Executor, num_hashes: int, numbers: Numbers) -> Iterator[tuple[I64, U32]]:
+    """Read the numbers and signatures of those of the documents that exist, a page at a time.
 
-
-def _by_column(
-    executor: Executor, num_hashes: int, columns: Iterable[str], source: str, *parameters: Any
-) -> tuple[DocumentRows, U32]:
-    arrays = "".join(f", CAST({{json_array}}(d.{name}) AS text)" for name in columns)
-    ((data, *values),) = executor.fetch(
-        f"SELECT {{joined_signatures}}{arrays} {source}", *parameters
-    )
-    try:
-        rows = DocumentRows._make(
-            msgspec.json.decode(value or "[]", type=list[kind]) if kind else ()  # type: ignore[valid-type]
-            for value, kind in itertools.zip_longest(values, [*_COLUMNS.values(), None])
-        )
-        data = bytes.fromhex(data) if isinstance(data, str) else data or b""
-        matrix = np.frombuffer(data, np.uint32).reshape(len(rows.numbers), num_hashes)
-    except ValueError:
-        raise executor.damage_error("a document cannot be read") from None
-    if rows.numbers != sorted(rows.numbers):  # No database promises an order within an aggregate.
-        order = np.argsort(rows.numbers).tolist()
-        return rows.take(order), matrix[order]
-    return rows, matrix
-
-
-def with_signatures(
-    executor: Executor, num_hashes: int, numbers: Sequence[int]
-) -> tuple[DocumentRows, U32]:
-    """Read and verify those of the documents that exist, with their signatures as an array."""
-    listed = executor.database.encode_list(numbers)
-    rows, matrix = _by_column(executor, num_hashes, _COLUMNS, _LISTED, listed)
-    verified(executor, rows._replace(signatures=rows_as_blobs(matrix)))
-    return rows if executor.id_type is STR else _with_typed_ids(executor, rows), matrix
-
-
-def signatures(
-    executor: Executor, num_hashes: int, numbers: range | I64
-) -> Iterator[tuple[I64, U32]]:
-    """Read the numbers and signatures of those of the documents that exist, a page at a time."""
+    The database joins each column into one value, which is five times as fast as fetching rows.
+    """
     limit = rows_at_once(num_hashes)
+    select = "SELECT {joined_signatures}, CAST({json_array}(number) AS text)"
     while len(numbers):
         if isinstance(numbers, range):
-            source = f"FROM (SELECT number, signature {_PAGE}) d"
-            bounds = numbers.start, numbers.stop
-            rows, matrix = _by_column(executor, num_hashes, ["number"], source, *bounds, limit)
-            _check_order(executor, rows.numbers, *bounds)
-            numbers = range(rows.numbers[-1] + 1 if len(matrix) == limit else END, numbers.stop)
+            template = f"{select} FROM (SELECT number, signature {_PAGE}) page"
+            ((data, listed),) = executor.fetch(template, numbers.start, numbers.stop, limit)
         else:
-            listed, numbers = (
-                executor.database.encode_list(numbers[:limit].tolist()),
-                numbers[limit:],
-            )
-            rows, matrix = _by_column(executor, num_hashes, ["number"], _LISTED, listed)
-        yield np.array(rows.numbers, np.int64), matrix
+            wanted = executor.database.encode_list(np.asarray(numbers[:limit]).tolist())
+            ((data, listed),) = executor.fetch(f"{select} {_LISTED}", wanted)
+        found = np.array(msgspec.json.decode(listed or "[]"), np.int64)
+        blob = bytes.fromhex(data) if isinstance(data, str) else data or b""
+        matrix = signature_matrix(executor, [blob], len(found), num_hashes)
+        order = found.argsort()  # No database promises an order within an aggregate.
+        yield (found, matrix) if (np.diff(order) > 0).all() else (found[order], matrix[order])
+        numbers = _after_page(executor, numbers, found[order].tolist(), limit)
 
 
 def numbers_from(executor: Executor, template: str, *parameters: Any) -> list[int]:
@@ -247,20 +203,15 @@ def numbers_from(executor: Executor, template: str, *parameters: Any) -> list[in
 # Letting the database choose
 
 
-def first_copies(
-    executor: Executor, numbers: Sequence[int], signature: bytes, limit: int
-) -> list[int]:
+def first_copies(executor: Executor, listed: Any, signature: bytes, limit: int) -> list[int]:
     """Of the listed documents with this signature, return those whose ids sort first as text."""
     template = f"SELECT number {_LISTED} AND signature = ? ORDER BY d.id LIMIT ?"
-    return numbers_from(
-        executor, template, executor.database.encode_list(numbers), signature, limit
-    )
+    return numbers_from(executor, template, listed, signature, limit)
 
 
-def other_than_copies(executor: Executor, numbers: Sequence[int], signature: bytes) -> list[int]:
+def other_than_copies(executor: Executor, listed: Any, signature: bytes) -> list[int]:
     """Return those of the listed documents that have another signature."""
-    template = f"SELECT number {_LISTED} AND signature <> ?"
-    return numbers_from(executor, template, executor.database.encode_list(numbers), signature)
+    return numbers_from(executor, f"SELECT number {_LISTED} AND signature <> ?", listed, signature)
 
 
 def with_generated_ids(executor: Executor, after: str, stop: str) -> list[tuple[int, str, str]]:
@@ -268,11 +219,8 @@ def with_generated_ids(executor: Executor, after: str, stop: str) -> list[tuple[
 
     Only ids that were made up for the records of a file are found: `name:number:digest`.
     """
-    fetched = executor.fetch(
-        "SELECT number, id, metadata FROM {documents} WHERE {id_is_generated}"
-        " AND id > ? AND id < ? ORDER BY id LIMIT 1024",
-        *(after, stop),
-    )
+    selected = "SELECT number, id, metadata FROM {documents} WHERE {id_is_generated} AND id > ?"
+    fetched = executor.fetch(f"{selected} AND id < ? ORDER BY id LIMIT 1024", after, stop)
     if not all(type(id) is type(fields) is str and id > after for _, id, fields in fetched):
         raise executor.damage_error("its ids are out of order")
     return fetched

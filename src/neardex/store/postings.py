@@ -49,10 +49,9 @@ def make(
 
 def of_stored(transaction: Transaction, kind: PostingKind, rows: DocumentRows, first: int) -> U64:
     """Like `make`, for documents that are already stored."""
-    sketches = Sketches(
-        transaction.signatures(rows._replace(signatures=()) if kind else rows),
-        transaction.fingerprints(rows.numbers) if kind == PostingKind.PASSAGES else None,
-    )
+    signatures = transaction.signatures(rows if kind == PostingKind.BANDS else DocumentRows())
+    fingerprints = transaction.fingerprints(rows.numbers) if kind == PostingKind.PASSAGES else None
+    sketches = Sketches(signatures, fingerprints)
     return make(transaction.sketcher, kind, rows, sketches, first)
 
 

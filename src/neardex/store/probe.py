@@ -34,7 +34,7 @@ NO_QUOTAS, NO_FLAGS = np.empty(0, np.int64), np.empty(0, np.uint8)
 _NO_SIGNATURES = np.empty((0, 0), np.uint8)
 _CROWD, _SAMPLE = 1000, 4
 _KEYS_AT_ONCE = 32
-_FILTER_BITS, _MIN_FILTER_BITS, _FILTER_SHARE_OF_BUDGET = 10, 2, 0.85
+_FILTER_BITS, _MIN_FILTER_BITS, _FILTER_SHARE = 10, 2, 0.85
 _USUAL_HITS = 4
 # The columns of the table of runs.
 _POSTINGS, _SIZE, _FILTER, _WORDS, _SCREEN, _ROWS, _FIRST, _LOW, _HIGH, _BLOCKS, _ROW = range(11)
@@ -66,24 +66,22 @@ class _Runs:
     """Where the postings of one kind are, and a table of that with a last row for pending ones."""
 
     def __init__(self, transaction: Transaction, kind: PostingKind) -> None:
-        self.segments, cache = transaction.segments(kind), transaction.cache
-        # The kernel is given only the addresses of these arrays, so they must be kept alive here.
-        self.postings, self.filters, self.screens = (
-            [cache.get(item, segment) for segment in self.segments]
-            for item in (Item.POSTINGS, Item.KEY_FILTER, Item.SCREEN)
-        )
-        self.on_disk = {
-            row: each.rows for row, each in enumerate(self.segments) if self.postings[row] is None
-        }
-        self.short_signatures = [
-            each for each in self.screens if kind == PostingKind.BANDS and each
-        ]
+        self.segments = transaction.segments(kind)
         self.table = np.zeros((len(self.segments) + 1, _ROW + 1), np.int64)
+        self.on_disk: dict[int, range] = {}
+        self.screens: list[Any] = []
+        self._arrays: list[object] = []  # The kernel has only their addresses.
         for row, each in enumerate(self.segments):
-            blocks = each.blocks if row in self.on_disk else 0
-            arrays = self.postings[row], self.filters[row], self.screens[row]
-            places = [value for array in arrays for value in _place(array)]
-            self.table[row] = *places, each.first, each.low, each.high, blocks, each.rows.start
+            arrays = key_filter, screen, run = [transaction.cache.get(item, each) for item in Item]
+            if run is None:
+                self.on_disk[row] = each.rows
+            self._arrays += arrays
+            self.screens.append(screen)
+            self.table[row, :_FIRST] = *_place(run), *_place(key_filter), *_place(screen)
+            self.table[row, _FIRST:] = each.first, each.low, each.high, each.blocks, each.rows.start
+        self.short_signatures = (
+            list(filter(None, self.screens)) if kind == PostingKind.BANDS else []
+        )
         self.table[-1, _FIRST : _HIGH + 1] = transaction.state.first_pending, 0, KEY_COUNT
         self.widest = max((len(each.numbers) for each in self.segments), default=0)
         self.documents = sum(each.documents for each in self.segments)
@@ -134,11 +132,8 @@ def find_hits(transaction: Transaction, lookup: Lookup) -> tuple[U64, int]:
     )  # fmt: skip
     hits = workspace[1][:count].copy()
     runs.workspaces.append(workspace)
-    if (
-        count > _USUAL_HITS * done
-        and lookup.needed
-        and _load_screens(transaction, runs, kind, hits)
-    ):
+    has_many_hits = lookup.needed and count > _USUAL_HITS * done
+    if has_many_hits and _load_screens(transaction, runs, kind, hits):
         return find_hits(transaction, lookup)
     return sorting.unique(hits), done
 
@@ -172,13 +167,10 @@ def _read_blocks(
     joined, edges = np.frombuffer(b"".join(data), np.uint64), [0, *accumulate(map(len, data))]
     address = joined.ctypes.data
     for row, rows in runs.on_disk.items():
-        start, stop = (
-            edges[bisect_left(numbers, rows.start)],
-            edges[bisect_left(numbers, rows.stop)],
-        )
-        if start < stop:
-            table[row, _POSTINGS], table[row, _SIZE] = address + start, (stop - start) // 8
-            _load_if_due(transaction, runs.segments[row], (stop - start) // 8)
+        start = edges[bisect_left(numbers, rows.start)]
+        if size := (edges[bisect_left(numbers, rows.stop)] - start) // 8:
+            table[row, _POSTINGS], table[row, _SIZE] = address + start, size
+            _load_if_due(transaction, runs.segments[row], size)
     return joined, done
 
 
@@ -189,9 +181,7 @@ def _load_if_due(transaction: Transaction, segment: Segment, postings_read: int)
         return
     whole = cache.load_postings(transaction, segment)
     searched = (each for each in transaction.snapshot.segments if each.kind != PostingKind.IDS)
-    share = (
-        8 * _FILTER_SHARE_OF_BUDGET * cache.budget_bytes / sum(each.postings for each in searched)
-    )
+    share = _FILTER_SHARE * 8 * cache.budget_bytes / sum(each.postings for each in searched)
     words = int(min(share, _FILTER_BITS) * segment.postings / 64) + 1
     has_room = share >= _MIN_FILTER_BITS and cache.room_for(Item.KEY_FILTER, 8 * words) >= 8 * words
     if has_room and cache.get(Item.KEY_FILTER, segment) is None:
@@ -236,17 +226,14 @@ def _find_blocks(table: I64, keys: U64, bounds: I64, masks: U64, blocks: U64) ->
     for query in range(len(bounds) - 1):
         before = count
         for run in range(len(table)):
-            for mask in masks[
-                min(query, len(masks) - 1), : masks.shape[1] * (table[run, _BLOCKS] > 0)
-            ]:
+            is_on_disk = table[run, _BLOCKS] and not table[run, _POSTINGS]
+            for mask in masks[min(query, len(masks) - 1), : masks.shape[1] if is_on_disk else 0]:
                 for i in range(bounds[query], bounds[query + 1]):
                     if _may_hold(table, run, keys[i], mask):
                         if count == len(blocks):
                             return before, query
-                        block = ((keys[i] ^ mask) >> OFFSET_BITS) * u64(table[run, _BLOCKS]) >> u64(
-                            40
-                        )
-                        blocks[count] = block + u64(table[run, _ROW])
+                        scaled = ((keys[i] ^ mask) >> OFFSET_BITS) * u64(table[run, _BLOCKS])
+                        blocks[count] = (scaled >> u64(40)) + u64(table[run, _ROW])
                         count += 1
     return count, len(bounds) - 1
 
@@ -288,12 +275,8 @@ def _probe(
             address = np.int64(pending.ctypes.data) if is_pending else table[r, _POSTINGS]
             run, first_hit, span, is_dense = array_at(address, size, np.uint64), count, 0, False
             for m in range(masks.shape[1] if size else 0):
-                mask, last_key, last_start, last_stop = (
-                    masks[min(query, len(masks) - 1), m],
-                    -2,
-                    0,
-                    0,
-                )
+                mask = masks[min(query, len(masks) - 1), m]
+                last_key = last_start = last_stop = 0
                 for chunk in range(bounds[query], bounds[query + 1], _KEYS_AT_ONCE):
                     # 1. Ask the key filter. To avoid a branch, most of `passed` is overwritten.
                     n = 0
@@ -323,7 +306,7 @@ def _probe(
                         if len(quotas):
                             allowed, quotas[i] = max(quotas[i], 0), quotas[i] - (stop - start)
                             stop = min(stop, start + allowed)
-                        span = max(span, np.int64(run[stop - 1] & OFFSET_MASK) + 1)
+                        span = max(span, int(np.int64(run[stop - 1] & OFFSET_MASK)) + 1)
                         if stop == start or span > len(weights) or count + span >= len(hits):
                             continue  # The arrays can be too small only for a damaged index.
                         is_dense |= 0 < table[r, _ROWS] < 64 * (stop - start)

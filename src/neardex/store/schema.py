@@ -10,6 +10,8 @@ these names in braces:
 - `{json_array}`: the aggregate that gives all the values of a column as one JSON array.
 - `{joined_signatures}`: the aggregate that joins the signatures of all rows into one blob.
 - `{id_is_generated}`: the condition of the partial index that migration 0002 makes.
+- `{table_names}`: a SELECT of table names that include the index's own.
+- `{product}` and `{size}`: the database's name and version, and the bytes that the index takes.
 - `{token}` and `{history}`: those columns of the state row, or what stands in for them.
 
 A list is always joined with CROSS JOIN, because SQLite then looks its values up in the table
@@ -29,16 +31,7 @@ SCHEME = 1
 """The version of the tokenizer and the hash functions."""
 
 DOCUMENT_TABLES = ("documents", "texts", "fingerprints", "fields", "groups")
-TABLES = (
-    "version",
-    "settings",
-    "state",
-    "segments",
-    "blocks",
-    "removals",
-    "notes",
-    *DOCUMENT_TABLES,
-)
+TABLES = "version", "settings", "state", "segments", "blocks", "removals", "notes", *DOCUMENT_TABLES
 
 
 class Statements(dict[str, str]):
@@ -50,12 +43,10 @@ class Statements(dict[str, str]):
     def __missing__(self, template: str) -> str:
         database, placeholder = self.database, "%s" if self.database.is_server else "?"
         names = {name: database.table_name(name).replace("%", "%%") for name in TABLES}
-        names |= {name: sql.replace("?", placeholder) for name, sql in database.fragments.items()}
+        names |= database.fragments()
         # An older index is only ever read. Its state's checksum changes with each new document.
-        is_current = self.revision == REVISIONS[-1]
-        names["token"], names["history"] = (
-            ("token", "history") if is_current else ("checksum", "NULL")
-        )
+        names["token"] = "token" if self.revision == REVISIONS[-1] else "checksum"
+        names["history"] = "history" if self.revision == REVISIONS[-1] else "NULL"
         sql = self[template] = template.replace("?", placeholder).format_map(names)
         return sql
 

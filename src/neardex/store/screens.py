@@ -59,12 +59,10 @@ def bring_up_to_date(transaction: Transaction, screen: ShortSignatures) -> None:
 
 
 def _count_postings(parts: Any, documents: int) -> U32:
-    counts = np.zeros(documents, np.uint32)
+    counts = np.zeros(documents, np.int64)
     for part in parts:
-        counts += np.bincount((part & OFFSET_MASK).view(np.int64), None, documents).astype(
-            np.uint32
-        )
-    return counts
+        counts += np.bincount((part & OFFSET_MASK).view(np.int64), minlength=documents)
+    return counts.astype(np.uint32)
 
 
 def load_if_due(transaction: Transaction, segment: Segment, documents_read: float) -> bool:
@@ -77,11 +75,11 @@ def load_if_due(transaction: Transaction, segment: Segment, documents_read: floa
     count = min(len(numbers), cache.room_for(Item.SCREEN, len(numbers) * row_bytes) // row_bytes)
     if 2 * count < len(numbers):  # The memory then does more good holding postings.
         return False
-    screen = (
-        _read_short(transaction, numbers[:count])
-        if is_short
-        else _count_postings(segments.read(transaction, segment), len(numbers))[:count]
-    )
+    screen: object
+    if is_short:
+        screen = _read_short(transaction, numbers[:count])
+    else:
+        screen = _count_postings(segments.read(transaction, segment), len(numbers))[:count].copy()
     cache.put(Item.SCREEN, segment, screen, count * row_bytes)
     return True
 

@@ -92,7 +92,7 @@ class Session:
 
     def _create_or_upgrade(self, options: Mapping[str, Any], create: bool) -> None:
         def inspect(executor: Executor) -> tuple[list[str], str | None]:
-            tables = executor.connection.table_names()
+            tables = [str(name) for (name,) in executor.fetch("{table_names}")]
             has_index = f"{self.database.table_prefix}version" in tables
             return tables, state.load_revision(executor) if has_index else None
 
@@ -102,9 +102,9 @@ class Session:
             tables, revision = inspect(executor)
         if revision is None:
             with self._executor(begin=False) as executor:
-                executor.connection.check_can_hold_index(tables)
-                row_bytes = 4 * self._new_settings(options, create).num_hashes
+                row_bytes = 4 * Settings.from_options(options).num_hashes if create else None
                 executor.connection.before_creating(tables, row_bytes)
+            self._new_settings(options, create)
         # An older index that cannot be written is read as it is.
         ignored = (errors.ReadOnlyError,) if revision else ()
         if revision != schema.REVISIONS[-1]:
@@ -146,52 +146,40 @@ class Session:
                         scope.hold_writers_back()
                     if attempt:
                         transaction.refresh()
-                    try:
-                        result = operation(transaction, *args, **kwargs)
-                    except (ValueError, errors.DamagedIndexError):
-                        if not transaction.is_confirmed:  # The cause may be an outdated snapshot.
-                            transaction.confirm()
-                        raise
+                    result = operation(transaction, *args, **kwargs)
                     if not transaction.is_confirmed:
                         transaction.confirm()
                     break
                 except StateChangedError:
                     continue
+                except (ValueError, errors.DamagedIndexError):
+                    if attempt or transaction.is_confirmed:  # Or the cause may be an old snapshot.
+                        raise
             scope.commit()
             return result
         except BaseException:
             scope.close()
             raise
 
-    @contextlib.contextmanager
-    def reading(self, refresh: bool = True) -> Iterator[Transaction]:
-        """Give one state to a read that cannot start again. It may have to wait for writers."""
-        with Scope(self.pool, self._lender) as scope:
-            scope.hold_writers_back()
-            transaction = Transaction(scope, self.memory)
-            transaction.assumed_token = None
-            if refresh:
-                transaction.refresh()
-            yield transaction
-
     def write(self, operation: _Operation[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
         """Run an operation while holding the write lock. Its changes are all or nothing."""
-
-        def refreshed(transaction: Transaction) -> _T:
-            transaction.refresh()
-            return operation(transaction, *args, **kwargs)
-
-        return self.repair(refreshed)
-
-    def repair(self, operation: Callable[[Transaction], _T]) -> _T:
-        """Like `write`, but the operation reads the state itself, since that may be damaged."""
         self.require_writable()
         with Scope(self.pool, self._lender, write=True) as scope:
             transaction = Transaction(scope, self.memory)
+            transaction.refresh()
+            return operation(transaction, *args, **kwargs)
+
+    @contextlib.contextmanager
+    def transaction(self, write: bool = False) -> Iterator[Transaction]:
+        """Give a transaction that has yet to `refresh`, for work that cannot be started again.
+
+        Under READ COMMITTED, even a read then waits for writers.
+        """
+        with Scope(self.pool, self._lender, write) as scope:
+            scope.hold_writers_back()
+            transaction = Transaction(scope, self.memory)
             transaction.assumed_token = None
-            if scope.connection.may_miss_commits:  # This fails if one came after the snapshot.
-                transaction.fetch("SELECT number FROM {state} FOR UPDATE")
-            return operation(transaction)
+            yield transaction
 
     def block(self, value: _T) -> contextlib.AbstractContextManager[_T]:
         """Make this thread's calls share one transaction. `with` gives `value` to its block."""

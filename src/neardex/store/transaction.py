@@ -80,6 +80,8 @@ class Transaction(Executor):
         """Begin the transaction, and take up the snapshot of the state that it sees."""
         self.scope.begin()
         self.assumed_token = None
+        if self.connection.may_miss_commits:  # This fails if a commit came after its snapshot.
+            self.fetch("SELECT number FROM {state} FOR UPDATE")
         current = state.load(self, known=self.state)
         self.found_in_transaction(current.token)
         if current is self.state:
@@ -88,10 +90,8 @@ class Transaction(Executor):
         base = next(earlier, self.snapshot)
         if base.state.settings_checksum != current.settings_checksum:
             base = read_settings(self)
-            if (
-                base.identity != self.snapshot.identity != 0
-                and self.connection.owner is Owner.CALLER
-            ):
+            is_another = base.identity != self.snapshot.identity != 0
+            if is_another and self.connection.owner is Owner.CALLER:
                 raise self.database.other_database_error("another index of the same name")
             if base.statements.revision != self.statements.revision:  # It has just been upgraded.
                 self._use(base)
@@ -126,9 +126,7 @@ class Transaction(Executor):
             self.cache.keep_only(members)
         if current.first_pending == base.state.first_pending and current.follows(base.state.token):
             pending = base.pending.copy()
-        self._use(
-            Snapshot(current, base.statements, base.sketcher, base.identity, members, pending)
-        )
+        self._use(msgspec.structs.replace(base, state=current, segments=members, pending=pending))
         others = [each for each in self._memory.snapshots if each.state.token != current.token]
         self._memory.snapshots = [self.snapshot, *others[: _SNAPSHOTS_KEPT - 1]]
 
@@ -146,11 +144,12 @@ class Transaction(Executor):
     def segments(self, kind: PostingKind) -> list[Segment]:
         return [segment for segment in self.snapshot.segments if segment.kind == kind]
 
-    def scan(self, numbers: Sequence[int] = range(documents.END)) -> Iterator[DocumentRows]:
+    def scan(self, numbers: documents.Numbers = range(documents.END)) -> Iterator[DocumentRows]:
         return documents.scan(self, self.settings.num_hashes, numbers)
 
     def signatures(self, rows: DocumentRows) -> U32:
-        return documents.signature_matrix(self, rows, self.settings.num_hashes)
+        shape = len(rows.numbers), self.settings.num_hashes
+        return documents.signature_matrix(self, rows.signatures, *shape)
 
     def sketches(self, rows: DocumentRows) -> Sketches:
         """Return the documents' signatures, and their fingerprints if the index has any."""

@@ -1,5 +1,6 @@
 """Inserting and deleting documents, and keeping the segments in step with them."""
 
+import itertools
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -42,13 +43,9 @@ def append(transaction: Transaction, batch: Batch) -> range:
     if settings.store_text:
         blobs.write(transaction, "texts", numbers, list(batch.require_texts()))
     least = _MIN_POSTINGS_PER_DOCUMENT * (numbers.stop - before.first_pending)
-    transaction.save_state(
-        runs,
-        next_number=numbers.stop,
-        documents=before.documents + len(numbers),
-        pending_postings=max(sum(map(len, runs.values())), least),
-    )
-    if transaction.state.pending_postings >= PENDING_POSTINGS:
+    size, count = max(sum(map(len, runs.values())), least), before.documents + len(numbers)
+    transaction.save_state(runs, next_number=numbers.stop, documents=count, pending_postings=size)
+    if size >= PENDING_POSTINGS:
         write_pending_segments(transaction)
     if batch.groups:
         named = zip(numbers, batch.groups, strict=True)
@@ -136,16 +133,9 @@ def delete(transaction: Transaction, numbers: Sequence[int]) -> None:
     if not numbers:
         return
     settings, before = transaction.settings, transaction.state
-    in_use = (
-        True,
-        settings.store_text,
-        settings.passages,
-        settings.indexed_keys,
-        settings.has_groups,
-    )
-    for table, is_in_use in zip(schema.DOCUMENT_TABLES, in_use, strict=True):
-        if is_in_use:
-            transaction.delete(table, numbers)
+    optional = settings.store_text, settings.passages, settings.indexed_keys, settings.has_groups
+    for table in itertools.compress(schema.DOCUMENT_TABLES, (True, *optional)):
+        transaction.delete(table, numbers)
     deleted, stale_postings, merge_is_due = np.sort(numbers), 0, False
     for segment in segments.load(transaction) if deleted[0] < before.first_pending else ():
         start, stop = deleted.searchsorted((segment.first, segment.last + 1)).tolist()
