@@ -45,7 +45,7 @@ class Application:
         self.is_sqlite, self.engine = driver in SQLITE_DRIVERS, None
         if "+" in driver:
             options = {"isolation_level": "AUTOCOMMIT"} if autocommit else {}
-            self.engine = engine_for(driver, location, pool_size=1, **options)
+            self.engine = engine_for(driver, location, **options)
             self.connection = orm.Session(self.engine)
         elif self.is_sqlite:
             self.connection = sqlite3.connect(location, isolation_level=None if autocommit else "")

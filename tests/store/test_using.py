@@ -370,7 +370,7 @@ def test_a_task_that_is_cancelled_while_it_waits_leaves_no_lock(driver, place, o
         assert list(index) == ["before", "plain", "after"]
 
 
-@pytest.mark.parametrize("pool", [sa.StaticPool, sa.SingletonThreadPool])
+@pytest.mark.parametrize("pool", [sa.StaticPool, sa.pool.SingletonThreadPool])
 def test_an_engine_in_memory_shares_its_only_connection(pool):
     engine = sa.create_engine("sqlite://", poolclass=pool)
     with Index(engine) as index:
@@ -563,8 +563,9 @@ from django.core.signals import request_finished, request_started
 from django.db import connection
 from neardex import ConnectionLostError, Index
 index = Index(connection, name="django")
+pid = connection.connection.info.backend_pid
 with psycopg.connect(sys.argv[1]) as other:
-    other.execute("SELECT pg_terminate_backend(%s, 10000)", [connection.connection.info.backend_pid])
+    other.execute("SELECT pg_terminate_backend(%s, 10000)", [pid])
 for _ in range(2):
     request_started.send(None)
     try:

@@ -123,7 +123,7 @@ def write_segments_again(transaction: Transaction, kind: PostingKind, allow_dama
 def split_by_offset_range(pages: Iterable[DocumentRows]) -> Iterator[DocumentRows]:
     """Split pages so that the numbers of each are close enough together for a posting's offset."""
     for rows in pages:
-        ranges = np.array(rows.numbers) >> OFFSET_BITS
+        ranges = np.array(rows.numbers, np.int64) >> OFFSET_BITS
         for each in np.unique(ranges):
             yield rows.without(np.flatnonzero(ranges != each).tolist())
 
