@@ -1,6 +1,5 @@
 """A `Batch` in a stream gives the same result as its documents one by one."""
 
-import dataclasses
 import json
 
 import pytest
@@ -20,9 +19,7 @@ def as_batch():
 
 
 def signed_without_texts(settings):
-    return dataclasses.replace(
-        as_batch().sign(Sketcher(settings), with_fingerprints=True), texts=()
-    )
+    return as_batch().sign(Sketcher(settings), with_fingerprints=True).replace(texts=())
 
 
 def contents(index):

@@ -94,7 +94,7 @@ if TYPE_CHECKING:
     from neardex.index import Index
     from neardex.ingest.stream import FLUSH
     from neardex.ops.backup import restore
-    from neardex.ops.info import Info
+    from neardex.ops.read import Info
     from neardex.preload import warm_up
     from neardex.results import (
         Assignment,

@@ -8,13 +8,11 @@ from neardex import validation
 from neardex.errors import InvalidValueError
 from neardex.index import Index, as_reference
 from neardex.ingest.collect import collect_documents_or_texts
+from neardex.ingest.pipeline import thread_count
 from neardex.ingest.stream import Documents, OnError
-from neardex.ingest.workers import thread_count
 from neardex.keep import KeepRule
-from neardex.ops.arguments import signature_length
-from neardex.ops.dedup import Deduplicator
-from neardex.ops.dedup_stream import deduplicate_stream
-from neardex.ops.reference import temporary_options
+from neardex.ops.dedup import Deduplicator, deduplicate_stream, temporary_options
+from neardex.ops.write import BulkWrite, signature_length
 from neardex.results import IdT, Verdict
 from neardex.search.criteria import Criteria, Measure
 from neardex.settings import BAND_SETTINGS, Options, Settings, check_options, require_settings
@@ -133,21 +131,10 @@ def dedup_verdicts(
     def verdicts() -> Iterator[Verdict[Any]]:
         session = Session.temporary(temporary_options(chosen, criteria), cache_bytes)
         with contextlib.closing(session):
-            yield from deduplicate_stream(
-                session,
-                batches,
-                Deduplicator(
-                    criteria,
-                    repeatable=True,
-                    ids_may_repeat=True,
-                    report_kept=report_kept,
-                    against_only=against_only,
-                ),
-                on_error=on_error,
-                threads=threads,
-                rule=rule,
-                reference=reference,
-            )
+            policy = Deduplicator(criteria=criteria._replace(earliest_first=True), ids_are_new=True)
+            policy.report_kept, policy.against_only = report_kept, against_only
+            bulk_write = BulkWrite(session, policy, None, threads)
+            yield from deduplicate_stream(bulk_write, batches, rule, reference)
 
     return verdicts()
 

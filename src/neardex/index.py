@@ -13,35 +13,21 @@ from neardex import validation
 from neardex.db.caller import Connectable, is_connectable, require_connectable
 from neardex.db.location import Location, database_at
 from neardex.errors import InvalidValueError
-from neardex.ids import IdTypeName
+from neardex.ids import Id, IdTypeName
 from neardex.ingest.batch import Batch
 from neardex.ingest.collect import collect_documents_or_texts, collect_queries
+from neardex.ingest.pipeline import thread_count
 from neardex.ingest.stream import BatchSource, Content, Documents, InputHistory, Marker, OnError
-from neardex.ingest.workers import thread_count
 from neardex.keep import KeepRule
 from neardex.metadata import encode as encode_metadata
-from neardex.ops import read, remove
-from neardex.ops.add import add_batch
-from neardex.ops.arguments import (
-    batch_of_one,
-    batches_to_store,
-    required_length,
-    signature_length,
-    stream_criteria,
-)
-from neardex.ops.assign import assign_batch
+from neardex.ops import edit, maintenance, read
+from neardex.ops.assign import Assigner
 from neardex.ops.backup import backup
 from neardex.ops.check import check
-from neardex.ops.compact import compact
-from neardex.ops.dedup import Deduplicator
-from neardex.ops.dedup_stream import KEEP_FIRST, deduplicate_stream
-from neardex.ops.history import StoredInputHistory
-from neardex.ops.info import Info, describe
-from neardex.ops.merge import merge_from
-from neardex.ops.rebuild import rebuild
-from neardex.ops.reference import Reference
-from neardex.ops.update import update_metadata
-from neardex.ops.write import BulkWrite, ResultList, write_one
+from neardex.ops.dedup import Deduplicator, Reference, deduplicate_stream
+from neardex.ops.read import Info
+from neardex.ops.walk import Policy
+from neardex.ops.write import BulkWrite, list_results, required_length, signature_length, write_one
 from neardex.results import (
     Assignment,
     CheckReport,
@@ -55,11 +41,11 @@ from neardex.results import (
     Verdict,
 )
 from neardex.search import pairs, passages
-from neardex.search.criteria import Criteria, Measure, require_passages
+from neardex.search.criteria import Criteria, Measure, best_match, require_passages
 from neardex.search.filters import Where, named_partitions, parse_filter
-from neardex.search.pairs import LoadedDocuments
 from neardex.search.passages import MAX_PER_PASSAGE, PassageCriteria
 from neardex.search.query import query_batches, query_id, query_text
+from neardex.search.self_join import Matcher
 from neardex.settings import Options, Settings, Unit, UntypedOptions, check_options
 from neardex.signature import Signature
 from neardex.store.session import Session
@@ -308,7 +294,7 @@ class Index(Generic[IdT]):
     @property
     def input_history(self) -> InputHistory:
         """What the index knows about files that were added to it. `Reading.batches` takes this."""
-        return StoredInputHistory(self._session)
+        return read.StoredInputHistory(self._session)
 
     # Adding and removing
 
@@ -336,10 +322,7 @@ class Index(Generic[IdT]):
                 `replace` is not set.
             LimitError: If the id, the text or the metadata is too large.
         """
-        batch = batch_of_one(self._session, id, text, metadata)
-        replace = validation.boolean("replace", replace)
-        write_batch = functools.partial(add_batch, replace=replace, stop_at_error=True)
-        (outcome,) = write_one(self._session, batch, write_batch).outcomes
+        (outcome,) = write_one(self._session, Policy(replace=replace), id, text, metadata).outcomes
         assert outcome is not None  # A refusal would have been raised.
         return outcome
 
@@ -363,11 +346,8 @@ class Index(Generic[IdT]):
             NeardexError: What `add` would raise for the first bad document, unless `on_error` is
                 given. All before it are committed, as the error's `position` and `committed` say.
         """
-        replace = validation.boolean("replace", replace)
-        write_batch = functools.partial(add_batch, replace=replace, stop_at_error=on_error is None)
-        bulk_write = BulkWrite(self._session, write_batch, on_error, self._threads)
-        batches = batches_to_store(self._session, documents, on_error, self.input_history)
-        return bulk_write.run_to_end(batches)
+        bulk_write = BulkWrite(self._session, Policy(replace=replace), on_error, self._threads)
+        return bulk_write.run_to_end(bulk_write.collect(documents, self.input_history))
 
     def add_if_new(
         self,
@@ -407,11 +387,10 @@ class Index(Generic[IdT]):
                 rejects, and `replace` is not set.
             SettingsError: If `exact` is set and the index stores no texts.
         """
-        criteria = Criteria.from_arguments(threshold, None, where, exact, measure)
-        batch = batch_of_one(self._session, id, text, metadata, criteria)
-        replace = validation.boolean("replace", replace)
-        deduplicator = Deduplicator(criteria, repeatable=False, replace=replace)
-        verdict: Verdict[IdT] = write_one(self._session, batch, deduplicator.write_batch).answers[0]
+        policy = Deduplicator(
+            criteria=best_match(threshold, where, exact, measure), replace=replace
+        )
+        verdict: Verdict[IdT] = write_one(self._session, policy, id, text, metadata).answers[0]
         return verdict.match
 
     def add_many_if_new(
@@ -446,12 +425,10 @@ class Index(Generic[IdT]):
                 `on_error` is given. All before it are committed, and the error's `results` holds
                 the list for those.
         """
-        criteria = stream_criteria(self._session, threshold, None, where, exact, measure)
-        results = ResultList(on_error)
-        verdicts = self._deduplicate(
-            documents, criteria, replace, results.on_error, repeatable=False
+        policy = Deduplicator(
+            criteria=best_match(threshold, where, exact, measure), replace=replace
         )
-        return results.fill((verdict.position, verdict.match) for verdict in verdicts)
+        return list_results(functools.partial(write_each, self, policy, documents), on_error)
 
     def dedup(
         self,
@@ -496,16 +473,19 @@ class Index(Generic[IdT]):
             NeardexError: What `add_if_new` would raise for the first bad document, unless
                 `on_error` is given. All before it are committed.
         """
-        criteria = stream_criteria(self._session, threshold, None, where, exact, measure)
+        criteria, settings = (
+            Criteria.from_arguments(threshold, None, where, exact, measure),
+            self.settings,
+        )
         if run is not None and not isinstance(run, str):
             raise validation.wrong_type("run", "a str", run)
-        rule, settings = KeepRule.parse(keep), self.settings
-        criteria = criteria._replace(threshold=criteria.cutoff(settings).threshold)
-        reference = as_reference(against, settings, criteria)
-        return self._deduplicate(
-            documents, criteria, replace, on_error,
-            repeatable=True, run=run, rule=rule, reference=reference,
-        )  # fmt: skip
+        criteria = criteria._replace(
+            threshold=criteria.cutoff(settings).threshold, earliest_first=True
+        )
+        rule, reference = KeepRule.parse(keep), as_reference(against, settings, criteria)
+        policy = Deduplicator(criteria=criteria, replace=replace, run=run)
+        bulk_write = BulkWrite(self._session, policy, on_error, self._threads)
+        return deduplicate_stream(bulk_write, bulk_write.collect(documents), rule, reference)
 
     def assign(
         self,
@@ -544,15 +524,8 @@ class Index(Generic[IdT]):
                 name of a group.
             SettingsError: If `exact` is set and the index stores no texts.
         """
-        criteria = Criteria.from_arguments(threshold, None, where, exact, measure)
-        batch = batch_of_one(self._session, id, text, metadata, criteria)
-        write_batch = functools.partial(
-            assign_batch,
-            criteria=criteria,
-            replace=validation.boolean("replace", replace),
-            stop_at_error=True,
-        )
-        ((*_, assignment),) = write_one(self._session, batch, write_batch).answers
+        policy = Assigner(criteria=best_match(threshold, where, exact, measure), replace=replace)
+        ((*_, assignment),) = write_one(self._session, policy, id, text, metadata).answers
         return cast(Assignment[IdT], assignment)
 
     def assign_many(
@@ -586,12 +559,9 @@ class Index(Generic[IdT]):
                 is given. All before it are committed, and the error's `results` holds the list for
                 those.
         """
-        results = ResultList(on_error)
-        answers = assign_each(
-            self, documents, threshold=threshold, where=where, measure=measure, exact=exact,
-            replace=replace, on_error=results.on_error,
-        )  # fmt: skip
-        return results.fill((position, assignment) for position, _, _, assignment in answers)
+        policy = Assigner(criteria=best_match(threshold, where, exact, measure), replace=replace)
+        run = functools.partial(write_each, self, policy, documents, history=self.input_history)
+        return list_results(run, on_error)
 
     def update(self, id: IdT, metadata: Mapping[str, Any], *, replace: bool = False) -> None:
         """Change a document's metadata, without needing its text.
@@ -609,7 +579,7 @@ class Index(Generic[IdT]):
         """
         id, changes = self._session.id_type.check(id), encode_metadata(metadata)
         replace = validation.boolean("replace", replace)
-        self._session.write(update_metadata, id, changes, replace)
+        self._session.write(edit.update_metadata, id, changes, replace)
 
     def remove(self, id: IdT) -> bool:
         """Remove one document.
@@ -620,7 +590,7 @@ class Index(Generic[IdT]):
         Returns:
             Whether there was such a document.
         """
-        return remove.remove_ids(self._session, [id]) == 1
+        return edit.remove_ids(self._session, [id]) == 1
 
     def remove_many(self, ids: Iterable[IdT]) -> int:
         """Remove documents, committing in batches.
@@ -631,7 +601,7 @@ class Index(Generic[IdT]):
         Returns:
             How many documents were removed.
         """
-        return remove.remove_ids(self._session, ids)
+        return edit.remove_ids(self._session, ids)
 
     def prune(
         self,
@@ -655,7 +625,7 @@ class Index(Generic[IdT]):
         Raises:
             InvalidValueError: If no condition is given.
         """
-        return remove.prune(self._session, older_than, before, where, dry_run)
+        return edit.prune(self._session, older_than, before, where, dry_run)
 
     def transaction(self) -> contextlib.AbstractContextManager[Self]:
         """Make this thread's writes inside a `with` block all or nothing.
@@ -729,8 +699,11 @@ class Index(Generic[IdT]):
         Raises:
             SettingsError: If `exact` is set and the index stores no texts.
         """
-        criteria = stream_criteria(self._session, threshold, limit, where, exact, measure)
-        settings = self.settings
+        criteria, settings = (
+            Criteria.from_arguments(threshold, limit, where, exact, measure),
+            self.settings,
+        )
+        criteria.cutoff(settings)
         if settings.partition_by is not None:
             named_partitions(settings.partition_by, criteria.filter)
         batches = collect_queries(texts, signature_length(settings, criteria))
@@ -790,7 +763,7 @@ class Index(Generic[IdT]):
             SettingsError: If `exact` is set and the index stores no texts.
         """
         criteria = Criteria.from_arguments(threshold, limit, where, exact)
-        return pairs.list_pairs(load_for_pairs(self, criteria), criteria.limit)
+        return pairs.list_pairs(*load_for_pairs(self, criteria), criteria.limit)
 
     def clusters(
         self,
@@ -815,7 +788,7 @@ class Index(Generic[IdT]):
             SettingsError: If `exact` is set and the index stores no texts.
         """
         criteria = Criteria.from_arguments(threshold, limit, where, exact)
-        return pairs.list_clusters(load_for_pairs(self, criteria), criteria.limit)
+        return pairs.list_clusters(*load_for_pairs(self, criteria), criteria.limit)
 
     def find_passages(
         self,
@@ -949,7 +922,7 @@ class Index(Generic[IdT]):
 
     def info(self) -> Info:
         """Return the index's size, settings and storage format."""
-        return self._session.read(describe)
+        return self._session.read(read.describe)
 
     # Maintenance
 
@@ -973,7 +946,7 @@ class Index(Generic[IdT]):
         Raises:
             InvalidValueError: If it is called inside `transaction()`, or through a connection.
         """
-        compact(self._session)
+        maintenance.compact(self._session)
 
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a consistent copy of a SQLite index as one file, while others go on writing.
@@ -1008,7 +981,7 @@ class Index(Generic[IdT]):
                 other, read_only=True, timeout=self._session.database.timeout
             ) as opened:
                 return self.merge(opened)
-        return self._session.write(merge_from, other._session)
+        return self._session.write(maintenance.merge_from, other._session)
 
     def rebuild(self, **settings: Unpack[Options]) -> None:
         """Change the index's settings, all or nothing. Other processes notice the change.
@@ -1021,66 +994,26 @@ class Index(Generic[IdT]):
         Raises:
             SettingsError: If the change needs the texts, and the index stores none.
         """
-        self._session.write(rebuild, settings)
-
-    def _deduplicate(
-        self,
-        documents: Documents[IdT],
-        criteria: Criteria,
-        replace: bool,
-        on_error: OnError | None,
-        repeatable: bool,
-        run: str | None = None,
-        rule: KeepRule = KEEP_FIRST,
-        reference: Reference | None = None,
-    ) -> Iterator[Verdict[IdT]]:
-        deduplicator = Deduplicator(
-            criteria,
-            repeatable=repeatable,
-            run=run,
-            replace=validation.boolean("replace", replace),
-            stop_at_error=on_error is None,
-        )
-        batches = batches_to_store(self._session, documents, on_error, criteria=criteria)
-        return deduplicate_stream(
-            self._session, batches, deduplicator,
-            on_error=on_error, threads=self._threads, rule=rule, reference=reference,
-        )  # fmt: skip
+        self._session.write(maintenance.rebuild, settings)
 
 
 # Other modules of neardex need more of an index than its public methods give. They call these
 # functions, so that only this module touches its private attributes.
 
 
-def assign_each(
-    index: Index[IdT],
-    documents: Documents[IdT],
-    *,
-    threshold: float | None = None,
-    where: Where | None = None,
-    measure: Measure,
-    exact: bool,
-    replace: bool,
+def write_each(
+    index: Index[Any],
+    policy: Policy,
+    documents: Documents[Any],
     on_error: OnError | None,
-) -> Iterator[tuple[int, IdT, Outcome, Assignment[IdT]]]:
-    """Do `Index.assign_many` as a stream.
-
-    It yields each document's position, id, outcome and assignment, once that is committed.
-    """
-    session = index._session
-    criteria = stream_criteria(session, threshold, None, where, exact, measure)
-    write_batch = functools.partial(
-        assign_batch,
-        criteria=criteria,
-        replace=validation.boolean("replace", replace),
-        stop_at_error=on_error is None,
-    )
-    bulk_write = BulkWrite(session, write_batch, on_error, index._threads)
-    batches = batches_to_store(session, documents, on_error, index.input_history, criteria)
-    return bulk_write.run(batches)
+    history: InputHistory | None = None,
+) -> Iterator[Any]:
+    """Apply a policy to a stream, and yield its answers as they are committed."""
+    bulk_write = BulkWrite(index._session, policy, on_error, index._threads)
+    return bulk_write.run(bulk_write.collect(documents, history))
 
 
-def load_for_pairs(index: Index[Any], criteria: Criteria) -> LoadedDocuments:
+def load_for_pairs(index: Index[Any], criteria: Criteria) -> tuple[list[Id], Matcher]:
     """Read into memory the documents of an index that may be in a pair."""
     return index._session.read(pairs.load_documents, criteria)
 

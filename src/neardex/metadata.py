@@ -15,7 +15,7 @@ import numpy as np
 from neardex import validation
 from neardex.errors import DamagedIndexError, InvalidTypeError, InvalidValueError, LimitError
 from neardex.limits import MAX_METADATA_BYTES, MAX_METADATA_DEPTH
-from neardex.results import UNREAD_PART, Metadata
+from neardex.results import Metadata
 
 Partition = str | int
 """A document's value of the key that the index is partitioned by."""
@@ -72,16 +72,6 @@ def partition_of(key: str, encoded_metadata: str) -> Partition:
 
 def partitions_of(key: str, encoded_metadata: Iterable[str]) -> list[Partition]:
     return [partition_of(key, each) for each in encoded_metadata]
-
-
-def same_partition(key: str | None, a: str, b: str) -> bool:
-    """Say whether the documents with this encoded metadata can match each other."""
-    return key is None or decode(a).get(key) == decode(b).get(key)
-
-
-def is_partly_read(encoded_metadata: str) -> bool:
-    """Say whether this is the metadata of a file of which only a part could be read."""
-    return UNREAD_PART in encoded_metadata and bool(decode(encoded_metadata).get(UNREAD_PART))
 
 
 def equal_json(a: str, b: str) -> bool:

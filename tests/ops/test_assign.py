@@ -2,6 +2,7 @@
 
 import multiprocessing
 import random
+import uuid
 
 import pytest
 from example_counts import scaled
@@ -52,7 +53,7 @@ documents = st.lists(
 def test_a_batch_gives_what_single_calls_give(added, assigned, batch, replace, where, partition_by):
     def prepared():
         index = Index(":memory:", partition_by=partition_by)
-        index.add_many(added, replace=True)
+        index.add_many(added, replace=True, on_error=lambda _: None)
         index.assign_many(assigned, on_error=lambda _: None)
         index.remove("a")
         return index
@@ -75,9 +76,34 @@ def test_a_group_keeps_its_name_when_its_first_member_is_removed(index):
     index.assign("second", text(1))
     index.remove("first")
     assert index.assign("third", text(1)).group == "first"
-    with pytest.raises(DuplicateIdError, match="still the name of a group"):
-        index.assign("first", text(2))
     assert (index.members("first"), index.members("unknown")) == (["second", "third"], [])
+
+
+@pytest.mark.parametrize(
+    ("id_type", "make_id"), [("str", str), ("int", int), ("uuid", lambda n: uuid.UUID(int=n))]
+)
+def test_a_new_group_gets_a_free_name_if_its_id_is_still_the_name_of_another(
+    open_index, id_type, make_id
+):
+    index, first, names = open_index(id_type=id_type), make_id(0), []
+    for story in range(4):
+        index.remove(first)
+        group, is_new, match = index.assign(first, text(story))
+        assert (is_new, match, index.members(group)) == (True, None, [first])
+        names.append(group)
+        assert index.assign(make_id(1 + story), text(story)).group == group
+    assert (names[0], len(set(names))) == (first, 4)
+
+
+def test_a_rewritten_document_leaves_its_group_unless_it_is_alone_in_it(index):
+    index.assign_many([("a", text(1)), ("b", text(1)), ("c", text(2)), ("d", text(3))])
+    assert index.assign("b", edited(text(1), 1), replace=True)[:2] == ("a", False)
+    assert index.assign("b", text(4), replace=True) == ("b", True, None)
+    assert index.assign("c", text(5), replace=True)[:2] == ("c", False)
+    index.assign("e", text(5))
+    assert index.assign("e", text(3), replace=True)[:2] == ("d", False)
+    groups = {each.id: each.group for each in index.documents()}
+    assert groups == {"a": "a", "b": "b", "c": "c", "d": "d", "e": "d"}
 
 
 def test_a_match_that_has_no_group_becomes_the_first_member(index):
@@ -155,34 +181,41 @@ def test_a_crowd_of_near_copies_in_one_batch(index):
     assert index.check().ok
 
 
-def test_merging_never_spreads_a_group_over_two_partitions(open_index, new_location):
+@pytest.mark.parametrize("tenant", [1, 2])
+def test_merging_keeps_unrelated_groups_of_one_name_apart(open_index, new_location, tenant):
     source = open_index(new_location(), partition_by="tenant")
     source.assign_many([(id, text(1), {"tenant": 1}) for id in "ab"])
     source.remove("a")
     target = open_index(partition_by="tenant")
-    target.assign("a", text(1), {"tenant": 2})
-    with pytest.raises(DuplicateIdError, match="another partition"):
+    target.assign("a", text(2), {"tenant": tenant})
+    for _ in range(2):
         target.merge(source)
-    target.remove("a")
-    target.assign("a", text(1), {"tenant": 1})
+        assert (target.members("a"), target.members(target.get("b").group)) == (["a"], ["b"])
+
+
+def test_merging_joins_groups_of_one_name_that_share_a_member(open_index, new_location):
+    source, target = open_index(new_location()), open_index()
+    source.assign_many([("a", text(1)), ("b", text(1))])
+    target.assign_many([("a", text(1)), ("c", text(1))])
     target.merge(source)
-    assert target.members("a") == ["a", "b"]
+    assert target.members("a") == ["a", "c", "b"]
 
 
-def test_a_refusal_says_nothing_about_the_groups_of_another_partition(open_index):
+def test_a_document_that_has_moved_to_another_partition_begins_a_group_there(open_index):
     index = open_index(partition_by="tenant")
     index.assign_many([(id, text(1), {"tenant": 1}) for id in "ab"])
     index.update("a", {"tenant": 2})
-    with pytest.raises(DuplicateIdError, match="in use in another partition") as caught:
-        index.assign("a", text(1), {"tenant": 2})
-    assert "group" not in str(caught.value)
-    assert index.members("a") == ["b"]
+    assert index.assign("a", text(1), {"tenant": 2}) == ("a#2", True, None)
+    assert (index.members("a"), index.members("a#2")) == (["b"], ["a"])
 
 
-def test_a_name_is_free_once_the_last_member_has_moved_to_another_partition(open_index):
+@pytest.mark.parametrize("call", ["add", "add_if_new", "assign"])
+@pytest.mark.parametrize("story", [1, 2])
+def test_replacing_never_overwrites_the_document_of_another_partition(open_index, call, story):
     index = open_index(partition_by="tenant")
-    index.assign_many([("a", text(1), {"tenant": 1}), ("b", text(1), {"tenant": 1})])
-    moved = [("b", text(2), {"tenant": 2}), ("a", text(3), {"tenant": 2})]
-    assert index.assign_many(moved, replace=True) == [("b", True, None), ("a", True, None)]
-    assert index.assign("a", text(3), {"tenant": 3}, replace=True) == ("a", True, None)
-    assert (index.members("a"), index.members("b")) == (["a"], ["b"])
+    index.assign("a", text(1), {"tenant": 1})
+    before = index.get("a")
+    with pytest.raises(DuplicateIdError, match="in another partition") as caught:
+        getattr(index, call)("a", text(story), {"tenant": 2}, replace=True)
+    assert "text" not in str(caught.value)
+    assert index.get("a") == before

@@ -90,7 +90,7 @@ def test_fifty_thousand_copies_are_one_cluster(tmp_path):
 def test_pairs_are_found_across_segments_and_slices_of_the_keys(
     index, tiny_segments, monkeypatch, is_cached
 ):
-    monkeypatch.setattr("neardex.search.shared_keys._POSTINGS_AT_ONCE", 64)
+    monkeypatch.setattr("neardex.search.pairs._POSTINGS_AT_ONCE", 64)
     for number in range(60):
         index.add(str(number), text(number % 50))
     if is_cached:

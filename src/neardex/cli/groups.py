@@ -47,9 +47,13 @@ class GroupPrinter:
 
         `keywords` are those of `Index.assign_many`. Returns how many records had each outcome.
         """
-        from neardex.index import assign_each
+        from neardex.index import write_each
         from neardex.ingest.stream import FLUSH, RecordSource
+        from neardex.ops.assign import Assigner
+        from neardex.search.criteria import best_match
 
+        on_error, replace = keywords.pop("on_error"), keywords.pop("replace")
+        policy = Assigner(criteria=best_match(None, None, **keywords), replace=replace)
         counts: Counter[str] = Counter()
         with open_row_writer(self._format, _COLUMNS) as writer:
             self._writer = writer
@@ -62,7 +66,9 @@ class GroupPrinter:
 
             self._write_due_rows()
             unmatched_count = 0
-            answers = assign_each(index, RecordSource(records), **keywords)
+            answers = write_each(
+                index, policy, RecordSource(records), on_error, index.input_history
+            )
             for position, id, outcome, (group, is_new, match) in answers:
                 counts[outcome] += 1
                 counts["groups"] += is_new

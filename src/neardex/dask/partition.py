@@ -55,7 +55,7 @@ class SignConfig:
     def sign(self, batch: Batch) -> Batch:
         """Sign a batch, and leave out its texts unless they are to be kept."""
         signed = batch.sign(self.sketcher, with_fingerprints=self.for_storage)
-        return signed if self.keep_texts else dataclasses.replace(signed, texts=())
+        return signed if self.keep_texts else signed.replace(texts=())
 
 
 class PartitionSummary(NamedTuple):
@@ -99,7 +99,7 @@ class SignedPartition:
         # Dask goes by this size when it decides what to move to disk. It can measure lists and
         # arrays, but it does not look inside a dataclass.
         sizeof = cluster.import_extra("dask.sizeof").sizeof
-        columns = [getattr(self.batch, field.name) for field in dataclasses.fields(Batch)]
+        columns = [getattr(self.batch, name) for name in Batch.__struct_fields__]
         return sum(map(sizeof, [*columns, self.shingles, self.errors]))
 
 

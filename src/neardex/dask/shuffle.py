@@ -29,7 +29,7 @@ from neardex.errors import InvalidValueError, LimitError
 from neardex.ingest.stream import OnError
 from neardex.jit import I64, U32, U64
 from neardex.search.criteria import Criteria, Cutoff
-from neardex.search.memory import MemoryMatcher
+from neardex.search.self_join import Matcher
 from neardex.settings import Options, Settings
 from neardex.sketch import lsh, sorting
 from neardex.text.ragged import Ragged
@@ -89,9 +89,9 @@ class Shard(NamedTuple):
     signatures: U32
     shingles: Ragged | None
 
-    def matcher(self, config: CompareConfig) -> MemoryMatcher:
+    def matcher(self, config: CompareConfig) -> Matcher:
         sketcher, banding = config.sign_config.sketcher, config.banding
-        return MemoryMatcher(sketcher, self.signatures, self.shingles, config.cutoff, banding)
+        return Matcher(sketcher, self.signatures, self.shingles, config.cutoff, banding)
 
 
 def sign_corpus(

@@ -60,7 +60,7 @@ def _sign_partitions(
                 started += threads
             partition: SignedPartition = pending.popleft().result()
         positions = [offset + each for each in partition.batch.positions]
-        yield dataclasses.replace(partition.batch, positions=positions)
+        yield partition.batch.replace(positions=positions)
         summary = partition.summary()
         summary.report_errors(offset, on_error)
         offset += summary.record_count
@@ -75,8 +75,8 @@ def _sign_chunks(client: Client, chunks: ChunkReader, config: SignConfig) -> Sig
         while len(pending) > leave:
             batch, future = pending.popleft()
             signed: Batch = future.result()
-            yield dataclasses.replace(
-                batch, digests=signed.digests, sketches=signed.sketches, signed_with=config.settings
+            yield batch.replace(
+                digests=signed.digests, sketches=signed.sketches, signed_with=config.settings
             )
 
     with cluster.translate_errors(client):

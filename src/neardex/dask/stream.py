@@ -1,7 +1,6 @@
 """Deduplicating a plain iterable, which Dask cannot read again when a worker dies."""
 
 import contextlib
-import dataclasses
 import itertools
 import time
 from collections.abc import Iterator
@@ -98,4 +97,4 @@ class StreamDeduplicator:
 
 
 def _pack_texts(batch: Batch) -> Batch:
-    return dataclasses.replace(batch, texts=encoding.pack(batch.texts))
+    return batch.replace(texts=encoding.pack(batch.texts))

@@ -16,7 +16,7 @@ from neardex.frames.texts import TableTexts
 from neardex.index import Index
 from neardex.ingest.batch import Batch
 from neardex.jit import I64
-from neardex.ops.reference import temporary_options
+from neardex.ops.dedup import temporary_options
 from neardex.search.criteria import Criteria
 
 _TableT = TypeVar("_TableT")

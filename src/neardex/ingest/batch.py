@@ -1,16 +1,19 @@
 """`Batch`: the form in which documents travel from a reader, through signing, to storage."""
 
-import dataclasses
 import itertools
 import operator
 from collections.abc import Sequence
+from concurrent.futures import Future
 from typing import Any, TypeVar
+
+import msgspec
 
 from neardex import metadata as metadata_json
 from neardex import validation
 from neardex.errors import NeardexError, SettingsError
 from neardex.ids import STR, Id, IdType
-from neardex.results import Match
+from neardex.jit import U32, U64
+from neardex.results import UNREAD_PART, Match, UnreadNote
 from neardex.settings import SIGNATURE_SETTINGS, SKETCH_SETTINGS, Settings, settings_differ
 from neardex.sketch.sketcher import Sketcher, Sketches
 from neardex.text import encoding
@@ -18,8 +21,7 @@ from neardex.text import encoding
 _T = TypeVar("_T")
 
 
-@dataclasses.dataclass(slots=True, kw_only=True)
-class Batch:
+class Batch(msgspec.Struct, kw_only=True):
     """Documents that have been checked and encoded, held column by column.
 
     The index of a document within these columns is called its *row*. A column that does not apply
@@ -35,8 +37,8 @@ class Batch:
     """Where each document stands in the caller's stream, counting from 0."""
     added_at: Sequence[int] = ()
     """The original times of documents that are being copied from another index."""
-    groups: Sequence[Id | None] = ()
-    """The group that each document is to be stored in."""
+    labels: Sequence[Id] = ()
+    """The ids that the caller gave, if `ids` had to be made unique."""
     reference_matches: Sequence[Match[Id] | None] = ()
     """Each document's best match among those that `dedup` was given as `against`."""
 
@@ -44,7 +46,11 @@ class Batch:
     digests: Sequence[int] = ()
     sketches: Sketches | None = None
     signed_with: Settings | None = None
+    postings: Future[dict[Any, U64]] | None = None
+    """The sorted postings of each kind, if a worker has been asked to make them."""
 
+    partly_read: frozenset[int] = frozenset()
+    """The positions of the documents of which a file reader could read only a part."""
     flush: bool = False
     """The source has paused, so this batch must be dealt with before the next one is awaited."""
 
@@ -76,12 +82,22 @@ class Batch:
             # The list that was being filled ends just before the document that failed.
             row = len(encoded_texts if len(encoded_texts) < len(ids) else encoded_metadata)
             raise naming_document(error, ids[row]) from None
-        return cls(ids=ids, texts=encoded_texts, metadata=encoded_metadata, positions=positions)
+        partial = frozenset(itertools.compress(positions or [0], map(is_partly_read, metadata)))
+        return cls(
+            ids=ids,
+            texts=encoded_texts,
+            metadata=encoded_metadata,
+            positions=positions,
+            partly_read=partial,
+        )
+
+    def replace(self, **columns: Any) -> "Batch":
+        return msgspec.structs.replace(self, **columns)
 
     def __len__(self) -> int:
         return len(self.ids or self.texts)
 
-    def sign(self, sketcher: Sketcher, *, with_fingerprints: bool) -> "Batch":
+    def sign(self, sketcher: Sketcher, with_fingerprints: bool = True) -> "Batch":
         """Return this batch with its sketches and digests.
 
         A batch that is already signed comes back as it is, unless the index has been rebuilt with
@@ -94,18 +110,8 @@ class Batch:
         if self.signed_with and encoding.given_signatures(self.texts):
             raise SettingsError("The index was rebuilt, and these signatures no longer suit it.")
         sketches = sketcher.sketches(self.require_texts(), with_fingerprints)
-        return Batch(
-            ids=self.ids,
-            texts=self.texts,
-            metadata=self.metadata,
-            positions=self.positions,
-            added_at=self.added_at,
-            reference_matches=self.reference_matches,
-            digests=self.digests or encoding.digests(self.texts),
-            sketches=sketches,
-            signed_with=settings,
-            flush=self.flush,
-        )
+        digests = self.digests or encoding.digests(self.texts)
+        return self.replace(digests=digests, sketches=sketches, signed_with=settings, postings=None)
 
     def _is_signed_for(self, settings: Settings, with_fingerprints: bool) -> bool:
         if self.sketches is None or self.signed_with is None:
@@ -121,6 +127,13 @@ class Batch:
         assert self.sketches is not None, "The batch has not been signed."
         return self.sketches
 
+    @property
+    def signatures(self) -> U32:
+        return self.require_sketches().signatures
+
+    def is_partly_read(self, row: int) -> bool:
+        return (self.positions[row] if self.positions else 0) in self.partly_read
+
     def require_texts(self) -> Sequence[bytes]:
         if len(self.texts) < len(self.ids):
             raise SettingsError(
@@ -135,7 +148,7 @@ class Batch:
             return self
         columns = {name: _take(getattr(self, name), rows) for name in _COLUMNS}
         sketches = self.sketches and self.sketches.take(rows)
-        return dataclasses.replace(self, **columns, sketches=sketches, flush=False)
+        return self.replace(**columns, sketches=sketches, postings=None, flush=False)
 
     @classmethod
     def concatenate(cls, batches: Sequence["Batch"]) -> "Batch":
@@ -148,13 +161,14 @@ class Batch:
                 column += getattr(batch, name)
         columns["texts"] = encoding.concatenate([batch.texts for batch in batches])
         joined = cls(**columns, signed_with=batches[0].signed_with, flush=batches[-1].flush)
+        joined.partly_read = frozenset().union(*(batch.partly_read for batch in batches))
         if joined.signed_with:
             joined.sketches = Sketches.concatenate([each.require_sketches() for each in batches])
         return joined
 
 
 _COLUMNS = (
-    "ids", "texts", "metadata", "positions", "added_at", "groups", "reference_matches", "digests"
+    "ids", "texts", "metadata", "positions", "added_at", "labels", "reference_matches", "digests"
 )  # fmt: skip
 
 
@@ -162,6 +176,10 @@ def _take(column: Sequence[_T], rows: Sequence[int]) -> Any:
     if isinstance(rows, range):
         return column[rows.start : rows.stop]
     return [column[row] for row in rows] if column else ()
+
+
+def is_partly_read(metadata: object) -> bool:
+    return type(metadata) is dict and type(metadata.get(UNREAD_PART)) is UnreadNote
 
 
 def naming_document(error: NeardexError, id: Id) -> NeardexError:

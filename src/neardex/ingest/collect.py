@@ -10,10 +10,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from neardex import metadata, validation
-from neardex.errors import InvalidTypeError, NeardexError
-from neardex.ids import ID_TYPES, STR, Id
-from neardex.ingest.batch import Batch, naming_document
-from neardex.ingest.conform import conform
+from neardex.errors import InvalidTypeError, InvalidValueError, NeardexError
+from neardex.ids import ID_TYPES, STR, Id, IdType
+from neardex.ingest.batch import Batch, is_partly_read, naming_document
 from neardex.ingest.stream import (
     FLUSH,
     BatchSource,
@@ -55,7 +54,7 @@ def collect_documents(
     items = validation.iterable("documents", documents, "(id, text) pairs")
     batches = _Collector(items, on_error, check_id, signature_length).batches()
     if settings and (id_type is not STR or settings.partition_by is not None):
-        return conform(batches, settings, on_error)
+        return _conform(batches, settings, on_error)
     return batches
 
 
@@ -168,7 +167,9 @@ class _Collector:
                 yield self._finish_batch()
                 raise
             if self._positions or stopped_by is _Stop.SOURCE_PAUSED:
-                yield self._finish_batch(flush=stopped_by is _Stop.SOURCE_PAUSED)
+                yield self._finish_batch(
+                    flush=stopped_by in (_Stop.SOURCE_PAUSED, _Stop.SOURCE_ENDED)
+                )
             if isinstance(stopped_by, Batch):
                 yield from self._pass_on(stopped_by)
 
@@ -196,6 +197,8 @@ class _Collector:
                     id = check_id(item[0])
                     text = encode(item[1], signature_length)
                     as_json = metadata.EMPTY if is_pair else metadata.encode(item[2])
+                    if not is_pair and is_partly_read(item[2]):
+                        self._partly_read.add(position)
                     ids.append(id)
                     fields.append(as_json)
                     bytes_left -= len(as_json)
@@ -218,6 +221,7 @@ class _Collector:
         self._texts: list[bytes] = []
         self._metadata: list[str] = []
         self._positions: list[int] = []
+        self._partly_read: set[int] = set()
 
     def _finish_batch(self, flush: bool = False) -> Batch:
         # An interrupt may have come between two appends. The position is always the last of them.
@@ -227,6 +231,7 @@ class _Collector:
             texts=self._texts[:count],
             metadata=self._metadata[:count],
             positions=self._positions,
+            partly_read=frozenset(self._partly_read),
             flush=flush,
         )
         self._start_batch()
@@ -237,7 +242,7 @@ class _Collector:
         positions = batch.positions or range(self._next_position, self._next_position + len(batch))
         # A batch that is already signed gains nothing from waiting for others, or from threads.
         is_signed = batch.sketches is not None
-        batch = dataclasses.replace(batch, positions=positions)
+        batch = batch.replace(positions=positions)
         size = _SIGNED_BATCH_ITEMS if is_signed else BATCH_ITEMS
         for start in range(0, len(batch), size):
             part = batch.take(range(start, min(start + size, len(batch))))
@@ -257,3 +262,44 @@ def _as_triple(document: Any) -> Any:
         "A document must be (id, text) or (id, text, metadata), not"
         f" {validation.short_repr(document)}."
     )
+
+
+def _conform(
+    batches: Iterator[Batch], settings: Settings, on_error: OnError | None
+) -> Iterator[Batch]:
+    """Parse the ids that a file reader gave as text, and check that each document has a partition.
+
+    A bad document goes to `on_error`. Without one, the documents before it are yielded first.
+    """
+    id_type, key = ID_TYPES[settings.id_type], settings.partition_by
+    for batch in batches:
+        typed_ids, good_rows, failure = list(batch.ids), [], None
+        for row, id in enumerate(batch.ids):
+            try:
+                if type(id) is str and id_type is not STR:
+                    typed_ids[row] = _parse_id(id_type, id)
+                if key is not None:
+                    metadata.partition_of(key, batch.metadata[row])
+                good_rows.append(row)
+            except NeardexError as error:
+                refusal = naming_document(error, id)
+                refusal.position = batch.positions[row]
+                try:
+                    report_error(refusal, on_error)
+                except BaseException as raised:
+                    failure = raised
+                    break
+        checked = batch.replace(ids=typed_ids).take(good_rows)
+        checked.flush = batch.flush
+        yield checked
+        if failure:
+            raise failure
+
+
+def _parse_id(id_type: IdType, text: str) -> Id:
+    try:
+        return id_type.parse(text)
+    except InvalidValueError as error:  # The reader may have made the id up, for lack of one.
+        raise InvalidValueError(
+            f"{error} Every record needs an id of that type. Name its field with --id-field."
+        ) from None

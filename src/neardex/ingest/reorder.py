@@ -29,14 +29,17 @@ def in_preferred_order(batches: Iterable[Batch], rule: KeepRule) -> Iterator[Bat
     saved: DiskList[_Row] = DiskList()
     with contextlib.closing(saved):
         values: list[object] = []
+        partly_read: set[int] = set()
         for batch in batches:
             texts = batch.require_texts()
             compared, fields = _take_values(batch, rule)
             saved.extend(zip(batch.positions, batch.ids, texts, fields, strict=True))
             values += compared
+            partly_read |= batch.partly_read
         order = rule.order(values)
         del values
-        yield from _in_batches(map(saved.__getitem__, order))
+        for batch in _in_batches(map(saved.__getitem__, order)):
+            yield batch.replace(partly_read=frozenset(partly_read.intersection(batch.positions)))
 
 
 def _take_values(batch: Batch, rule: KeepRule) -> tuple[Sequence[object], Sequence[str]]:

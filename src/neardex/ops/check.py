@@ -9,7 +9,7 @@ import numpy as np
 from neardex import validation
 from neardex.errors import DamagedIndexError
 from neardex.jit import I64, U64
-from neardex.ops import rebuild
+from neardex.ops.maintenance import rebuild_segments
 from neardex.results import CheckReport
 from neardex.sketch import lsh, sorting
 from neardex.store import (
@@ -60,7 +60,7 @@ def _repair(transaction: Transaction) -> None:
         transaction.refresh()
         next_number = transaction.state.next_number
     _, settings, _ = state.load_settings(transaction)
-    rebuild.rebuild_segments(transaction, settings, next_number, allow_damage=True)
+    rebuild_segments(transaction, settings, next_number, allow_damage=True)
 
 
 def _inspect(session: Session) -> CheckReport:

@@ -1,225 +1,206 @@
-"""Storing only the documents that are similar to no document before them."""
+"""Storing only the documents that are similar to no document before them.
+
+The *reference* of a deduplication is what it was given as `against`, and is only searched.
+"""
 
 import bisect
+import contextlib
 import dataclasses
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import msgspec
-import numpy as np
 
+from neardex.errors import NeardexError
 from neardex.ids import Id, with_positions, without_position
 from neardex.ingest.batch import Batch
-from neardex.metadata import is_partly_read
-from neardex.ops.plan import WritePlan, WriteResult
-from neardex.results import Outcome, Verdict
-from neardex.search.batch import describe_rows, matcher_for
+from neardex.ingest.reorder import in_input_order, in_preferred_order
+from neardex.keep import KeepRule
+from neardex.ops.walk import Policy, Walk, WriteResult
+from neardex.ops.write import BulkWrite
+from neardex.results import Match, Outcome, ReferenceMatch, Verdict
 from neardex.search.criteria import Criteria
 from neardex.search.query import search_batch
-from neardex.search.rank import ScoredDocument, sort_best_first, sort_earliest_first
+from neardex.settings import Settings
 from neardex.store import blobs
+from neardex.store.session import Session
 from neardex.store.transaction import Transaction
+
+Reference = Session | Iterator[Batch]
+"""An index, or documents."""
+KEEP_FIRST = KeepRule("first")
 
 _new_verdict = functools.partial(tuple.__new__, Verdict)  # It runs no Python code for a document.
 
 
-class Deduplicator:
-    """Deduplicates the batches of one stream, with the same result as going one by one.
+@dataclasses.dataclass(kw_only=True)
+class Deduplicator(Policy):
+    """Deduplicates the batches of one stream. Each answer is a `Verdict`.
 
-    Args:
-        criteria: What counts as a duplicate.
-        repeatable: Make a second run over the same stream keep and drop the same documents. That
-            run finds documents stored that come later in the stream, so a duplicate is reported
-            with its earliest match, not its best. And a document that the first run stored counts
-            as kept only the first time that it is met.
-        run: The name of a repeatable run. If it has one, a stored document is kept again only if
-            a run of that name stored it. The index keeps a note of which documents those are.
-        replace: Let a document that is no duplicate take the place of the one that has its id.
-        stop_at_error: End a batch at the first document that is refused for its id.
-        ids_may_repeat: Take the ids as mere labels, and store each with its position in front.
-        report_kept: Give verdicts on the documents that are kept, as well as on the others.
-        against_only: Drop only what matches the reference, and store nothing.
+    If its criteria put the earliest match first, a second run over the same stream keeps and drops
+    the same documents, although it finds those stored that come later in the stream. A document
+    that the first run stored then counts as kept only the first time that it is met.
+
+    With `ids_are_new`, the ids are mere labels, and each is stored with its position in front.
     """
 
-    def __init__(
-        self,
-        criteria: Criteria,
-        *,
-        repeatable: bool,
-        run: str | None = None,
-        replace: bool = False,
-        stop_at_error: bool = True,
-        ids_may_repeat: bool = False,
-        report_kept: bool = True,
-        against_only: bool = False,
-    ) -> None:
-        self.criteria, self._repeatable = criteria, repeatable
-        self._replace, self._stop_at_error = replace, stop_at_error
-        self._ids_may_repeat, self._report_kept = ids_may_repeat, report_kept
-        self._against_only = against_only
-        self._stored_by_this_run: list[range] = []
+    criteria: Criteria
+    run: str | None = None
+    """If a run has a name, a stored document is kept again only if a run of that name stored it.
+    The index keeps a note of which documents those are."""
+    report_kept: bool = True
+    against_only: bool = False
+    """Drop only what matches the reference, and store nothing."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # These hold the start and the stop of each range of numbers.
+        self._stored_by_this_run: list[int] = []
+        self._stored_under_run_name: list[int] = []
         self._met_by_this_run: set[int] = set()
-        self._note_key = None if run is None else f"run {run}"
-        self._stored_under_run_name: list[range] = []
 
-    def write_batch(self, transaction: Transaction, batch: Batch) -> WriteResult:
-        """Store the documents of a signed batch that are new, and give a verdict on each."""
-        labels = batch.ids
-        if self._against_only:
-            outcomes: list[Outcome | None] = [
-                Outcome.DROPPED if match else Outcome.ADDED for match in batch.reference_matches
-            ]
-            return WriteResult(outcomes, [], range(0), self._verdicts(batch, labels, outcomes, {}))
-        if self._ids_may_repeat:
-            batch = dataclasses.replace(batch, ids=with_positions(batch.positions, labels))
-        plan = WritePlan(
-            transaction,
-            batch,
-            replace=self._replace,
-            stop_at_error=self._stop_at_error,
-            ids_are_new=self._ids_may_repeat,
-        )
-        if self._note_key:
-            noted = blobs.load_note(transaction, self._note_key) or []
-            self._stored_under_run_name = [range(start, stop) for start, stop in noted]
-        matches = self._decide(transaction, batch, plan)
-        result = plan.write()
-        _extend(self._stored_by_this_run, result.numbers)
-        if self._note_key and result.numbers:
-            _extend(self._stored_under_run_name, result.numbers)
-            noted = [(each.start, each.stop) for each in self._stored_under_run_name]
-            blobs.save_note(transaction, self._note_key, noted)
-        return result._replace(answers=self._verdicts(batch, labels, result.outcomes, matches))
+    def write(self, transaction: Transaction, batch: Batch) -> WriteResult:
+        if self.against_only:
+            matches = batch.reference_matches
+            outcomes: list[Any] = [Outcome.DROPPED if each else Outcome.ADDED for each in matches]
+            return WriteResult(outcomes, [], list(self._verdicts(batch, outcomes, matches)))
+        return super().write(transaction, _labelled(batch) if self.ids_are_new else batch)
 
-    def _decide(
-        self, transaction: Transaction, batch: Batch, plan: WritePlan
-    ) -> dict[int, ScoredDocument]:
-        """Fill in the plan, and return the match of each row that is not to be stored."""
-        shared_ids = plan.rows_with_shared_ids()
-        # One match is enough, apart from those that may be replaced before their turn comes.
-        criteria = self.criteria._replace(
-            limit=1 + len(shared_ids) if self._replace else 1,
-            earliest_first=self._repeatable,
-            sample_crowds=not self._repeatable,
-        )
-        stored_matches = search_batch(transaction, batch, criteria)
-        # Most documents match nothing and have an id of their own. The matcher keeps those without
-        # returning to Python, and yields only the ones that need a decision.
-        needs_decision = np.fromiter(map(bool, stored_matches), np.uint8, len(batch))
-        needs_decision[shared_ids] = 1
-        in_reference = batch.reference_matches
-        needs_decision[[row for row, match in enumerate(in_reference) if match]] = 1
-        matcher = matcher_for(transaction, batch, criteria)
+    def begin(self, walk: Walk) -> Iterable[int]:
+        if self.run is not None:
+            ranges = blobs.load_note(walk.transaction, f"run {self.run}") or ()
+            self._stored_under_run_name = list(itertools.chain.from_iterable(ranges))
+        return [row for row, match in enumerate(walk.batch.reference_matches) if match]
 
-        chosen: dict[int, ScoredDocument] = {}
-        first_number = plan.provisional_number(0)
-        for row, earlier_rows, similarities in matcher.earlier_kept_neighbours(needs_decision):
-            if in_reference and in_reference[row]:
-                plan.decide(row, Outcome.DROPPED)
-                continue
-            outcome = plan.outcome_of_storing(row)
-            if outcome is None and self._is_own_copy(batch, row, plan):
-                outcome = Outcome.UNCHANGED
-            if outcome is None:
-                plan.refuse(row)
-                if plan.stopped:
-                    break
-                continue
-            if outcome == "unchanged":
-                outcome, match = self._decide_unchanged(batch.ids[row], plan)
-            else:
-                matches = (
-                    describe_rows(batch, first_number, earlier_rows, similarities, criteria.filter)
-                    if earlier_rows
-                    else []
-                )
-                match = self._choose(stored_matches[row], matches, batch.ids[row], plan)
-                if match and is_partly_read(batch.metadata[row]):
-                    match = None  # The rest of it, such as a scanned page, may be different.
-                if match:
-                    outcome = Outcome.DROPPED
-                else:
-                    matcher.keep(row)
-            if match:
-                chosen[row] = match
-            plan.decide(row, outcome)
-        return chosen
+    def decide(self, walk: Walk, row: int, outcome: Outcome | None) -> Outcome | None:
+        batch, accepts = walk.batch, self.criteria.filter
+        existing = walk.existing.get(batch.ids[row])
+        counts_as_match = existing and (accepts is None or accepts(existing.metadata))
+        # Like any other copy this one will not be stored, so its metadata conflicts with nothing.
+        if (
+            outcome is None
+            and existing
+            and counts_as_match
+            and existing.digest == batch.digests[row]
+        ):
+            outcome = Outcome.UNCHANGED if walk.stays_in_partition(row) else None
+        if outcome is None:
+            return None
+        if batch.reference_matches and batch.reference_matches[row]:
+            pass
+        elif existing and outcome is Outcome.UNCHANGED:
+            is_repeat = self.criteria.earliest_first and self._was_kept(existing.number, walk)
+            if is_repeat or counts_as_match:
+                walk.matches[row] = existing
+            return Outcome.DROPPED if is_repeat else outcome
+        elif batch.is_partly_read(row) or not (match := walk.best_match(row)):
+            return outcome  # The part that was not read, such as a scanned page, may be different.
+        else:
+            walk.matches[row] = match
+        if outcome is Outcome.REPLACED:
+            walk.remove_old_version(row)
+        return Outcome.DROPPED
 
-    def _is_own_copy(self, batch: Batch, row: int, plan: WritePlan) -> bool:
-        """Say whether this very text is stored under this id, in a document that counts as a match.
-
-        Like any other duplicate it will not be stored, so its metadata conflicts with nothing.
-        """
-        existing = plan.existing[batch.ids[row]]
-        if existing.digest != batch.digests[row] or not plan.stays_in_partition(row):
-            return False
-        return self.criteria.filter is None or self.criteria.filter(existing.metadata)
-
-    def _decide_unchanged(self, id: Id, plan: WritePlan) -> tuple[Outcome, ScoredDocument | None]:
-        """Decide about a document whose text is stored under its id, so that it matches itself."""
-        digest, fields, number = plan.existing[id]
-        itself = ScoredDocument(1.0, id, number, digest, fields)
-        if self._repeatable and self._was_already_kept(number, plan):
-            return Outcome.DROPPED, itself
-        accepts = self.criteria.filter
-        return Outcome.UNCHANGED, itself if accepts is None or accepts(fields) else None
-
-    def _choose(
-        self,
-        stored: Sequence[ScoredDocument],
-        earlier: list[ScoredDocument],
-        id: Id,
-        plan: WritePlan,
-    ) -> ScoredDocument | None:
-        """Choose the match that a document is dropped for. The `stored` ones are already ranked."""
-        if self._replace:  # Neither its own old version counts, nor that of another document.
-            replaced = plan.replaced_numbers
-
-            def counts(match: ScoredDocument) -> bool:
-                return match.id != id and match.number not in replaced
-
-            stored = list(itertools.islice(filter(counts, stored), 1))
-            earlier = list(filter(counts, earlier))
-        matches = [*stored[:1], *earlier]
-        if len(matches) > 1:
-            (sort_earliest_first if self._repeatable else sort_best_first)(matches)
-        return matches[0] if matches else None
-
-    def _was_already_kept(self, number: int, plan: WritePlan) -> bool:
+    def _was_kept(self, number: int, walk: Walk) -> bool:
         """Say whether that stored document has had its turn to be kept. From now on, it has."""
-        if self._note_key and not _includes(self._stored_under_run_name, number):
+        if self.run is not None and not bisect.bisect(self._stored_under_run_name, number) % 2:
             return True
-        if number >= plan.provisional_number(0) or number in self._met_by_this_run:
+        if number >= walk.first_number or number in self._met_by_this_run:
             return True
         self._met_by_this_run.add(number)
-        return _includes(self._stored_by_this_run, number)
+        return bisect.bisect(self._stored_by_this_run, number) % 2 == 1
 
-    def _verdicts(
-        self,
-        batch: Batch,
-        labels: Sequence[Id],
-        outcomes: Sequence[Outcome | None],
-        chosen: dict[int, ScoredDocument],
-    ) -> list[Verdict]:
-        """Give a verdict for each row that was not refused."""
-        matches: list[object] = list(batch.reference_matches) or [None] * len(outcomes)
-        for row, match in chosen.items():
-            if self._ids_may_repeat:  # Rows can share a match, so it must not be changed.
+    def answers(self, walk: Walk, numbers: range) -> Iterable[Verdict[Id]]:
+        batch, noted = walk.batch, self._stored_under_run_name
+        for edges in (self._stored_by_this_run, noted) if numbers else ():
+            is_adjacent = bool(edges) and edges[-1] == numbers.start
+            edges[len(edges) - is_adjacent :] = [numbers.start, numbers.stop][is_adjacent:]
+        if self.run is not None and numbers:
+            blobs.save_note(
+                walk.transaction, f"run {self.run}", list(zip(noted[::2], noted[1::2], strict=True))
+            )
+        matches: list[Match[Id] | None] = list(batch.reference_matches) or [None] * len(batch)
+        for row, match in walk.matches.items():
+            if self.ids_are_new:  # Rows can share a match, so it must not be changed.
                 match = msgspec.structs.replace(match, id=without_position(match.id))
             matches[row] = match.as_match(batch.digests[row])
-        reported = outcomes if self._report_kept else matches
-        rows = zip(batch.positions or [0], labels, outcomes, matches, strict=False)
-        return list(map(_new_verdict, itertools.compress(rows, reported)))
+        return self._verdicts(batch, walk.outcomes, matches)
+
+    def _verdicts(self, batch: Batch, outcomes: list[Any], matches: Any) -> Iterator[Verdict[Id]]:
+        rows = zip(
+            batch.positions or [0], batch.labels or batch.ids, outcomes, matches, strict=False
+        )
+        return map(
+            _new_verdict, itertools.compress(rows, outcomes if self.report_kept else matches)
+        )
 
 
-def _extend(ranges: list[range], numbers: range) -> None:
-    """Append higher numbers to a sorted list of ranges."""
-    if ranges and ranges[-1].stop == numbers.start:
-        numbers = range(ranges.pop().start, numbers.stop)
-    ranges.append(numbers)
+def _labelled(batch: Batch) -> Batch:
+    """Make ids that may repeat unique, for a temporary index."""
+    return batch.replace(ids=with_positions(batch.positions, batch.ids), labels=batch.ids)
 
 
-def _includes(ranges: list[range], number: int) -> bool:
-    after = bisect.bisect_right(ranges, number, key=lambda numbers: numbers.start)
-    return after > 0 and number in ranges[after - 1]
+def temporary_options(settings: Settings, criteria: Criteria) -> dict[str, Any]:
+    """Return the settings of a temporary index that stores no more than these criteria need."""
+    needed = {"store_text": criteria.needs_texts, "passages": criteria.needs_fingerprints}
+    return settings.as_dict() | needed | {"id_type": "str", "indexed": ()}
+
+
+def deduplicate_stream(
+    bulk_write: BulkWrite, batches: Iterator[Batch], rule: KeepRule, reference: Reference | None
+) -> Iterator[Verdict[Id]]:
+    """Return an iterator that stores the documents to keep, and yields verdicts in input order."""
+    session, criteria = bulk_write.session, bulk_write.policy.criteria
+    assert criteria is not None
+
+    def verdicts(batches: Iterator[Batch]) -> Iterator[Verdict[Id]]:
+        # Another process may rebuild a lasting index, and the texts must then be signed again.
+        may_sign_again = not session.database.is_temporary or isinstance(reference, Session)
+        with contextlib.ExitStack() as stack:
+            search = None
+            if isinstance(reference, Session):
+                search = functools.partial(_with_matches, reference, criteria, False)
+            elif reference is not None:
+                stored = stack.enter_context(_temporary_index(reference, bulk_write, criteria))
+                search = functools.partial(_with_matches, stored, criteria, True)
+            yield from bulk_write.run(batches, search, may_sign_again or criteria.needs_texts)
+
+    if rule == KEEP_FIRST:
+        return verdicts(batches)
+    return in_input_order(verdicts(in_preferred_order(batches, rule)))
+
+
+@contextlib.contextmanager
+def _temporary_index(
+    batches: Iterator[Batch], like: BulkWrite, criteria: Criteria
+) -> Iterator[Session]:
+    """Store all of the documents, since a text may match the second of two and not the first."""
+    options = temporary_options(like.session.last_sketcher.settings, criteria)
+    session = Session.temporary(options, like.session.memory.cache.budget_bytes)
+    with contextlib.closing(session):
+        try:
+            BulkWrite(session, Policy(ids_are_new=True), None, like.threads).run_to_end(
+                map(_labelled, batches)
+            )
+        except NeardexError as error:  # Its position would be taken for one in the input.
+            raise error if error.position is None else type(error)(f"In against: {error}") from None
+        yield session
+
+
+def _with_matches(reference: Session, criteria: Criteria, is_labelled: bool, batch: Batch) -> Batch:
+    """Fill in a signed batch's `reference_matches`."""
+
+    def search(transaction: Transaction) -> list[Any]:
+        transaction.refresh()
+        signed = batch.sign(transaction.sketcher, criteria.needs_fingerprints)
+        best = criteria._replace(limit=1, filter=None, earliest_first=False)
+        return search_batch(transaction, signed, best)
+
+    matches: list[Match[Id] | None] = [None] * len(batch)
+    for row, found in enumerate(reference.read(search) if len(batch) else ()):
+        if found:
+            id, *rest = found[0].as_match(batch.digests[row])
+            matches[row] = ReferenceMatch(without_position(id) if is_labelled else id, *rest)
+    return batch.replace(reference_matches=matches)

@@ -1,17 +1,20 @@
-"""Reading stored documents back."""
+"""Reading an index back: its documents, its description, and the files that were read into it."""
 
-from collections.abc import Callable, Iterator, Sequence
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from neardex import metadata
 from neardex.ids import Id
-from neardex.ingest.batch import Batch
+from neardex.ingest.stream import InputHistory
 from neardex.results import Document
 from neardex.search.candidates import selected_numbers
 from neardex.search.filters import Filter
-from neardex.store import documents, groups, id_index
+from neardex.settings import Settings
+from neardex.store import blobs, documents, groups, id_index, schema
 from neardex.store.documents import EPOCH, MICROSECOND, DocumentRows
 from neardex.store.executor import PageSizer
+from neardex.store.segments import PostingKind
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
 from neardex.text import encoding
@@ -42,21 +45,6 @@ def list_documents(session: Session, accepts: Filter | None) -> Iterator[Documen
 def list_members(transaction: Transaction, group: Id) -> list[Id]:
     pages = transaction.scan(groups.member_numbers(transaction, group))
     return [id for rows in pages for id in documents.verified(transaction, rows).ids]
-
-
-def as_batch(transaction: Transaction, rows: DocumentRows, texts: Sequence[bytes]) -> Batch:
-    """Return stored documents in the form in which they can be stored again."""
-    group_of = groups.read(transaction, rows.numbers)
-    return Batch(
-        ids=rows.ids,
-        texts=texts,
-        metadata=rows.metadata,
-        added_at=rows.added_at,
-        groups=list(map(group_of.get, rows.numbers)),
-        digests=rows.digests,
-        sketches=transaction.sketches(rows),
-        signed_with=transaction.settings,
-    )
 
 
 def _as_documents(transaction: Transaction, rows: DocumentRows) -> list[Document[Id]]:
@@ -103,3 +91,78 @@ def _read_in_pages(
         yield from items
         text_size = sum(len(item.text or "") for item in items if isinstance(item, Document))
         sizer.update(len(rows.numbers), rows.metadata_size + text_size)
+
+
+@dataclasses.dataclass(frozen=True)
+class Info:
+    """What `Index.info` returns.
+
+    Attributes:
+        location: The index's path or URL, without any password.
+        documents: How many documents it holds.
+        settings: Its stored settings.
+        size_bytes: Its size on disk. On SQLite, this is the size of the whole database.
+        segments: How many sorted runs its band keys and passage keys are stored in.
+        pending: How many recent documents are in no segment yet. Queries find them all the same.
+        database: The database's name and version, such as `SQLite 3.40.1`.
+        format: The storage format and the hashing scheme, such as `0003/1`.
+    """
+
+    location: str
+    documents: int
+    settings: Settings
+    size_bytes: int
+    segments: int
+    pending: int
+    database: str
+    format: str
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return all of this as one flat dictionary, with the settings among the other keys."""
+        fields = dataclasses.asdict(self)
+        del fields["settings"]
+        return fields | self.settings.as_dict()
+
+
+def describe(transaction: Transaction) -> Info:
+    state, ((product, size),) = transaction.state, transaction.fetch("SELECT {product}, {size}")
+    return Info(
+        location=transaction.database.name,
+        documents=state.documents,
+        settings=transaction.settings,
+        size_bytes=size,
+        segments=sum(each.kind != PostingKind.IDS for each in transaction.snapshot.segments),
+        pending=sum(
+            len(rows.numbers)
+            for rows in transaction.scan(range(state.first_pending, state.next_number))
+        ),
+        database=product,
+        format=f"{transaction.statements.revision}/{schema.SCHEME}",
+    )
+
+
+class StoredInputHistory(InputHistory):
+    """What an index knows about the files that were read into it."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def documents_with_prefix(self, prefix: str) -> Iterator[tuple[int, str, str]]:
+        after, stop = prefix, prefix[:-1] + chr(ord(prefix[-1]) + 1)
+        while True:
+            page = self._session.read(documents.with_generated_ids, after, stop)
+            if not page:
+                return
+            yield from page
+            after = page[-1][1]
+
+    def paths_named(self, file_name: str) -> list[str]:
+        return self._session.read(blobs.load_note, f"file {file_name}") or []
+
+    def save_paths(self, paths_by_name: Mapping[str, list[str]]) -> None:
+        def save(transaction: Transaction) -> None:
+            for file_name, paths in paths_by_name.items():
+                blobs.save_note(transaction, f"file {file_name}", paths)
+            transaction.save_state()
+
+        self._session.write(save)

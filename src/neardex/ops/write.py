@@ -1,11 +1,9 @@
 """The path that every new document takes: collect, sign, and write in a transaction.
 
-What is done with a batch inside the transaction is up to a `WriteBatch` function. `add` stores
-every document, and `dedup` stores only those that are like no other.
+What is done with a batch inside the transaction is up to a `Policy`, which `walk.py` applies.
 """
 
 import contextlib
-import dataclasses
 import functools
 import itertools
 import operator
@@ -14,49 +12,78 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from neardex.errors import NeardexError, committed_sentence
+from neardex.ids import Id
+from neardex.ingest import pipeline
 from neardex.ingest.batch import Batch
-from neardex.ingest.pipeline import sign_batches, write_batches
-from neardex.ingest.stream import OnError, report_error
-from neardex.ingest.workers import WorkerPool
-from neardex.ops.plan import WriteResult
+from neardex.ingest.collect import collect_documents
+from neardex.ingest.stream import Content, Documents, InputHistory, OnError, report_error
+from neardex.ops.walk import Policy, WriteResult
 from neardex.results import Counts
+from neardex.search.criteria import Criteria
+from neardex.settings import Settings
+from neardex.signature import Signature
+from neardex.store import postings
 from neardex.store.session import Session
-from neardex.store.transaction import Transaction
-
-WriteBatch = Callable[[Transaction, Batch], WriteResult]
 
 
-def write_one(session: Session, batch: Batch, write_batch: WriteBatch) -> WriteResult:
-    """Sign and write a batch of one document, and raise if the document is refused."""
-    signed = batch.sign(session.last_sketcher, with_fingerprints=True)
-    result = _commit(session, write_batch, signed)
+def signature_length(
+    settings: Settings, criteria: Criteria | None, to_store: bool = False
+) -> int | None:
+    """Return the length of a `Signature` that can stand for a text, or None if none can."""
+    if to_store and (settings.store_text or settings.passages):
+        return None
+    return None if criteria and criteria.needs_texts else settings.num_hashes
+
+
+def required_length(
+    session: Session, text: Content, criteria: Criteria | None, to_store: bool = False
+) -> int | None:
+    """Return the length that `text` must have if it is a `Signature`."""
+    if not isinstance(text, Signature):
+        return None
+    if len(text) == signature_length(session.last_sketcher.settings, criteria, to_store):
+        return len(text)
+    # Before it is refused, see whether another process has rebuilt the index.
+    return signature_length(session.read_settings(), criteria, to_store)
+
+
+def write_one(
+    session: Session, policy: Policy, id: Id, text: Content, metadata: object
+) -> WriteResult:
+    """Check, sign and write one document, and raise if it is refused."""
+    length = required_length(session, text, policy.criteria, to_store=True)
+    batch = Batch.from_columns([id], [text], [metadata], (), session.id_type, length)
+    result = session.write(policy.write, batch.sign(session.last_sketcher))
     if result.errors:
         raise result.errors[0]
     return result
-
-
-def _commit(session: Session, write_batch: WriteBatch, batch: Batch) -> WriteResult:
-    # The batch was signed before the lock was taken. This signs it again only if another process
-    # has changed the settings since.
-    return session.write(
-        lambda transaction: write_batch(
-            transaction, batch.sign(transaction.sketcher, with_fingerprints=True)
-        )
-    )
 
 
 class BulkWrite:
     """Signs and writes a stream of batches, with one commit for several of them."""
 
     def __init__(
-        self, session: Session, write_batch: WriteBatch, on_error: OnError | None, threads: int
+        self, session: Session, policy: Policy, on_error: OnError | None, threads: int
     ) -> None:
         session.require_writable()
-        self._session, self._write_batch = session, write_batch
-        self._on_error, self._threads = on_error, threads
-        self._sketcher = session.last_sketcher
+        self.session, self.policy, self._on_error, self.threads = session, policy, on_error, threads
+        policy.stop_at_error = on_error is None
         self.counts = Counts()
         """What has been committed so far."""
+
+    def collect(
+        self, documents: Documents[Any], history: InputHistory | None = None
+    ) -> Iterator[Batch]:
+        """Check a stream of documents that are to be stored."""
+        session, settings = self.session, self.session.last_sketcher.settings
+        if not session.in_block:
+            settings = session.read_settings()
+        elif settings.partition_by:  # In a SQLite transaction, reading first could fail the write.
+            settings = session.write(operator.attrgetter("settings"))
+        if self.policy.criteria:  # This checks them now, and not when the result is iterated.
+            self.policy.criteria.cutoff(session.read_settings())
+        length = signature_length(settings, self.policy.criteria, to_store=True)
+        return collect_documents(documents, self._on_error, history, settings, length)
 
     def run(
         self,
@@ -64,76 +91,74 @@ class BulkWrite:
         after_signing: Callable[[Batch], Batch] | None = None,
         keep_texts: bool = True,
     ) -> Iterator[Any]:
-        """Do the work as this is iterated, and yield any answers that `write_batch` gives.
+        """Do the work as this is iterated, and yield the policy's answers once they are committed.
 
         `after_signing` is applied to each batch on the caller's thread, outside the transaction.
         Without `keep_texts`, a batch's texts are discarded as soon as it is signed.
         """
-        session = self._session
-        commit = functools.partial(_commit, session, self._write_batch)
+        session, database = self.session, self.session.database
+        sketcher, nothing = session.last_sketcher, WriteResult([], [], [])
 
         def sign(batch: Batch) -> Batch:
-            signed = batch.sign(self._sketcher, with_fingerprints=True)
-            return signed if keep_texts else dataclasses.replace(signed, texts=())
+            signed = batch.sign(sketcher)
+            return signed if keep_texts else signed.replace(texts=())
 
-        with self._saying_what_was_committed(), WorkerPool(self._threads, sign) as workers:
-            signed = sign_batches(batches, workers, self._sketcher.settings.num_hashes)
-            results = write_batches(
-                map(after_signing, signed) if after_signing else signed,
-                commit,
-                workers,
-                lambda: not session.in_block and not session.database.engine,
-                may_run_ahead=session.database.is_temporary,
-            )
-            with contextlib.closing(signed):
-                for result in results:
+        def write(batch: Batch) -> WriteResult:
+            return session.write(self.policy.write, batch) if len(batch) else nothing
+
+        def is_tied_to_thread() -> bool:
+            """No other thread can join this one's block, and an engine may be tied to a thread."""
+            return session.in_block or database.engine is not None
+
+        try:
+            with pipeline.Pipeline(batches, self.threads) as stages:
+                signed = stages.sign(sign, sketcher.settings.num_hashes)
+                if not self.policy.criteria:  # All will be stored, so their postings are known.
+                    make = functools.partial(postings.of_batch, sketcher)
+                    after_signing = functools.partial(stages.with_postings, make)
+                to_write = map(after_signing, signed) if after_signing else signed
+                may_run_ahead = database.is_temporary
+                for result in stages.write(write, to_write, is_tied_to_thread, may_run_ahead):
                     self.counts = Counts(*map(operator.add, self.counts, result.counts))
                     yield from result.answers
                     for error in result.errors:
                         report_error(error, self._on_error)
-
-    def run_to_end(self, batches: Iterator[Batch]) -> Counts:
-        """Do all the work now."""
-        deque(self.run(batches), maxlen=0)
-        return self.counts
-
-    @contextlib.contextmanager
-    def _saying_what_was_committed(self) -> Iterator[None]:
-        try:
-            yield
-        except GeneratorExit:
-            raise
         except BaseException as error:
-            if not (self._session.in_block or self._session.database.is_temporary):
+            if not (isinstance(error, GeneratorExit) or session.in_block or database.is_temporary):
                 with contextlib.suppress(AttributeError):
                     error.committed = sum(self.counts)  # type: ignore[attr-defined]
                 if not isinstance(error, NeardexError):  # Ours put it in their own message.
                     error.add_note(committed_sentence(sum(self.counts)))
             raise
 
+    def run_to_end(self, batches: Iterator[Batch]) -> Counts:
+        """Do all the work now."""
+        deque(self.run(batches), maxlen=0)
+        return self.counts
 
-class ResultList:
-    """Gathers one result for each document of a stream, or its error if it went to `on_error`."""
 
-    def __init__(self, on_error: OnError | None) -> None:
-        self._by_position: dict[int | None, object] = {}
-        self._on_error = on_error
-        self.on_error = self._skip if callable(on_error) else on_error
-        """What to pass on in the place of the caller's `on_error`."""
+def list_results(
+    run: Callable[[OnError | None], Iterable[Any]], on_error: OnError | None
+) -> list[Any]:
+    """Gather one result for each document of a stream, or its error if it went to `on_error`.
 
-    def _skip(self, error: NeardexError) -> None:
-        self._by_position[error.position] = error
-        report_error(error, self._on_error)
+    `run` yields answers that begin with a position and end with a result. An error that ends them
+    is given the list so far.
+    """
+    by_position: dict[int | None, object] = {}
 
-    def fill(self, results: Iterable[tuple[int, object]]) -> list[Any]:
-        """Take each position with its result. An error that ends them is given the list so far."""
-        try:
-            self._by_position.update(results)
-        except NeardexError as error:
-            error.results = self._as_list()
-            raise
-        return self._as_list()
+    def skip(error: NeardexError) -> None:
+        by_position[error.position] = error
+        report_error(error, on_error)
 
-    def _as_list(self) -> list[Any]:
-        without_gap = itertools.takewhile(self._by_position.__contains__, itertools.count())
-        return [self._by_position[position] for position in without_gap]
+    def as_list() -> list[Any]:
+        without_gap = itertools.takewhile(by_position.__contains__, itertools.count())
+        return list(map(by_position.__getitem__, without_gap))
+
+    answers = run(skip if callable(on_error) else on_error)
+    try:
+        by_position.update(map(operator.itemgetter(0, -1), answers))
+    except NeardexError as error:
+        error.results = as_list()
+        raise
+    return as_list()

@@ -19,8 +19,8 @@ from neardex.report.findings import (
     summarize_clusters,
 )
 from neardex.report.queries import QueryFile
-from neardex.search.best_pairs import find_best_pairs
 from neardex.search.criteria import Criteria
+from neardex.search.pairs import find_best_pairs
 
 
 def collect_findings(

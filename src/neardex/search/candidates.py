@@ -13,6 +13,7 @@ from neardex.metadata import Partition
 from neardex.search.criteria import Criteria, Cutoff
 from neardex.search.filters import Filter, named_partitions
 from neardex.sketch import lsh, winnowing
+from neardex.sketch.sketcher import Sketcher
 from neardex.store import documents, fields, probe
 from neardex.store.documents import DocumentRows
 from neardex.store.executor import PageSizer
@@ -22,6 +23,8 @@ from neardex.text.ragged import Ragged
 
 NO_MORE = 2**30
 """The agreements that are asked of a candidate once its query wants no more matches."""
+CONTAINMENT_CROWD = 64
+"""Scoring containment is slow, so fewer documents make a crowd than for bands."""
 _OFFSET_BITS = np.uint64(lsh.OFFSET_BITS)
 FEW_HITS, _MANY_HITS = 16, 256
 _NUMBERS_PER_ROW = 8  # Selecting this many numbers costs about as much as reading one document.
@@ -64,6 +67,20 @@ def masks_for(
     return np.unique(fields.partition_masks(key, named_partitions(key, accepts)))[None]
 
 
+def fingerprint_lookup(
+    sketcher: Sketcher, fingerprints: Ragged, masks: U64, cutoff: Cutoff
+) -> probe.Lookup:
+    keys, run_weight = (
+        winnowing.posting_keys(fingerprints.values),
+        sketcher.winnower.fingerprints_per_gap,
+    )
+    lookup = probe.Lookup(
+        PostingKind.PASSAGES, keys, fingerprints.bounds, masks, cutoff.min_estimate
+    )
+    lookup.run_weight, lookup.crowd = run_weight, CONTAINMENT_CROWD
+    return lookup
+
+
 def look_up(
     transaction: Transaction, queries: Queries, criteria: Criteria, cutoff: Cutoff, crowded: U8
 ) -> tuple[U64, int]:
@@ -74,11 +91,8 @@ def look_up(
     accepts, sketcher, signatures = criteria.filter, transaction.sketcher, queries.signatures
     masks = masks_for(transaction, accepts, queries.partitions)
     if criteria.measure == "containment":
-        values, bounds = Ragged.from_blobs(queries.fingerprints)
-        lookup = probe.Lookup(PostingKind.PASSAGES, winnowing.posting_keys(values), bounds, masks)
-        lookup.needed, lookup.run_weight = (
-            cutoff.min_estimate,
-            sketcher.winnower.fingerprints_per_gap,
+        lookup = fingerprint_lookup(
+            sketcher, Ragged.from_blobs(queries.fingerprints), masks, cutoff
         )
     else:
         keys = sketcher.band_postings(signatures)

@@ -11,19 +11,23 @@ lookup adds the weights up, and passes over the documents that only share a foot
 """
 
 import functools
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+import operator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import numpy as np
+from xxhash import xxh3_64_digest
 
-from neardex.jit import I64, U8, U32, U64
-from neardex.search.candidates import NO_MORE, Queries
+from neardex.ingest.batch import Batch
+from neardex.jit import I64, U8, U64
+from neardex.search.candidates import CONTAINMENT_CROWD, NO_MORE, Queries, fingerprint_lookup
 from neardex.search.criteria import Cutoff
-from neardex.search.memory import Neighbours
 from neardex.search.rank import Scores
-from neardex.sketch import lsh, minhash, sorting, spans
+from neardex.search.self_join import Neighbours, partition_masks
+from neardex.sketch import lsh, minhash, spans, winnowing
 from neardex.sketch.sketcher import Sketcher
 from neardex.sketch.winnowing import Winnower
+from neardex.store import probe
 from neardex.store.documents import DocumentRows, verified
 from neardex.store.transaction import Transaction
 from neardex.text.ragged import Ragged
@@ -99,69 +103,61 @@ def score(
 
 
 class ContainmentMatcher:
-    """Compares the documents of a batch with one another, as `MemoryMatcher` does for Jaccard."""
+    """Compares the documents of a batch with one another, as `Matcher` does for Jaccard.
+
+    It probes the batch's own postings, and so may cover only the first `size` rows of a crowd.
+    """
 
     def __init__(
-        self,
-        sketcher: Sketcher,
-        signatures: U32,
-        fingerprints: Sequence[bytes],
-        texts: Sequence[bytes],
-        cutoff: Cutoff,
+        self, sketcher: Sketcher, batch: Batch, cutoff: Cutoff, partitions: Sequence[Hashable]
     ) -> None:
-        self._winnower, self._cutoff = sketcher.winnower, cutoff
+        signatures, blobs = batch.require_sketches()
+        assert blobs is not None
 
         @functools.lru_cache(1024)
         def text_at(row: int) -> _Text:
             read = (
-                functools.partial(texts.__getitem__, row) if sketcher.settings.store_text else None
+                functools.partial(batch.texts.__getitem__, row)
+                if sketcher.settings.store_text
+                else None
             )
-            return _Text(sketcher.winnower, fingerprints[row], read)
+            return _Text(sketcher.winnower, blobs[row], read)
 
-        self._text_at = text_at
-        self._signatures, self._is_blank = signatures, sketcher.is_blank(signatures)
-        self._fingerprints = Ragged.from_blobs(fingerprints)
-        self._sizes = np.diff(self._fingerprints.bounds).tolist()
-        # Nearly all fingerprints appear only once in a batch, and need not be remembered.
-        self._repeated = set(sorting.repeats(np.sort(self._fingerprints.values)).tolist())
-        self._kept_rows: dict[int | bytes, list[int]] = {}
+        # A text that is too short for fingerprints matches its copies, by a hash of its signature.
+        stand_ins = (
+            b"" if is_blank else xxh3_64_digest(each)
+            for each, is_blank in zip(signatures, sketcher.is_blank(signatures), strict=True)
+        )
+        fingerprints = Ragged.from_blobs([a or b for a, b in zip(blobs, stand_ins, strict=True)])
+        masks = partition_masks(partitions or [None] * len(batch))
+        run = winnowing.postings(fingerprints, masks | np.arange(len(batch), dtype=np.uint64))
+        lookup = fingerprint_lookup(sketcher, fingerprints, masks[:, None], cutoff)
+        hits, self.size = probe.find_hits_in_run(run, len(batch), lookup)
+        others, rows = np.divmod(hits.view(np.int64), 2**lsh.OFFSET_BITS)
+        order = np.argsort(rows[others < rows], kind="stable")
+        self._others = others[others < rows][order]
+        self._bounds = rows[others < rows][order].searchsorted(np.arange(self.size + 1))
+        self._text_at, self._cutoff, self._is_kept = text_at, cutoff, np.zeros(len(batch), np.bool_)
 
     def earlier_kept_neighbours(self, always_yield: U8) -> Iterator[Neighbours]:
-        """See `MemoryMatcher.earlier_kept_neighbours`."""
-        for row, is_flagged in enumerate(always_yield.tolist()):
-            keys = self._keys(row)
-            scores = self._matches(row, keys) if keys else {}
-            if scores or is_flagged:
-                yield row, list(scores), list(scores.values())
+        """See `Matcher.earlier_kept_neighbours`. In a crowd, only the newest few are listed."""
+        for row, (start, stop) in enumerate(itertools.pairwise(self._bounds.tolist())):
+            matches = []
+            if start < stop:
+                others = self._others[start:stop][self._is_kept[self._others[start:stop]]].tolist()
+                text, limit = (
+                    self._text_at(row),
+                    probe.SAMPLE if len(others) > CONTAINMENT_CROWD else None,
+                )
+                scores = (
+                    (each, _containment(text, self._text_at(each), self._cutoff))
+                    for each in others[::-1]
+                )
+                matches = list(itertools.islice(filter(operator.itemgetter(1), scores), limit))
+            if matches or always_yield[row]:
+                yield row, [other for other, _ in matches], [score for _, score in matches]
             else:
-                self._remember(row, keys)
+                self.keep(row)
 
     def keep(self, row: int) -> None:
-        self._remember(row, self._keys(row))
-
-    def _remember(self, row: int, keys: Sequence[int | bytes]) -> None:
-        for key in set(keys):
-            self._kept_rows.setdefault(key, []).append(row)
-
-    def _keys(self, row: int) -> Sequence[int | bytes]:
-        """Return a row's fingerprints if any is repeated, or its signature if it has none."""
-        if self._sizes[row]:
-            keys: list[int] = self._fingerprints.at(row).tolist()
-            return [] if self._repeated.isdisjoint(keys) else keys
-        return [] if self._is_blank[row] else [self._signatures[row].tobytes()]
-
-    def _matches(self, row: int, keys: Sequence[int | bytes]) -> dict[int, float]:
-        weights: Counter[int] = Counter()
-        before: Sequence[int] = ()
-        for key in keys:
-            holders = self._kept_rows.get(key, ())
-            weights.update(holders)
-            for other in set(holders).difference(before):
-                weights[other] += self._winnower.fingerprints_per_gap
-            before = holders
-        scores = {
-            other: _containment(self._text_at(row), self._text_at(other), self._cutoff)
-            for other, weight in weights.items()
-            if weight >= self._cutoff.min_estimate * min(self._sizes[row], self._sizes[other])
-        }
-        return {other: score for other, score in scores.items() if score}
+        self._is_kept[row] = True

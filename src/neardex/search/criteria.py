@@ -75,7 +75,15 @@ class Criteria(NamedTuple):
         return _cutoff(threshold, settings.num_hashes, self.exact, settings.bands, settings.rows)
 
 
-_DEFAULTS = Criteria()
+_DEFAULTS, _BEST_MATCH = Criteria(), Criteria(sample_crowds=True)
+
+
+def best_match(
+    threshold: float | None, where: Where | None, exact: bool, measure: Measure
+) -> Criteria:
+    """Check the arguments of a call that acts on each document's best match."""
+    criteria = Criteria.from_arguments(threshold, None, where, exact, measure)
+    return _BEST_MATCH if criteria is _DEFAULTS else criteria._replace(sample_crowds=True)
 
 
 def require_passages(settings: Settings) -> None:

@@ -29,9 +29,15 @@ document that shares a band with a good part of the others leaves the lists, and
 still matches only those that share a band, so both ways give the same answers. The *scan arguments*
 are the working space for that:
 
-- `planes` is filled in when it is first needed, as `bit_planes.py` describes.
+- `planes` is filled in when it is first needed, as described below.
 - `has_planes[0]` is 1 once that has happened.
 - `differences` has an item for each document.
+
+In a scan, four bits of each value stand in for it. Equal values have equal bits, so the count of
+differing positions can only be too low, and no match is lost.
+
+The bits are stored in *planes*. For each run of 64 positions there are four rows, one for each bit,
+and a row has a 64-bit word for each document. A vector instruction then works on several documents.
 """
 
 from typing import Any
@@ -39,15 +45,15 @@ from typing import Any
 import numpy as np
 
 from neardex.jit import F64, I64, U8, U32, U64, helper, kernel
-from neardex.search.bit_planes import count_differences, fill_planes, next_close
 from neardex.sketch.minhash import count_agreements
+from neardex.sketch.short import shorten_value
 
 u64: Any = np.uint64
 # These repeat the constants in `lsh`, because numba's cache would not notice a change made there.
 OFFSET_BITS, OFFSET_MASK, NO_POSTING = u64(24), u64(2**24 - 1), u64(2**64 - 1)
 NOT_SIMILAR = -1.0
 ONE = u64(1)
-UNRANKED = -1
+_PLANES, _WORD_BITS = 4, 64
 # After so many links, a document samples the others. It scans them if enough share a band with it.
 _LONG_WALK, _SAMPLE, _CROWDED_SAMPLE = 48, 32, 2
 
@@ -183,6 +189,60 @@ def _is_crowded(keys: U64, present: U8, i: int, start: int, stop: int) -> bool:
     return sharing >= _CROWDED_SAMPLE
 
 
+def empty_planes(signatures: U32) -> U64:
+    """Return an array for `fill_planes` to write to."""
+    words = -(-signatures.shape[1] // _WORD_BITS)
+    return np.empty((words * _PLANES, len(signatures)), np.uint64)
+
+
+@helper
+def fill_planes(signatures: U32, planes: U64) -> None:
+    for document in range(len(signatures)):
+        for word in range(len(planes) // _PLANES):
+            a = b = c = d = u64(0)
+            start = word * _WORD_BITS
+            for bit in range(u64(min(_WORD_BITS, signatures.shape[1] - start))):
+                value = u64(shorten_value(signatures[document, u64(start) + bit]))
+                a |= (value >> u64(7) & u64(1)) << bit
+                b |= (value >> u64(6) & u64(1)) << bit
+                c |= (value >> u64(5) & u64(1)) << bit
+                d |= (value >> u64(4) & u64(1)) << bit
+            row = word * _PLANES
+            planes[row, document], planes[row + 1, document] = a, b
+            planes[row + 2, document], planes[row + 3, document] = c, d
+
+
+@helper
+def _count_bits(x: Any) -> Any:
+    """The compiler recognises this as a population count, and uses the processor's instruction."""
+    x -= (x >> u64(1)) & u64(0x5555555555555555)
+    x = (x & u64(0x3333333333333333)) + ((x >> u64(2)) & u64(0x3333333333333333))
+    x = (x + (x >> u64(4))) & u64(0x0F0F0F0F0F0F0F0F)
+    return (x * u64(0x0101010101010101)) >> u64(56)
+
+
+@helper
+def count_differences(planes: U64, i: int, start: int, stop: int, differences: U32) -> None:
+    """For each document in a range, count the positions at which its bits differ from `i`'s."""
+    for j in range(u64(start), u64(stop)):
+        differences[j] = 0
+    for word in range(len(planes) // _PLANES):
+        row = word * _PLANES
+        a, b, c, d = planes[row], planes[row + 1], planes[row + 2], planes[row + 3]
+        own_a, own_b, own_c, own_d = a[i], b[i], c[i], d[i]
+        for j in range(u64(start), u64(stop)):
+            differing = (a[j] ^ own_a) | (b[j] ^ own_b) | (c[j] ^ own_c) | (d[j] ^ own_d)
+            differences[j] += np.uint32(_count_bits(differing))
+
+
+@helper
+def next_close(differences: U32, allowed: int, j: Any, stop: Any) -> Any:
+    """Return the first document from `j` on that has no more differences than that, or `stop`."""
+    while j < stop and differences[j] > allowed:
+        j += u64(1)
+    return j
+
+
 @helper
 def _begin_scan(
     signatures: U32, planes: U64, has_planes: U8, differences: U32, i: int, start: int, stop: int
@@ -228,8 +288,8 @@ def find_next_similar(
         start: The document to begin with. After document `i` was returned, pass `i + 1` to go on,
             or the negative number `~i` to keep that document and then go on.
         always_return: The flags of the documents to return even if they have no match.
-        ranks: If not empty, a rank for each document. Of the matches that are not `UNRANKED`, only
-            the most similar is then returned. The lowest rank wins a tie.
+        ranks: If not empty, a rank for each document. Only the most similar match is then
+            returned. The lowest rank wins a tie.
         compared: Working space with an item for each document, all zeros before the first call. It
             keeps a pair that shares several bands from being scored more than once.
         others: Receives the indices of the documents that the returned one is similar to.
@@ -246,7 +306,7 @@ def find_next_similar(
     for i in range(start, len(keys)):
         first, stop = (0, i) if deduplicating else (i + 1, len(keys))
         bands = u64(keys.shape[1] if keys[i, 0] != NO_POSTING else 0)  # A blank text has none.
-        count, best, needed = 0, -1, min_agreements
+        count, needed = 0, min_agreements
         band, entry, key, steps, scanning = u64(0), u64(0), u64(0), 0, False
         while True:
             # Take the next candidate, from the scan or else from the buckets.
@@ -280,15 +340,15 @@ def find_next_similar(
             score = _score(signatures, needed, shingles, bounds, threshold, i, j)
             if score == NOT_SIMILAR:
                 continue
-            if len(ranks) == 0 or ranks[j] == UNRANKED:
+            if len(ranks) == 0:
                 others[count], scores[count] = j, score
                 count += 1
                 continue
-            if best < 0:
-                best, count = count, count + 1
-            elif score < scores[best] or (score == scores[best] and ranks[j] > ranks[others[best]]):
+            if count and (
+                score < scores[0] or (score == scores[0] and ranks[j] > ranks[others[0]])
+            ):
                 continue
-            others[best], scores[best] = j, score
+            others[0], scores[0], count = j, score, 1
             if len(bounds) == 0:  # Nothing less similar than this is of any use now.
                 needed = int(score * signatures.shape[1] + 0.5)
         # Return the document to the caller, or else keep it if we are deduplicating.

@@ -1,99 +1,198 @@
 """Listing the similar pairs, and the clusters, among the stored documents."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple
+import bisect
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from neardex import metadata
 from neardex.ids import Id
-from neardex.jit import I64
-from neardex.metadata import Partition, partition_of
+from neardex.jit import I64, U8, U64, kernel
 from neardex.results import Pair
-from neardex.search.best_pairs import find_best_pairs
 from neardex.search.candidates import selected_numbers
 from neardex.search.criteria import Criteria
-from neardex.search.memory import MemoryMatcher
-from neardex.search.partitioned import PairMatcher, PartitionedMatcher
-from neardex.search.shared_keys import numbers_sharing_a_band
-from neardex.store import documents as stored
-from neardex.store.segments import PostingKind
+from neardex.search.self_join import Matcher
+from neardex.store import documents, postings, segments
+from neardex.store.cache import Item
+from neardex.store.segments import KEY_COUNT, PostingKind
 from neardex.store.transaction import Transaction
 from neardex.text.ragged import Ragged
 
+u64: Any = np.uint64
+# These repeat the constants in `lsh`, because numba's cache would not notice a change made there.
+OFFSET_BITS, OFFSET_MASK = u64(24), u64(2**24 - 1)
+_POSTINGS_AT_ONCE = 2**16
+_SLOTS_PER_POSTING = 3
 
-class LoadedDocuments(NamedTuple):
-    """The documents that may be in a pair. They are in memory, so using them needs no database."""
 
-    ids: list[Id]
-    matcher: PairMatcher
-
-
-def load_documents(transaction: Transaction, criteria: Criteria) -> LoadedDocuments:
-    """Read the documents that may be in a pair, and that the filter accepts."""
-    sketcher, num_hashes = transaction.sketcher, transaction.settings.num_hashes
-    cutoff, accepts = criteria.cutoff(sketcher.settings), criteria.filter
-    key, numbers = sketcher.settings.partition_by, selected_numbers(transaction, accepts)
+def load_documents(transaction: Transaction, criteria: Criteria) -> tuple[list[Id], Matcher]:
+    """Read the documents that may be in a pair, and that the filter accepts, into memory."""
+    sketcher, settings, state = transaction.sketcher, transaction.settings, transaction.state
+    cutoff, numbers = criteria.cutoff(settings), selected_numbers(transaction, criteria.filter)
     if numbers is None and cutoff.bands_suffice:
-        numbers = numbers_sharing_a_band(transaction)
-    if numbers is None:
-        numbers = _all_numbers(transaction)
-
+        numbers = _numbers_sharing_a_band(transaction)
     ids: list[Id] = []
-    partitions: defaultdict[Partition, list[int]] = defaultdict(list)
+    partitions: list[metadata.Partition] = []
     shingles: list[Ragged] = []
-    matrix = np.empty((min(len(numbers), transaction.state.documents), num_hashes), np.uint32)
-    for read in transaction.scan(numbers):
-        rows = stored.verified(transaction, read).filter(accepts)
-        page = transaction.signatures(rows)
-        if len(ids) + len(page) > len(matrix):
+    size = state.documents if numbers is None else min(len(numbers), state.documents)
+    matrix = np.empty((size, settings.num_hashes), np.uint32)
+    for page in transaction.scan() if numbers is None else transaction.scan(numbers):
+        rows = documents.verified(transaction, page).filter(criteria.filter)
+        if len(ids) + len(rows.ids) > size:
             raise transaction.damage_error("it holds more documents than it has counted")
-        matrix[len(ids) : len(ids) + len(page)] = page
-        if key is not None:
-            for row, fields in enumerate(rows.metadata, len(ids)):
-                partitions[partition_of(key, fields)].append(row)
+        matrix[len(ids) : len(ids) + len(rows.ids)] = transaction.signatures(rows)
         ids += rows.ids
+        if settings.partition_by:
+            partitions += metadata.partitions_of(settings.partition_by, rows.metadata)
         if criteria.exact:
-            pages = transaction.text_pages(rows.numbers)
-            shingles += [sketcher.shingle_sets(texts) for _, texts in pages]
-    all_shingles = Ragged.concatenate(shingles) if criteria.exact else None
-    banding = cutoff.banding_for_pairs(sketcher.settings)
-    if len(partitions) < 2:
-        return LoadedDocuments(
-            ids, MemoryMatcher(sketcher, matrix[: len(ids)], all_shingles, cutoff, banding)
-        )
-
-    def matcher_for(rows: list[int]) -> MemoryMatcher:
-        own_shingles = all_shingles and Ragged.concatenate(
-            [Ragged.single(all_shingles.at(row)) for row in rows]
-        )
-        return MemoryMatcher(sketcher, matrix[rows], own_shingles, cutoff, banding)
-
-    return LoadedDocuments(ids, PartitionedMatcher(list(partitions.values()), matcher_for))
+            shingles += [
+                sketcher.shingle_sets(texts) for _, texts in transaction.text_pages(rows.numbers)
+            ]
+    sets, banding = (
+        Ragged.concatenate(shingles) if criteria.exact else None,
+        cutoff.banding_for_pairs(settings),
+    )
+    return ids, Matcher(sketcher, matrix[: len(ids)], sets, cutoff, banding, partitions)
 
 
-def list_pairs(documents: LoadedDocuments, limit: int | None) -> Iterator[Pair[Id]]:
-    ids = documents.ids
+def list_pairs(ids: list[Id], matcher: Matcher, limit: int | None) -> Iterator[Pair[Id]]:
     if limit is not None:
-        return iter(find_best_pairs(ids, documents.matcher, limit, ties_by_id=True).pairs)
+        return iter(find_best_pairs(ids, matcher, limit, ties_by_id=True).pairs)
     return (
         Pair(ids[row], ids[other], similarity)
-        for row, others, similarities in documents.matcher.later_neighbours()
+        for row, others, similarities in matcher.later_neighbours()
         for other, similarity in sorted(zip(others, similarities, strict=True))
     )
 
 
-def list_clusters(documents: LoadedDocuments, limit: int | None) -> Iterator[list[Id]]:
-    roots = documents.matcher.cluster_roots()
+def list_clusters(ids: list[Id], matcher: Matcher, limit: int | None) -> Iterator[list[Id]]:
+    roots = matcher.cluster_roots()
     members = np.flatnonzero(np.bincount(roots)[roots] > 1)
     members = members[np.argsort(roots[members], kind="stable")]
-    ids = list(map(documents.ids.__getitem__, members.tolist()))
+    ids = list(map(ids.__getitem__, members.tolist()))
     starts = [*np.flatnonzero(roots[members] == members).tolist(), len(ids)]
     return (ids[starts[i] : starts[i + 1]] for i in range(len(starts) - 1)[:limit])
 
 
-def _all_numbers(transaction: Transaction) -> I64:
-    """Return every number that a document with a text may have, including some removed ones."""
-    state, members = transaction.state, transaction.segments(PostingKind.BANDS)
-    ranges = [np.arange(each.first, each.last + 1) for each in members if each.is_complete]
-    return np.concatenate([*ranges, np.arange(state.first_pending, state.next_number)])
+class BestPairs(NamedTuple):
+    """The most similar pairs, best first, and how many pairs there are of each similarity."""
+
+    pairs: list[Pair[Id]]
+    counts: Counter[float]
+
+
+def find_best_pairs(
+    ids: Sequence[Id], matcher: Matcher, limit: int, *, ties_by_id: bool
+) -> BestPairs:
+    """Choose `limit` pairs. Ties are broken by their ids, or else by the order of adding."""
+    order: Sequence[Any] = ids if ties_by_id else range(len(ids))
+    counts: Counter[float] = Counter()
+    best: list[tuple[Any, ...]] = []
+    # A pair must sort before this to be kept. Nothing sorts before the empty tuple.
+    bound: tuple[Any, ...] = (1.0,) if limit else ()
+    for first, second, similarity in matcher.similar_groups():
+        size = len(first)
+        counts[similarity] += size * (size - 1) // 2 if first is second else size * len(second)
+        if (-similarity,) > bound:
+            continue
+        for a, b in _pairs_between(first, second, order):
+            entry = (-similarity, order[a], order[b], a, b)
+            if entry > bound:
+                break
+            best.append(entry)
+            if len(best) == 2 * limit:
+                best = sorted(best)[:limit]
+                bound = best[-1]
+    pairs = [Pair(ids[a], ids[b], -negated) for negated, _, _, a, b in sorted(best)[:limit]]
+    return BestPairs(pairs, counts)
+
+
+def _pairs_between(
+    first: list[int], second: list[int], order: Sequence[Any]
+) -> Iterator[tuple[int, int]]:
+    """Yield the pairs between two groups, or within one, sorted by `order`.
+
+    Each group holds ascending rows, and in each pair the earlier row comes first.
+    """
+    partners = dict.fromkeys(first, second) | dict.fromkeys(second, first)
+    for row in sorted(partners, key=order.__getitem__):
+        others = partners[row]
+        for other in sorted(others[bisect.bisect(others, row) :], key=order.__getitem__):
+            yield row, other
+
+
+def _numbers_sharing_a_band(transaction: Transaction) -> I64 | None:
+    """Find the documents that share a band with another, since no others can be in a pair.
+
+    It reads all the postings, a slice of the keys at a time. It returns None as soon as it is
+    clear that nearly all documents do.
+    """
+    state, stored = transaction.state, transaction.segments(PostingKind.BANDS)
+    first = min([state.first_pending, *(segment.first for segment in stored)])
+    shares_a_key = np.zeros(state.next_number - first, np.uint8)
+    number_bits = max(len(shares_a_key).bit_length(), int(OFFSET_BITS))
+    slices = sum(segment.postings for segment in stored) // _POSTINGS_AT_ONCE + 1
+    for i in range(slices):
+        low, high = KEY_COUNT * i // slices, KEY_COUNT * (i + 1) // slices
+        runs = _runs(transaction, low, high)
+        count = sum(len(run) for run, _ in runs)
+        table = np.zeros(_SLOTS_PER_POSTING * count, np.uint64)
+        repeats = sum(
+            _mark_repeats(run, start - first, low, high, number_bits, table, shares_a_key)
+            for run, start in runs
+        )
+        if repeats > count // 2 and np.count_nonzero(shares_a_key) > 0.9 * state.documents:
+            return None
+    return np.flatnonzero(shares_a_key) + first
+
+
+def _runs(transaction: Transaction, low: int, high: int) -> list[tuple[U64, int]]:
+    """Return the postings for a range of keys, with the number that their offsets count from."""
+    runs = []
+    for segment in transaction.segments(PostingKind.BANDS):
+        if (cached := transaction.cache.get(Item.POSTINGS, segment)) is not None:
+            runs.append((segments.in_key_range(cached, low, high), segment.first))
+        else:
+            runs += [(run, segment.first) for run in segments.read(transaction, segment, low, high)]
+    pending = postings.pending(transaction, PostingKind.BANDS)
+    return [*runs, (segments.in_key_range(pending, low, high), transaction.state.first_pending)]
+
+
+@kernel("uint64[]", "int64", "int64", "int64", "int64", "uint64[]!", "uint8[]!", allocates=False)
+def _mark_repeats(
+    postings: U64, first: int, low: int, high: int, number_bits: int, table: U64, marks: U8
+) -> int:
+    """Put postings into a hash table, and mark both documents wherever a key is already there.
+
+    Slots are in the order of their keys, so a sorted run goes through the table from front to back.
+
+    Args:
+        postings: Postings whose keys are in `range(low, high)`.
+        first: The index in `marks` that their offsets count from.
+        low: The lowest key.
+        high: The key after the highest.
+        number_bits: How many low bits of a slot hold an index in `marks`, plus one. They may push
+            out the top bits of the key, but within one range those hardly vary.
+        table: The slots, of which the empty ones are 0. There must be more than it will get keys.
+        marks: A flag for each document.
+
+    Returns:
+        How many of the keys were already there.
+    """
+    shift, size, repeats = u64(number_bits), u64(len(table)), 0
+    slots_per_key = len(table) / (high - low)
+    for posting in postings:
+        key, document = posting >> OFFSET_BITS, (posting & OFFSET_MASK) + u64(first)
+        if document >= u64(len(marks)):  # Only a damaged index has such a posting.
+            continue
+        slot = min(u64(np.int64(key - u64(low)) * slots_per_key), size - u64(1))
+        while table[slot] and (table[slot] ^ (key << shift)) >> shift:
+            slot = slot + u64(1) if slot + u64(1) < size else u64(0)
+        if table[slot]:
+            marks[document] = marks[(table[slot] ^ (key << shift)) - u64(1)] = 1
+            repeats += 1
+        else:
+            table[slot] = (key << shift) | (document + u64(1))
+    return repeats

@@ -8,16 +8,15 @@ import numpy as np
 from neardex import metadata
 from neardex.ids import Id
 from neardex.ingest.batch import Batch
-from neardex.ingest.pipeline import sign_batches
-from neardex.ingest.workers import WorkerPool
+from neardex.ingest.pipeline import Pipeline
 from neardex.jit import U64
 from neardex.results import Match
 from neardex.search import candidates, containment, rank
 from neardex.search.candidates import Queries
-from neardex.search.copies import group_copies
 from neardex.search.criteria import Criteria, Cutoff
 from neardex.search.rank import Ranking, ScoredDocument
 from neardex.search.scan import scan_for_hits
+from neardex.search.self_join import group_copies
 from neardex.sketch.lsh import OFFSET_BITS
 from neardex.sketch.signer import Signer
 from neardex.store import documents, id_index, probe
@@ -192,8 +191,8 @@ def query_batches(
     sign = functools.partial(
         Batch.sign, sketcher=sketcher, with_fingerprints=criteria.needs_fingerprints
     )
-    with WorkerPool(threads, sign) as workers:
-        for batch in sign_batches(batches, workers, sketcher.settings.num_hashes):
+    with Pipeline(batches, threads) as stages:
+        for batch in stages.sign(sign, sketcher.settings.num_hashes):
             rows, step = range(len(batch)), len(batch)
             while rows:
                 results = session.read(find_next, batch.take(rows[:step]))

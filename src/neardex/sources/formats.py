@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 
 from neardex.limits import MAX_TEXT_BYTES
 from neardex.outputs import DATABASE_SUFFIXES
-from neardex.results import UNREAD_PART
+from neardex.results import UNREAD_PART, UnreadNote
 from neardex.sources.compression import split_suffixes
 from neardex.sources.delimited import read_delimited
 from neardex.sources.dialect import looks_like_table, starts_with_header
@@ -162,7 +162,7 @@ def _read_document(
 def _whole_file(
     text: str, format: str, file: InputFile, context: ReadContext, unread_part: str | None = None
 ) -> RecordChunk:
-    metadata = {UNREAD_PART: unread_part} if unread_part else {}
+    metadata: dict[str, str] = {UNREAD_PART: UnreadNote(unread_part)} if unread_part else {}
     if file.path == STDIN or file.size is None:  # A pipe has no path that could be its id.
         ids = build_ids(None, file.name, [1], [text])
         original = text.encode(errors="replace")

@@ -31,12 +31,12 @@ def write(transaction: Transaction, groups: Mapping[int, Id]) -> None:
         transaction.insert("groups", numbers, list(map(state.checksum, numbers, names)), names)
 
 
-def member_numbers(transaction: Transaction, group: Id) -> list[int]:
+def member_numbers(transaction: Transaction, group: Id, limit: int = 2**62) -> list[int]:
     """Return the numbers of a group's documents, first added first."""
     if not transaction.settings.has_groups:
         return []
-    rows = transaction.fetch("SELECT * FROM {groups} WHERE name = ? ORDER BY number", str(group))
-    members = _verified(transaction, rows)
+    template = "SELECT * FROM {groups} WHERE name = ? ORDER BY number LIMIT ?"
+    members = _verified(transaction, transaction.fetch(template, str(group), limit))
     if set(members.values()) - {group}:
         raise transaction.damage_error("its index of groups is wrong")
     return list(members)

@@ -7,6 +7,7 @@ from xxhash import xxh3_64_intdigest
 
 from neardex import metadata
 from neardex.ids import Id
+from neardex.ingest.batch import Batch
 from neardex.jit import U64
 from neardex.settings import Settings
 from neardex.sketch import lsh, sorting, winnowing
@@ -45,6 +46,13 @@ def make(
     if kind == PostingKind.PASSAGES:
         return winnowing.postings(Ragged.from_blobs(sketches.fingerprints or ()), offsets)
     return lsh.sort_postings(sketcher.band_postings(sketches.signatures, offsets))
+
+
+def of_batch(sketcher: Sketcher, batch: Batch) -> dict[PostingKind, U64]:
+    """Return a signed batch's postings of each kind, with its rows as their offsets."""
+    rows = DocumentRows(range(len(batch)), batch.ids, metadata=batch.metadata)
+    sketches = batch.require_sketches()
+    return {kind: make(sketcher, kind, rows, sketches, 0) for kind in kinds(sketcher.settings)}
 
 
 def of_stored(transaction: Transaction, kind: PostingKind, rows: DocumentRows, first: int) -> U64:

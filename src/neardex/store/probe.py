@@ -32,12 +32,15 @@ MAX_HITS = 2**20
 NO_MASKS = np.zeros((1, 1), np.uint64)
 NO_QUOTAS, NO_FLAGS = np.empty(0, np.int64), np.empty(0, np.uint8)
 _NO_SIGNATURES = np.empty((0, 0), np.uint8)
-_CROWD, _SAMPLE = 1000, 4
+SAMPLE = 4
 _KEYS_AT_ONCE = 32
 _FILTER_BITS, _MIN_FILTER_BITS, _FILTER_SHARE = 10, 2, 0.85
 _USUAL_HITS = 4
 # The columns of the table of runs.
 _POSTINGS, _SIZE, _FILTER, _WORDS, _SCREEN, _ROWS, _FIRST, _LOW, _HIGH, _BLOCKS, _ROW = range(11)
+
+
+_Workspace = tuple[U32, U64, I64]
 
 
 class Lookup(msgspec.Struct):
@@ -58,8 +61,9 @@ class Lookup(msgspec.Struct):
     quotas: I64 = NO_QUOTAS
     """If given, the most hits for each key. It ends below zero for a key that had more."""
     crowded: U8 = NO_FLAGS
-    """If given, a flag for each query, which is set once one of its keys turns out to have a
-    thousand documents. From then on, it gets only the newest few for each key."""
+    """If given, a flag for each query, which is set once one of its keys turns out to have over
+    `crowd` documents. From then on, it gets only the newest few for each key."""
+    crowd: int = 1000
 
 
 class _Runs:
@@ -85,7 +89,7 @@ class _Runs:
         self.table[-1, _FIRST : _HIGH + 1] = transaction.state.first_pending, 0, KEY_COUNT
         self.widest = max((len(each.numbers) for each in self.segments), default=0)
         self.documents = sum(each.documents for each in self.segments)
-        self.workspaces: list[tuple[U32, U64, I64]] = []
+        self.workspaces: list[_Workspace] = []
 
 
 def _place(array: Any) -> tuple[int, int]:
@@ -118,24 +122,41 @@ def find_hits(transaction: Transaction, lookup: Lookup) -> tuple[U64, int]:
     pending_count = state.next_number - state.first_pending
     workspace = runs.workspaces.pop() if runs.workspaces else None
     if workspace is None or len(workspace[0]) < runs.widest + pending_count:
-        # These have room for the worst case, but only the pages that are used take memory.
         spare = 2 * pending_count + 4096
-        workspace = (
-            np.zeros(runs.widest + spare, np.uint32),
-            np.empty(MAX_HITS + runs.documents + runs.widest + 2 * spare, np.uint64),
-            np.empty(2 * _KEYS_AT_ONCE, np.int64),
-        )
-    count, done = _probe(
-        table, postings.pending(transaction, kind), lookup.keys, bounds, lookup.masks,
-        lookup.needed, short, lookup.run_weight, lookup.quotas, lookup.crowded,
-        MAX_HITS, *workspace,
-    )  # fmt: skip
-    hits = workspace[1][:count].copy()
+        workspace = _workspace(runs.widest + spare, runs.documents + spare)
+    hits, done = _search(
+        table, postings.pending(transaction, kind), lookup, bounds, short, workspace
+    )
     runs.workspaces.append(workspace)
-    has_many_hits = lookup.needed and count > _USUAL_HITS * done
+    has_many_hits = lookup.needed and len(hits) > _USUAL_HITS * done
     if has_many_hits and _load_screens(transaction, runs, kind, hits):
         return find_hits(transaction, lookup)
-    return sorting.unique(hits), done
+    return hits, done
+
+
+def find_hits_in_run(run: U64, documents: int, lookup: Lookup) -> tuple[U64, int]:
+    """Like `find_hits`, for fingerprints among some postings that are not stored."""
+    table, sizes = np.zeros((1, _ROW + 1), np.int64), screens.count_postings([run], documents)
+    table[0, _SCREEN : _HIGH + 1] = *_place(sizes), 0, 0, KEY_COUNT
+    return _search(
+        table, run, lookup, lookup.bounds, _NO_SIGNATURES, _workspace(documents, documents)
+    )
+
+
+def _workspace(widest: int, documents: int) -> _Workspace:
+    """Its arrays have room for the worst case, but only the pages that are used take memory."""
+    hits = np.empty(MAX_HITS + documents + widest + 1, np.uint64)
+    return np.zeros(widest, np.uint32), hits, np.empty(2 * _KEYS_AT_ONCE, np.int64)
+
+
+def _search(
+    table: I64, last_run: U64, lookup: Lookup, bounds: I64, short: U8, workspace: _Workspace
+) -> tuple[U64, int]:
+    count, done = _probe(
+        table, last_run, lookup.keys, bounds, lookup.masks, lookup.needed, short, lookup.run_weight,
+        lookup.quotas, lookup.crowded, lookup.crowd, MAX_HITS, *workspace,
+    )  # fmt: skip
+    return sorting.unique(workspace[1][:count].copy()), done
 
 
 def _load_screens(transaction: Transaction, runs: _Runs, kind: PostingKind, hits: U64) -> bool:
@@ -254,13 +275,13 @@ def _first_at_least(run: U64, key: Any, guess: int) -> int:
 
 @kernel(
     "int64[][]", "uint64[]", "uint64[]", "int64[]", "uint64[][]",
-    "float64", "uint8[][]", "int64", "int64[]!", "uint8[]!", "int64",
+    "float64", "uint8[][]", "int64", "int64[]!", "uint8[]!", "int64", "int64",
     "uint32[]!", "uint64[]!", "int64[]!", allocates=False,
 )  # fmt: skip
 def _probe(
     table: I64, pending: U64, keys: U64, bounds: I64, masks: U64,
-    needed: float, short: U8, run_weight: int, quotas: I64, crowded: U8, max_hits: int,
-    weights: U32, hits: U64, scratch: I64,
+    needed: float, short: U8, run_weight: int, quotas: I64, crowded: U8, crowd: int,
+    max_hits: int, weights: U32, hits: U64, scratch: I64,
 ) -> tuple[int, int]:  # fmt: skip
     """Write the hits of a `Lookup`, and return their number and that of the queries it has done.
 
@@ -301,8 +322,8 @@ def _probe(
                         stop = _first_at_least(run, key | OFFSET_MASK, start + 1)
                         stop += stop < size and run[stop] == key | OFFSET_MASK
                         if len(crowded):
-                            crowded[query] |= stop - start > _CROWD
-                            start = max(start, stop - _SAMPLE) if crowded[query] else start
+                            crowded[query] |= stop - start > crowd
+                            start = max(start, stop - SAMPLE) if crowded[query] else start
                         if len(quotas):
                             allowed, quotas[i] = max(quotas[i], 0), quotas[i] - (stop - start)
                             stop = min(stop, start + allowed)

@@ -58,7 +58,7 @@ def bring_up_to_date(transaction: Transaction, screen: ShortSignatures) -> None:
     screen.checked_at = transaction.state.token
 
 
-def _count_postings(parts: Any, documents: int) -> U32:
+def count_postings(parts: Any, documents: int) -> U32:
     counts = np.zeros(documents, np.int64)
     for part in parts:
         counts += np.bincount((part & OFFSET_MASK).view(np.int64), minlength=documents)
@@ -79,7 +79,7 @@ def load_if_due(transaction: Transaction, segment: Segment, documents_read: floa
     if is_short:
         screen = _read_short(transaction, numbers[:count])
     else:
-        screen = _count_postings(segments.read(transaction, segment), len(numbers))[:count].copy()
+        screen = count_postings(segments.read(transaction, segment), len(numbers))[:count].copy()
     cache.put(Item.SCREEN, segment, screen, count * row_bytes)
     return True
 
@@ -90,7 +90,7 @@ def of_pending(transaction: Transaction, kind: PostingKind) -> Any:
     def extend(known: Any, numbers: range) -> Any:
         if kind == PostingKind.PASSAGES:
             count = numbers.stop - transaction.state.first_pending
-            return _count_postings([postings.pending(transaction, kind)], count)
+            return count_postings([postings.pending(transaction, kind)], count)
         new = _read_short(transaction, numbers)
         if known is None:
             return new

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from neardex.ids import Id
 from neardex.ingest.batch import Batch
 from neardex.jit import U64
 from neardex.sketch import sorting
@@ -26,7 +27,7 @@ _MIN_POSTINGS_PER_DOCUMENT = 16  # This limits the pending documents of an index
 _POSTINGS_PER_REBUILT_SEGMENT = 2**21
 
 
-def append(transaction: Transaction, batch: Batch) -> range:
+def append(transaction: Transaction, batch: Batch, group_names: Sequence[Id | None] = ()) -> range:
     """Store a signed batch of documents whose ids are free. Returns the numbers they were given."""
     before, settings, sketches = transaction.state, transaction.settings, batch.require_sketches()
     numbers = range(before.next_number, before.next_number + len(batch))
@@ -34,10 +35,13 @@ def append(transaction: Transaction, batch: Batch) -> range:
         return numbers
     added_at = batch.added_at or [time.time_ns() // 1000] * len(numbers)
     rows = DocumentRows(numbers, batch.ids, batch.digests, added_at, (), batch.metadata)
-    runs = {}
-    for kind in postings.kinds(settings):
-        new = postings.make(transaction.sketcher, kind, rows, sketches, before.first_pending)
-        runs[kind] = sorting.merge(postings.pending(transaction, kind), new)
+    prepared = batch.postings if batch.signed_with is settings else None
+    new = prepared.result() if prepared else postings.of_batch(transaction.sketcher, batch)
+    offset = np.uint64(numbers.start - before.first_pending)
+    runs = {
+        kind: sorting.merge(postings.pending(transaction, kind), run + offset)
+        for kind, run in new.items()
+    }
     insert_rows(transaction, rows, sketches)
     fields.insert(transaction, settings, numbers, batch.metadata)
     if settings.store_text:
@@ -47,8 +51,8 @@ def append(transaction: Transaction, batch: Batch) -> range:
     transaction.save_state(runs, next_number=numbers.stop, documents=count, pending_postings=size)
     if size >= PENDING_POSTINGS:
         write_pending_segments(transaction)
-    if batch.groups:
-        named = zip(numbers, batch.groups, strict=True)
+    if group_names:
+        named = zip(numbers, group_names, strict=True)
         groups.write(transaction, {number: name for number, name in named if name is not None})
     return numbers
 

@@ -17,7 +17,7 @@ from neardex.cli.options.dedup import DedupCommandOptions
 from neardex.cli.options.input import InputOptions
 from neardex.cli.verdicts import AgainstMatch
 from neardex.db.location import is_url
-from neardex.ops.reference import temporary_options
+from neardex.ops.dedup import temporary_options
 from neardex.outputs import DATABASE_SUFFIXES, file_identity, index_files
 from neardex.plurals import format_count
 from neardex.search.criteria import Criteria

@@ -1,20 +1,56 @@
-"""Removing documents by id, by age or by filter."""
+"""Changing stored documents: updating their metadata, and removing them."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
-from neardex import validation
+from neardex import metadata, validation
 from neardex.errors import InvalidValueError
 from neardex.ids import Id
+from neardex.ingest.batch import Batch
 from neardex.search.candidates import selected_numbers
 from neardex.search.filters import Where, parse_filter
-from neardex.store import documents, id_index, writer
-from neardex.store.documents import EPOCH, MICROSECOND
+from neardex.store import documents, fields, id_index, writer
+from neardex.store.documents import EPOCH, MICROSECOND, DocumentRows
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
 
 _DOCUMENTS_PER_COMMIT = 8192
+
+
+def update_metadata(transaction: Transaction, id: Id, changes: str, replace: bool) -> None:
+    """Merge the encoded metadata `changes` into a document's, or with `replace` overwrite it."""
+    settings, old = transaction.settings, id_index.require(transaction, id)
+    (before,) = old.metadata
+    after = (
+        changes if replace else metadata.encode(metadata.decode(before) | metadata.decode(changes))
+    )
+    key = settings.partition_by
+    if key is not None and len(set(metadata.partitions_of(key, (before, after)))) > 1:
+        # Its postings belong to the old partition, and only a new number can be given new ones.
+        texts = transaction.texts(old.numbers) if settings.store_text else []
+        moved = as_batch(transaction, old, texts).replace(metadata=[after])
+        writer.delete(transaction, old.numbers)
+        writer.append(transaction, moved)
+    elif after != before:
+        documents.save_metadata(transaction, old, after)
+        if settings.indexed_keys:
+            transaction.delete("fields", old.numbers)
+            fields.insert(transaction, settings, old.numbers, [after])
+        transaction.save_state()
+
+
+def as_batch(transaction: Transaction, rows: DocumentRows, texts: Sequence[bytes]) -> Batch:
+    """Return stored documents in the form in which they can be stored again."""
+    return Batch(
+        ids=rows.ids,
+        texts=texts,
+        metadata=rows.metadata,
+        added_at=rows.added_at,
+        digests=rows.digests,
+        sketches=transaction.sketches(rows),
+        signed_with=transaction.settings,
+    )
 
 
 def remove_ids(session: Session, ids: Iterable[Id]) -> int:

@@ -1,32 +1,56 @@
-"""Comparing documents with one another in memory, as pairs, clusters and deduplication do."""
+"""The self-join, which compares documents with one another in memory. See `kernels.py` for how."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from neardex.banding import Banding
-from neardex.jit import I64, U8, U32
+from neardex.jit import I64, U8, U32, U64
 from neardex.search import kernels
-from neardex.search.bit_planes import empty_planes
-from neardex.search.copies import group_copies
 from neardex.search.criteria import Cutoff
+from neardex.sketch import lsh, sorting
 from neardex.sketch.sketcher import Sketcher
 from neardex.text.ragged import Ragged
 
 _NO_SHINGLES = Ragged(np.empty(0, np.uint64), np.empty(0, np.int64))
 _NO_FLAGS = np.empty(0, np.uint8)
-_NO_RANKS = np.empty(0, np.int64)
 
 
 Neighbours = tuple[int, list[int], list[float]]
 """A document's row, the rows of others that are similar to it, and their similarities."""
 
 
-class MemoryMatcher:
+def group_copies(signatures: U32, details: Callable[[int], Hashable]) -> dict[int, list[int]]:
+    """Return each group of two or more identical rows, in ascending order, under its first row.
+
+    Rows are identical if their signatures are equal, and so are their `details`: whatever else a
+    comparison looks at.
+    """
+    if len(signatures) < 2:
+        return {}
+    # Most rows have no copy, and a sum that no other row has is a quick proof of that.
+    sums = signatures.sum(axis=1, dtype=np.uint32)
+    repeated = sorting.repeats(np.sort(sums))
+    groups: dict[Hashable, list[int]] = {}
+    for row in np.flatnonzero(np.isin(sums, repeated)).tolist() if len(repeated) else ():
+        groups.setdefault((signatures[row].tobytes(), details(row)), []).append(row)
+    return {rows[0]: rows for rows in groups.values() if len(rows) > 1}
+
+
+def partition_masks(partitions: Sequence[Hashable]) -> U64:
+    """Return a mask for each row's keys, which differs between any two partitions."""
+    numbers: dict[Hashable, int] = {}
+    numbered = np.array([numbers.setdefault(each, len(numbers)) for each in partitions], np.uint64)
+    return numbered * np.uint64(0x9E3779B97F) << np.uint64(lsh.OFFSET_BITS)
+
+
+class Matcher:
     """Finds the similar documents among some signatures. It can be used for one search only.
 
-    For exact scores, `shingles` holds the shingles of each document. With `ranks`, matches that
-    cannot be a document's best are left out, as `kernels.find_next_similar` describes.
+    For exact scores, `shingles` holds the shingles of each document. With `partitions`, documents
+    match only others with the same value. With `best_of`, the documents' ids, only the best match
+    of each is found, and of equally similar ones the first in order of id.
     """
 
     def __init__(
@@ -36,22 +60,28 @@ class MemoryMatcher:
         shingles: Ragged | None,
         cutoff: Cutoff,
         banding: Banding,
-        ranks: I64 | None = None,
+        partitions: Sequence[Hashable] = (),
+        best_of: Sequence[Any] = (),
     ) -> None:
-        size = self._size = len(signatures)
+        size = self.size = len(signatures)
         self._signatures, self._shingles = signatures, shingles
         self._comparison = (
             signatures, cutoff.min_agreements, *(shingles or _NO_SHINGLES), cutoff.threshold
         )  # fmt: skip
+        masks = partition_masks(partitions) if partitions else None
         # A hash table for each band, laid out as `kernels.py` describes.
         self._buckets = (
-            sketcher.band_postings(signatures, None, banding),
+            sketcher.band_postings(signatures, masks, banding),
             np.zeros((banding.bands, size + 1), np.uint32),
             np.zeros((size, banding.bands), np.uint32),
             np.zeros(size, np.uint8),
         )
-        self._scan = (empty_planes(signatures), np.zeros(1, np.uint8), np.empty(size, np.uint32))
-        self._ranks = _NO_RANKS if ranks is None else ranks
+        self._scan = (
+            kernels.empty_planes(signatures),
+            np.zeros(1, np.uint8),
+            np.empty(size, np.uint32),
+        )
+        self._ranks = np.argsort(sorted(range(len(best_of)), key=best_of.__getitem__))
         self._last_compared_with = np.zeros(size, np.int64)
         self._kept_row = -1
 
@@ -67,7 +97,11 @@ class MemoryMatcher:
         pairs within a group come first, as items that hold the same list twice.
         """
         keys, shingles = self._buckets[0], self._shingles
-        groups = group_copies(self._signatures, lambda row: shingles and shingles.at(row).tobytes())
+
+        def details(row: int) -> Hashable:  # The key tells partitions apart.
+            return int(keys[row, 0]) >> lsh.OFFSET_BITS, shingles and shingles.at(row).tobytes()
+
+        groups = group_copies(self._signatures, details)
         for first, rows in groups.items():
             if keys[first, 0] != kernels.NO_POSTING:  # Blank texts do not even match each other.
                 keys[rows[1:], 0] = kernels.NO_POSTING  # The first row stands in for the others.
@@ -90,14 +124,14 @@ class MemoryMatcher:
         self._kept_row = row
 
     def _walk(self, always_yield: U8) -> Iterator[Neighbours]:
-        others, scores = np.empty(self._size, np.int64), np.empty(self._size, np.float64)
+        others, scores = np.empty(self.size, np.int64), np.empty(self.size, np.float64)
         start = 0
         while True:
             row, count = kernels.find_next_similar(
                 *self._comparison, *self._buckets, *self._scan,
                 start, always_yield, self._ranks, self._last_compared_with, others, scores,
             )  # fmt: skip
-            if row == self._size:
+            if row == self.size:
                 return
             yield row, others[:count].tolist(), scores[:count].tolist()
             # Given `~row`, the kernel first puts that document into the buckets.
@@ -105,7 +139,7 @@ class MemoryMatcher:
 
     def cluster_roots(self) -> I64:
         """Return, for each document, the row of the first document in its cluster."""
-        parents = np.arange(self._size, dtype=np.uint32)
+        parents = np.arange(self.size, dtype=np.uint32)
         skips = np.zeros(self._buckets[0].shape, np.uint32)
         kernels.find_clusters(
             *self._comparison, *self._buckets, *self._scan,
