@@ -11,7 +11,7 @@ from benchmarks import chart, results
 
 SUITES = (
     "compare", "features", "passages", "startup", "formats", "dedup", "scale", "sizes", "quality",
-    "short_texts", "million", "release", "shortcuts", "application", "frames",
+    "short_texts", "million", "release", "shortcuts", "growth", "application", "frames",
 )  # fmt: skip
 
 

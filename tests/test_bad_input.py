@@ -31,6 +31,7 @@ def circular():
         (lambda index: index.add("a", b"text"), TypeError, "'a'.*not bytes"),
         (lambda index: index.add("a", float("nan")), TypeError, "not float"),
         (lambda index: index.add("a", "x" * (2**26 + 1)), LimitError, "'a'.*64 MiB"),
+        (lambda index: index.add("a", "\ufdfa" * 2**22), LimitError, "'a'.*once normalised"),
         (lambda index: index.add("a", "text", [1]), TypeError, "dict"),
         (lambda index: index.add("a", "text", {1: 2}), TypeError, "keys"),
         (lambda index: index.add("a", "text", {"n": float("nan")}), ValueError, "nan"),

@@ -1,9 +1,12 @@
 """Every example runs as its reader would run it, and gives the right answers."""
 
+import contextlib
 import json
 import os
+import random
 import re
 import runpy
+import sqlite3
 import string
 import subprocess
 import sys
@@ -13,6 +16,7 @@ import psycopg
 import pytest
 import sqlalchemy as sa
 from reports import report_documents
+from writing import edited, text
 
 from neardex import Index, compare
 
@@ -285,15 +289,51 @@ def test_the_django_project_passes_its_own_tests(database, request, tmp_path):
     assert done.returncode == 0 and "Ran 3 tests" in done.stderr, done.stderr
 
 
-def test_the_ingester_reads_only_what_changed(run, tmp_path):
+def test_the_ingester_embeds_one_chunk_of_each_group(run, tmp_path):
     first, second, third = NEW_SENTENCES[:3]
     (tmp_path / "a.txt").write_text(f"{first}\n\n{second}")
     (tmp_path / "b.txt").write_text(second)
     arguments = ("rag_ingest.py", tmp_path, tmp_path / "chunks.db")
-    assert run(*arguments) == ["read a.txt", "read b.txt", "a.txt#1 is repeated in b.txt#0"]
+    assert run(*arguments) == [f"embedding: {each[:50]}" for each in (first, second)]
+    assert run(*arguments) == []
     (tmp_path / "a.txt").write_text(third)
-    assert run(*arguments) == ["read a.txt"]
+    assert run(*arguments) == [f"embedding: {each[:50]}" for each in (second, third)]
     (tmp_path / "b.txt").unlink()
-    assert run(*arguments) == ["forgot b.txt"]
+    assert run(*arguments) == []
     with Index(tmp_path / "chunks.db") as index:
-        assert list(index) == [match.id for match in index.query(third)] == ["a.txt#0"]
+        assert list(index) == [match.id for match in index.query(third)] != []
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_ingester_stays_right_through_hundreds_of_edits(seed):
+    example, rng = runpy.run_path(str(EXAMPLES / "rag_ingest.py")), random.Random(seed)
+    files = {f"file {number}": [] for number in range(6)}
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        database.execute(example["SCHEMA"])
+        index = Index(database, indexed="file")
+        largest_group = 0
+        for step in range(300):
+            name, action = rng.choice(list(files)), rng.choice("aaaeeerdsx")
+            chunks, at = files[name], rng.randrange(len(files[name]) or 1)
+            if action == "a":  # A chunk is added, and is often a near-copy of another.
+                chunks.insert(at, edited(text(rng.randrange(8)), rng.randrange(3), step))
+            elif action == "e" and chunks:  # It is edited.
+                chunks[at] = edited(chunks[at], rng.randint(1, 4), step)
+            elif action == "r" and chunks:  # It is rewritten.
+                chunks[at] = text(("new", step))
+            elif action == "d":  # It is deleted.
+                del chunks[at : at + 1]
+            elif action == "x" and rng.random() < 0.3:  # The file is deleted.
+                chunks.clear()
+            with database:  # In every other case, the file is just sent again.
+                example["update_file"](database, index, name, "\n\n".join(chunks))
+
+            rows = database.execute("SELECT id, file, text, vector FROM chunks").fetchall()
+            live = {(name, chunk) for name in files for chunk in files[name]}
+            assert sorted(row[1:3] for row in rows) == sorted(live)
+            group_of = {each.id: each.group for each in index.documents()}
+            assert sorted(group_of) == sorted(row[0] for row in rows)
+            embedded = [group_of[id] for id, _, _, vector in rows if vector]
+            assert sorted(embedded) == sorted(set(group_of.values()))
+            largest_group = max([largest_group, *map(list(group_of.values()).count, embedded)])
+        assert largest_group > 2

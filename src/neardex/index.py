@@ -473,10 +473,7 @@ class Index(Generic[IdT]):
             NeardexError: What `add_if_new` would raise for the first bad document, unless
                 `on_error` is given. All before it are committed.
         """
-        criteria, settings = (
-            Criteria.from_arguments(threshold, None, where, exact, measure),
-            self.settings,
-        )
+        criteria, settings = best_match(threshold, where, exact, measure), self.settings
         if run is not None and not isinstance(run, str):
             raise validation.wrong_type("run", "a str", run)
         criteria = criteria._replace(
@@ -699,10 +696,8 @@ class Index(Generic[IdT]):
         Raises:
             SettingsError: If `exact` is set and the index stores no texts.
         """
-        criteria, settings = (
-            Criteria.from_arguments(threshold, limit, where, exact, measure),
-            self.settings,
-        )
+        criteria = Criteria.from_arguments(threshold, limit, where, exact, measure)
+        settings = self.settings
         criteria.cutoff(settings)
         if settings.partition_by is not None:
             named_partitions(settings.partition_by, criteria.filter)

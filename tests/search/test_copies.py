@@ -89,3 +89,22 @@ def test_a_limit_among_many_copies_gives_the_first_of_all_matches(open_index, id
         assert len(everything) > 600
         for limit in (0, 1, 5):
             assert index.query(query, limit=limit) == everything[:limit]
+
+
+@pytest.mark.parametrize("id_type", [str, int])
+def test_documents_that_tie_come_in_order_of_id(open_index, tiny_segments, id_type):
+    index, rng = open_index(id_type=id_type.__name__), random.Random(0)
+    numbers = {rng.randrange(-(10**digits), 10**digits) for digits in [1, 3, 25] * 200}
+    bodies = ["", BODY, BODY, BODY, BODY, edited(BODY, 30), text(1)]
+    index.add_many((id_type(number), rng.choice(bodies)) for number in numbers)
+    for _ in range(3):
+        for query in (BODY, text(1), text("like no other")):
+            every = index.query(query, threshold=0)
+            assert every == sorted(every, key=lambda match: (-match.similarity, match.id))
+            for limit in (1, 5, 150):
+                assert index.query(query, threshold=0, limit=limit) == every[:limit]
+                assert (
+                    next(index.query_many([query, BODY], threshold=0, limit=limit)) == every[:limit]
+                )
+        assert index.query(BODY, limit=3) == index.query(BODY)[:3]
+        index.remove(every[0].id)

@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from neardex import validation
 from neardex.errors import InvalidValueError, SourceError
 from neardex.frames.table import Cells, RowNumbers, Table, python_values
-from neardex.limits import MAX_TEXT_BYTES
 from neardex.sources import arrow, records
 from neardex.sources.fields import Field, FieldSelection
 from neardex.text import encoding
@@ -35,7 +34,7 @@ class TableTexts:
                 continue
             joined = functools.reduce(_join_lines, strings)
             packed = _packed(joined)
-            yield part, packed if packed.longest <= MAX_TEXT_BYTES else joined.to_pylist()
+            yield part, packed if packed.longest <= encoding.SURELY_SHORT else joined.to_pylist()
 
     def encoded_parts(
         self, rows: RowNumbers | None = None

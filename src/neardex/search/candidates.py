@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from neardex import ids
 from neardex.jit import I64, U8, U32, U64
 from neardex.metadata import Partition
 from neardex.search.criteria import Criteria, Cutoff
@@ -100,7 +99,7 @@ def look_up(
         lookup = probe.Lookup(
             PostingKind.BANDS, keys.ravel(), bounds, masks, cutoff.min_agreements, signatures
         )
-    lookup.crowded = crowded
+    lookup.crowded, lookup.oldest_first = crowded, int(criteria.earliest_first)
     return probe.find_hits(transaction, lookup)
 
 
@@ -108,7 +107,7 @@ def narrow(transaction: Transaction, queries: Queries, hits: U64, criteria: Crit
     """Where there are many hits, have the database rule out those that it can."""
     if criteria.filter and len(hits) > 4 * FEW_HITS:
         return _without_rejected(transaction, hits, criteria.filter)
-    if not criteria.filter and len(hits) > _MANY_HITS and len(queries) == 1:
+    if len(hits) > _MANY_HITS and len(queries) == 1:
         return _without_surplus_copies(transaction, hits, queries.signatures.tobytes(), criteria)
     return hits
 
@@ -129,14 +128,10 @@ def _without_surplus_copies(
     """If most hits of one query are copies of each other, keep only as many of those as its limit.
 
     Copies tie, and ties go by id, so the database can choose without handing every row over.
-    It cannot for ids that are ints, because it would sort them as text. `query` holds the bytes of
-    the query's signature.
+    `query` holds the bytes of the query's signature.
     """
     limit = criteria.limit
-    needs_each_row = (
-        criteria.needs_texts or criteria.earliest_first or transaction.settings.partition_by
-    )
-    if limit is None or len(hits) < 4 * limit or needs_each_row or transaction.id_type is ids.INT:
+    if limit is None or len(hits) < 4 * limit or not criteria.ties_by_id(transaction.settings):
         return hits
     numbers = (hits >> _OFFSET_BITS).tolist()
     sample = documents.by_number(transaction, numbers[:: len(numbers) // 8]).signatures

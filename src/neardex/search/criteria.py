@@ -26,8 +26,7 @@ class Criteria(NamedTuple):
     earliest_first: bool = False
     """Rank the matches in the order they were added, and not by their similarity."""
     sample_crowds: bool = False
-    """If a thousand documents share a band, accept a match among the first few, even if another
-    is more similar."""
+    """If a thousand documents share a band, accept the best match among a few of them."""
 
     @classmethod
     def from_arguments(
@@ -61,6 +60,10 @@ class Criteria(NamedTuple):
     def needs_texts(self) -> bool:
         """Whether a text's signature is not enough to search for it."""
         return self.exact or self.needs_fingerprints
+
+    def ties_by_id(self, settings: Settings) -> bool:
+        """Say whether the id alone decides among the documents whose signatures agree equally."""
+        return not (self.filter or self.needs_texts or self.earliest_first or settings.partition_by)
 
     def cutoff(self, settings: Settings) -> "Cutoff":
         """Apply these criteria to an index, or raise if its settings do not allow them."""

@@ -195,9 +195,8 @@ class Ranking:
             self._size -= len(matches) - limit
             del matches[limit:]
             if not criteria.earliest_first and matches and not criteria.needs_texts:
-                self.min_agreements[query] = round(
-                    matches[-1].similarity * self._settings.num_hashes
-                )
+                worst = round(matches[-1].similarity * self._settings.num_hashes)
+                self.min_agreements[query] = max(worst, self.min_agreements[query])
             elif criteria.earliest_first and self._cutoff.bands_suffice:
                 # Unlike a scan, a lookup gives the documents in the order they were added.
                 self.min_agreements[query] = NO_MORE

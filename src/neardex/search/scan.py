@@ -40,14 +40,20 @@ def scan_for_hits(
     def compare(numbers: range | I64, rows: list[int]) -> Iterator[U64]:
         step = _FIRST_STEP  # It starts small, so that a limit takes effect before much is fetched.
         for found, stored in documents.signatures(transaction, settings.num_hashes, numbers):
-            remaining = found[~transaction.sketcher.is_blank(stored)]
+            remaining = found[~(transaction.sketcher.is_blank(stored) | np.isin(found, compared))]
             while len(remaining):
                 every_pair = _as_hits(remaining[:step, None], np.array(rows)).ravel()
                 pairs = agreeing_pairs(every_pair, found, stored, signatures, min_agreements)
                 yield _as_hits(found[pairs[:, 1]], pairs[:, 0])
                 remaining, step = remaining[step:], min(2 * step, _PAIRS_AT_ONCE // len(rows) + 1)
 
+    compared: list[int] = []
     for partition, rows in by_partition.items():
+        if criteria.limit and not min_agreements[rows[0]] and criteria.ties_by_id(settings):
+            # Of the documents that agree nowhere, only the first few by id can be returned.
+            first = _first_by_id(transaction, criteria.limit)
+            yield from compare(np.array(first, np.int64), rows)
+            compared, min_agreements[:] = first, np.maximum(min_agreements, 1)
         allowed = dict(accepts.allowed_values) if accepts else {}
         if settings.partition_by and partition is not None:
             allowed[settings.partition_by] = [partition]
@@ -62,6 +68,17 @@ def scan_for_hits(
                 yield from compare(numbers, [row])
         for span in unscreened:
             yield from compare(span, rows)
+
+
+def _first_by_id(transaction: Transaction, limit: int) -> list[int]:
+    """Finding these reads every document, so the answer is kept until the next write."""
+    question, derived = (transaction.state.token, limit), transaction.cache.derived
+    asked, numbers = derived.get(_first_by_id, (None, []))
+    if asked != question:
+        blank = transaction.sketcher.blank_signature.tobytes()
+        numbers = sorted(documents.first_by_id(transaction, blank, min(limit, documents.END)))
+        derived[_first_by_id] = question, numbers
+    return list(numbers)
 
 
 def _as_hits(numbers: I64, query_rows: I64) -> U64:

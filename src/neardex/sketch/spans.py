@@ -70,8 +70,9 @@ class LocatedText:
     def shared_with(self, other: "LocatedText") -> CoveredSpans:
         """Find exactly the parts of this text that lie in runs that it shares with another."""
         merged = np.empty((len(self.units), 2), np.int64)
-        count, weight = _cover(*self.windows, other._table, self._weight_before, merged)
-        return weight / max(self.total_weight, 1), self.spans(*merged[:count].T) if count else []
+        before, offsets = self._weight_before, self.offsets
+        count, weight = _cover(*self.windows, other._table, before, offsets, merged)
+        return weight / max(self.total_weight, 1), list(map(tuple, merged[:count].tolist()))
 
     def spans(self, starts: I64, ends: I64) -> list[Span]:
         """Convert each range of units, from `starts[i]` to `ends[i]`, to a span of the text."""
@@ -98,10 +99,8 @@ class LocatedText:
         """
         count, found = 1024 + len(documents.values) // 4, np.empty(0, np.int64)
         while count > len(found):  # If that guess is too low, the loop runs twice.
-            found, scratch = (
-                np.empty(count, np.int64),
-                np.zeros((4, 2 * len(ranges[0]) + 1), np.uint32),
-            )
+            found = np.empty(count, np.int64)
+            scratch = np.zeros((4, 2 * len(ranges.hashes) + 1), np.uint32)
             count = _find_occurrences(*ranges, *documents, scratch, found)
         if not count:
             return {}
@@ -118,12 +117,8 @@ class LocatedText:
         weights = np.bincount(owners, self._weight_before[ends] - self._weight_before[starts])
         coverages, spans = (weights / self.total_weight).tolist(), self.spans(starts, ends)
         bounds = [*np.flatnonzero(np.diff(owners, prepend=-1)).tolist(), len(owners)]
-        return {
-            owner: (coverages[owner], spans[first:stop])
-            for owner, (first, stop) in zip(
-                owners[bounds[:-1]].tolist(), pairwise(bounds), strict=True
-            )
-        }
+        parts = zip(owners[bounds[:-1]].tolist(), pairwise(bounds), strict=True)
+        return {owner: (coverages[owner], spans[first:stop]) for owner, (first, stop) in parts}
 
 
 def estimate_coverages(fingerprints: Ragged, other: U64, winnower: Winnower) -> list[float]:
@@ -180,11 +175,8 @@ def _hash_windows(units: U64, run_weight: int, hashes: U64, starts: I64, ends: I
         while weight >= run_weight:
             needs_first = weight - unit_weight(units[start]) < run_weight
             if needs_first or weight - unit_weight(units[last]) < run_weight:
-                hashes[count], starts[count], ends[count] = (
-                    mix_bits(state) | u64(1),
-                    start,
-                    last + 1,
-                )
+                hashes[count] = mix_bits(state) | u64(1)
+                starts[count], ends[count] = start, last + 1
                 count += 1
             if needs_first:
                 break
@@ -195,19 +187,21 @@ def _hash_windows(units: U64, run_weight: int, hashes: U64, starts: I64, ends: I
     return count
 
 
-@kernel("uint64[]", "int64[]", "int64[]", "uint64[]", "int64[]", "int64[][]!", allocates=False)
+@kernel(
+    "uint64[]", "int64[]", "int64[]", "uint64[]", "int64[]", "int64[][]", "int64[][]!",
+    allocates=False,
+)  # fmt: skip
 def _cover(
-    hashes: U64, starts: I64, ends: I64, other: U64, weight_before: I64, merged: I64
+    hashes: U64, starts: I64, ends: I64, other: U64, weight_before: I64, offsets: I64, spans: I64
 ) -> tuple[int, int]:
-    """Merge the ranges whose hashes are in a table. Returns their number and their weight."""
-    count = weight = 0
+    """Merge the ranges whose hashes are in a table into spans. Returns their number and weight."""
+    count = weight = end = 0
     for i in range(len(hashes)):
         if is_in_table(other, hashes[i]):
-            if count == 0 or starts[i] > merged[count - 1, 1]:
-                merged[count, 0] = merged[count, 1] = starts[i]
-                count += 1
-            weight += weight_before[ends[i]] - weight_before[merged[count - 1, 1]]
-            merged[count - 1, 1] = ends[i]
+            if count == 0 or starts[i] > end:
+                spans[count, 0], end, count = offsets[starts[i], 0], starts[i], count + 1
+            weight += weight_before[ends[i]] - weight_before[end]
+            spans[count - 1, 1], end = offsets[ends[i] - 1, 1], ends[i]
     return count, weight
 
 
@@ -239,10 +233,8 @@ def _find_runs(
         slots[_find_slot(b_hashes[j], b_hashes, slots)] = j + 1
     count = covered_until = 0
     for w in range(len(hashes)):
-        entry = np.int64(
-            slots[_find_slot(hashes[w], b_hashes, slots)] if ends[w] > covered_until else 0
-        )
-        if entry:
+        entry = np.int64(slots[_find_slot(hashes[w], b_hashes, slots)])
+        if entry and ends[w] > covered_until:
             i, j, size = starts[w], b_starts[entry - 1], 0
             while i + size < len(a) and j + size < len(b) and a[i + size] == b[j + size] != IGNORED:
                 size += 1

@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest
 
 from neardex.db.database import rows_as_blobs
 from neardex.errors import DamagedIndexError
-from neardex.ids import STR, Id, to_stored
+from neardex.ids import INT, STR, Id, to_stored
 from neardex.jit import I64, U32
 from neardex.store.executor import Executor, PageSizer
 
@@ -203,9 +203,26 @@ def numbers_from(executor: Executor, template: str, *parameters: Any) -> list[in
 # Letting the database choose
 
 
+def _in_order_of_id(executor: Executor) -> str:
+    """An int is stored as text, so its sign and its length count before its digits do."""
+    as_int = (
+        "length(d.id) * CASE WHEN d.id < '0' THEN -1 ELSE 1 END,"
+        " CASE WHEN d.id < '0' THEN d.id END DESC,"
+    )
+    return f"ORDER BY {as_int if executor.id_type is INT else ''} d.id LIMIT ?"
+
+
+def first_by_id(executor: Executor, other_than: bytes, limit: int) -> list[int]:
+    """Of the documents that do not have this signature, return those whose ids come first."""
+    template = (
+        f"SELECT number FROM {{documents}} d WHERE signature <> ? {_in_order_of_id(executor)}"
+    )
+    return numbers_from(executor, template, other_than, limit)
+
+
 def first_copies(executor: Executor, listed: Any, signature: bytes, limit: int) -> list[int]:
-    """Of the listed documents with this signature, return those whose ids sort first as text."""
-    template = f"SELECT number {_LISTED} AND signature = ? ORDER BY d.id LIMIT ?"
+    """Of the listed documents with this signature, return those whose ids come first."""
+    template = f"SELECT number {_LISTED} AND signature = ? {_in_order_of_id(executor)}"
     return numbers_from(executor, template, listed, signature, limit)
 
 

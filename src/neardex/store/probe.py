@@ -62,8 +62,9 @@ class Lookup(msgspec.Struct):
     """If given, the most hits for each key. It ends below zero for a key that had more."""
     crowded: U8 = NO_FLAGS
     """If given, a flag for each query, which is set once one of its keys turns out to have over
-    `crowd` documents. From then on, it gets only the newest few for each key."""
+    `crowd` documents. From then on, it gets only the newest few, or the oldest, for each key."""
     crowd: int = 1000
+    oldest_first: int = 0
 
 
 class _Runs:
@@ -154,7 +155,7 @@ def _search(
 ) -> tuple[U64, int]:
     count, done = _probe(
         table, last_run, lookup.keys, bounds, lookup.masks, lookup.needed, short, lookup.run_weight,
-        lookup.quotas, lookup.crowded, lookup.crowd, MAX_HITS, *workspace,
+        lookup.quotas, lookup.crowded, lookup.crowd, lookup.oldest_first, MAX_HITS, *workspace,
     )  # fmt: skip
     return sorting.unique(workspace[1][:count].copy()), done
 
@@ -275,13 +276,13 @@ def _first_at_least(run: U64, key: Any, guess: int) -> int:
 
 @kernel(
     "int64[][]", "uint64[]", "uint64[]", "int64[]", "uint64[][]",
-    "float64", "uint8[][]", "int64", "int64[]!", "uint8[]!", "int64", "int64",
+    "float64", "uint8[][]", "int64", "int64[]!", "uint8[]!", "int64", "int64", "int64",
     "uint32[]!", "uint64[]!", "int64[]!", allocates=False,
 )  # fmt: skip
 def _probe(
     table: I64, pending: U64, keys: U64, bounds: I64, masks: U64,
     needed: float, short: U8, run_weight: int, quotas: I64, crowded: U8, crowd: int,
-    max_hits: int, weights: U32, hits: U64, scratch: I64,
+    oldest_first: int, max_hits: int, weights: U32, hits: U64, scratch: I64,
 ) -> tuple[int, int]:  # fmt: skip
     """Write the hits of a `Lookup`, and return their number and that of the queries it has done.
 
@@ -323,7 +324,10 @@ def _probe(
                         stop += stop < size and run[stop] == key | OFFSET_MASK
                         if len(crowded):
                             crowded[query] |= stop - start > crowd
-                            start = max(start, stop - SAMPLE) if crowded[query] else start
+                            if crowded[query] and oldest_first:
+                                stop = min(stop, start + SAMPLE)
+                            elif crowded[query]:
+                                start = max(start, stop - SAMPLE)
                         if len(quotas):
                             allowed, quotas[i] = max(quotas[i], 0), quotas[i] - (stop - start)
                             stop = min(stop, start + allowed)

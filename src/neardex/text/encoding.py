@@ -1,6 +1,7 @@
 """Texts as bytes, the form in which they are hashed, stored and handed to the kernels."""
 
 import contextlib
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, chain, pairwise, repeat
 from typing import Any, overload
@@ -20,6 +21,7 @@ Text = str | Sequence[str]
 _TOKEN_MARK = b"\xff"
 _NUL_TO_MARK = bytes.maketrans(b"\0", _TOKEN_MARK)
 _NOT_TOKEN_LISTS = (bytes, bytearray, memoryview, Mapping)
+SURELY_SHORT = MAX_TEXT_BYTES // 18  # Normalisation makes at most 18 characters of one.
 
 
 class GivenSignature(bytes):
@@ -36,8 +38,8 @@ def encode(text: Text | Signature, signature_length: int | None = None) -> bytes
     one after each token. A `Signature` is accepted only if it has `signature_length` values.
     """
     if isinstance(text, str):
-        if len(text) > MAX_TEXT_BYTES:
-            raise _too_long()
+        if len(text) > SURELY_SHORT:
+            _check_length(text)
         try:
             encoded = text.encode()
         except UnicodeEncodeError:  # Real JSON has lone surrogates, which are no reason to refuse.
@@ -59,10 +61,9 @@ def encode(text: Text | Signature, signature_length: int | None = None) -> bytes
 
 def encode_all(texts: Sequence[Any], signature_length: int | None = None) -> Iterable[bytes]:
     """Apply `encode` to each text. For ordinary strings, that takes no Python call."""
-    # A character has at most four bytes, so texts this short are within the limit.
     if len(texts) > 1:
         with contextlib.suppress(TypeError, ValueError):
-            if max(map(str.__len__, texts)) <= MAX_TEXT_BYTES // 4:
+            if max(map(str.__len__, texts)) <= SURELY_SHORT:
                 return list(map(str.encode, texts))
     return map(encode, texts, repeat(signature_length))
 
@@ -109,8 +110,18 @@ def _encode_tokens(given: Iterable[str]) -> bytes:
     return _TOKEN_MARK.join(each.encode("utf-8", "surrogatepass") for each in tokens)
 
 
+def _check_length(text: str) -> None:
+    """The memory for signing goes by the number of characters after normalisation."""
+    pieces = (text[start : start + 256] for start in range(0, len(text), 256))
+    lengths = accumulate(len(unicodedata.normalize("NFKD", piece)) for piece in pieces)
+    if len(text) > MAX_TEXT_BYTES or any(length > MAX_TEXT_BYTES for length in lengths):
+        raise _too_long()
+
+
 def _too_long() -> LimitError:
-    return LimitError(f"The text is over the limit of {MAX_TEXT_BYTES >> 20} MiB.")
+    return LimitError(
+        f"The text is over the limit of {MAX_TEXT_BYTES >> 20} MiB, as given or once normalised."
+    )
 
 
 def is_token_list(encoded: bytes) -> bool:

@@ -94,7 +94,7 @@ class Tokenizer:
         packed = encoding.pack([encoded])
         units, (_, origins, starts, ends) = self._scan(packed, scanner.UNITS)
         count = units.bounds[1]
-        spans = np.empty((count, 2), np.int64, order="F")
+        spans = np.empty((count, 2), np.int64)
         if encoding.is_token_list(encoded):
             spans[:] = np.arange(count)[:, None] + (0, 1)
         else:
