@@ -47,8 +47,18 @@ def speedup(label: str, ours: float, theirs: float, at_least: float) -> Figure:
     return Figure(f"{label}: speed against the {NAME}", theirs / ours, "x", at_least)
 
 
-def side_by_side(title: str, note: str, other: Environment, trial: Trial, at_least: float) -> Table:
-    """Run a trial on this code and on the baseline, in turns, and compare each measurement."""
+def side_by_side(
+    title: str,
+    note: str,
+    other: Environment,
+    trial: Trial,
+    at_least: float,
+    targets: dict[str, float] | None = None,
+) -> Table:
+    """Run a trial on this code and on the baseline, in turns, and compare each measurement.
+
+    Each is held to its speed in `targets`, or else to `at_least`.
+    """
     measured = workers.medians({"neardex": (Environment(), trial), NAME: (other, trial)})
     rows: list[list[Cell]] = []
     figures = []
@@ -59,7 +69,7 @@ def side_by_side(title: str, note: str, other: Environment, trial: Trial, at_lea
             figures.append(Figure("Size against the baseline", ours / theirs, "x", at_most=1))
         else:
             rows.append([f"{work}, ms", ours * 1e3, theirs * 1e3])
-            figures.append(speedup(work, ours, theirs, at_least))
+            figures.append(speedup(work, ours, theirs, (targets or {}).get(work, at_least)))
     return Table(title, note, ["Work", "neardex", NAME], rows, figures)
 
 

@@ -17,19 +17,19 @@ def settle() -> None:
 
 def seconds(work: Callable[..., object], *arguments: Any, **keywords: Any) -> float:
     settle()
-    return _clock(work, *arguments, **keywords)
+    return clock(work, *arguments, **keywords)
 
 
 def each_seconds(work: Callable[[_T], object], items: Iterable[_T]) -> list[float]:
     settle()
-    return [_clock(work, item) for item in items]
+    return [clock(work, item) for item in items]
 
 
 def median_seconds(work: Callable[[_T], object], items: Iterable[_T]) -> float:
     return statistics.median(each_seconds(work, items))
 
 
-def _clock(work: Callable[..., object], *arguments: Any, **keywords: Any) -> float:
+def clock(work: Callable[..., object], *arguments: Any, **keywords: Any) -> float:
     start = time.perf_counter()
     _kept = work(*arguments, **keywords)  # Freeing the result is not part of the work.
     return time.perf_counter() - start
