@@ -6,7 +6,7 @@ import functools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
-from typing import Any, Generic, Literal, Self, Unpack, cast, overload
+from typing import Any, Generic, Literal, Self, Unpack, overload
 from uuid import UUID
 
 from neardex import validation
@@ -255,7 +255,7 @@ class Index(Generic[IdT]):
         """
         require_connectable(connection)
         view = object.__new__(type(self))
-        vars(view).update(vars(self))
+        view.__dict__ = vars(self).copy()
         view._is_view, view._session = True, self._session.using(connection)
         return view
 
@@ -322,8 +322,7 @@ class Index(Generic[IdT]):
                 `replace` is not set.
             LimitError: If the id, the text or the metadata is too large.
         """
-        (outcome,) = write_one(self._session, Policy(replace=replace), id, text, metadata).outcomes
-        assert outcome is not None  # A refusal would have been raised.
+        outcome: Outcome = write_one(self._session, Policy(replace=replace), id, text, metadata)
         return outcome
 
     def add_many(
@@ -387,11 +386,10 @@ class Index(Generic[IdT]):
                 rejects, and `replace` is not set.
             SettingsError: If `exact` is set and the index stores no texts.
         """
-        policy = Deduplicator(
-            criteria=best_match(threshold, where, exact, measure), replace=replace
-        )
-        verdict: Verdict[IdT] = write_one(self._session, policy, id, text, metadata).answers[0]
-        return verdict.match
+        criteria = best_match(threshold, where, exact, measure)
+        policy = Deduplicator(criteria=criteria, replace=replace)
+        match: Match[IdT] | None = write_one(self._session, policy, id, text, metadata)
+        return match
 
     def add_many_if_new(
         self,
@@ -425,9 +423,8 @@ class Index(Generic[IdT]):
                 `on_error` is given. All before it are committed, and the error's `results` holds
                 the list for those.
         """
-        policy = Deduplicator(
-            criteria=best_match(threshold, where, exact, measure), replace=replace
-        )
+        criteria = best_match(threshold, where, exact, measure)
+        policy = Deduplicator(criteria=criteria, replace=replace)
         return list_results(functools.partial(write_each, self, policy, documents), on_error)
 
     def dedup(
@@ -522,8 +519,8 @@ class Index(Generic[IdT]):
             SettingsError: If `exact` is set and the index stores no texts.
         """
         policy = Assigner(criteria=best_match(threshold, where, exact, measure), replace=replace)
-        ((*_, assignment),) = write_one(self._session, policy, id, text, metadata).answers
-        return cast(Assignment[IdT], assignment)
+        assignment: Assignment[IdT] = write_one(self._session, policy, id, text, metadata)
+        return assignment
 
     def assign_many(
         self,

@@ -112,9 +112,16 @@ def kernel(
             return (compiled or load())(*args, **kwargs)
 
         _kernel_loaders.append(load)
+        vars(call)["load"] = load
         return call
 
     return decorate
+
+
+def bind(kernel: Callable[..., _R], *arguments: Any) -> Callable[[], _R]:
+    """Return a call of a kernel with these arguments, which goes straight to the compiled code."""
+    compiled = kernel.load() if hasattr(kernel, "load") else kernel
+    return functools.partial(compiled, *arguments)
 
 
 def load_all_kernels() -> None:

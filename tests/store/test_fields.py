@@ -69,18 +69,16 @@ def test_only_the_selected_documents_are_read(index, monkeypatch):
     index.add_many((str(n), text(1), {"site": "x", "file": n // 20}) for n in range(2000))
     index.rebuild(indexed=["site", "file"])
     index.query(text(1), limit=1)
-    counts, convert = [], documents.as_columns
+    pages, convert = [], documents.as_columns
     monkeypatch.setattr(
-        documents,
-        "as_columns",
-        lambda executor, rows, *rest: counts.append(len(rows)) or convert(executor, rows, *rest),
+        documents, "as_columns", lambda *given: pages.append(convert(*given)) or pages[-1]
     )
     where = {"site": "x", "file": 7}
     expected = [str(n) for n in range(140, 160)]
     assert [each.id for each in index.documents(where=where)] == expected
     assert [match.id for match in index.query(text(1), where=where)] == expected
     assert index.prune(where=where) == 20
-    assert sum(counts) == 4 * 20
+    assert sum(len(page.numbers) for page in pages) == 4 * 20
 
 
 def test_check_finds_and_repairs_a_missing_entry(tmp_path):

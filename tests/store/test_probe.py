@@ -32,4 +32,4 @@ def test_keys_are_found_however_the_postings_are_spread(values, cache_bytes):
         index._session.write(store)
         for _ in range(3):  # The later ones find the segment in memory, if it fits.
             hits, count = index._session.read(probe.find_hits, lookup)
-            assert (hits.tolist(), count) == (expected, len(keys))
+            assert (sorted(hits.tolist()), count) == (expected, len(keys))

@@ -177,7 +177,7 @@ def _split_postings(
     if first_identical is not None:
         postings = postings[first_identical == np.arange(len(first_identical))]
     boundaries = [2**lsh.KEY_BITS * i // count for i in range(1, count)]
-    return _split_at_keys(lsh.sort_postings(postings), boundaries)
+    return _split_at_keys(lsh.sort_postings(postings.ravel()), boundaries)
 
 
 def _route_buckets(pieces: Sequence[U64], starts: Sequence[int], shard_count: int) -> list[U64]:

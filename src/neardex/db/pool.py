@@ -108,7 +108,7 @@ class Pool:
             if holder is borrower:
                 if connection := self._connections.get(slot):
                     is_lost = connection.is_lost
-                    if connection.owner is Owner.ENGINE:
+                    if self.database.engine:
                         connection.restore()
                     if self.closed or is_lost or not connection.reusable:
                         _close_all({slot: self._connections.pop(slot)})

@@ -37,7 +37,9 @@ class _WatchedExit:
         if scope is None:
             return Scope._exit
         exit = functools.partial(scope._exit)
-        if not scope._is_open:  # A later lookup, such as `hasattr`, is not the `with` statement's.
+        if (
+            not scope._exit_reference
+        ):  # A later lookup, such as `hasattr`, is not the `with` statement's.
             scope._exit_reference = weakref.ref(exit, scope.close)
         return exit
 
@@ -49,7 +51,7 @@ class Scope(Borrower):
     statement needs none.
     """
 
-    _is_open = has_begun = False
+    _is_closed = _may_be_large = has_begun = False
     _savepoint = "neardex"  # One name for all calls pushes nothing out of the statement cache.
     _to_commit: tuple[str, ...] = ()
     _to_roll_back: tuple[str, ...] = ()
@@ -63,7 +65,6 @@ class Scope(Borrower):
 
     def open(self) -> None:
         """Borrow the connection. Call `commit` or `close` afterwards, even if this raised."""
-        self._is_open = True
         self._lender.lend(self)
         if self._write:
             self.begin()
@@ -111,19 +112,19 @@ class Scope(Borrower):
             self.connection.end(self._to_commit, failed=False)
             self._to_roll_back = ()
         self._lender.take_back(self)
-        self._is_open = False
+        self._is_closed = True
 
     def close(self, *_: object) -> None:
         """Undo whatever was not committed, and give the connection back.
 
         This may be called at any point during `open`, and again after being interrupted.
         """
-        if self._is_open and not self._pool.unsafe_after_fork:
+        if not self._is_closed and not self._pool.unsafe_after_fork:
             if self._to_roll_back:
                 self._roll_back()
             self._to_roll_back = ()
             self._lender.take_back(self)
-        self._is_open, self._exit_reference = False, None
+        self._is_closed, self._exit_reference = True, None
 
     def _roll_back(self) -> None:
         """If a savepoint cannot be undone, give up the index's whole transaction."""

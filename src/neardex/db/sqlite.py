@@ -214,6 +214,7 @@ class SQLiteConnection(Connection):
     def __init__(self, database: SQLite, handle: Handle) -> None:
         super().__init__(database, handle)
         self._open_cursor()
+        self._is_the_applications = handle.owner is not Owner.INDEX
         if handle.owner is not Owner.CALLER and database.file:
             database.file_identity = database.file_identity or file_identity(database.file)
             self._file = sqlite_file.OpenFile(self, database.file, database.file_identity)
@@ -243,7 +244,7 @@ class SQLiteConnection(Connection):
         return status.st_size, status.st_mtime_ns
 
     def prepare(self) -> None:
-        if self.owner is not Owner.INDEX:
+        if self._is_the_applications:
             self._adapt_application_connection()
         if self._file and time.monotonic() > self._next_check:
             self._check_not_moved()  # A read of a moved file does no harm, so it checks seldom.

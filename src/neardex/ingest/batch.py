@@ -2,8 +2,7 @@
 
 import itertools
 import operator
-from collections.abc import Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -46,8 +45,8 @@ class Batch(msgspec.Struct, kw_only=True):
     digests: Sequence[int] = ()
     sketches: Sketches | None = None
     signed_with: Settings | None = None
-    postings: Future[dict[Any, U64]] | None = None
-    """The sorted postings of each kind, if a worker has been asked to make them."""
+    postings: Callable[[], dict[Any, U64]] | None = None
+    """Returns the sorted postings of each kind, if there is a quicker way than making them."""
 
     partly_read: frozenset[int] = frozenset()
     """The positions of the documents of which a file reader could read only a part."""

@@ -6,9 +6,9 @@ a bounded size. Kernels and SQLite both release the GIL, so plain threads use ev
 """
 
 import os
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self, TypeVar
 
 from neardex import validation
@@ -19,6 +19,7 @@ _T = TypeVar("_T")
 # How much is joined for one commit. It grows with the stream, because a large commit becomes a
 # segment, and a few large segments are cheaper than many small ones.
 _MIN_COMMIT_BYTES, _MAX_COMMIT_BYTES = 2 * 2**20, 24 * 2**20
+_SMALL_BATCH = 256
 
 
 def thread_count(requested: int | None) -> int:
@@ -36,10 +37,10 @@ class Pipeline:
     """
 
     def __init__(self, batches: Iterator[Batch], threads: int) -> None:
-        self._batches, self._has_threads = batches, threads > 1
+        self._batches, self._threads = batches, threads
         self._workers, self._writer = (ThreadPoolExecutor(n, "neardex") for n in (threads, 1))
+        self._queues: defaultdict[object, deque[Future[Any]]] = defaultdict(deque)
         self._source_error: BaseException | None = None
-        self._commit_bytes = _MIN_COMMIT_BYTES
 
     def __enter__(self) -> Self:
         return self
@@ -48,10 +49,9 @@ class Pipeline:
         for executor in (self._workers, self._writer):
             executor.shutdown(cancel_futures=True)
         # Ctrl-C is passed on even if a later stage has failed meanwhile.
-        if self._source_error and (
-            not error_type or isinstance(self._source_error, KeyboardInterrupt)
-        ):
-            raise self._source_error
+        error = self._source_error
+        if error and (not error_type or isinstance(error, KeyboardInterrupt)):
+            raise error
 
     def _source(self) -> Iterator[Batch]:
         while True:
@@ -62,27 +62,29 @@ class Pipeline:
                 return
             yield batch
 
-    def sign(self, sign: Callable[[Batch], Batch], num_hashes: int) -> Iterator[Batch]:
-        """Sign small batches in parallel, and yield them in order, joined into larger ones."""
+    def sign(self, sign: Callable[[Batch], _T]) -> Iterator[_T]:
+        """Sign the stream's batches in parallel, and yield them in order."""
+        return self._in_order(self._workers, sign, self._source(), 2 * self._threads)
 
-        def share_of_commit(batch: Batch) -> float:
-            size = encoding.total_bytes(batch.texts) + 4 * num_hashes * len(batch)
-            return size / self._commit_bytes
-
+    def join(self, signed: Iterable[Batch]) -> Iterator[Batch]:
+        """Join batches for a commit. If the writer falls behind, the commits grow faster."""
         parts: list[Batch] = []
-        for batch in self._in_order(self._workers, sign, self._source(), share_of_commit):
+        size, enough = 0, _MIN_COMMIT_BYTES
+        for batch in signed:
             parts.append(batch)
-            if batch.flush or sum(map(share_of_commit, parts)) >= 1:
+            size += encoding.total_bytes(batch.texts) + batch.signatures.nbytes
+            if batch.flush or size >= enough:
+                is_behind = not all(each.done() for each in self._queues[self._writer])
                 yield Batch.concatenate(parts)
-                parts.clear()
-                self._commit_bytes = min(self._commit_bytes * 3 // 2, _MAX_COMMIT_BYTES)
+                enough = min(enough * (6 if is_behind else 3) // 2, _MAX_COMMIT_BYTES)
+                parts, size = [], 0
         if parts:
             yield Batch.concatenate(parts)
 
     def with_postings(self, make: Callable[[Batch], Any], batch: Batch) -> Batch:
-        """Have a worker make a batch's postings while the batch before it is being written."""
-        if self._has_threads and not batch.flush:
-            return batch.replace(postings=self._workers.submit(make, batch))
+        """Have a worker make a large batch's postings while the writer does other things."""
+        if self._threads > 1 and len(batch) > _SMALL_BATCH:
+            return batch.replace(postings=self._workers.submit(make, batch).result)
         return batch
 
     def write(
@@ -97,36 +99,34 @@ class Pipeline:
         Unless it `may_run_ahead`, a write never starts until the result before it has been taken,
         so a caller who stops at that result commits nothing more.
         """
-        share = 0.5 if may_run_ahead else 1
-        return self._in_order(self._writer, write, batches, lambda _: share, is_tied_to_thread)
+        return self._in_order(self._writer, write, batches, 1 + may_run_ahead, is_tied_to_thread)
 
     def _in_order(
         self,
         executor: ThreadPoolExecutor,
         work: Callable[[Batch], _T],
         batches: Iterable[Batch],
-        share_of_queue: Callable[[Batch], float],
+        queue_size: int,
         is_tied_to_thread: Callable[[], bool] = bool,
     ) -> Iterator[_T]:
         """Yield the result of `work` for each batch, and leave none queued after a flush."""
-        queue: deque[tuple[Future[_T], float]] = deque()
+        queue = self._queues[executor]
 
-        def drain(below: float = 0) -> Iterator[_T]:
-            while queue and sum(share for _, share in queue) >= below:
-                wait([queue[0][0]])
-                future, _ = queue.popleft()
-                if future.exception():
+        def drain(leave: int = 0) -> Iterator[_T]:
+            while len(queue) > leave:
+                has_failed, future = queue[0].exception(), queue.popleft()
+                if has_failed:
                     queue.clear()  # Nothing that follows a failure may be passed on.
                 yield future.result()
 
         try:
             for batch in batches:
-                yield from drain(below=1)
-                if not self._has_threads or is_tied_to_thread() or (batch.flush and not queue):
+                yield from drain(leave=queue_size - 1)
+                if self._threads == 1 or is_tied_to_thread() or (batch.flush and not queue):
                     yield from drain()
                     yield work(batch)  # A lone batch is done sooner here than by waking a thread.
                     continue
-                queue.append((executor.submit(work, batch), share_of_queue(batch)))
+                queue.append(executor.submit(work, batch))
                 if batch.flush:
                     yield from drain()
             yield from drain()

@@ -5,13 +5,16 @@ import functools
 import itertools
 import uuid
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from neardex.ids import Id
+from neardex.ingest.batch import Batch
 from neardex.ops.walk import MustStoreFirstError, Policy, Walk
 from neardex.results import Assignment, Outcome
 from neardex.search import query
 from neardex.search.rank import ScoredDocument
-from neardex.store import groups
+from neardex.store import groups, writer
+from neardex.store.transaction import Transaction
 
 _NAME_CHARACTERS = 480  # With its suffix, a name this long is still a valid id in any script.
 _new_assignment = functools.partial(tuple.__new__, Assignment)  # It runs no Python code.
@@ -38,6 +41,18 @@ class Assigner(Policy):
     """Each answer is a document's position, its id, its outcome and its `Assignment`."""
 
     keeps_copies = True
+
+    def write_new(
+        self, transaction: Transaction, batch: Batch, match: ScoredDocument | None
+    ) -> list[Any]:
+        if match:
+            group = groups.read(transaction, [match.number]).get(match.number)
+        else:
+            group = None if groups.names_in_use(transaction, batch.ids) else batch.ids[0]
+        if group is None:
+            return []
+        writer.append(transaction, batch, [group])
+        return [Assignment(group, not match, match.as_match(batch.digests[0]) if match else None)]
 
     def begin(self, walk: Walk) -> Iterable[int]:
         ids = walk.batch.ids
@@ -96,7 +111,7 @@ class Assigner(Policy):
         if match is None and self.criteria.filter is None:
             return False
         # A member counts even if it is not the best match, or the filter rejects it.
-        any_match = self.criteria._replace(filter=None, sample_crowds=False)
+        any_match = self.criteria._replace(limit=None, filter=None, sample_crowds=False)
         (found,) = query.search_batch(transaction, walk.batch.take([row]), any_match)
         others = [each.number for each in found if each.number != old.number]
         return group in groups.read(transaction, others).values()

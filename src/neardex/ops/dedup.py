@@ -23,8 +23,9 @@ from neardex.ops.write import BulkWrite
 from neardex.results import Match, Outcome, ReferenceMatch, Verdict
 from neardex.search.criteria import Criteria
 from neardex.search.query import search_batch
+from neardex.search.rank import ScoredDocument
 from neardex.settings import Settings
-from neardex.store import blobs
+from neardex.store import blobs, writer
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
 
@@ -67,6 +68,13 @@ class Deduplicator(Policy):
             outcomes: list[Any] = [Outcome.DROPPED if each else Outcome.ADDED for each in matches]
             return WriteResult(outcomes, [], list(self._verdicts(batch, outcomes, matches)))
         return super().write(transaction, _labelled(batch) if self.ids_are_new else batch)
+
+    def write_new(
+        self, transaction: Transaction, batch: Batch, match: ScoredDocument | None
+    ) -> list[Any]:
+        if match is None:
+            writer.append(transaction, batch)
+        return [match and match.as_match(batch.digests[0])]
 
     def begin(self, walk: Walk) -> Iterable[int]:
         if self.run is not None:

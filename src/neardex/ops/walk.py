@@ -108,6 +108,13 @@ class Policy:
             part = rows[len(result.outcomes) :][: 2 * len(walk.outcomes)]
         return result
 
+    def write_new(
+        self, transaction: Transaction, batch: Batch, match: ScoredDocument | None
+    ) -> list[Any]:
+        """Deal with a single document whose id is free. List its answer, unless it needs a walk."""
+        writer.append(transaction, batch)
+        return [Outcome.ADDED]
+
     def begin(self, walk: "Walk") -> Iterable[int]:
         """Prepare for a walk. Return any rows to decide even if they match nothing."""
         return ()

@@ -8,22 +8,29 @@ import functools
 import itertools
 import operator
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from neardex import metadata
 from neardex.errors import NeardexError, committed_sentence
 from neardex.ids import Id
 from neardex.ingest import pipeline
-from neardex.ingest.batch import Batch
+from neardex.ingest.batch import Batch, is_partly_read, naming_document
 from neardex.ingest.collect import collect_documents
 from neardex.ingest.stream import Content, Documents, InputHistory, OnError, report_error
 from neardex.ops.walk import Policy, WriteResult
 from neardex.results import Counts
+from neardex.search import query
 from neardex.search.criteria import Criteria
+from neardex.search.rank import ScoredDocument
 from neardex.settings import Settings
 from neardex.signature import Signature
-from neardex.store import postings
+from neardex.sketch.signer import Signer
+from neardex.sketch.sketcher import Sketches
+from neardex.store import id_index, postings
 from neardex.store.session import Session
+from neardex.store.transaction import Transaction
+from neardex.text import encoding
 
 
 def signature_length(
@@ -47,16 +54,47 @@ def required_length(
     return signature_length(session.read_settings(), criteria, to_store)
 
 
-def write_one(
-    session: Session, policy: Policy, id: Id, text: Content, metadata: object
-) -> WriteResult:
-    """Check, sign and write one document, and raise if it is refused."""
-    length = required_length(session, text, policy.criteria, to_store=True)
-    batch = Batch.from_columns([id], [text], [metadata], (), session.id_type, length)
-    result = session.write(policy.write, batch.sign(session.last_sketcher))
-    if result.errors:
-        raise result.errors[0]
-    return result
+def write_one(session: Session, policy: Policy, id: Id, text: Content, given: object) -> Any:
+    """Check, sign and write a document and its metadata. Return the policy's answer, or raise."""
+    id = session.id_type.check(id)
+    length = None if type(text) is str else required_length(session, text, policy.criteria, True)
+    try:
+        encoded, fields = encoding.encode(text, length), metadata.encode(given)
+    except NeardexError as error:
+        raise naming_document(error, id) from None
+    sketcher = session.last_sketcher
+    signer, settings = sketcher.sign_one(encoded), sketcher.settings
+    fingerprints = sketcher.fingerprints([encoded]) if settings.passages else None
+    batch = Batch(ids=[id], texts=[encoded], metadata=[fields], signed_with=settings)
+    batch.digests, batch.sketches = (
+        [encoding.digest(encoded)],
+        Sketches(signer.signatures, fingerprints),
+    )
+    if given and is_partly_read(given):
+        batch.partly_read = frozenset([0])
+    answer = session.write(_write_signed, policy, batch, signer)
+    sketcher.spare_signers.append(signer)
+    if isinstance(answer, NeardexError):
+        raise answer
+    return answer
+
+
+def _write_signed(transaction: Transaction, policy: Policy, batch: Batch, signer: Signer) -> Any:
+    """Nearly every single document has a new id, and so needs no walk."""
+    settings, criteria, key = transaction.settings, policy.criteria, postings.id_key(batch.ids[0])
+    is_usual = settings is batch.signed_with and not batch.partly_read
+    if is_usual and not id_index.nominate(transaction, [key]):
+        found: Sequence[ScoredDocument] = ()
+        if criteria and settings.partition_by:
+            (found,) = query.search_batch(transaction, batch, criteria)
+        elif criteria:
+            found = query.find_for_one(transaction, batch.texts[0], signer, criteria)
+        if not (settings.partition_by or settings.passages):
+            batch.postings = functools.partial(postings.of_one, signer, key)
+        if answer := policy.write_new(transaction, batch, found[0] if found else None):
+            return answer[0]
+    outcomes, errors, answers = policy.write(transaction, batch)
+    return errors[0] if errors else answers[0][-1] if answers else outcomes[0]
 
 
 class BulkWrite:
@@ -112,7 +150,7 @@ class BulkWrite:
 
         try:
             with pipeline.Pipeline(batches, self.threads) as stages:
-                signed = stages.sign(sign, sketcher.settings.num_hashes)
+                signed = stages.join(stages.sign(sign))
                 if not self.policy.criteria:  # All will be stored, so their postings are known.
                     make = functools.partial(postings.of_batch, sketcher)
                     after_signing = functools.partial(stages.with_postings, make)

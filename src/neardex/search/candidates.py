@@ -11,7 +11,7 @@ from neardex.jit import I64, U8, U32, U64
 from neardex.metadata import Partition
 from neardex.search.criteria import Criteria, Cutoff
 from neardex.search.filters import Filter, named_partitions
-from neardex.sketch import lsh, winnowing
+from neardex.sketch import lsh, sorting, winnowing
 from neardex.sketch.sketcher import Sketcher
 from neardex.store import documents, fields, probe
 from neardex.store.documents import DocumentRows
@@ -66,17 +66,10 @@ def masks_for(
     return np.unique(fields.partition_masks(key, named_partitions(key, accepts)))[None]
 
 
-def fingerprint_lookup(
-    sketcher: Sketcher, fingerprints: Ragged, masks: U64, cutoff: Cutoff
-) -> probe.Lookup:
-    keys, run_weight = (
-        winnowing.posting_keys(fingerprints.values),
-        sketcher.winnower.fingerprints_per_gap,
-    )
-    lookup = probe.Lookup(
-        PostingKind.PASSAGES, keys, fingerprints.bounds, masks, cutoff.min_estimate
-    )
-    lookup.run_weight, lookup.crowd = run_weight, CONTAINMENT_CROWD
+def fingerprint_lookup(sketcher: Sketcher, fingerprints: Ragged, cutoff: Cutoff) -> probe.Lookup:
+    keys = winnowing.posting_keys(fingerprints.values)
+    lookup = probe.Lookup(PostingKind.PASSAGES, keys, fingerprints.bounds, cutoff.min_estimate)
+    lookup.run_weight, lookup.crowd = sketcher.winnower.fingerprints_per_gap, CONTAINMENT_CROWD
     return lookup
 
 
@@ -87,20 +80,17 @@ def look_up(
 
     Returns the hits of the first few queries, and the number of those queries.
     """
-    accepts, sketcher, signatures = criteria.filter, transaction.sketcher, queries.signatures
-    masks = masks_for(transaction, accepts, queries.partitions)
+    sketcher, signatures = transaction.sketcher, queries.signatures
     if criteria.measure == "containment":
-        lookup = fingerprint_lookup(
-            sketcher, Ragged.from_blobs(queries.fingerprints), masks, cutoff
-        )
+        lookup = fingerprint_lookup(sketcher, Ragged.from_blobs(queries.fingerprints), cutoff)
     else:
-        keys = sketcher.band_postings(signatures)
+        keys, needed = sketcher.band_postings(signatures), cutoff.min_agreements
         bounds = np.arange(0, keys.size + 1, keys.shape[1])
-        lookup = probe.Lookup(
-            PostingKind.BANDS, keys.ravel(), bounds, masks, cutoff.min_agreements, signatures
-        )
+        lookup = probe.Lookup(PostingKind.BANDS, keys.ravel(), bounds, needed, signatures)
+    lookup.masks = masks_for(transaction, criteria.filter, queries.partitions)
     lookup.crowded, lookup.oldest_first = crowded, int(criteria.earliest_first)
-    return probe.find_hits(transaction, lookup)
+    hits, count = probe.find_hits(transaction, lookup)
+    return sorting.unique(hits), count
 
 
 def narrow(transaction: Transaction, queries: Queries, hits: U64, criteria: Criteria) -> U64:
@@ -157,7 +147,7 @@ def read(
         hits = hits[len(page) :]
         if len(page) > FEW_HITS:
             page = page[min_agreements[page & lsh.OFFSET_MASK] < NO_MORE]
-        numbers = list(dict.fromkeys([hit >> lsh.OFFSET_BITS for hit in page.tolist()]))
+        numbers = list(dict.fromkeys((page >> _OFFSET_BITS).tolist()))
         rows = documents.by_number(transaction, numbers)
         yield rows, page
         sizer.update(len(rows.numbers) or sizer.rows, rows.metadata_size)

@@ -24,7 +24,7 @@ from neardex.search.candidates import CONTAINMENT_CROWD, NO_MORE, Queries, finge
 from neardex.search.criteria import Cutoff
 from neardex.search.rank import Scores
 from neardex.search.self_join import Neighbours, partition_masks
-from neardex.sketch import lsh, minhash, spans, winnowing
+from neardex.sketch import lsh, minhash, sorting, spans, winnowing
 from neardex.sketch.sketcher import Sketcher
 from neardex.sketch.winnowing import Winnower
 from neardex.store import probe
@@ -131,9 +131,10 @@ class ContainmentMatcher:
         fingerprints = Ragged.from_blobs([a or b for a, b in zip(blobs, stand_ins, strict=True)])
         masks = partition_masks(partitions or [None] * len(batch))
         run = winnowing.postings(fingerprints, masks | np.arange(len(batch), dtype=np.uint64))
-        lookup = fingerprint_lookup(sketcher, fingerprints, masks[:, None], cutoff)
+        lookup = fingerprint_lookup(sketcher, fingerprints, cutoff)
+        lookup.masks = masks[:, None]
         hits, self.size = probe.find_hits_in_run(run, len(batch), lookup)
-        others, rows = np.divmod(hits.view(np.int64), 2**lsh.OFFSET_BITS)
+        others, rows = np.divmod(sorting.unique(hits).view(np.int64), 2**lsh.OFFSET_BITS)
         order = np.argsort(rows[others < rows], kind="stable")
         self._others = others[others < rows][order]
         self._bounds = rows[others < rows][order].searchsorted(np.arange(self.size + 1))

@@ -67,18 +67,19 @@ class Criteria(NamedTuple):
 
     def cutoff(self, settings: Settings) -> "Cutoff":
         """Apply these criteria to an index, or raise if its settings do not allow them."""
-        if self.exact and not settings.store_text:
+        threshold, _, _, exact, measure, _, _ = self
+        if exact and not settings.store_text:
             raise SettingsError(
                 "exact needs the texts, and this index stores none. Create one with"
                 " store_text=True (--store-text), and add the documents to that."
             )
-        if self.measure == "containment":
+        if measure == "containment":
             require_passages(settings)
-        threshold = settings.threshold if self.threshold is None else self.threshold
-        return _cutoff(threshold, settings.num_hashes, self.exact, settings.bands, settings.rows)
+        threshold = settings.threshold if threshold is None else threshold
+        return _cutoff(threshold, settings.num_hashes, exact, settings.bands, settings.rows)
 
 
-_DEFAULTS, _BEST_MATCH = Criteria(), Criteria(sample_crowds=True)
+_DEFAULTS, _BEST_MATCH = Criteria(), Criteria(limit=1, sample_crowds=True)
 
 
 def best_match(
@@ -86,7 +87,7 @@ def best_match(
 ) -> Criteria:
     """Check the arguments of a call that acts on each document's best match."""
     criteria = Criteria.from_arguments(threshold, None, where, exact, measure)
-    return _BEST_MATCH if criteria is _DEFAULTS else criteria._replace(sample_crowds=True)
+    return _BEST_MATCH if criteria is _DEFAULTS else criteria._replace(limit=1, sample_crowds=True)
 
 
 def require_passages(settings: Settings) -> None:

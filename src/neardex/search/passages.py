@@ -144,16 +144,14 @@ def _find_candidates(
 ) -> tuple[list[DocumentRows], bool]:
     """Return the documents that may share a passage, and whether the cap has left any out."""
     keys = sorting.unique(winnowing.posting_keys(query.shingles.hashes))
-    lookup = probe.Lookup(PostingKind.PASSAGES, keys, np.array([0, len(keys)]), masks)
+    lookup = probe.Lookup(PostingKind.PASSAGES, keys, np.array([0, len(keys)]), masks=masks)
     pages: list[DocumentRows] = []
     seen: set[int] = set()
     extra = 0
     while True:
         lookup.quotas = np.full(len(keys), criteria.max_per_passage + extra, np.int64)
         hits, _ = probe.find_hits(transaction, lookup)
-        unseen = [
-            each for each in (hits >> np.uint64(lsh.OFFSET_BITS)).tolist() if each not in seen
-        ]
+        unseen = sorted(set((hits >> np.uint64(lsh.OFFSET_BITS)).tolist()) - seen)
         seen.update(unseen)
         for start in range(0, len(unseen), _DOCUMENTS_AT_ONCE):
             rows = documents.by_number(transaction, unseen[start : start + _DOCUMENTS_AT_ONCE])

@@ -1,6 +1,5 @@
 """Answering a query: find the candidates, score them, filter them, and put them in order."""
 
-import functools
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -13,10 +12,11 @@ from neardex.jit import U64
 from neardex.results import Match
 from neardex.search import candidates, containment, rank
 from neardex.search.candidates import Queries
-from neardex.search.criteria import Criteria, Cutoff
+from neardex.search.criteria import Criteria
 from neardex.search.rank import Ranking, ScoredDocument
 from neardex.search.scan import scan_for_hits
 from neardex.search.self_join import group_copies
+from neardex.sketch import sorting
 from neardex.sketch.lsh import OFFSET_BITS
 from neardex.sketch.signer import Signer
 from neardex.store import documents, id_index, probe
@@ -26,46 +26,51 @@ from neardex.store.transaction import Transaction
 from neardex.text import encoding
 
 Matches = Sequence[ScoredDocument]
+_BANDS = PostingKind.BANDS
 
 
 def query_text(transaction: Transaction, text: bytes, criteria: Criteria) -> list[Match[Id]]:
     """Answer `Index.query`."""
-    sketcher, cutoff = transaction.sketcher, criteria.cutoff(transaction.settings)
-    if cutoff.bands_suffice and not criteria.needs_texts:
-        signer = sketcher.sign_one(text)
-        found = find_for_one(transaction, signer, criteria, cutoff)
-        sketcher.spare_signers.append(signer)
-    else:
-        signatures, fingerprints = sketcher.sketches([text], criteria.needs_fingerprints)
-        (found,) = find_matches(
-            transaction, Queries(signatures, [text], fingerprints or ()), criteria
-        )
+    sketcher = transaction.sketcher
+    signer = sketcher.sign_one(text)
+    found = find_for_one(transaction, text, signer, criteria)
+    sketcher.spare_signers.append(signer)
     return rank.as_matches(found, encoding.digest(text)) if found else []
 
 
 def find_for_one(
-    transaction: Transaction, signer: Signer, criteria: Criteria, cutoff: Cutoff
+    transaction: Transaction, text: bytes, signer: Signer, criteria: Criteria
 ) -> Matches:
-    """Rank the documents that share a band with one signed text, best first."""
-    needed, accepts = cutoff.min_agreements, criteria.filter
-    masks = candidates.masks_for(transaction, accepts)
-    lookup = probe.Lookup(
-        PostingKind.BANDS, signer.keys, signer.bounds, masks, needed, signer.signatures
-    )
-    hits, _ = probe.find_hits(transaction, lookup)
-    if len(hits) > candidates.FEW_HITS:  # So many are worth the arrays that a batch uses.
-        queries = Queries(signer.signatures)
-        ranking = Ranking(transaction, queries, criteria, cutoff)
-        return ranking.of([candidates.narrow(transaction, queries, hits, criteria)], rank.score)[0]
-    found, numbers = [], [hit >> OFFSET_BITS for hit in hits.tolist()]
+    """Like `find_matches` for one signed text, but with no arrays if it has only a few hits."""
+    settings, accepts = transaction.settings, criteria.filter
+    _, needed, exact, bands_suffice = cutoff = criteria.cutoff(settings)
+    hits, crowded = None, signer.flag if criteria.sample_crowds else probe.NO_FLAGS
+    if bands_suffice and not exact and criteria.measure == "jaccard":
+        lookup = probe.Lookup(
+            _BANDS, signer.keys, signer.bounds, needed, signer.signatures, crowded
+        )
+        if settings.partition_by:
+            lookup.masks = candidates.masks_for(transaction, accepts)
+        hits, _ = probe.find_hits(transaction, lookup)
+    if hits is None or len(hits) > candidates.FEW_HITS or signer.flag.item():
+        queries = Queries(signer.signatures, [text])
+        if criteria.needs_fingerprints:
+            queries.fingerprints = transaction.sketcher.fingerprints([text])
+        if hits is None or signer.flag.item():
+            signer.flag[0] = False
+            return find_matches(transaction, queries, criteria)[0]
+        hits = candidates.narrow(transaction, queries, sorting.unique(hits), criteria)
+        return Ranking(transaction, queries, criteria, cutoff).of([hits], rank.score)[0]
+    if not len(hits):
+        return ()
+    found, numbers = [], list({hit >> OFFSET_BITS for hit in hits.tolist()})
     for row in transaction.fetch_by_number("documents", numbers):
         number, id, digest, _, _, fields, signature = row
         if documents.is_damaged(*row):
             raise documents.damage_error(transaction, id)
-        if (agreements := signer.agreements(signature)) >= needed and (
-            not accepts or accepts(fields)
-        ):
-            id, similarity = transaction.id_type.from_text(id), agreements / signer.signatures.size
+        agreements = signer.agreements(signature)
+        if agreements >= needed and (not accepts or accepts(fields)):
+            id, similarity = transaction.id_type.from_text(id), agreements / settings.num_hashes
             found.append(ScoredDocument(similarity, id, number, digest, fields))
     if len(found) > 1:
         rank.sort_best_first(found)
@@ -179,23 +184,26 @@ def _queries_in(batch: Batch, criteria: Criteria) -> Queries:
 def query_batches(
     session: Session, batches: Iterator[Batch], criteria: Criteria, threads: int
 ) -> Iterator[list[Match[Id]]]:
-    """Answer `Index.query_many`. Later batches are signed while earlier ones are looked up."""
+    """Answer `Index.query_many`. The workers sign the batches, and where they can, look them up."""
+    database, sketcher = session.database, session.last_sketcher
+    workers_can_read = database.file and not (database.engine or session.in_block)
 
     def find_next(transaction: Transaction, batch: Batch) -> list[Matches]:
         transaction.refresh()  # Starting again would cost more than this does.
         # This signs the batch again only if another process has changed the settings.
-        signed = sign(batch, sketcher=transaction.sketcher)
+        signed = batch.sign(transaction.sketcher, criteria.needs_fingerprints)
         return _find_for_distinct(transaction, _queries_in(signed, criteria), criteria)
 
-    sketcher = session.last_sketcher
-    sign = functools.partial(
-        Batch.sign, sketcher=sketcher, with_fingerprints=criteria.needs_fingerprints
-    )
+    def start(batch: Batch) -> tuple[Batch, list[Matches]]:
+        signed = batch.sign(sketcher, criteria.needs_fingerprints)
+        return signed, session.read(find_next, signed) if workers_can_read and len(batch) else []
+
     with Pipeline(batches, threads) as stages:
-        for batch in stages.sign(sign, sketcher.settings.num_hashes):
-            rows, step = range(len(batch)), len(batch)
-            while rows:
-                results = session.read(find_next, batch.take(rows[:step]))
+        for batch, results in stages.sign(start):
+            rows, results = range(len(batch)), [] if session.in_block else results
+            while True:
                 for found, digest in zip(results, batch.digests[rows.start :], strict=False):
                     yield rank.as_matches(found, digest) if found else []
-                rows, step = rows[len(results) :], 2 * len(results)
+                if not (rows := rows[len(results) :]):
+                    break
+                results = session.read(find_next, batch.take(rows[: 2 * len(results) or None]))

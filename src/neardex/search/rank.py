@@ -44,13 +44,12 @@ class ScoredDocument(msgspec.Struct, gc=False):
 
 
 def as_matches(found: Iterable[ScoredDocument], query_digest: int) -> list[Match[Id]]:
-    decode = metadata.decode
-    return [
-        _new_tuple(
-            Match, (each.id, each.similarity, decode(each.metadata), each.digest == query_digest)
-        )
-        for each in found
-    ]
+    matches = []
+    for each in found:
+        fields = {} if each.metadata == metadata.EMPTY else metadata.decode(each.metadata)
+        identical = each.digest == query_digest
+        matches.append(_new_tuple(Match, (each.id, each.similarity, fields, identical)))
+    return matches
 
 
 def sort_best_first(matches: list[ScoredDocument]) -> None:
@@ -85,12 +84,12 @@ def score(
     """Return the Jaccard similarity of each hit that reaches the threshold."""
     numbers, stored = np.array(rows.numbers, np.int64), transaction.signatures(rows)
     pairs = agreeing_pairs(hits, numbers, stored, queries.signatures, min_agreements)
-    scored = np.unique(pairs[:, 1]).tolist()
+    scored = list(dict.fromkeys(pairs[:, 1].tolist()))
     verified(transaction, rows.take(scored) if len(scored) < len(numbers) else rows)
     if cutoff.exact:
         return _score_exactly(transaction, queries, rows, pairs, cutoff.threshold)
-    num_hashes = stored.shape[1]  # As in `estimate_jaccard`, the score is the share of agreements.
-    return [(query, row, agreements / num_hashes) for query, row, agreements in pairs.tolist()]
+    shares = pairs[:, 2] / stored.shape[1]  # This is the score of `estimate_jaccard`.
+    return zip(*pairs[:, :2].T.tolist(), shares.tolist(), strict=True)
 
 
 def _score_exactly(
@@ -120,12 +119,8 @@ class Ranking:
     def __init__(
         self, transaction: Transaction, queries: Queries, criteria: Criteria, cutoff: Cutoff
     ) -> None:
-        self._transaction, self._settings, self._queries = (
-            transaction,
-            transaction.settings,
-            queries,
-        )
-        self._criteria, self._cutoff = criteria, cutoff
+        self._transaction, self._settings = transaction, transaction.settings
+        self._queries, self._criteria, self._cutoff = queries, criteria, cutoff
         self.min_agreements = np.empty(len(queries), np.int64)
         """What a candidate of each query needs. It rises once the query has reached its limit."""
         self.min_agreements[:] = cutoff.min_agreements

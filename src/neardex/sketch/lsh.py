@@ -21,9 +21,9 @@ NO_POSTING = u64(2**64 - 1)
 
 
 def sort_postings(postings: U64) -> U64:
-    """Return the postings as one sorted array, leaving out those of blank texts."""
-    flat = sorting.sort(postings.ravel())
-    if len(flat) and flat[-1] == NO_POSTING:
+    """Sort postings, leaving out those of blank texts."""
+    flat = sorting.sort(postings)
+    if len(flat) and flat.item(-1) == 2**64 - 1:
         return flat[: flat.searchsorted(NO_POSTING)]
     return flat
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xxhash
 
-from neardex.jit import I64, U32, U64, helper, kernel
+from neardex.jit import I64, U32, U64, bind, helper, kernel
 from neardex.text.ragged import Ragged
 
 u64: Any = np.uint64
@@ -92,7 +92,7 @@ def prepare(
     """Return a call that signs whatever is then in `tokens`, as sets, and the array it fills."""
     signatures = np.empty((len(tokens.bounds) - 1, family.coefficients.shape[1]), np.uint32)
     arguments = (*tokens, k, ignored, int(match_ignored), *family, signatures)
-    return functools.partial(_shingle_and_sign, *arguments), signatures
+    return bind(_shingle_and_sign, *arguments), signatures
 
 
 def shingle_sets(

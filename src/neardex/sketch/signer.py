@@ -6,7 +6,7 @@ long as the kernels themselves.
 
 import numpy as np
 
-from neardex.jit import U64
+from neardex.jit import U64, bind
 from neardex.settings import Settings
 from neardex.sketch import lsh, minhash
 from neardex.text.encoding import PackedTexts
@@ -31,10 +31,14 @@ class Signer:
         """The signature of the last text, as the only row."""
         self._capacity = 0 if settings.bag else _CAPACITY  # A bag takes more steps than these two.
         self.keys, self.bounds = np.empty(settings.bands, np.uint64), np.array([0, settings.bands])
+        self.id_key, self.flag = np.empty(1, np.uint64), np.zeros(1, np.uint8)
+        """Room for the key of the text's id, and for a lookup to say that it has met a crowd."""
         blank, no_offset = family.coefficients[1], np.zeros(1, np.uint64)
-        self._band_arguments = self.signatures, settings.rows, blank, no_offset, self.keys[None]
-        self._other = np.empty_like(self.signatures)
-        self._other_bytes = self._other.data.cast("B")
+        arguments = self.signatures, settings.rows, blank, no_offset, self.keys[None]
+        self.hash_bands = bind(lsh.hash_bands, *arguments)
+        other = np.empty_like(self.signatures)
+        self._other_bytes = other.data.cast("B")
+        self._compare = bind(minhash.agreements, self.signatures, other)
 
     def try_sign(self, text: bytes) -> bool:
         """Sign a text, or return False if it does not suit these arrays."""
@@ -47,10 +51,7 @@ class Signer:
         self._sign()
         return True
 
-    def hash_bands(self) -> None:
-        lsh.hash_bands(*self._band_arguments)
-
     def agreements(self, signature: bytes) -> int:
         """Compare a stored signature with this one, or raise if it is not of the same length."""
         self._other_bytes[:] = signature
-        return minhash.agreements(self.signatures, self._other)
+        return self._compare()

@@ -86,9 +86,8 @@ class Sketcher:
         try:
             signer = self.spare_signers.pop()  # This is atomic, so no two threads get the same.
         except IndexError:
-            signer = Signer(
-                self.settings, self.tokenizer, self._ignored_shingles, self._hash_family
-            )
+            ignored, family = self._ignored_shingles, self._hash_family
+            signer = Signer(self.settings, self.tokenizer, ignored, family)
         if not signer.try_sign(text):
             signer.signatures[:] = self.signatures([text])
         signer.hash_bands()
@@ -107,17 +106,14 @@ class Sketcher:
             signatures[row] = given.values
         return signatures
 
+    def fingerprints(self, texts: Sequence[bytes]) -> Sequence[bytes]:
+        return self.winnower.fingerprints(encoding.pack(texts)).to_blobs()
+
     def sketches(self, texts: Sequence[bytes], with_fingerprints: bool) -> Sketches:
-        fingerprints = None
         if with_fingerprints:
             texts = encoding.pack(texts)
-            fingerprints = self.winnower.fingerprints(texts).to_blobs()
-        if len(texts) != 1:
-            return Sketches(self.signatures(texts), fingerprints)
-        signer = self.sign_one(texts[0])
-        signatures = signer.signatures.copy()
-        self.spare_signers.append(signer)
-        return Sketches(signatures, fingerprints)
+        fingerprints = self.fingerprints(texts) if with_fingerprints else None
+        return Sketches(self.signatures(texts), fingerprints)
 
     def locate(self, text: bytes) -> LocatedText:
         """Prepare a text for finding the passages that it shares with others."""

@@ -27,28 +27,27 @@ def sort(values: U64) -> U64:
     return values
 
 
-def merge(a: U64, b: U64) -> U64:
-    """Return the values of two sorted arrays as one. Neither is changed."""
-    if not (len(a) and len(b)):
-        return a if len(a) else b
+def merge(a: U64, b: U64, offset: int = 0) -> U64:
+    """Return the values of two sorted arrays as one, with `offset` added to those of `b`."""
     merged = np.empty(len(a) + len(b), np.uint64)
-    _merge(*((a, b) if len(a) > len(b) else (b, a)), merged)
+    _merge(a, b, offset, merged)
     return merged
 
 
-@kernel("uint64[]", "uint64[]", "uint64[]!", allocates=False)
-def _merge(many: U64, few: U64, out: U64) -> None:
+@kernel("uint64[]", "uint64[]", "int64", "uint64[]!", allocates=False)
+def _merge(a: U64, b: U64, offset: int, out: U64) -> None:
+    """Each value of `b` is placed by a binary search, which is fast if either array is short."""
     start = u64(0)
-    for i in range(u64(len(few) + 1)):
-        stop = u64(len(many))
-        low = start if i < len(few) else stop
+    for i in range(u64(len(b) + 1)):
+        stop = u64(len(a))
+        low, value = (start, b[i] + u64(offset)) if i < len(b) else (stop, u64(0))
         while low < stop:
             middle = (low + stop) >> u64(1)
-            low, stop = (middle + u64(1), stop) if many[middle] < few[i] else (low, middle)
+            low, stop = (middle + u64(1), stop) if a[middle] < value else (low, middle)
         for j in range(start, stop):
-            out[j + i] = many[j]
-        if i < len(few):
-            out[stop + i], start = few[i], stop
+            out[j + i] = a[j]
+        if i < len(b):
+            out[stop + i], start = value, stop
 
 
 def unique(values: U64) -> U64:

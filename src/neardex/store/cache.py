@@ -76,14 +76,18 @@ class Cache:
         self._values = {key: value for key, value in self._values.items() if key in keys}
         self.derived = {}
 
-    def load_postings(self, executor: Executor, segment: Segment) -> U64 | None:
-        """Load all the postings of a segment, and return them, or None if there is no room."""
+    def load_postings(
+        self, executor: Executor, segment: Segment, postings: U64 | None = None
+    ) -> U64 | None:
+        """Keep a segment's postings, reading them unless they are given. Return any at hand."""
         size = 8 * segment.postings
         if self.room_for(Item.POSTINGS, size) < size:
-            return None
-        postings, count = np.empty(segment.postings, np.uint64), 0
-        for part in segments.read(executor, segment):
-            postings[count : count + len(part)] = part
-            count += len(part)
-        self.put(Item.POSTINGS, segment, postings[:count], size)
-        return postings[:count]
+            return postings
+        if postings is None:
+            postings, count = np.empty(segment.postings, np.uint64), 0
+            for part in segments.read(executor, segment):
+                postings[count : count + len(part)] = part
+                count += len(part)
+            postings = postings[:count]
+        self.put(Item.POSTINGS, segment, postings, size)
+        return postings

@@ -1,8 +1,9 @@
 """The documents table: its rows, their checksums, and the ways of reading them."""
 
+import contextlib
 import itertools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from neardex.db.database import rows_as_blobs
-from neardex.errors import DamagedIndexError
+from neardex.errors import DamagedIndexError, StorageError
 from neardex.ids import INT, STR, Id, to_stored
 from neardex.jit import I64, U32
 from neardex.store.executor import Executor, PageSizer
@@ -25,7 +26,10 @@ Numbers = Sequence[int] | I64
 
 _SIGN_BIT = 2**63
 _SIGNATURE_BYTES_AT_ONCE = 2**21
+_MANY_ROWS = 32
+_COLUMNS = "number", "id", "digest", "added_at", "checksum", "metadata"
 _LISTED = "FROM {numbers} CROSS JOIN {documents} d WHERE d.number = value"
+_INSERT = "INSERT INTO {documents} VALUES (?, ?, ?, ?, ?, ?, ?)"
 _PAGE = "FROM {documents} d WHERE number >= ? AND number < ? ORDER BY number LIMIT ?"
 
 
@@ -94,6 +98,10 @@ def verified(executor: Executor, rows: DocumentRows) -> DocumentRows:
 def insert(executor: Executor, rows: DocumentRows, signatures: U32) -> None:
     """Insert `rows`, with these signatures and with checksums that are worked out here."""
     numbers, ids, digests, added_at, _, fields, _ = rows
+    if len(numbers) == 1:  # Columns would take three times as long.
+        start = numbers[0], str(ids[0]), digests[0], added_at[0]
+        end = fields[0], signatures.tobytes()
+        return executor.execute(_INSERT, *start, checksum(*start, *end), *end)
     checksums = list(map(checksum, *rows[:4], fields, rows_as_blobs(signatures)))
     executor.insert(
         "documents", numbers, to_stored(ids), digests, added_at, checksums, fields, signatures
@@ -110,9 +118,9 @@ def save_metadata(executor: Executor, document: DocumentRows, fields: str) -> No
 # Reading whole rows
 
 
-def as_columns(executor: Executor, fetched: list[Any]) -> DocumentRows:
-    """Turn the driver's rows into columns, and the stored ids into the index's type."""
-    rows = DocumentRows(*zip(*fetched, strict=True))
+def as_columns(executor: Executor, columns: Iterable[Sequence[Any]]) -> DocumentRows:
+    """Turn the stored ids among these columns into the index's type."""
+    rows = DocumentRows(*columns)
     if executor.id_type is STR:
         return rows
     ids = list(rows.ids)
@@ -124,9 +132,40 @@ def as_columns(executor: Executor, fetched: list[Any]) -> DocumentRows:
     return rows._replace(ids=ids)
 
 
-def by_number(executor: Executor, numbers: Sequence[int]) -> DocumentRows:
-    """Read those of the documents that exist."""
-    return as_columns(executor, executor.fetch_by_number("documents", numbers))
+def _joined(executor: Executor, numbers: Numbers, limit: int, *names: str) -> list[Any]:
+    """Read the signatures of the first few documents as one blob, and some columns as lists.
+
+    The database joins each column into one value, which is several times as fast as fetching rows.
+    The first item says whether the signatures are all of one length.
+    """
+    lists = "".join(f", CAST({{json_array}}(d.{name}) AS text)" for name in names)
+    select = f"SELECT min(length(signature)) = max(length(signature)), {{joined_signatures}}{lists}"
+    if isinstance(numbers, range):
+        template = f"{select} FROM (SELECT {', '.join(names)}, signature {_PAGE}) d"
+        (row,) = executor.fetch(template, numbers.start, numbers.stop, limit)
+    else:
+        listed = executor.database.encode_list(np.asarray(numbers[:limit]).tolist())
+        (row,) = executor.fetch(f"{select} {_LISTED}", listed)
+    blob = bytes.fromhex(row[1]) if isinstance(row[1], str) else row[1] or b""
+    return [row[0], blob, *(msgspec.json.decode(each or "[]") for each in row[2:])]
+
+
+def by_number(executor: Executor, numbers: Numbers, limit: int = END) -> DocumentRows:
+    """Read the first few of the documents with these ascending numbers, or all that exist."""
+    if min(len(numbers), limit) >= _MANY_ROWS:
+        # A damaged row can spoil the joined values, and then it has to be read by itself.
+        with contextlib.suppress(
+            *() if executor.database.is_server else (StorageError, ValueError)
+        ):
+            are_even, blob, *columns = _joined(executor, numbers, limit, *_COLUMNS)
+            if are_even and blob and columns[0] == sorted(columns[0]):
+                matrix = np.frombuffer(blob, np.uint8).reshape(len(columns[0]), -1)
+                return as_columns(executor, [*columns, rows_as_blobs(matrix)])
+    if isinstance(numbers, range):
+        fetched = executor.fetch(f"SELECT * {_PAGE}", numbers.start, numbers.stop, limit)
+    else:
+        fetched = executor.fetch_by_number("documents", list(map(int, numbers[:limit])))
+    return as_columns(executor, zip(*fetched, strict=True))
 
 
 def _after_page(executor: Executor, numbers: Numbers, found: Sequence[int], limit: int) -> Numbers:
@@ -146,11 +185,7 @@ def rows_at_once(num_hashes: int) -> int:
 
 def page(executor: Executor, numbers: Numbers, limit: int) -> tuple[DocumentRows, Numbers]:
     """Read the first few documents with these ascending numbers, and return the other numbers."""
-    if isinstance(numbers, range):
-        fetched = executor.fetch(f"SELECT * {_PAGE}", numbers.start, numbers.stop, limit)
-    else:
-        fetched = executor.fetch_by_number("documents", np.asarray(numbers[:limit]).tolist())
-    rows = as_columns(executor, fetched)
+    rows = by_number(executor, numbers, limit)
     return rows, _after_page(executor, numbers, rows.numbers, limit)
 
 
@@ -173,21 +208,11 @@ def signature_matrix(executor: Executor, blobs: Sequence[bytes], count: int, len
 
 
 def signatures(executor: Executor, num_hashes: int, numbers: Numbers) -> Iterator[tuple[I64, U32]]:
-    """Read the numbers and signatures of those of the documents that exist, a page at a time.
-
-    The database joins each column into one value, which is five times as fast as fetching rows.
-    """
+    """Read the numbers and signatures of those of the documents that exist, a page at a time."""
     limit = rows_at_once(num_hashes)
-    select = "SELECT {joined_signatures}, CAST({json_array}(number) AS text)"
     while len(numbers):
-        if isinstance(numbers, range):
-            template = f"{select} FROM (SELECT number, signature {_PAGE}) page"
-            ((data, listed),) = executor.fetch(template, numbers.start, numbers.stop, limit)
-        else:
-            wanted = executor.database.encode_list(np.asarray(numbers[:limit]).tolist())
-            ((data, listed),) = executor.fetch(f"{select} {_LISTED}", wanted)
-        found = np.array(msgspec.json.decode(listed or "[]"), np.int64)
-        blob = bytes.fromhex(data) if isinstance(data, str) else data or b""
+        _, blob, listed = _joined(executor, numbers, limit, "number")
+        found = np.array(listed, np.int64)
         matrix = signature_matrix(executor, [blob], len(found), num_hashes)
         order = found.argsort()  # No database promises an order within an aggregate.
         yield (found, matrix) if (np.diff(order) > 0).all() else (found[order], matrix[order])

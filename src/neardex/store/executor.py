@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from neardex.db.database import Column
+from neardex.db.database import Column, Database
 from neardex.db.scope import Scope
 from neardex.errors import DamagedIndexError, TransactionConflictError
 from neardex.ids import STR, IdType
@@ -18,25 +18,23 @@ class StateChangedError(TransactionConflictError):
     """The index is not in the state that a read has assumed, so the read must start again."""
 
 
-class Executor:
-    """Runs templates, which `schema.py` describes, on the connection of one scope.
+class Executor(Scope):
+    """A scope that runs templates, which `schema.py` describes.
 
     A read may *assume* a state, by its token. Unless a transaction keeps that state in place, each
     statement then checks the token, and raises `StateChangedError` if it is another.
     """
 
+    database: Database
+    statements: Statements
     id_type: IdType = STR
     assumed_token: int | None = None
     """The token that statements have to check, or None if they need not."""
     is_confirmed = _was_confirmed_in_transaction = False
 
-    def __init__(self, scope: Scope, statements: Statements) -> None:
-        self.scope, self.statements = scope, statements
-        self.connection, self.database = scope.connection, statements.database
-
     def fetch(self, template: str, *parameters: Any) -> list[Any]:
         if self.assumed_token is not None and not self._was_confirmed_in_transaction:
-            self.scope.begin()
+            self.begin()
             self.confirm()
             self.found_in_transaction(self.assumed_token)
         rows = self.connection.fetch(self.statements[template], parameters)
@@ -46,14 +44,12 @@ class Executor:
 
     def fetch_by_number(self, table: str, numbers: Sequence[int]) -> list[Any]:
         """Return those of a table's rows that exist, in order. This needs no transaction."""
-        plain, with_token = _select_by_number(table)
         if not numbers:
             return []
-        listed = (self.database.encode_list(numbers),)
-        if self.assumed_token is None:
-            rows = self.connection.fetch(self.statements[plain], listed)
-        else:
-            rows = self.connection.fetch(self.statements[with_token], listed)
+        template = _select_by_number(table, len(numbers) == 1, self.assumed_token is not None)
+        parameters = numbers if len(numbers) == 1 else [self.database.encode_list(numbers)]
+        rows = self.connection.fetch(self.statements[template], parameters)
+        if self.assumed_token is not None:
             self.confirm(rows)
             rows = [row[:-1] for row in rows if row[0] is not None]
         rows.sort()
@@ -68,7 +64,7 @@ class Executor:
         self.is_confirmed = True
 
     def found_in_transaction(self, token: int) -> None:
-        """Note the token that the scope's transaction has read. Most transactions keep to it."""
+        """Note the token that the transaction has read. Most transactions keep to it."""
         self.is_confirmed = self._was_confirmed_in_transaction = True
         self.assumed_token = None if self.connection.sees_one_state else token
 
@@ -93,13 +89,13 @@ class Executor:
 
 
 @functools.cache
-def _select_by_number(table: str) -> tuple[str, str]:
-    """The second statement gives a row with the token even for a number that does not exist."""
-    return (
-        f"SELECT t.* FROM {{numbers}} CROSS JOIN {{{table}}} t WHERE t.number = value",
-        "SELECT t.*, state.{token} FROM {state} state CROSS JOIN {numbers}"
-        f" LEFT JOIN {{{table}}} t ON t.number = value",
-    )
+def _select_by_number(table: str, is_single: bool, with_token: bool) -> str:
+    """With the token, there is a row even for a number that does not exist."""
+    listed, number = ("", "?") if is_single else ("{numbers} CROSS JOIN ", "value")
+    if not with_token:
+        return f"SELECT t.* FROM {listed}{{{table}}} t WHERE t.number = {number}"
+    joined = f"{listed}{{state}} s LEFT JOIN {{{table}}} t ON t.number = {number}"
+    return f"SELECT t.*, s.{{token}} FROM {joined}"
 
 
 class PageSizer:

@@ -10,6 +10,7 @@ No constraint keeps ids unique. Each writer looks its ids up here, while it hold
 import bisect
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from neardex.store.transaction import Transaction
 from neardex.validation import short_repr
 
 _OFFSET_COUNT = 2**OFFSET_BITS
-_FEW_KEYS = 8
+_FEW_KEYS, _IDS = 8, PostingKind.IDS
 _MAX_BLOCKS_LOADED_PER_KEY = 8192  # A lookup of one id never stalls to load over about 12 MB.
 _NO_ROWS = DocumentRows()
 _SELECT_IN_FIRST_FORMAT = (
@@ -41,8 +42,9 @@ def find(transaction: Transaction, ids: Sequence[Id], allow_damage: bool = False
     """
     if transaction.statements.revision == schema.REVISIONS[0]:  # It has a B-tree instead.
         listed = transaction.database.encode_list(to_stored(ids))
-        rows = documents.as_columns(transaction, transaction.fetch(_SELECT_IN_FIRST_FORMAT, listed))
-    elif numbers := _nominate(transaction, np.sort(postings.id_keys(ids))):
+        fetched = transaction.fetch(_SELECT_IN_FIRST_FORMAT, listed)
+        rows = documents.as_columns(transaction, zip(*fetched, strict=True))
+    elif numbers := nominate(transaction, _keys(ids)):
         rows = documents.by_number(transaction, numbers)
     else:
         return _NO_ROWS
@@ -65,22 +67,26 @@ def require(transaction: Transaction, id: Id) -> DocumentRows:
     return rows
 
 
-def _nominate(transaction: Transaction, keys: U64) -> list[int]:
-    """Return numbers that include those of all documents that have one of the sorted keys."""
+def _keys(ids: Sequence[Id]) -> list[int] | U64:
+    few = len(ids) <= _FEW_KEYS
+    return list(map(postings.id_key, ids)) if few else np.sort(postings.id_keys(ids))
+
+
+def nominate(transaction: Transaction, keys: list[int] | U64) -> list[int]:
+    """Return numbers that include those of all documents that have one of these keys."""
     state, derived = transaction.state, transaction.cache.derived
-    name = PostingKind.IDS, state.layout
+    name = _IDS, state.layout
     in_memory, on_disk = derived.get(name) or derived.setdefault(name, _locate(transaction))
-    runs = [*in_memory, (postings.pending(transaction, PostingKind.IDS), state.first_pending)]
-    numbers, few = set(), keys.tolist() if len(keys) <= _FEW_KEYS else None
-    for run, first in itertools.chain(runs, _read(transaction, on_disk, keys) if on_disk else ()):
-        values, size = run.data, len(run)
-        if few:
-            starts = [(key, bisect.bisect_left(values, key)) for key in few]
-        else:  # This keeps the misses out of the loop below.
-            places = run.searchsorted(keys)
-            is_hit = run.take(places, mode="clip") ^ keys < _OFFSET_COUNT if size else slice(0)
-            starts = list(zip(keys[is_hit].tolist(), places[is_hit].tolist(), strict=True))
-        for key, at in starts:
+    older, newest = transaction.pending(_IDS, postings.extend)
+    runs = [*in_memory, (older, state.first_pending), (newest, state.first_pending)]
+    numbers = set()
+    for run, first in itertools.chain(runs, _read(transaction, on_disk, keys)) if on_disk else runs:
+        values, size, wanted = run.data, len(run), keys
+        if not isinstance(keys, list):  # This keeps the misses out of the loop below.
+            nearest = run.take(run.searchsorted(keys), mode="clip") if size else ~keys
+            wanted = keys[nearest ^ keys < _OFFSET_COUNT].tolist()
+        for key in wanted:
+            at = bisect.bisect_left(values, key)
             while at < size and (offset := values[at] - key) < _OFFSET_COUNT:
                 numbers.add(first + offset)
                 at += 1
@@ -99,9 +105,12 @@ def _locate(transaction: Transaction) -> tuple[list[tuple[U64, int]], list[Segme
     return in_memory, [segment for run, segment in cached if run is None]
 
 
-def _read(transaction: Transaction, on_disk: list[Segment], keys: U64) -> Iterator[tuple[U64, int]]:
+def _read(transaction: Transaction, on_disk: list[Segment], keys: Any) -> Iterator[tuple[U64, int]]:
     """Yield the postings of these segments that the keys may be among."""
-    cache, bare_keys = transaction.cache, (keys >> np.uint64(OFFSET_BITS)).tolist()
+    cache, bare_keys = (
+        transaction.cache,
+        (np.asarray(keys, np.uint64) >> np.uint64(OFFSET_BITS)).tolist(),
+    )
     for segment in on_disk:
         is_due = cache.is_due(Item.POSTINGS, segment, len(keys), price=segment.blocks / 3)
         may_load = is_due and segment.blocks <= _MAX_BLOCKS_LOADED_PER_KEY * len(keys)

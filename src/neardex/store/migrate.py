@@ -13,7 +13,7 @@ from neardex.settings import Settings
 from neardex.store import schema, state, writer
 from neardex.store.executor import Executor
 from neardex.store.segments import PostingKind
-from neardex.store.transaction import Memory, Transaction, read_settings
+from neardex.store.transaction import Transaction
 
 # Alembic keeps its context in module globals, so even different databases must take turns.
 _alembic_lock = threading.Lock()
@@ -36,7 +36,7 @@ def upgrade(executor: Executor, revision: str | None, new_settings: Settings | N
         state.save(executor, state.State(checksum, state.new_token(), token=state.new_token()))
         return
     executor.execute("UPDATE {state} SET token = ?", state.new_token())
-    transaction = Transaction(executor.scope, Memory(read_settings(executor), cache_bytes=0))
+    transaction = Transaction.within(executor)
     # If this stops short, the index opens all the same, and asks for a repair.
     with contextlib.suppress(DamagedIndexError):
         transaction.refresh()

@@ -11,6 +11,7 @@ from neardex.ingest.batch import Batch
 from neardex.jit import U64
 from neardex.settings import Settings
 from neardex.sketch import lsh, sorting, winnowing
+from neardex.sketch.signer import Signer
 from neardex.sketch.sketcher import Sketcher, Sketches
 from neardex.store import fields
 from neardex.store.documents import DocumentRows
@@ -18,16 +19,25 @@ from neardex.store.segments import PostingKind
 from neardex.store.transaction import Transaction
 from neardex.text.ragged import Ragged
 
+Pending = tuple[U64, U64]
+"""Two sorted runs. The newest postings are kept apart, so that one more document copies few."""
 NONE = np.empty(0, np.uint64)
+_NEWEST_POSTINGS = 512
+_KINDS = _BANDS, _IDS, _ = PostingKind.BANDS, PostingKind.IDS, PostingKind.PASSAGES
 
 
 def kinds(settings: Settings) -> tuple[PostingKind, ...]:
     """Return the kinds of posting that an index makes."""
-    return PostingKind.BANDS, PostingKind.IDS, *[PostingKind.PASSAGES] * settings.passages
+    return _KINDS if settings.passages else _KINDS[:2]
+
+
+def id_key(id: Id) -> int:
+    """Return the key of an id, as a posting with no offset."""
+    return xxh3_64_intdigest(str(id).encode()) >> lsh.OFFSET_BITS << lsh.OFFSET_BITS
 
 
 def id_keys(ids: Sequence[Id]) -> U64:
-    """Return the key of each id, as a posting with no offset."""
+    """Apply `id_key` to each id, with no Python call."""
     hashes = map(xxh3_64_intdigest, map(str.encode, map(str, ids)))
     keys: U64 = np.fromiter(hashes, np.uint64, len(ids)) & lsh.KEY_MASK
     return keys
@@ -45,7 +55,7 @@ def make(
         offsets |= fields.partition_masks(key, metadata.partitions_of(key, rows.metadata))
     if kind == PostingKind.PASSAGES:
         return winnowing.postings(Ragged.from_blobs(sketches.fingerprints or ()), offsets)
-    return lsh.sort_postings(sketcher.band_postings(sketches.signatures, offsets))
+    return lsh.sort_postings(sketcher.band_postings(sketches.signatures, offsets).ravel())
 
 
 def of_batch(sketcher: Sketcher, batch: Batch) -> dict[PostingKind, U64]:
@@ -53,6 +63,12 @@ def of_batch(sketcher: Sketcher, batch: Batch) -> dict[PostingKind, U64]:
     rows = DocumentRows(range(len(batch)), batch.ids, metadata=batch.metadata)
     sketches = batch.require_sketches()
     return {kind: make(sketcher, kind, rows, sketches, 0) for kind in kinds(sketcher.settings)}
+
+
+def of_one(signer: Signer, key: int) -> dict[PostingKind, U64]:
+    """Like `of_batch`, from keys that are at hand, for an index with no partitions or passages."""
+    signer.id_key.data[0] = key
+    return {_BANDS: lsh.sort_postings(signer.keys), _IDS: signer.id_key}
 
 
 def of_stored(transaction: Transaction, kind: PostingKind, rows: DocumentRows, first: int) -> U64:
@@ -68,12 +84,24 @@ def pending(transaction: Transaction, kind: PostingKind) -> U64:
 
     Their offsets count from `state.first_pending`.
     """
+    older, newest = transaction.pending(kind, extend)
+    return sorting.merge(older, newest) if len(newest) else older
 
-    def extend(known: U64, numbers: range) -> U64:
-        first = transaction.state.first_pending
-        new = [of_stored(transaction, kind, rows, first) for rows in transaction.scan(numbers)]
-        if kind == PostingKind.IDS:
-            return np.sort(np.concatenate([known, *new]))
-        return sorting.merge(known, sorting.sort(np.concatenate([NONE, *new])))
 
-    return transaction.pending(kind, NONE, extend)
+def extend(
+    transaction: Transaction, kind: PostingKind, known: Pending | None, numbers: range
+) -> Pending:
+    """Read the postings of pending documents that this process has not written itself."""
+    first, known = transaction.state.first_pending, known or (NONE, NONE)
+    new = [of_stored(transaction, kind, rows, first) for rows in transaction.scan(numbers)]
+    if kind == _IDS:  # This takes no kernel, for the sake of `get`.
+        return np.sort(np.concatenate([*known, *new])), NONE
+    return with_run(known, sorting.sort(np.concatenate([NONE, *new])), 0)
+
+
+def with_run(known: Pending, run: U64, offset: int) -> Pending:
+    """Add sorted postings, whose own offsets count from `offset`."""
+    older, newest = known[0], sorting.merge(known[1], run, offset)
+    if len(newest) <= _NEWEST_POSTINGS:
+        return older, newest
+    return sorting.merge(older, newest) if len(older) else newest, NONE

@@ -17,23 +17,23 @@ import msgspec
 import numpy as np
 
 from neardex.jit import I64, U8, U32, U64, array_at, helper, kernel
-from neardex.sketch import sorting
 from neardex.sketch.short import count_short_agreements, shorten
 from neardex.store import blobs, postings, screens, segments
 from neardex.store.cache import Item
+from neardex.store.postings import Pending
 from neardex.store.segments import KEY_COUNT, PostingKind, Segment
 from neardex.store.transaction import Transaction
 
 u64: Any = np.uint64
 # These repeat the values in `lsh`, since numba's cache would not notice a change in another file.
-OFFSET_BITS, OFFSET_MASK, NO_POSTING = u64(24), u64(2**24 - 1), u64(2**64 - 1)
+OFFSET_BITS, OFFSET_MASK = u64(24), u64(2**24 - 1)
 MAX_HITS = 2**20
 """A lookup stops after the query that brings it to this many hits."""
 NO_MASKS = np.zeros((1, 1), np.uint64)
 NO_QUOTAS, NO_FLAGS = np.empty(0, np.int64), np.empty(0, np.uint8)
 _NO_SIGNATURES = np.empty((0, 0), np.uint8)
 SAMPLE = 4
-_KEYS_AT_ONCE = 32
+_KEYS_AT_ONCE, _NEARBY = 32, 4
 _FILTER_BITS, _MIN_FILTER_BITS, _FILTER_SHARE = 10, 2, 0.85
 _USUAL_HITS = 4
 # The columns of the table of runs.
@@ -50,21 +50,21 @@ class Lookup(msgspec.Struct):
     keys: U64
     bounds: I64
     """The keys of query `i` are `keys[bounds[i] : bounds[i + 1]]`. Their offsets are ignored."""
-    masks: U64 = NO_MASKS
-    """The masks of the partitions to look in: one row for all queries, or a row for each."""
     needed: float = 0
     """For bands, the fewest agreements. For passages, the least *weight* as a share of the
     fingerprints of the shorter text. This is applied only where a screen is loaded."""
     signatures: U32 | None = None
-    run_weight: int = 0
-    """Each shared key weighs 1, and each run of consecutive shared keys this much more."""
-    quotas: I64 = NO_QUOTAS
-    """If given, the most hits for each key. It ends below zero for a key that had more."""
     crowded: U8 = NO_FLAGS
     """If given, a flag for each query, which is set once one of its keys turns out to have over
     `crowd` documents. From then on, it gets only the newest few, or the oldest, for each key."""
     crowd: int = 1000
     oldest_first: int = 0
+    masks: U64 = NO_MASKS
+    """The masks of the partitions to look in: one row for all queries, or a row for each."""
+    run_weight: int = 0
+    """Each shared key weighs 1, and each run of consecutive shared keys this much more."""
+    quotas: I64 = NO_QUOTAS
+    """If given, the most hits for each key. It ends below zero for a key that had more."""
 
 
 class _Runs:
@@ -99,9 +99,9 @@ def _place(array: Any) -> tuple[int, int]:
 
 
 def find_hits(transaction: Transaction, lookup: Lookup) -> tuple[U64, int]:
-    """Return the sorted hits of as many of the first queries as fit in memory, and their number.
+    """Return the hits of as many of the first queries as fit in memory, and their number.
 
-    The hits may name documents that have been removed.
+    The hits are in no order, may repeat, and may name documents that have been removed.
     """
     state, kind, derived = transaction.state, lookup.kind, transaction.cache.derived
     name = kind, state.layout
@@ -112,7 +112,7 @@ def find_hits(transaction: Transaction, lookup: Lookup) -> tuple[U64, int]:
         _blocks, done = _read_blocks(transaction, runs, lookup, table)
         bounds = bounds[: done + 1]
     pending_screen = None
-    if (Item.SCREEN, kind) in transaction.snapshot.pending:
+    if ("screen", kind) in transaction.snapshot.pending:
         table, pending_screen = table.copy(), screens.of_pending(transaction, kind)
         table[-1, _SCREEN : _ROWS + 1] = _place(pending_screen)
     if lookup.signatures is not None and (runs.short_signatures or pending_screen):
@@ -125,9 +125,8 @@ def find_hits(transaction: Transaction, lookup: Lookup) -> tuple[U64, int]:
     if workspace is None or len(workspace[0]) < runs.widest + pending_count:
         spare = 2 * pending_count + 4096
         workspace = _workspace(runs.widest + spare, runs.documents + spare)
-    hits, done = _search(
-        table, postings.pending(transaction, kind), lookup, bounds, short, workspace
-    )
+    pending = transaction.pending(kind, postings.extend)
+    hits, done = _search(table, pending, lookup, bounds, short, workspace)
     runs.workspaces.append(workspace)
     has_many_hits = lookup.needed and len(hits) > _USUAL_HITS * done
     if has_many_hits and _load_screens(transaction, runs, kind, hits):
@@ -139,25 +138,26 @@ def find_hits_in_run(run: U64, documents: int, lookup: Lookup) -> tuple[U64, int
     """Like `find_hits`, for fingerprints among some postings that are not stored."""
     table, sizes = np.zeros((1, _ROW + 1), np.int64), screens.count_postings([run], documents)
     table[0, _SCREEN : _HIGH + 1] = *_place(sizes), 0, 0, KEY_COUNT
-    return _search(
-        table, run, lookup, lookup.bounds, _NO_SIGNATURES, _workspace(documents, documents)
-    )
+    workspace = _workspace(documents, documents)
+    return _search(table, (run, run[:0]), lookup, lookup.bounds, _NO_SIGNATURES, workspace)
 
 
 def _workspace(widest: int, documents: int) -> _Workspace:
     """Its arrays have room for the worst case, but only the pages that are used take memory."""
     hits = np.empty(MAX_HITS + documents + widest + 1, np.uint64)
-    return np.zeros(widest, np.uint32), hits, np.empty(2 * _KEYS_AT_ONCE, np.int64)
+    return np.zeros(widest, np.uint32), hits, np.empty((3, _KEYS_AT_ONCE), np.int64)
 
 
 def _search(
-    table: I64, last_run: U64, lookup: Lookup, bounds: I64, short: U8, workspace: _Workspace
+    table: I64, pending: Pending, lookup: Lookup, bounds: I64, short: U8, workspace: _Workspace
 ) -> tuple[U64, int]:
+    (older, newest), (weights, hits, scratch) = pending, workspace
     count, done = _probe(
-        table, last_run, lookup.keys, bounds, lookup.masks, lookup.needed, short, lookup.run_weight,
-        lookup.quotas, lookup.crowded, lookup.crowd, lookup.oldest_first, MAX_HITS, *workspace,
+        table, older, newest, lookup.keys, bounds, lookup.masks,
+        lookup.needed, short, lookup.run_weight, lookup.quotas, lookup.crowded, lookup.crowd,
+        lookup.oldest_first, MAX_HITS, weights, hits, scratch,
     )  # fmt: skip
-    return sorting.unique(workspace[1][:count].copy()), done
+    return hits[:count].copy() if count else postings.NONE, done
 
 
 def _load_screens(transaction: Transaction, runs: _Runs, kind: PostingKind, hits: U64) -> bool:
@@ -169,7 +169,7 @@ def _load_screens(transaction: Transaction, runs: _Runs, kind: PostingKind, hits
         for segment, screen, count in zip(runs.segments, runs.screens, counts, strict=True)
         if count and screen is None and segment.high - segment.low == KEY_COUNT
     ]
-    if pending_hits > _KEYS_AT_ONCE and (Item.SCREEN, kind) not in transaction.snapshot.pending:
+    if pending_hits > _KEYS_AT_ONCE and ("screen", kind) not in transaction.snapshot.pending:
         loaded.append(screens.of_pending(transaction, kind) is not None)
     return any(loaded)
 
@@ -197,16 +197,20 @@ def _read_blocks(
 
 
 def _load_if_due(transaction: Transaction, segment: Segment, postings_read: int) -> None:
-    """Load a segment's key filter and its postings, as far as they fit, once that has paid."""
+    if transaction.cache.is_due(Item.POSTINGS, segment, postings_read, segment.postings / 3):
+        load(transaction, segment)
+
+
+def load(transaction: Transaction, segment: Segment, at_hand: U64 | None = None) -> None:
+    """Put a segment's postings and its key filter into the cache, as far as they fit."""
     cache = transaction.cache
-    if not cache.is_due(Item.POSTINGS, segment, postings_read, price=segment.postings / 3):
-        return
-    whole = cache.load_postings(transaction, segment)
-    searched = (each for each in transaction.snapshot.segments if each.kind != PostingKind.IDS)
-    share = _FILTER_SHARE * 8 * cache.budget_bytes / sum(each.postings for each in searched)
+    whole = cache.load_postings(transaction, segment, at_hand)
+    others = (each for each in transaction.snapshot.segments if each.token != segment.token)
+    total = sum(each.postings for each in others if each.kind != PostingKind.IDS) + segment.postings
+    share = _FILTER_SHARE * 8 * cache.budget_bytes / total
     words = int(min(share, _FILTER_BITS) * segment.postings / 64) + 1
     has_room = share >= _MIN_FILTER_BITS and cache.room_for(Item.KEY_FILTER, 8 * words) >= 8 * words
-    if has_room and cache.get(Item.KEY_FILTER, segment) is None:
+    if has_room and segment.kind != PostingKind.IDS and cache.get(Item.KEY_FILTER, segment) is None:
         key_filter = np.zeros(words, np.uint64)
         for part in segments.read(transaction, segment) if whole is None else [whole]:
             _add_keys(part, key_filter)
@@ -214,31 +218,29 @@ def _load_if_due(transaction: Transaction, segment: Segment, postings_read: int)
 
 
 @helper
-def _filter_bits(posting: Any, words: Any) -> tuple[Any, Any]:
-    """Return a key's word in a filter and its four bits there. Sorted keys visit words in order."""
+def _filter_bits(posting: Any) -> Any:
+    """Return the four bits that stand for a key in its word of a filter."""
     mixed, bits = (posting >> OFFSET_BITS) * u64(0x9E3779B97F4A7C15), u64(0)
     for i in range(4):
         bits |= u64(1) << ((mixed >> u64(40 + 6 * i)) & u64(63))
-    return (posting >> u64(32)) * u64(words) >> u64(32), bits
+    return bits
+
+
+@helper
+def _filter_word(posting: Any, key_filter: U64) -> Any:
+    """Sorted keys visit the words of a filter in order."""
+    return (posting >> u64(32)) * u64(len(key_filter)) >> u64(32)
 
 
 @kernel("uint64[]", "uint64[]!", allocates=False)
 def _add_keys(run: U64, key_filter: U64) -> None:
     for i in range(len(run)):
-        word, bits = _filter_bits(run[i], len(key_filter))
-        key_filter[word] |= bits
+        key_filter[_filter_word(run[i], key_filter)] |= _filter_bits(run[i])
 
 
 @helper
-def _may_hold(table: I64, run: int, key: Any, mask: Any) -> Any:
-    """Say whether a run may have a key. No run has that of a blank text."""
-    masked, words = key ^ mask, table[run, _WORDS]
-    bare = np.int64(masked >> OFFSET_BITS)
-    in_range = (key != NO_POSTING) & (table[run, _LOW] <= bare) & (bare < table[run, _HIGH])
-    if not words:
-        return in_range
-    word, bits = _filter_bits(masked, words)
-    return in_range & (array_at(table[run, _FILTER], words, np.uint64)[word] & bits == bits)
+def _may_hold(key_filter: U64, key: Any, bits: Any) -> Any:
+    return not len(key_filter) or key_filter[_filter_word(key, key_filter)] & bits == bits
 
 
 @kernel("int64[][]", "uint64[]", "int64[]", "uint64[][]", "uint64[]!", allocates=False)
@@ -249,20 +251,26 @@ def _find_blocks(table: I64, keys: U64, bounds: I64, masks: U64, blocks: U64) ->
         before = count
         for run in range(len(table)):
             is_on_disk = table[run, _BLOCKS] and not table[run, _POSTINGS]
+            key_filter = array_at(table[run, _FILTER], table[run, _WORDS], np.uint64)
             for mask in masks[min(query, len(masks) - 1), : masks.shape[1] if is_on_disk else 0]:
                 for i in range(bounds[query], bounds[query + 1]):
-                    if _may_hold(table, run, keys[i], mask):
+                    key, bare = keys[i] ^ mask, (keys[i] ^ mask) >> OFFSET_BITS
+                    in_range = table[run, _LOW] <= np.int64(bare) < table[run, _HIGH]
+                    if in_range and _may_hold(key_filter, key, _filter_bits(key)):
                         if count == len(blocks):
                             return before, query
-                        scaled = ((keys[i] ^ mask) >> OFFSET_BITS) * u64(table[run, _BLOCKS])
-                        blocks[count] = (scaled >> u64(40)) + u64(table[run, _ROW])
-                        count += 1
+                        block = bare * u64(table[run, _BLOCKS]) >> u64(40)
+                        blocks[count], count = block + u64(table[run, _ROW]), count + 1
     return count, len(bounds) - 1
 
 
 @helper
 def _first_at_least(run: U64, key: Any, guess: int) -> int:
     """Search outwards from a guess and then by halves, which is right however keys are spread."""
+    if _NEARBY <= guess < len(run) - _NEARBY:  # This settles most keys without a branch.
+        guess = start = guess - _NEARBY
+        for i in range(u64(2 * _NEARBY)):
+            guess += run[u64(start) + i] < key
     low, high, stride = guess, guess, 1
     while low > 0 and run[low - 1] >= key:
         low, high, stride = max(low - stride, 0), low - 1, stride * 2
@@ -275,12 +283,12 @@ def _first_at_least(run: U64, key: Any, guess: int) -> int:
 
 
 @kernel(
-    "int64[][]", "uint64[]", "uint64[]", "int64[]", "uint64[][]",
+    "int64[][]", "uint64[]", "uint64[]", "uint64[]", "int64[]", "uint64[][]",
     "float64", "uint8[][]", "int64", "int64[]!", "uint8[]!", "int64", "int64", "int64",
-    "uint32[]!", "uint64[]!", "int64[]!", allocates=False,
+    "uint32[]!", "uint64[]!", "int64[][]!", allocates=False,
 )  # fmt: skip
 def _probe(
-    table: I64, pending: U64, keys: U64, bounds: I64, masks: U64,
+    table: I64, older: U64, newest: U64, keys: U64, bounds: I64, masks: U64,
     needed: float, short: U8, run_weight: int, quotas: I64, crowded: U8, crowd: int,
     oldest_first: int, max_hits: int, weights: U32, hits: U64, scratch: I64,
 ) -> tuple[int, int]:  # fmt: skip
@@ -289,26 +297,29 @@ def _probe(
     `short` holds the queries' short signatures, if any run needs them. `weights` has a zero for
     each offset, before and afterwards.
     """
-    count, passed, guesses = 0, scratch[:_KEYS_AT_ONCE], scratch[_KEYS_AT_ONCE:]
+    count, passed, guesses, bits, bits_are_for = 0, scratch[0], scratch[1], scratch[2], (-1, -1)
     for query in range(len(bounds) - 1):
-        for r in range(len(table)):
-            is_pending = r == len(table) - 1
-            size = len(pending) if is_pending else table[r, _SIZE]
-            address = np.int64(pending.ctypes.data) if is_pending else table[r, _POSTINGS]
+        for turn in range(len(table) + 1):  # The last row serves both runs of pending postings.
+            r, pending = min(turn, len(table) - 1), newest if turn == len(table) else older
+            size = len(pending) if r == len(table) - 1 else table[r, _SIZE]
+            address = np.int64(pending.ctypes.data) if r == len(table) - 1 else table[r, _POSTINGS]
             run, first_hit, span, is_dense = array_at(address, size, np.uint64), count, 0, False
+            key_filter = array_at(table[r, _FILTER], table[r, _WORDS], np.uint64)
             for m in range(masks.shape[1] if size else 0):
                 mask = masks[min(query, len(masks) - 1), m]
                 last_key = last_start = last_stop = 0
                 for chunk in range(bounds[query], bounds[query + 1], _KEYS_AT_ONCE):
                     # 1. Ask the key filter. To avoid a branch, most of `passed` is overwritten.
-                    n = 0
-                    for i in range(chunk, min(chunk + _KEYS_AT_ONCE, bounds[query + 1])):
-                        passed[u64(n)], guesses[u64(n)] = i, 0
-                        n += _may_hold(table, r, keys[u64(i)], mask)
+                    some, n = keys[chunk : min(chunk + _KEYS_AT_ONCE, bounds[query + 1])], 0
+                    for j in range(u64(0 if bits_are_for == (chunk, m) else len(some))):
+                        bits[j], bits_are_for = _filter_bits(some[j] ^ mask), (chunk, m)
+                    for j in range(u64(len(some))):
+                        passed[u64(n)], guesses[u64(n)] = u64(chunk) + j, 0
+                        n += _may_hold(key_filter, some[j] ^ mask, u64(bits[j]))
 
-                    # 2. Guess where each key is. Keys are spread evenly, so three rounds land
+                    # 2. Guess where each key is. Keys are spread evenly, so four rounds land
                     # within a few positions. Guessing for many together overlaps the cache misses.
-                    for _ in range(3):
+                    for _ in range(4):
                         for j in range(u64(n)):
                             key, at = keys[u64(passed[j])] ^ mask, guesses[j]
                             jump = (np.float64(key) - np.float64(run[u64(at)])) * (size / 2.0**64)
@@ -320,8 +331,10 @@ def _probe(
                         start = _first_at_least(run, key, guesses[j])
                         if start == size or run[start] & ~OFFSET_MASK != key:
                             continue
-                        stop = _first_at_least(run, key | OFFSET_MASK, start + 1)
-                        stop += stop < size and run[stop] == key | OFFSET_MASK
+                        stop = start + 1
+                        if stop < size and run[stop] & ~OFFSET_MASK == key:
+                            stop = _first_at_least(run, key | OFFSET_MASK, stop)
+                            stop += stop < size and run[stop] == key | OFFSET_MASK
                         if len(crowded):
                             crowded[query] |= stop - start > crowd
                             if crowded[query] and oldest_first:

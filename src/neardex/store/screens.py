@@ -85,17 +85,17 @@ def load_if_due(transaction: Transaction, segment: Segment, documents_read: floa
 
 
 def of_pending(transaction: Transaction, kind: PostingKind) -> Any:
-    """Return the screen of the pending documents, or None if there are none."""
+    """Return the screen of the pending documents."""
+    return transaction.pending(("screen", kind), _extend)
 
-    def extend(known: Any, numbers: range) -> Any:
-        if kind == PostingKind.PASSAGES:
-            count = numbers.stop - transaction.state.first_pending
-            return count_postings([postings.pending(transaction, kind)], count)
-        new = _read_short(transaction, numbers)
-        if known is None:
-            return new
-        columns = zip(*(msgspec.structs.astuple(each)[:3] for each in (known, new)), strict=True)
-        rows, extra, status = map(np.concatenate, columns)
-        return ShortSignatures(rows, extra, status, known.first, new.checked_at)
 
-    return transaction.pending((Item.SCREEN, kind), None, extend)
+def _extend(transaction: Transaction, name: Any, known: Any, numbers: range) -> Any:
+    if name[1] == PostingKind.PASSAGES:
+        count = numbers.stop - transaction.state.first_pending
+        return count_postings([postings.pending(transaction, name[1])], count)
+    new = _read_short(transaction, numbers)
+    if known is None:
+        return new
+    columns = zip(*(msgspec.structs.astuple(each)[:3] for each in (known, new)), strict=True)
+    rows, extra, status = map(np.concatenate, columns)
+    return ShortSignatures(rows, extra, status, known.first, new.checked_at)

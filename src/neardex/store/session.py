@@ -5,10 +5,9 @@ goes, such as a bulk add, is given the `Session`, and runs each of its steps thr
 """
 
 import contextlib
-import itertools
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 
 from neardex import errors
 from neardex.db.caller import Caller
@@ -24,8 +23,7 @@ from neardex.store.executor import Executor, StateChangedError
 from neardex.store.transaction import Memory, Transaction, read_settings
 
 _T = TypeVar("_T")
-_P = ParamSpec("_P")
-_Operation = Callable[Concatenate[Transaction, _P], _T]
+_Ts = TypeVarTuple("_Ts")
 _ATTEMPTS_WITHOUT_LOCK = 3
 _TEMPORARY_TIMEOUT = 30  # Threads that share a temporary index wait for its one connection.
 
@@ -76,7 +74,8 @@ class Session:
     def using(self, connectable: object) -> "Session":
         """Return a session of the same index whose calls run on a caller's connection."""
         other = object.__new__(Session)
-        vars(other).update(vars(self), _lender=Caller(self.pool, connectable))
+        other.database, other.pool, other.memory = self.database, self.pool, self.memory
+        other.id_type, other._lender = self.id_type, Caller(self.pool, connectable)
         return other
 
     def close(self) -> None:
@@ -85,10 +84,11 @@ class Session:
 
     @contextlib.contextmanager
     def _executor(self, write: bool = False, begin: bool = True) -> Iterator[Executor]:
-        with Scope(self.pool, self._lender, write, may_be_large=write) as scope:
-            if begin or scope.connection.needs_transaction:
-                scope.begin()
-            yield Executor(scope, schema.Statements(self.database))
+        with Executor(self.pool, self._lender, write, may_be_large=write) as executor:
+            if begin or executor.connection.needs_transaction:
+                executor.begin()
+            executor.database, executor.statements = self.database, schema.Statements(self.database)
+            yield executor
 
     def _create_or_upgrade(self, options: Mapping[str, Any], create: bool) -> None:
         def inspect(executor: Executor) -> tuple[list[str], str | None]:
@@ -127,47 +127,45 @@ class Session:
 
     # Running operations
 
-    def read(self, operation: _Operation[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+    def read(self, operation: Callable[[Transaction, *_Ts], _T], *arguments: *_Ts) -> _T:
         """Run an operation on one state of the index. It may be started more than once.
 
         The first attempt assumes that nothing has been written since the last call. If so, a query
         takes one statement and no transaction. The next reads the state in a transaction. That is
         enough, except under READ COMMITTED, where the last attempt keeps writers out.
         """
-        scope = Scope(self.pool, self._lender)
-        try:  # This is what `with scope` does, but a query would notice the time that takes.
-            scope.open()
-            if scope.connection.needs_transaction:
-                scope.begin()
-            transaction = Transaction(scope, self.memory)
-            for attempt in itertools.count():
+        transaction, attempt = Transaction(self.pool, self._lender, self.memory), 0
+        try:  # This is what `with` does, but a query would notice the time that takes.
+            self._lender.lend(transaction)
+            if transaction.connection.needs_transaction:
+                transaction.begin()
+            while True:
                 try:
                     if attempt > _ATTEMPTS_WITHOUT_LOCK:
-                        scope.hold_writers_back()
+                        transaction.hold_writers_back()
                     if attempt:
                         transaction.refresh()
-                    result = operation(transaction, *args, **kwargs)
+                    result = operation(transaction, *arguments)
                     if not transaction.is_confirmed:
                         transaction.confirm()
-                    break
+                    transaction.commit()
+                    return result
                 except StateChangedError:
-                    continue
+                    pass
                 except (ValueError, errors.DamagedIndexError):
                     if attempt or transaction.is_confirmed:  # Or the cause may be an old snapshot.
                         raise
-            scope.commit()
-            return result
+                attempt += 1
         except BaseException:
-            scope.close()
+            transaction.close()
             raise
 
-    def write(self, operation: _Operation[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+    def write(self, operation: Callable[[Transaction, *_Ts], _T], *arguments: *_Ts) -> _T:
         """Run an operation while holding the write lock. Its changes are all or nothing."""
         self.require_writable()
-        with Scope(self.pool, self._lender, write=True) as scope:
-            transaction = Transaction(scope, self.memory)
+        with Transaction(self.pool, self._lender, self.memory, write=True) as transaction:
             transaction.refresh()
-            return operation(transaction, *args, **kwargs)
+            return operation(transaction, *arguments)
 
     @contextlib.contextmanager
     def transaction(self, write: bool = False) -> Iterator[Transaction]:
@@ -175,9 +173,8 @@ class Session:
 
         Under READ COMMITTED, even a read then waits for writers.
         """
-        with Scope(self.pool, self._lender, write) as scope:
-            scope.hold_writers_back()
-            transaction = Transaction(scope, self.memory)
+        with Transaction(self.pool, self._lender, self.memory, write) as transaction:
+            transaction.hold_writers_back()
             transaction.assumed_token = None
             yield transaction
 

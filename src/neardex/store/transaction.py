@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from neardex.db.caller import Caller
 from neardex.db.database import Owner
-from neardex.db.scope import Scope
+from neardex.db.pool import Pool
 from neardex.ids import ID_TYPES
 from neardex.jit import U32
 from neardex.settings import Settings
@@ -25,6 +26,7 @@ from neardex.store.segments import PostingKind, Segment
 from neardex.store.state import State
 
 _T = TypeVar("_T")
+_N = TypeVar("_N")
 _SNAPSHOTS_KEPT = 3
 
 
@@ -64,12 +66,20 @@ class Transaction(Executor):
     It begins by assuming that the latest snapshot is still current. `refresh` finds out.
     """
 
-    def __init__(self, scope: Scope, memory: Memory) -> None:
-        snapshot = memory.snapshots[0]
-        super().__init__(scope, snapshot.statements)
-        self._memory, self.cache = memory, memory.cache
-        self.assumed_token = snapshot.state.token
-        self._use(snapshot)
+    def __init__(
+        self, pool: Pool, lender: Pool | Caller, memory: Memory, write: bool = False
+    ) -> None:
+        self._pool, self._lender, self._write, self._memory = pool, lender, write, memory
+        self.database, self.cache = pool.database, memory.cache
+        self._use(memory.snapshots[0])
+        self.assumed_token = self.state.token
+
+    @classmethod
+    def within(cls, executor: Executor) -> "Transaction":
+        """Go on with the transaction of an executor, which remains the one to end it."""
+        transaction = cls(executor._pool, executor._lender, Memory(read_settings(executor), 0))
+        transaction.connection, transaction.has_begun = executor.connection, True
+        return transaction
 
     def _use(self, snapshot: Snapshot) -> None:
         self.snapshot, self.state, self.statements = snapshot, snapshot.state, snapshot.statements
@@ -78,7 +88,7 @@ class Transaction(Executor):
 
     def refresh(self) -> None:
         """Begin the transaction, and take up the snapshot of the state that it sees."""
-        self.scope.begin()
+        self.begin()
         self.assumed_token = None
         if self.connection.may_miss_commits:  # This fails if a commit came after its snapshot.
             self.fetch("SELECT number FROM {state} FOR UPDATE")
@@ -130,14 +140,15 @@ class Transaction(Executor):
         others = [each for each in self._memory.snapshots if each.state.token != current.token]
         self._memory.snapshots = [self.snapshot, *others[: _SNAPSHOTS_KEPT - 1]]
 
-    def pending(self, name: object, empty: _T, extend: Callable[[_T, range], _T]) -> _T:
+    def pending(self, name: _N, extend: Callable[["Transaction", _N, Any, range], _T]) -> _T:
         """Return something that is worked out from the pending documents.
 
-        `extend` is given what is known so far, which it must not change, and the new numbers.
+        `extend` is given None or what is known so far, which it must not change, and the numbers
+        of the new documents.
         """
-        value, start = self.snapshot.pending.get(name) or (empty, self.state.first_pending)
-        if start < self.state.next_number:
-            value = extend(value, range(start, self.state.next_number))
+        value, start = self.snapshot.pending.get(name) or (None, self.state.first_pending)
+        if value is None or start < self.state.next_number:
+            value = extend(self, name, value, range(start, self.state.next_number))
             self.snapshot.pending[name] = value, self.state.next_number
         return value
 

@@ -12,7 +12,18 @@ from neardex.jit import U64
 from neardex.sketch import sorting
 from neardex.sketch.lsh import OFFSET_BITS, OFFSET_MASK
 from neardex.sketch.sketcher import Sketches
-from neardex.store import blobs, documents, fields, groups, merge, postings, schema, segments, state
+from neardex.store import (
+    blobs,
+    documents,
+    fields,
+    groups,
+    merge,
+    postings,
+    probe,
+    schema,
+    segments,
+    state,
+)
 from neardex.store.documents import DocumentRows
 from neardex.store.segments import PostingKind
 from neardex.store.transaction import Transaction
@@ -29,26 +40,25 @@ _POSTINGS_PER_REBUILT_SEGMENT = 2**21
 
 def append(transaction: Transaction, batch: Batch, group_names: Sequence[Id | None] = ()) -> range:
     """Store a signed batch of documents whose ids are free. Returns the numbers they were given."""
-    before, settings, sketches = transaction.state, transaction.settings, batch.require_sketches()
-    numbers = range(before.next_number, before.next_number + len(batch))
+    before, settings, count = transaction.state, transaction.settings, len(batch.ids)
+    numbers = range(before.next_number, before.next_number + count)
     if not numbers:
         return numbers
-    added_at = batch.added_at or [time.time_ns() // 1000] * len(numbers)
+    added_at = batch.added_at or [time.time_ns() // 1000] * count
     rows = DocumentRows(numbers, batch.ids, batch.digests, added_at, (), batch.metadata)
-    prepared = batch.postings if batch.signed_with is settings else None
-    new = prepared.result() if prepared else postings.of_batch(transaction.sketcher, batch)
-    offset = np.uint64(numbers.start - before.first_pending)
-    runs = {
-        kind: sorting.merge(postings.pending(transaction, kind), run + offset)
-        for kind, run in new.items()
-    }
-    insert_rows(transaction, rows, sketches)
+    runs = {kind: transaction.pending(kind, postings.extend) for kind in postings.kinds(settings)}
+    insert_rows(transaction, rows, batch.require_sketches())
     fields.insert(transaction, settings, numbers, batch.metadata)
     if settings.store_text:
         blobs.write(transaction, "texts", numbers, list(batch.require_texts()))
-    least = _MIN_POSTINGS_PER_DOCUMENT * (numbers.stop - before.first_pending)
-    size, count = max(sum(map(len, runs.values())), least), before.documents + len(numbers)
-    transaction.save_state(runs, next_number=numbers.stop, documents=count, pending_postings=size)
+    prepared = batch.postings if batch.signed_with is settings else None
+    new = prepared() if prepared else postings.of_batch(transaction.sketcher, batch)
+    offset, size = numbers.start - before.first_pending, 0
+    for kind, run in new.items():
+        older, newest = runs[kind] = postings.with_run(runs[kind], run, offset)
+        size += len(older) + len(newest)
+    size, total = max(size, _MIN_POSTINGS_PER_DOCUMENT * (offset + count)), before.documents + count
+    transaction.save_state(runs, next_number=numbers.stop, documents=total, pending_postings=size)
     if size >= PENDING_POSTINGS:
         write_pending_segments(transaction)
     if group_names:
@@ -70,11 +80,15 @@ def write_pending_segments(transaction: Transaction) -> None:
     numbers = range(before.first_pending, before.next_number)
     template = "SELECT number FROM {documents} WHERE number >= ?"
     present = np.array(documents.numbers_from(transaction, template, numbers.start), np.int64)
-    for kind in postings.kinds(transaction.settings):
+    kinds = postings.kinds(transaction.settings)
+    searched = [kind for kind in kinds if (kind, before.layout) in transaction.cache.derived]
+    for kind in kinds:
         run = postings.pending(transaction, kind)
         if len(present) < len(numbers):
             run = run[np.isin((run & OFFSET_MASK).view(np.int64), present - numbers.start)]
-        _write_segment(transaction, kind, numbers, len(present), run)
+        segment = _write_segment(transaction, kind, numbers, len(present), run)
+        if segment and kind in searched:  # The next search would only read it back.
+            probe.load(transaction, segment, run)
     _merge(transaction, before.pending_postings)
     transaction.save_state(first_pending=numbers.stop, pending_postings=0, layout=state.new_token())
     growing = map(transaction.database.table_name, ("blocks", *schema.DOCUMENT_TABLES))
@@ -83,9 +97,12 @@ def write_pending_segments(transaction: Transaction) -> None:
 
 def _write_segment(
     transaction: Transaction, kind: PostingKind, numbers: range, count: int, run: U64
-) -> None:
-    if len(run):
-        segments.append(transaction, segments.new(transaction, kind, numbers, count, len(run)), run)
+) -> segments.Segment | None:
+    if not len(run):
+        return None
+    segment = segments.new(transaction, kind, numbers, count, len(run))
+    segments.append(transaction, segment, run)
+    return segment
 
 
 def _merge(transaction: Transaction, postings_changed: int) -> bool:

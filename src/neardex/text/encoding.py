@@ -1,6 +1,7 @@
 """Texts as bytes, the form in which they are hashed, stored and handed to the kernels."""
 
 import contextlib
+import operator
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, chain, pairwise, repeat
@@ -214,9 +215,11 @@ def digest(encoded: bytes) -> int:
 
 
 def digests(encoded: Sequence[bytes]) -> list[int]:
-    if type(encoded) is not PackedTexts:
+    """Apply `digest` to each text. For ordinary ones, that takes no Python call."""
+    buffers: Iterable[Any] = encoded
+    if type(encoded) is PackedTexts:
+        offsets = encoded.offsets.tolist()
+        buffers = map(encoded.data.data.__getitem__, map(slice, offsets, offsets[1:]))
+    elif not all(encoded):
         return list(map(digest, encoded))
-    offsets = encoded.offsets.tolist()
-    views = map(encoded.data.data.__getitem__, map(slice, offsets, offsets[1:]))
-    hashed: list[int] = (np.fromiter(map(xxh3_64_intdigest, views), np.uint64) >> 1).tolist()
-    return hashed
+    return list(map(operator.rshift, map(xxh3_64_intdigest, buffers), repeat(1)))

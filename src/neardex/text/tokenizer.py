@@ -9,7 +9,7 @@ from importlib import resources
 
 import numpy as np
 
-from neardex.jit import I64, U8, U32, U64
+from neardex.jit import I64, U8, U32, U64, bind
 from neardex.text import encoding, scanner
 from neardex.text.characters import CODE_POINT
 from neardex.text.encoding import PackedTexts
@@ -119,7 +119,7 @@ class Tokenizer:
             np.empty(len(packed.data) + extra, np.uint64),
             np.empty(len(packed.offsets), np.int64),
         )
-        scan = functools.partial(
+        scan = bind(
             scanner.scan, packed.data, packed.offsets, _unicode_table(), self._roles, self._folds,
             self._stop_symbols, self._stop_words, emit, locate, scratch, hashes, bounds,
         )  # fmt: skip
