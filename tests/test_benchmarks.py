@@ -42,7 +42,7 @@ def test_every_installed_library_finds_the_near_copies_in_a_file(tmp_path, capsy
     peers = roster.installed(roster.PEERS)
     assert table.markdown() in capsys.readouterr().out
     assert len(table.rows) == 1 + len(peers)
-    assert len(table.figures) == 4 * len(peers)
+    assert len(table.figures) == 5 * len(peers)
     for row in table.rows:
         cells = dict(zip(table.columns, row, strict=True))
         assert cells["Recall"] > 0.9 and cells["Precision"] > 0.9, cells

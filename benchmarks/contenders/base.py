@@ -21,6 +21,10 @@ class Contender(abc.ABC):
     @abc.abstractmethod
     def query(self, text: str) -> Sequence[Any]: ...
 
+    def check_and_add(self, document: tuple[str, str]) -> None:
+        if not self.query(document[1]):
+            self.add(document)
+
     def query_many(self, texts: list[str]) -> Sequence[Sequence[Any]]:
         return [self.query(text) for text in texts]
 

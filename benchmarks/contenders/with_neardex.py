@@ -19,6 +19,9 @@ class Neardex(Contender):
     def add(self, document: tuple[str, str]) -> None:
         self.index.add(*document)
 
+    def check_and_add(self, document: tuple[str, str]) -> None:
+        self.index.add_if_new(*document)
+
     def query(self, text: str) -> list[Match]:
         return self.index.query(text)
 

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import random
+import sqlite3
 import statistics
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
@@ -22,10 +23,11 @@ Times = dict[str, dict[str, float]]
 """Seconds per document, by work and then by contender."""
 
 _WARM_UP = 50
+_LOOP = "check and add"
 _REPEATED_PEERS = ("gaoya",)  # Its rates differ by a fifth from one process to the next.
 _TARGETS = {
     "gaoya": {"query": 0.5, "query_many": 2},
-    LANCE: {"add_many": 2, "query": 2, "add": 2},
+    LANCE: {"add_many": 2, "query": 2, "add": 2, _LOOP: 2},
     REDIS: {"query": 10, "add": 4},
 }
 _TEMPLATED_TARGETS = {"gaoya": {"add_many": 1, "query": 0.7, "query_many": 1.5}}
@@ -78,7 +80,8 @@ def run(options: Namespace, scratch: Path) -> Iterator[Table]:
         plan = Plan(*(getattr(options, name) for name in Plan._fields))
         repeated = [peer for peer in plan.peers if peer in _REPEATED_PEERS]
         plans = [plan] + [plan._replace(peers=repeated, postgres=False)] * (options.processes - 1)
-        yield _table(corpus, [_in_a_process(corpus, each, scratch) for each in plans], plan)
+        runs = [_in_a_process(corpus, each, scratch) for each in plans]
+        yield _table(corpus, runs, plan, _bare_insert_seconds(scratch))
 
 
 def _in_a_process(corpus: Corpus, plan: Plan, scratch: Path) -> Measured:
@@ -133,10 +136,15 @@ def _measure(corpus: Corpus, entries: list[Entry], plan: Plan) -> Measured:
                 full[e.name].add, itertools.islice(fresh[e.name], plan.adds)
             )
         )
+        times[_LOOP] = measure(
+            lambda e: timing.median_seconds(
+                full[e.name].check_and_add, _shuffled(fresh[e.name], plan.adds)
+            )
+        )
     return Measured(times, found, {entry.name: entry.durable for entry in entries})
 
 
-def _table(corpus: Corpus, runs: list[Measured], plan: Plan) -> Table:
+def _table(corpus: Corpus, runs: list[Measured], plan: Plan, bare_insert: float) -> Table:
     found, durable = runs[0].found, runs[0].durable
     times = {
         work: {
@@ -155,11 +163,12 @@ def _table(corpus: Corpus, runs: list[Measured], plan: Plan) -> Table:
         f" datasketch's bulk rates, and Lance's for queries, are on at most {plan.sample:,}"
         " documents. Recall and"
         f" precision are against {len(true):,} pairs with a true Jaccard of {THRESHOLD} or more,"
-        " not counting a document's match with itself."
+        " not counting a document's match with itself. A bare, durable SQLite transaction took"
+        f" {bare_insert * 1e6:.0f} µs, which is the limit for a single add."
     )
     titles = [
         "Library", "Durable", "add_many, docs/s", "query, µs", "query_many, docs/s", "add, µs",
-        "Recall", "Precision",
+        f"{_LOOP}, µs", "Recall", "Precision",
     ]  # fmt: skip
     rows: list[list[Cell]] = [
         [
@@ -169,6 +178,7 @@ def _table(corpus: Corpus, runs: list[Measured], plan: Plan) -> Table:
             times["query"][name] * 1e6,
             1 / times["query_many"][name],
             times["add"][name] * 1e6,
+            times[_LOOP][name] * 1e6,
             truth.recall(found[name], true),
             truth.precision(found[name], true),
         ]
@@ -196,6 +206,31 @@ def _filled(entry: Entry, documents: list[Document]) -> Iterator[Contender]:
 def _renamed(documents: list[Document]) -> Iterator[Document]:
     for number, (_, text) in enumerate(itertools.cycle(documents)):
         yield f"single add {number}", text
+
+
+def _shuffled(documents: Iterator[Document], count: int) -> list[Document]:
+    """Shuffle the words, or failing that the characters, so that each text is new to the index."""
+    shuffled = []
+    for id, text in itertools.islice(documents, count):
+        words, space = (text.split(), " ") if " " in text else (list(text), "")
+        shuffled.append((id, space.join(random.Random(id).sample(words, len(words)))))
+    return shuffled
+
+
+def _bare_insert_seconds(scratch: Path) -> float:
+    """The limit for a durable index: commit one row of a signature's size, and one counter."""
+    with indexes.fresh_path(scratch) as path, contextlib.closing(sqlite3.connect(path)) as database:
+        database.executescript(
+            "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = EXTRA;"
+            "CREATE TABLE rows (data); CREATE TABLE counter (n); INSERT INTO counter VALUES (0)"
+        )
+
+        def insert(data: bytes) -> None:
+            with database:
+                database.execute("INSERT INTO rows VALUES (?)", (data,))
+                database.execute("UPDATE counter SET n = n + 1")
+
+        return timing.median_seconds(insert, [bytes(550)] * 2000)
 
 
 def _matches(index: Contender, queries: list[Document]) -> set[tuple[str, str]]:

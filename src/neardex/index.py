@@ -319,7 +319,7 @@ class Index(Generic[IdT]):
 
         Raises:
             DuplicateIdError: If the id is stored with another text or other metadata, and
-                `replace` is not set.
+                `replace` is not set. Also if the id is stored in another partition.
             LimitError: If the id, the text or the metadata is too large.
         """
         outcome: Outcome = write_one(self._session, Policy(replace=replace), id, text, metadata)
@@ -374,8 +374,8 @@ class Index(Generic[IdT]):
             measure: `"jaccard"` compares the texts as wholes. `"containment"` scores the share of
                 the shorter text that lies in shared passages, and needs an index with passages.
             exact: Decide by the true similarity instead of the estimate.
-            replace: Overwrite the document that has this id, unless the new text is a duplicate of
-                some other document.
+            replace: Remove the document that has this id, if it has changed. The new version is
+                then stored, unless it is a duplicate of some other document.
 
         Returns:
             The best match, in which case nothing was stored, or None if the document is new. A
@@ -411,7 +411,7 @@ class Index(Generic[IdT]):
             measure: `"jaccard"` compares the texts as wholes. `"containment"` scores the share of
                 the shorter text that lies in shared passages, and needs an index with passages.
             exact: Decide by the true similarity instead of the estimate.
-            replace: Let a document that is no duplicate overwrite the one that has its id.
+            replace: Remove the old version of a changed document, even if the new one is dropped.
             on_error: A function to call with the error of each bad document, which is skipped.
 
         Returns:
@@ -457,14 +457,15 @@ class Index(Generic[IdT]):
             measure: `"jaccard"` compares the texts as wholes. `"containment"` scores the share of
                 the shorter text that lies in shared passages, and needs an index with passages.
             exact: Decide by the true similarity instead of the estimate.
-            replace: Let a document that is no duplicate overwrite the one that has its id.
+            replace: Remove the old version of a changed document, even if the new one is dropped.
             run: A name for this input, such as the date of a daily feed. Without one, a document
                 that is already stored is kept, as `"unchanged"`. With one it is dropped, unless it
                 was stored by an earlier call with the same name.
             on_error: A function to call with the error of each bad document, which gets no verdict.
 
         Returns:
-            An iterator of verdicts, in order. A dropped document names its earliest match.
+            An iterator of verdicts, in order. A dropped document names its earliest match, or
+            among over a thousand near-copies, one of the earliest.
 
         Raises:
             NeardexError: What `add_if_new` would raise for the first bad document, unless
@@ -496,7 +497,8 @@ class Index(Generic[IdT]):
         """Store a document in the group of its best match, or in a new group if it has none.
 
         A group is named by the id of its first member, and keeps that name when the member is
-        removed. The call is atomic, and repeating it gives the same group.
+        removed. If that name is in use, the new group gets another, such as `"report#2"`. The call
+        is atomic, and repeating it gives the same group.
 
         Args:
             id: What identifies the document.
@@ -506,16 +508,15 @@ class Index(Generic[IdT]):
             where: A filter on metadata. Only the documents that it accepts count as matches.
             measure: `"jaccard"` or `"containment"`, as for `query`.
             exact: Decide by the true similarity instead of the estimate.
-            replace: Overwrite the document that has this id. The new version stays in its group,
-                unless it is in another partition.
+            replace: Overwrite the document that has this id. The new version stays in its group
+                if it still matches a member, or is the only one. Otherwise it is assigned afresh.
 
         Returns:
             The group, whether it is new, and the match that led to it.
 
         Raises:
             DuplicateIdError: If the id is stored with another text or other metadata, and
-                `replace` is not set. Also if the document matches nothing, but its id is still the
-                name of a group.
+                `replace` is not set. Also if the id is stored in another partition.
             SettingsError: If `exact` is set and the index stores no texts.
         """
         policy = Assigner(criteria=best_match(threshold, where, exact, measure), replace=replace)
@@ -956,6 +957,8 @@ class Index(Generic[IdT]):
     def merge(self, other: "Index[IdT] | Location") -> Counts:
         """Add every document of another index, all or nothing, keeping the times they were added.
 
+        Two groups become one if they share a member. Any other whose name is in use is renamed.
+
         Args:
             other: An open index, or the location of one.
 
@@ -965,8 +968,7 @@ class Index(Generic[IdT]):
         Raises:
             SettingsError: If the indexes differ in more than the threshold, the bands and
                 `indexed`.
-            DuplicateIdError: If an id is in both, with another text or other metadata, or a group's
-                name is in both, in different partitions.
+            DuplicateIdError: If an id is in both, with another text or other metadata.
         """
         if not isinstance(other, Index):
             with Index[IdT](

@@ -33,6 +33,7 @@ from neardex.store.transaction import Transaction
 from neardex.text.ragged import Ragged
 
 _FEW_FINGERPRINTS = 32
+_HITS_AT_ONCE = 2**15  # The hits in a crowd grow with the square of its size.
 
 
 class _Text:
@@ -113,15 +114,12 @@ class ContainmentMatcher:
     ) -> None:
         signatures, blobs = batch.require_sketches()
         assert blobs is not None
+        has_texts = sketcher.settings.store_text
 
         @functools.lru_cache(1024)
         def text_at(row: int) -> _Text:
-            read = (
-                functools.partial(batch.texts.__getitem__, row)
-                if sketcher.settings.store_text
-                else None
-            )
-            return _Text(sketcher.winnower, blobs[row], read)
+            read = functools.partial(batch.texts.__getitem__, row)
+            return _Text(sketcher.winnower, blobs[row], read if has_texts else None)
 
         # A text that is too short for fingerprints matches its copies, by a hash of its signature.
         stand_ins = (
@@ -132,7 +130,7 @@ class ContainmentMatcher:
         masks = partition_masks(partitions or [None] * len(batch))
         run = winnowing.postings(fingerprints, masks | np.arange(len(batch), dtype=np.uint64))
         lookup = fingerprint_lookup(sketcher, fingerprints, cutoff)
-        lookup.masks = masks[:, None]
+        lookup.masks, lookup.max_hits = masks[:, None], _HITS_AT_ONCE + 4 * len(batch)
         hits, self.size = probe.find_hits_in_run(run, len(batch), lookup)
         others, rows = np.divmod(sorting.unique(hits).view(np.int64), 2**lsh.OFFSET_BITS)
         order = np.argsort(rows[others < rows], kind="stable")
@@ -146,14 +144,9 @@ class ContainmentMatcher:
             matches = []
             if start < stop:
                 others = self._others[start:stop][self._is_kept[self._others[start:stop]]].tolist()
-                text, limit = (
-                    self._text_at(row),
-                    probe.SAMPLE if len(others) > CONTAINMENT_CROWD else None,
-                )
-                scores = (
-                    (each, _containment(text, self._text_at(each), self._cutoff))
-                    for each in others[::-1]
-                )
+                limit = probe.SAMPLE if len(others) > CONTAINMENT_CROWD else None
+                score = functools.partial(_containment, self._text_at(row), cutoff=self._cutoff)
+                scores = ((each, score(self._text_at(each))) for each in reversed(others))
                 matches = list(itertools.islice(filter(operator.itemgetter(1), scores), limit))
             if matches or always_yield[row]:
                 yield row, [other for other, _ in matches], [score for _, score in matches]

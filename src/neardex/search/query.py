@@ -186,7 +186,7 @@ def query_batches(
 ) -> Iterator[list[Match[Id]]]:
     """Answer `Index.query_many`. The workers sign the batches, and where they can, look them up."""
     database, sketcher = session.database, session.last_sketcher
-    workers_can_read = database.file and not (database.engine or session.in_block)
+    workers_can_read = not (database.has_one_connection or database.engine or session.in_block)
 
     def find_next(transaction: Transaction, batch: Batch) -> list[Matches]:
         transaction.refresh()  # Starting again would cost more than this does.

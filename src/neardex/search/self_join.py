@@ -136,6 +136,9 @@ class Matcher:
             yield row, others[:count].tolist(), scores[:count].tolist()
             # Given `~row`, the kernel first puts that document into the buckets.
             start = ~row if self._kept_row == row else row + 1
+            ranks = self._ranks
+            if count and len(ranks) and scores[0] == 1 and ranks[others[0]] < ranks[row]:
+                start = row + 1  # It would lose every tie to its copy.
 
     def cluster_roots(self) -> I64:
         """Return, for each document, the row of the first document in its cluster."""

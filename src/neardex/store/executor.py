@@ -10,7 +10,7 @@ from neardex.errors import DamagedIndexError, TransactionConflictError
 from neardex.ids import STR, IdType
 from neardex.store.schema import Statements
 
-_FIRST_PAGE_ROWS = 16
+_FIRST_PAGE_ROWS = 32
 _PAGE_BYTES = 2**21
 
 
@@ -107,4 +107,4 @@ class PageSizer:
 
     def update(self, rows_read: int, bytes_read: int) -> None:
         rows_that_fit = rows_read * 2 * _PAGE_BYTES // max(bytes_read, 1)
-        self.rows = max(min(rows_that_fit, 8 * self.rows, self._max_rows), 1)
+        self.rows = max(min(rows_that_fit, 32 * self.rows, self._max_rows), 1)

@@ -59,6 +59,7 @@ class Lookup(msgspec.Struct):
     `crowd` documents. From then on, it gets only the newest few, or the oldest, for each key."""
     crowd: int = 1000
     oldest_first: int = 0
+    max_hits: int = MAX_HITS
     masks: U64 = NO_MASKS
     """The masks of the partitions to look in: one row for all queries, or a row for each."""
     run_weight: int = 0
@@ -155,7 +156,7 @@ def _search(
     count, done = _probe(
         table, older, newest, lookup.keys, bounds, lookup.masks,
         lookup.needed, short, lookup.run_weight, lookup.quotas, lookup.crowded, lookup.crowd,
-        lookup.oldest_first, MAX_HITS, weights, hits, scratch,
+        lookup.oldest_first, min(lookup.max_hits, MAX_HITS), weights, hits, scratch,
     )  # fmt: skip
     return hits[:count].copy() if count else postings.NONE, done
 
