@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from reports import report_data, report_documents
+from reports import report_data, report_documents, report_pairs
 from writing import edited, estimated_pairs, families, shingle_set, text, true_jaccard
 
 from neardex import minhash_signature, tokenize
@@ -128,6 +128,25 @@ def test_the_report_shows_the_texts_and_is_as_private_as_they_are(cli, folder):
     assert "--force" in cli("find docs --report r.html", status=2).stderr
     assert "is an input" in cli("find docs --report docs/b.html --force", status=2).stderr
     assert "needs a file" in cli("find docs --report -", status=2).stderr
+
+
+@pytest.mark.parametrize("options", ["", "--passages"])
+def test_the_report_names_no_folder_above_a_source(cli, save, folder, tmp_path, options):
+    save("docs/bad.jsonl", '{"text": "a"}\n{oops\n')
+    save("feed.jsonl", [{"id": "own", "text": folder}])
+    cli(f"find {options} --report r.html", str(tmp_path / "docs"), str(tmp_path / "feed.jsonl"))
+    page = Path("r.html").read_text()
+    assert tmp_path.name not in page
+    assert "docs/logo.png" in page and "docs/bad.jsonl, line 2" in page
+    ids = {label["id"] for label in report_data("r.html")["labels"]}
+    assert ids >= {"own", "docs/a.txt", "7 (docs/d.jsonl, line 1)", "docs/d.jsonl, line 3"}
+
+
+def test_sources_of_the_same_name_stay_apart_in_a_report(cli, save, tmp_path):
+    for name in "ann", "bob":
+        save(f"{name}/essay.txt", text(1))
+    cli("find --report r.html", *(str(tmp_path / name / "essay.txt") for name in ("ann", "bob")))
+    assert report_pairs("r.html") == [("ann/essay.txt", "bob/essay.txt")]
 
 
 def test_ids_that_no_index_would_take_stay_apart_in_a_report(cli, save):

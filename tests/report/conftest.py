@@ -89,10 +89,18 @@ class Page:
         self.browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
 
     def print(self):
-        import pypdfium2
-
+        pypdfium2 = pytest.importorskip("pypdfium2")
         printed = self.browser.execute_cdp_cmd("Page.printToPDF", {"printBackground": True})
         return pypdfium2.PdfDocument(base64.b64decode(printed["data"]))
+
+    def printed_text(self):
+        pages = (page.get_textpage().get_text_range() for page in self.print())
+        return " ".join(" ".join(pages).split())
+
+    def print_list(self, view):
+        self.browser.execute_script("window.print = () => {}")  # The test prints, with no dialog.
+        self.find(f"#{view} .print-list").click()
+        return self.printed_text()
 
     def download(self, view, folder):
         behaviour = {"behavior": "allow", "downloadPath": str(folder)}
@@ -111,16 +119,26 @@ class Page:
 
 
 @pytest.fixture
-def show(browser, tmp_path):
-    """Writes a report and opens it. Any error in the browser's console fails the test."""
+def show(open_page, tmp_path):
+    """A function that writes a report and opens it."""
 
     def show(index, **options):
         summary = write_report(index, tmp_path / "report.html", overwrite=True, **options)
+        return open_page(tmp_path / "report.html", summary)
+
+    return show
+
+
+@pytest.fixture
+def open_page(browser):
+    """A function that opens a report. Any error in the browser's console fails the test."""
+
+    def open_page(path, summary=None):
         browser.get_log("performance")
-        browser.get((tmp_path / "report.html").as_uri())
+        browser.get(path.as_uri())
         return Page(browser, summary)
 
-    yield show
+    yield open_page
     browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
     browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": []})
     assert browser.get_log("browser") == []

@@ -6,7 +6,7 @@ import pytest
 from reports import report_data, report_documents
 from writing import shingle_set, text, words
 
-from neardex.report import attribution, findings, write_report
+from neardex.report import checking, write, write_report
 from neardex.sources import read
 
 
@@ -39,8 +39,8 @@ def patchwork(seed):
 def test_share_and_marks_are_the_union_of_all_sources_whatever_is_listed(
     index_of, check, tmp_path, monkeypatch, as_queries, threshold
 ):
-    monkeypatch.setattr(findings, "MAX_PAIRS", 3)
-    monkeypatch.setattr(attribution, "MAX_SOURCES", 2)
+    monkeypatch.setattr(write, "MAX_PAIRS", 3)
+    monkeypatch.setattr(checking, "MAX_SOURCES", 2)
     sources = {f"s{n}": patchwork(n) for n in range(12)}
     essays = {f"e{n}": patchwork(n) for n in range(20, 50)} if as_queries else sources
     index = index_of([(id, " ".join(each)) for id, each in sources.items()], passages=True)

@@ -6,7 +6,7 @@ import pytest
 from selenium.webdriver.common.keys import Keys
 from writing import edited, text
 
-from neardex.report import attribution, findings, table
+from neardex.report import checking, write
 
 SOURCES = [("atlas", text(1, 32)), ("blog", text(2, 25)), ("course", text(3, 20))]
 ESSAY = f"{text(2, 25)} {text('own', 23)} {text(1, 32)} {text(3, 20)}"
@@ -17,10 +17,6 @@ QUERIES = [("honest", text(4)), ("brief", "See attached."), ("patchwork", ESSAY)
 def essays(index_of, show):
     index = index_of(SOURCES, passages=True)
     return show(index, queries=QUERIES, unread=["scan.pdf: no text layer."], threshold=0.22)
-
-
-def printed_text(pdf):
-    return " ".join(" ".join(page.get_textpage().get_text_range() for page in pdf).split())
 
 
 def test_documents_come_first_with_their_status_and_total_share(essays):
@@ -89,9 +85,9 @@ def test_search_by_similarity_shows_no_share_and_calls_nothing_clean(index_of, s
 
 
 def test_page_says_which_documents_texts_and_sources_it_leaves_out(index_of, show, monkeypatch):
-    monkeypatch.setattr(findings, "MAX_DOCUMENTS", 2)
-    monkeypatch.setattr(table, "MAX_SHOWN_DOCUMENT_CHARS", 10)
-    monkeypatch.setattr(attribution, "MAX_SOURCES", 2)
+    monkeypatch.setattr(write, "MAX_DOCUMENTS", 2)
+    monkeypatch.setattr("neardex.report.page.MAX_SHOWN_DOCUMENT_CHARS", 10)
+    monkeypatch.setattr(checking, "MAX_SOURCES", 2)
     page = show(
         index_of(SOURCES, passages=True), queries=[*QUERIES, ("blog", text(2, 25) + " x" * 25)]
     )
@@ -106,7 +102,6 @@ def test_page_says_which_documents_texts_and_sources_it_leaves_out(index_of, sho
 
 @pytest.mark.parametrize("dark_by", ["system", "switch"])
 def test_printed_evidence_is_light_and_whole_and_numbers_its_sources(index_of, show, dark_by):
-    pytest.importorskip("pypdfium2")
     sources = [(f"source-{n}", text(n, 40 - n)) for n in range(1, 13)]
     essay = " ".join(f"{passage} {text(id, 250)}" for id, passage in sources)
     page = show(index_of(sources, passages=True), queries=[("long", essay), ("other", text(0))])
@@ -114,28 +109,24 @@ def test_printed_evidence_is_light_and_whole_and_numbers_its_sources(index_of, s
     if dark_by == "switch":
         page.find("#theme").click()
 
-    pdf = page.print()
-    printed = printed_text(pdf)
+    printed = page.printed_text()
     assert set(re.findall(r"w\d+", printed)) >= set(essay.split())
     for number, (id, passage) in enumerate(sources, 1):
         assert f"{number} {id} " in printed
         assert re.search(rf"\b{number} ?{passage[:20]}", printed)
     assert "other" not in printed.split()
-    pixels = pdf[1].render(grayscale=True).to_numpy()
+    pixels = page.print()[1].render(grayscale=True).to_numpy()
     assert pixels.mean() > 200 and pixels.min() < 80
 
 
 def test_printed_list_has_every_row_and_no_evidence(index_of, show):
-    pytest.importorskip("pypdfium2")
     queries = [(f"essay-{n}", text(n)) for n in range(10, 220)]
     page = show(index_of(SOURCES, passages=True), queries=queries)
-    page.browser.execute_script("window.print = () => {}")  # The test prints, without a dialog.
-    page.find("#documents .print-list").click()
-    printed = printed_text(page.print())
+    printed = page.print_list("documents")
     assert re.findall(r"essay-\d+", printed) == [id for id, _ in queries]
     last_word = text(10).split()[-1]
     assert last_word not in printed
-    assert last_word in printed_text(page.print())  # The next print is of the evidence again.
+    assert last_word in page.printed_text()  # The next print is of the evidence again.
 
 
 def test_totals_add_up_and_every_printed_sheet_names_an_unread_part(index_of, show):
@@ -149,6 +140,6 @@ def test_totals_add_up_and_every_printed_sheet_names_an_unread_part(index_of, sh
         "Partly checked": "1",
         "Not checked": "2",
     }
-    assert "Partly checked: no text layer on page 2." in printed_text(page.print())
+    assert "Partly checked: no text layer on page 2." in page.printed_text()
     page.show_pairs()
-    assert "Partly checked: no text layer on page 2." in printed_text(page.print())
+    assert "Partly checked: no text layer on page 2." in page.printed_text()

@@ -8,7 +8,7 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 from writing import edited, text, words
 
-from neardex.report import differences, findings, table
+from neardex.report import write
 
 MARKUP = (
     "</template></script><script>window.ran = 1</script>\"'><img src=x onerror='window.ran = 1'>"
@@ -18,7 +18,7 @@ NEWS = [
     ("doc-10", text(1), {"site": "wire"}),
     ("doc-11", edited(text(1), 2), {"site": "Herald"}),
     ("doc-9", text(2)),
-    ("doc-8", text(2)),
+    ("doc-8", f"{text(2)} more"),
     ("doc-7", edited(text(2), 1)),
     ("alone", text(3)),
 ]
@@ -65,7 +65,7 @@ def test_table_sorts_by_score_and_by_id_with_numbers_in_order(news):
         (".filter", f"{words(1)[50]} {words(1)[40]}".upper(), BY_SCORE[3:]),
         (".filter", f'"{words(1)[50]} {words(1)[51]}"', BY_SCORE[3:]),
         (".filter", f'"{words(1)[50]} {words(1)[40]}"', []),
-        (".least", "100", BY_SCORE[:1]),
+        (".least", "95", BY_SCORE[:1]),
     ],
 )
 def test_table_filters_by_id_metadata_and_score(news, field, typed, expected):
@@ -173,10 +173,11 @@ def test_long_copies_are_cut_short_and_say_so(index_of, show):
     page = show(index_of([("a", book), ("b", book)]))
     assert page.find("#legend").text == "No word differs."
     page.find("#marking [value=shared]").click()
-    assert page.marks() == [[book[:20_000]]] * 2
-    assert (
-        page.texts("#pairs .evidence .gap") == [f"{len(book) - 20_000:,} characters left out"] * 2
-    )
+    (start, end), other = page.marks()
+    assert book.startswith(start) and book.endswith(end) and other == [start, end]
+    assert 19_900 < len(start + end) <= 20_000
+    gap = f"{len(book) - len(start + end):,} marked characters left out"
+    assert page.texts("#pairs .evidence .gap") == [gap] * 2
 
 
 def test_without_stored_texts_a_query_is_still_marked(index_of, show):
@@ -194,16 +195,16 @@ def test_without_stored_texts_a_query_is_still_marked(index_of, show):
 def test_page_with_100000_pairs_counts_them_all_and_says_what_it_leaves_out(
     index_of, show, monkeypatch
 ):
-    monkeypatch.setattr(table, "MAX_SHOWN_PAIR_CHARS", 50_000)
+    monkeypatch.setattr("neardex.report.page.MAX_SHOWN_PAIR_CHARS", 50_000)
     near = [(f"near-{n}", f"{text(0)} x{n}") for n in range(450)]
     twins = [(f"twin-{n}-{side}", text(n)) for n in range(1, 251) for side in "ab"]
     page = show(index_of(near + twins), exact=True)
 
     assert page.totals()["Pairs"] == "101,275"
     notes = page.find("#left-out").text
-    assert "the 5,000 highest of 101,275 pairs" in notes
+    assert "5,000 of 101,275 pairs" in notes
     assert "the 200 largest of 251 clusters" in notes
-    assert f"texts are shown and searched for the {page.summary.with_texts} highest" in notes
+    assert f"texts are shown and searched for {page.summary.with_texts} pairs only" in notes
     assert page.texts("#clusters button > span")[0].endswith("near-29 and 420 more")
     assert page.pairs() == [(f"twin-{n}-a", f"twin-{n}-b") for n in range(1, 201)]
     page.find(".more").click()
@@ -213,7 +214,7 @@ def test_page_with_100000_pairs_counts_them_all_and_says_what_it_leaves_out(
 
 
 def test_boilerplate_that_capped_a_search_is_reported(index_of, show, monkeypatch):
-    monkeypatch.setattr(findings, "MAX_PAIRS", 5)
+    monkeypatch.setattr(write, "MAX_PAIRS", 5)
     index = index_of([(f"d{n}", words("footer", 12)) for n in range(600)], passages=True)
     page = show(index, queries=[("q", words("footer", 12))])
     assert "In 1 document, a passage is in so many documents" in page.find("#left-out").text
@@ -252,15 +253,6 @@ def test_one_changed_word_is_all_that_is_marked(index_of, show, before, old, new
     assert page.find("#legend").text == "Marked: the words that differ."
 
 
-@pytest.mark.parametrize(
-    ("limit", "said"),
-    [("MAX_STEPS_PER_PAIR", "may include equal words"), ("MAX_CHARS", "too much text")],
-)
-def test_page_says_when_differences_were_too_costly(index_of, show, monkeypatch, limit, said):
-    monkeypatch.setattr(differences, limit, 10)
-    assert said in show(index_of(NEWS[:2]), exact=True).find("#legend").text
-
-
 def test_found_phrase_is_highlighted_across_a_mark(index_of, show):
     page = show(index_of([(day, f"{text(1)} on\n{day} {text(2)}") for day in ("Monday", "Friday")]))
     page.find(".filter").send_keys('"on monday"')
@@ -272,26 +264,27 @@ def test_histogram_bar_shows_its_pairs_until_it_is_clicked_again(news):
     news.find(".histogram li:last-child button").click()
     assert news.pairs() == BY_SCORE[:1]
     news.find(".histogram button").click()
-    assert news.pairs() == BY_SCORE[3:]
+    assert news.pairs() == BY_SCORE[2:]
     news.find(".histogram button").click()
     assert news.pairs() == BY_SCORE
 
 
 def test_histogram_bar_says_when_its_pairs_are_not_in_the_page(index_of, show, monkeypatch):
-    monkeypatch.setattr(findings, "MAX_PAIRS", 1)
+    monkeypatch.setattr(write, "MAX_PAIRS", 1)
     page = show(index_of(NEWS), exact=True)
     page.find(".histogram button").click()
-    assert page.find(".level").text.endswith("1 pair. The page holds 0 of them.")
+    assert page.find(".filters").text.endswith("The page holds 0 of the 2 in that range.")
 
 
 def test_csv_has_every_filtered_row_and_no_formula(index_of, show, tmp_path):
     ids = ["=1+1", " @SUM(A1)", '-2,"x"\n世界', *(f"+{n}" for n in range(19))]
-    page = show(index_of([(id, f"=cmd {text(1)}") for id in ids] + NEWS[2:4]))
+    copies = [(id, f"=cmd {text(1, 97)} x{n}") for n, id in enumerate(ids)]
+    page = show(index_of(copies + NEWS[2:4]), exact=True)
     page.find(".filter").send_keys("cmd")
     rows = page.download("pairs", tmp_path)
     assert len(rows) > len(page.pairs())
     assert {(row["a"], row["b"]) for row in rows} == set(combinations([f"'{i}" for i in ids], 2))
-    assert {(row["similarity"], row["start_a"][:5]) for row in rows} == {("1", "'=cmd")}
+    assert {(row["similarity"][:4], row["start_a"][:5]) for row in rows} == {("0.97", "'=cmd")}
 
 
 def test_row_shows_the_start_of_its_text_and_both_ends_of_a_long_id(index_of, show):
@@ -315,10 +308,6 @@ def test_each_list_is_one_tab_stop_and_moving_the_focus_keeps_the_choice(news):
     assert len(lists) == len(set(lists)) == 5
     assert news.find("tbody tr:nth-child(3)") in stops
     assert news.texts("#pairs h3") == list(BY_SCORE[2])
-
-    news.find("th[data-key=b]").click()
-    news.find(".filter").send_keys("doc-7")
-    assert news.texts("tr[aria-current] bdi") == news.texts("#pairs h3") == list(BY_SCORE[2])
 
 
 def test_arrow_keys_reach_the_other_clusters(news):

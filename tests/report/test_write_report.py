@@ -4,10 +4,11 @@ import os
 import tracemalloc
 
 import pytest
+from reports import report_pairs
 from writing import edited, families, text
 
 from neardex import FLUSH, InvalidTypeError, InvalidValueError, SettingsError
-from neardex.report import Summary, findings, table, write_report
+from neardex.report import Summary, page, write, write_report
 from neardex.sources import read
 
 TWINS = [("a", text(1)), ("b", text(1))]
@@ -27,7 +28,14 @@ def test_report_counts_the_pairs_and_clusters_that_the_index_gives(open_index, o
     index.add_many((*each, {"odd": n % 2 == 1}) for n, each in enumerate(families(8, 4)))
     pairs, clusters = len(list(index.pairs(**options))), len(list(index.clusters(**options)))
     assert pairs > 0
-    assert write_report(index, output, **options) == (pairs, pairs, pairs, clusters, None, None)
+    summary, listed = write_report(index, output, **options), report_pairs(output)
+    assert summary == (pairs, len(listed), len(listed), clusters, None, None)
+    # A pair may be missing only if an earlier copy stands for one of its documents.
+    found = list(index.pairs(**options))
+    later_copies = {b for _, b, similarity in found if similarity == 1}
+    every = {(a, b) for a, b, _ in found}
+    assert {pair for pair in every if later_copies.isdisjoint(pair)} <= set(listed) <= every
+    assert set().union(*listed) == set().union(*every)
 
 
 def test_queries_use_passages_where_the_index_has_them(index_of, output):
@@ -128,7 +136,7 @@ def test_page_names_the_index_but_not_its_folder(index_of, output, tmp_path):
 
 
 def test_memory_does_not_grow_with_the_pairs(index_of, output, monkeypatch):
-    monkeypatch.setattr(findings, "MAX_PAIRS", 10)
+    monkeypatch.setattr(write, "MAX_PAIRS", 10)
     index = index_of([(f"d{n}", text(1)) for n in range(500)], store_text=False)
     write_report(index, output)
     tracemalloc.start()
@@ -142,9 +150,9 @@ def test_memory_does_not_grow_with_the_pairs(index_of, output, monkeypatch):
 
 
 def test_comparing_long_texts_stops_at_its_budget(index_of, output, monkeypatch):
-    monkeypatch.setattr(table, "MAX_COMPARED_CHARS", 3 * len(text(1)))
+    monkeypatch.setattr(page, "MAX_COMPARED_CHARS", 3 * len(text(1)))
     summary = write_report(index_of([(id, text(1)) for id in "abcd"]), output)
-    assert (summary.listed, summary.with_texts) == (6, 2)
+    assert (summary.listed, summary.with_texts) == (3, 2)
 
 
 def test_what_a_reading_passed_over_is_on_the_page(index_of, output, tmp_path):

@@ -33,7 +33,7 @@ def test_the_best_pairs_are_the_first_of_all_pairs(open_index, tmp_path, exact, 
     every.sort(key=lambda pair: (-pair.similarity, pair.a, pair.b))
     for limit in (0, 1, 2, 50, 700, 1500, 10**6):
         assert list(index.pairs(limit=limit, exact=exact)) == every[:limit]
-    monkeypatch.setattr("neardex.report.table.MAX_SHOWN_PAIR_CHARS", 10_000)  # Marking is slow.
+    monkeypatch.setattr("neardex.report.page.MAX_SHOWN_PAIR_CHARS", 10_000)  # Marking is slow.
     assert write_report(index, tmp_path / "report.html", exact=exact).pairs == len(every)
 
 

@@ -3,8 +3,9 @@
 import functools
 import re
 import unicodedata
+from array import array
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 
 from rapidfuzz.distance import Indel
 
@@ -12,7 +13,7 @@ from neardex.results import Span
 
 # A comparison takes time in proportion to the product of the two lengths, so longer texts are
 # compared in windows of this many words.
-WINDOW_WORDS = 100_000
+WINDOW_WORDS = 50_000
 # Thai, Lao, Myanmar, Khmer, kana and Han are written without spaces.
 _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
@@ -39,11 +40,11 @@ def differing_spans(a: str | Sequence[str], b: str | Sequence[str]) -> list[tupl
     """
     if a == b:
         return []
-    (words_a, spans_a), (words_b, spans_b) = _split_words(a), _split_words(b)
+    (words_a, bounds_a), (words_b, bounds_b) = _split_words(a), _split_words(b)
     places, i, j = [], 0, 0
     for start_a, start_b, size in _equal_runs(words_a, words_b):
         if (i, j) != (start_a, start_b):
-            places.append((_join(spans_a, i, start_a), _join(spans_b, j, start_b)))
+            places.append((_join(bounds_a, i, start_a), _join(bounds_b, j, start_b)))
         i, j = start_a + size, start_b + size
     return places
 
@@ -63,21 +64,24 @@ def _equal_runs(a: Sequence[str], b: Sequence[str]) -> Iterator[tuple[int, int, 
     yield len(a), len(b), 0
 
 
-def _join(spans: list[Span], first: int, stop: int) -> Span:
+def _join(bounds: Sequence[int], first: int, stop: int) -> Span:
     """Return the span of a range of words. An empty range lies at the end of the word before it."""
-    end = spans[stop - 1][1] if stop else 0
-    return (spans[first][0] if first < stop else end), end
+    end = bounds[2 * stop - 1] if stop else 0
+    return (bounds[2 * first] if first < stop else end), end
 
 
-def _split_words(text: str | Sequence[str]) -> tuple[Sequence[str], list[Span]]:
-    """Return the words of a text, and their spans.
+def _split_words(text: str | Sequence[str]) -> tuple[Sequence[str], Sequence[int]]:
+    """Return the words of a text, and the start and end of each, in one flat sequence.
 
     The index's tokenizer will not do, since it drops punctuation and letter case, and splits 2.4.
     """
     if not isinstance(text, str):
-        return text, [(i, i + 1) for i in range(len(text))]
-    spans = [match.span() for match in _word_pattern().finditer(text)]
-    return [text[start:end] for start, end in spans], spans
+        return text, array("q", chain.from_iterable(pairwise(range(len(text) + 1))))
+    # A text may have millions of words, so each distinct one is held once, and no span is a tuple.
+    bounds = array("q", chain.from_iterable(map(re.Match.span, _word_pattern().finditer(text))))
+    words = (text[bounds[i] : bounds[i + 1]] for i in range(0, len(bounds), 2))
+    distinct: dict[str, str] = {}
+    return [distinct.setdefault(word, word) for word in words], bounds
 
 
 @functools.cache

@@ -3,15 +3,15 @@
 import contextlib
 import dataclasses
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import neardex
-from neardex import LimitError
 from neardex.cli.boilerplate import IgnoreCommonOption, check_sample, learn_boilerplate
-from neardex.cli.copied_passages import list_copied_documents
 from neardex.cli.errors import UsageError
-from neardex.cli.formatting import format_fields
+from neardex.cli.excerpts import excerpt, ignored_passages
+from neardex.cli.formatting import escape_controls, format_fields
 from neardex.cli.misplaced import reject_index_as_source
 from neardex.cli.options.common import (
     ForceOption,
@@ -28,17 +28,19 @@ from neardex.cli.options.settings import MatchSettingsOptions
 from neardex.cli.output import open_row_writer, resolve_format
 from neardex.cli.progress import show_progress
 from neardex.cli.reader import InputReader
-from neardex.cli.record_names import Record, RecordNames
 from neardex.cli.short_texts import note_short_texts
 from neardex.cli.terminal import terminal
+from neardex.ingest.disk_list import DiskList
+from neardex.outputs import STDOUT_NAMES, check_output_path
 from neardex.plurals import format_count
 
 if TYPE_CHECKING:
-    from neardex import Index
     from neardex.boilerplate.sample import TextSample
+    from neardex.sources import Reading
 
-_TABLE_COLUMNS = ["group", "document", "text"]
-_CSV_COLUMNS = ["group", "size", "id", "source", "text"]
+_MAX_NAME_LENGTH = 400
+_RECORDS_PER_WRITE = 1024
+_WARNINGS_SHOWN = 10
 
 
 def find(
@@ -81,108 +83,189 @@ def find(
     reject_combination(passages=passages, exact=exact)
     reject_combination(passages=passages, threshold=settings.threshold is not None)
     reject_combination(passages=passages, partition_by=settings.partition_by)
+    if report in STDOUT_NAMES:
+        raise UsageError("--report needs a file, because the groups go to standard output.")
     keywords = settings.load()
     if any(map(os.path.isdir, sources)):  # One odd file should not hide what the others hold.
         input_options = dataclasses.replace(input_options, skip_bad=True)
-    reader = InputReader(
-        sources,
-        input_options.keeping(settings.partition_by),
-        index_path=None,
-        keep_metadata=bool(input_options.metadata_fields or settings.partition_by),
-    )
+    keep_metadata = bool(input_options.metadata_fields or settings.partition_by)
+    reader = InputReader(sources, input_options.keeping(settings.partition_by), None, keep_metadata)
     if report is not None:
-        _check_report_path(report, force, [*reader.reading.paths, *settings.files])
+        check_output_path(report, overwrite=force, inputs=[*reader.reading.paths, *settings.files])
     reading = reader.documents(may_sample=bool(ignore_common))
     if ignore_common:
         keywords = learn_boilerplate(reader, keywords, is_stream=False)
 
-    checks_boilerplate = not passages and ignore_common is not False
-    sample: TextSample[None] = TextSample()
+    sample = None if passages or ignore_common is False else TextSample[None]()
+    stored = {"store_text": exact or passages or report is not None, "passages": passages}
     with (
-        contextlib.closing(RecordNames(readable=report is not None)) as names,
-        neardex.Index.temporary(
-            store_text=exact or passages or report is not None,
-            passages=passages,
-            **keywords,
-            **resources.resource_keywords(),
-        ) as index,
+        contextlib.closing(_Records(sources, for_report=report is not None)) as records,
+        neardex.Index.temporary(**stored, **keywords, **resources.resource_keywords()) as index,
     ):
         with reader.track("Reading"):
-            documents = names.rename(reading, index.settings)
-            if checks_boilerplate:
-                documents = _sampling(documents, sample)
+            documents = records.rename(reading, index.settings, sample)
             count = index.add_many(documents, on_error=reader.on_error).added
         with show_progress("Finding groups"):
             groups = [] if passages else list(index.clusters(exact=exact))
-            if groups and checks_boilerplate:
-                check_sample(
-                    sample.texts(), index.settings, can_learn=not ignore_common, exact=exact
-                )
+            if groups and sample is not None:
+                can_learn = not ignore_common
+                check_sample(sample.texts(), index.settings, can_learn=can_learn, exact=exact)
         if report is not None:
-            _write_report(index, report, reader, exact=exact, passages=passages, overwrite=force)
+            from neardex.report import write_report
+
+            unread = map(records.remove_folder_from_unread, reader.describe_unread())
+            options: dict[str, Any] = {"exact": exact, "passages": passages, "overwrite": force}
+            with show_progress("Writing report"):
+                write_report(index, report, unread=unread, sources=reading.paths, **options)
         if passages:
-            terminal.info(list_copied_documents(index, names, reader.describe_unread(), format))
+            _print_copied_shares(index, records, reader.describe_unread(), resolve_format(format))
         else:
-            _print_groups(([names.record(name) for name in group] for group in groups), format)
-            terminal.info(_summarize(groups, count))
-        if fields := format_fields(reading.text_fields):
-            terminal.info(f"Compared the text in {fields}.")
-        if report is not None:
-            terminal.info(f"Wrote {report}.")
-        if not passages:
+            _print_groups(groups, records, count, resolve_format(format))
             note_short_texts(reading, index.settings, keywords)
+    if fields := format_fields(reading.text_fields):
+        terminal.info(f"Compared the text in {fields}.")
+    if report is not None:
+        terminal.info(f"Wrote {report}.")
 
 
-def _check_report_path(path: str, force: bool, inputs: list[str]) -> None:
-    from neardex.outputs import STDOUT_NAMES, check_output_path
+class _Record(NamedTuple):
+    """What is shown of a record: its id, its file with any line or row, and its first words."""
 
-    if path in STDOUT_NAMES:
-        raise UsageError("--report needs a file, because the groups go to standard output.")
-    check_output_path(path, overwrite=force, inputs=inputs)
+    id: str
+    source: str
+    text: str
 
+    @property
+    def description(self) -> str:
+        """The source, after the id unless that was only made from the source."""
+        from neardex.sources.generated_ids import AFTER_NAME
 
-def _sampling(documents: Iterable[Any], sample: "TextSample[None]") -> Iterator[Any]:
-    """Pass the documents on, and offer each text to the sample."""
-    for document in documents:
-        with contextlib.suppress(LimitError):  # The index will refuse it too, and say where it is.
-            sample.add(document[1], None)
-        yield document
-
-
-def _write_report(index: "Index", path: str, reader: InputReader, **keywords: Any) -> None:
-    from neardex.report import write_report
-
-    with show_progress("Writing report"):
-        unread, sources = reader.describe_unread(), reader.reading.paths
-        write_report(index, path, unread=unread, sources=sources, **keywords)
+        is_made_up = self.id == self.source or AFTER_NAME.search(self.id)
+        return self.source if is_made_up else f"{self.id} ({self.source})"
 
 
-def _print_groups(groups: Iterable[list[Record]], format: OutputFormat | None) -> None:
-    format = resolve_format(format)
-    with open_row_writer(format, _TABLE_COLUMNS if format == "table" else _CSV_COLUMNS) as writer:
-        for number, records in enumerate(groups, 1):
+class _Records:
+    """Gives each record a distinct name to be indexed under, since ids may repeat.
+
+    The name is the record's position, unless a report will show it. It is then the record's id, or
+    its description if it has no id of its own or an earlier record has the same. Other people
+    will read the report, so an absolute path is cut to start at the name of its source.
+
+    The records wait in a temporary file, so that they take little memory. Call `close` afterwards.
+    """
+
+    def __init__(self, sources: list[str], *, for_report: bool) -> None:
+        self._records = DiskList[tuple[str, str, str]]()
+        self._positions: dict[str, int] | None = {} if for_report else None
+        self.close = self._records.close
+        paths = {path.rstrip(os.sep) for path in sources if os.path.isabs(path)}
+        folders = [os.path.dirname(path) for path in paths]
+        if len({os.path.basename(path) for path in paths}) < len(paths):
+            folders = [os.path.commonpath(folders)]  # More is needed to tell the sources apart.
+        self._folders = sorted((os.path.join(each, "") for each in folders), key=len, reverse=True)
+
+    def __getitem__(self, name: object) -> _Record:
+        position = int(str(name)) if self._positions is None else self._positions[str(name)]
+        return _Record(*self._records[position])
+
+    def rename(
+        self, reading: "Reading", settings: "neardex.Settings", sample: "TextSample[None] | None"
+    ) -> Iterator[tuple[str, Any, Any]]:
+        """Yield the documents under their names, and offer each text to the sample, if any."""
+        ignored, unwritten = ignored_passages(settings), []
+        for position, (id, text, metadata) in enumerate(reading):
+            place = reading.place(position)
+            assert place is not None
+            unwritten.append((id if place.unit else place.file, str(place), excerpt(text, ignored)))
+            if sample is not None:
+                # The index will refuse such a text too, and say where it is.
+                with contextlib.suppress(neardex.LimitError):
+                    sample.add(text, None)
+            yield self._new_name(position, *unwritten[-1]), text, metadata
+            if len(unwritten) == _RECORDS_PER_WRITE:
+                self._records.extend(unwritten)
+                unwritten.clear()
+        self._records.extend(unwritten)
+
+    def remove_folder_from_unread(self, unread: object) -> object:
+        """Cut the path with which the description of an unread input starts."""
+        from neardex.sources import Unread
+
+        if isinstance(unread, Unread):
+            return unread._replace(file=self._remove_folder(unread.file))
+        return self._remove_folder(str(unread))
+
+    def _remove_folder(self, path: str) -> str:
+        return path.removeprefix(next(filter(path.startswith, self._folders), ""))
+
+    def _new_name(self, position: int, id: str, source: str, text: str) -> str:
+        if self._positions is None:
+            return str(position)
+        short = self._remove_folder(source)
+        name = _Record(short if id == source else id, short, text).description
+        if name != short and id not in self._positions:
+            name = id
+        # An index limits the length of an id, and refuses some of the characters in paths.
+        name = escape_controls(name)[-_MAX_NAME_LENGTH:]
+        while self._positions.setdefault(name, position) != position:
+            name += f" [{position + 1}]"
+        return name
+
+
+def _print_groups(
+    groups: list[list[str]], records: _Records, count: int, format: OutputFormat
+) -> None:
+    """Print the groups, and a summary that says how many of the `count` documents they hold."""
+    columns = ["document"] if format == "table" else ["size", "id", "source"]
+    with open_row_writer(format, ["group", *columns, "text"]) as writer:
+        for number, group in enumerate(groups, 1):
+            members = [records[name] for name in group]
             if format == "jsonl":
-                members = [record._asdict() for record in records]
-                writer.write({"ids": [record.id for record in records], "members": members})
-            elif format == "csv":
-                for record in records:
-                    writer.write({"group": number, "size": len(records), **record._asdict()})
-            else:
-                for record in records:
-                    label = number if record is records[0] else None
-                    writer.write(
-                        {"group": label, "document": record.description, "text": record.text}
-                    )
-
-
-def _summarize(groups: list[list[str]], count: int) -> str:
+                ids = [each.id for each in members]
+                writer.write({"ids": ids, "members": [each._asdict() for each in members]})
+                continue
+            for each in members:
+                label = number if format == "csv" or each is members[0] else None
+                row = {"group": label, "size": len(group), "document": each.description}
+                writer.write(row | each._asdict())
     documents = format_count(count, "document")
-    if not groups:
-        return (
-            f"Found no near-duplicates in {documents}. To look for passages that were copied from"
-            " one into another, add --passages."
-        )
-    return (
+    terminal.info(
         f"Found {format_count(len(groups), 'group')} of near-duplicates, holding"
         f" {sum(map(len, groups)):,} of the {documents}."
+        if groups
+        else f"Found no near-duplicates in {documents}. To look for passages that were copied from"
+        " one into another, add --passages."
     )
+
+
+def _print_copied_shares(
+    index: "neardex.Index", records: _Records, unread: Iterable[object], format: OutputFormat
+) -> None:
+    """Print each document that shares a passage, and a summary that counts `unread` inputs too."""
+    from neardex.report.checking import Search, Status, check_documents, unread_documents
+
+    counts, warnings = Counter(each.status for each in unread_documents(unread)), 0
+    table_columns = ["document", "copied", "shared with"]
+    csv_columns = ["id", "source", "copied", "shared_with", "note"]
+    with open_row_writer(format, table_columns if format == "table" else csv_columns) as writer:
+        for result in check_documents(index, Search()):
+            record, note = records[result.id], result.note
+            counts[result.status] += 1
+            if note and (warnings := warnings + 1) <= _WARNINGS_SHOWN:
+                extent = "Not" if result.status is Status.NOT_CHECKED else "Partly"
+                terminal.warn(f"Warning: {extent} checked: {record.description}: {note}")
+            others = [records[each.id].description for each in result.sources]
+            if others and format == "table":
+                copied = f"{result.score:.0%}{' (partly checked)' if note else ''}"
+                cells = record.description, copied, ", ".join(others)
+                writer.write(dict(zip(table_columns, cells, strict=True)))
+            elif others:
+                found = {"copied": result.score, "shared_with": others, "note": note}
+                writer.write(record._asdict() | found)
+    documents = format_count(counts.total(), "document")
+    summary = f"Found shared passages in {counts[Status.MATCHED]:,} of {documents}."
+    if unchecked := counts[Status.NOT_CHECKED]:
+        summary += f" {unchecked:,} could not be checked."
+    if partly_checked := counts[Status.PARTLY_CHECKED]:
+        summary += f" {partly_checked:,} had none, but could be checked only in part."
+    terminal.info(summary)

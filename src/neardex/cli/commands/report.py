@@ -18,6 +18,7 @@ from neardex.cli.options.input import InputOptions
 from neardex.cli.progress import show_progress
 from neardex.cli.reader import InputReader
 from neardex.cli.terminal import terminal
+from neardex.outputs import check_output_path
 
 
 def report(
@@ -53,7 +54,6 @@ def report(
         neardex report sources.db essays/ -o essays.html
         neardex report class.db --passages -o class.html
     """
-    from neardex.outputs import check_output_path
     from neardex.report import write_report
 
     reject_combination(passages=passages, exact=exact)

@@ -3,11 +3,12 @@
 const one = (selector, within = document) => within.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
-// `render.py` and `table.py` describe this object.
+// `page.py` describes this object.
 const report = JSON.parse(one("#data").textContent);
 
 const ID_END_CHARS = 10;
 const SOURCE_COLOURS = 6;
+const GAP_CONTENTS = { gap: "unmarked character", "marked-gap": "marked character", rest: "character" };
 // This rounds down, so that only a full share shows as 100%.
 const percentFormat = new Intl.NumberFormat("en", {
   style: "percent",
@@ -63,15 +64,18 @@ function sourceMark(number, ...children) {
   return mark;
 }
 
-/** Shows a `MarkedText`. `makeMark` is given the label and the text of each mark. */
-function textElement({ text, parts }, makeMark) {
+/** Shows an excerpt of a text. `makeMark` is given the number and the text of each mark. */
+function textElement({ text, parts, marks_left_out: marksLeftOut }, makeMark) {
   // The lengths of the parts count code points, whereas a JavaScript string counts UTF-16 units.
   const characters = [...report.texts[text]];
   const made = element("div", "text scroll");
+  const addGap = (words) => made.append(element("span", "gap", words));
+  if (marksLeftOut) addGap(`${formatCount(marksLeftOut, "mark")} at the end not shown`);
   let position = 0;
   for (const [kind, length] of parts) {
-    if (kind === "gap") {
-      made.append(element("span", "gap", `${formatCount(length, "character")} left out`));
+    if (kind in GAP_CONTENTS) {
+      const marks = kind === "rest" ? `, with ${formatCount(marksLeftOut, "mark")},` : "";
+      addGap(`${formatCount(length, GAP_CONTENTS[kind])}${marks} left out`);
       continue;
     }
     const part = characters.slice(position, position + length).join("");

@@ -76,7 +76,10 @@ function showPairTexts(row, wanted) {
   one("#score").textContent = formatPercent(row.score);
   one("#marking").hidden = !row.differences;
   setPressed(all("#marking button"), one(`#marking [value=${marking}]`));
-  showMessage(one("#legend"), texts.length ? describeMarks(row, marking) : "");
+  // A text may scroll past its own notice, so the legend says this too.
+  const leftOut = texts.reduce((sum, text) => sum + text.marks_left_out, 0);
+  const warning = leftOut ? ` Not shown: the last ${formatCount(leftOut, "mark")}.` : "";
+  showMessage(one("#legend"), texts.length ? describeMarks(row, marking) + warning : "");
   all("article", evidence).forEach((article, side) => {
     const label = report.labels[row.labels[side]];
     const caution = label.unread_part && `Partly checked: ${label.unread_part}`;
@@ -91,9 +94,7 @@ function showPairTexts(row, wanted) {
 
 function describeMarks(row, marking) {
   if (marking === "shared") {
-    const marked = `Marked: shared runs of ${formatCount(row.passage_words, "word")} or more.`;
-    const wasSkipped = row.shared.length === 2 && !row.differences;
-    return wasSkipped ? `${marked} There was too much text to find the differences.` : marked;
+    return `Marked: shared runs of ${formatCount(row.passage_words, "word")} or more.`;
   }
   const isMark = ([kind]) => typeof kind === "number";
   const differs = row.differences.some(({ parts }) => parts.some(isMark));

@@ -30,6 +30,7 @@ function makeDocumentTable() {
       status: report.status_names[row.status],
       score: row.score ?? -1,
     }),
+    ids: (row) => [report.labels[row.label].id],
     strings: (row) => [
       ...labelStrings(row.label),
       ...(row.sources ?? []).map((source) => report.labels[source.label].id),
@@ -62,6 +63,7 @@ function makePairTable() {
   return new Table(one("#pairs"), report.pairs, {
     cells: (row) => [...labelsOf(row).map((label) => labelCell(label)), scoreCell(row.score)],
     sortKeys: (row) => ({ a: labelsOf(row)[0].id, b: labelsOf(row)[1].id, score: row.score }),
+    ids: (row) => labelsOf(row).map((label) => label.id),
     strings: (row) => [
       ...row.labels.flatMap(labelStrings),
       ...textStrings([row.shared, row.differences].flat()),

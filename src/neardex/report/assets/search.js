@@ -1,16 +1,22 @@
 // Searching the ids, metadata and texts that the page holds.
 
 const MAX_HIGHLIGHTS = 500;
+// In these scripts, spaces do not show where a word ends, so it may be found anywhere.
+const UNSPACED = ["Han", "Hiragana", "Katakana", "Hangul", "Thai", "Lao", "Khmer", "Myanmar"];
+const LETTER = `[[\\p{L}\\p{M}\\p{N}]--[${UNSPACED.map((name) => `\\p{scx=${name}}`).join("")}]]`;
+const WORD_EDGE = `(?!(?<=${LETTER})${LETTER})`;
 
-/** Some typed words and "quoted phrases", all of which a row must have, in any letter case. */
+/** Some whole words and "quoted phrases", all of which a row must have, in any letter case. */
 class Search {
   constructor(typed) {
+    this.typed = typed.trim();
     const terms = typed.match(/["“][^"“”]*["”]?|[^\s"“”]+/g) ?? [];
     this.patterns = terms
       .map((term) => term.replace(/["“”]/g, "").trim())
       .filter(Boolean)
       .map((term) => term.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replace(/\s+/g, "\\s+"))
-      .map((source) => new RegExp(source, "giu"));
+      .map((source) => source.replace(/['‘’ʼ]/g, "['‘’ʼ]"))
+      .map((source) => new RegExp(WORD_EDGE + source + WORD_EDGE, "giv"));
     // Many rows may share one long text, which should be searched only once.
     this.results = this.patterns.map(() => new Map());
   }
@@ -22,6 +28,13 @@ class Search {
         return this.results[n].get(string);
       }),
     );
+  }
+
+  /** Ranks a row by its ids: lowest if one is just what was typed, and next if one contains that. */
+  rank(ids) {
+    const typed = this.typed.replace(/["“”]/g, "").toLowerCase();
+    const tests = [(id) => id.toLowerCase() === typed, (id) => this.isFoundIn([id])];
+    return [...tests.flatMap((test) => ids.map(test)), true].indexOf(true);
   }
 
   /** Returns the ranges of a text element that match. A range may cross the edge of a mark. */

@@ -7,15 +7,14 @@ const isNarrow = () => matchMedia("(max-width: 900px)").matches;
 class Table {
   /**
    * `view` is the element that holds the table and its evidence. `kind` has the functions that
-   * differ between tables: `cells`, `sortKeys`, `strings` (to search), `record` (for the CSV file)
-   * and `showEvidence`. Each of them takes a row.
+   * differ between tables: `cells`, `sortKeys`, `ids` and `strings` (to search), `record` (for the
+   * CSV file) and `showEvidence`. Each of them takes a row.
    */
   constructor(view, rows, kind) {
     Object.assign(this, { view, rows, kind });
     this.body = one(".list tbody", view);
     this.evidence = one(".evidence", view);
     this.sorted = rows;
-    this.chosen = null;
     // For "bin" and "cluster", this has the pressed button, if there is one.
     this.pressed = new Map();
     this.listen();
@@ -61,11 +60,11 @@ class Table {
     this.filter();
   }
 
-  clearFilters() {
+  clearFilters(chosen) {
     for (const input of all("input", this.view)) input.value = "";
     setPressed(this.pressed.values(), null);
     this.pressed.clear();
-    this.filter();
+    this.filter(chosen);
   }
 
   sortBy(header) {
@@ -80,7 +79,8 @@ class Table {
     this.filter();
   }
 
-  filter() {
+  /** Applies the filters and goes back to the top, so that the evidence is for a row in sight. */
+  filter(chosen) {
     this.search = new Search(one(".filter", this.view).value);
     const least = Number(one(".least", this.view).value) / 100;
     this.passing = this.sorted.filter(
@@ -89,7 +89,9 @@ class Table {
         [...this.pressed].every(([key, button]) => row[key] === Number(button.value)) &&
         this.search.isFoundIn(this.kind.strings(row)),
     );
-    if (!this.passing.includes(this.chosen)) this.chosen = this.passing[0];
+    const ranks = new Map(this.passing.map((row) => [row, this.search.rank(this.kind.ids(row))]));
+    this.passing.sort((x, y) => ranks.get(x) - ranks.get(y));
+    this.chosen = chosen ?? this.passing[0];
     this.draw(Math.max(ROWS_AT_ONCE, this.passing.indexOf(this.chosen) + 1));
     one(".list .scroll", this.view).scrollTop = 0;
   }
@@ -101,20 +103,27 @@ class Table {
     one(".count", this.view).textContent =
       `Showing ${formatNumber(shown.length)} of ${formatNumber(this.passing.length)}` +
       (isFiltered ? `, filtered from ${formatNumber(this.rows.length)}` : "");
-    one(".level", this.view).textContent = this.describeLevel();
-    one(".clear", this.view).hidden = !isFiltered;
+    const filters = this.describeFilters();
+    one(".filters", this.view).textContent = filters;
+    one(".clear", this.view).hidden = !filters;
     one(".more", this.view).hidden = shown.length === this.passing.length;
     one(".csv", this.view).disabled = !shown.length;
     this.choose(this.chosen);
   }
 
-  /** Names the pressed bar of the histogram, which may count rows that the page does not hold. */
-  describeLevel() {
+  describeFilters() {
+    const names = [...this.pressed.values()].map((button) => button.dataset.name);
+    const least = one(".least", this.view).value;
+    if (Number(least)) names.push(`at least ${least}%`);
+    if (this.search.patterns.length) names.push(`the search for ${this.search.typed}`);
+    if (!names.length) return "";
+    let said = `${this.passing.length ? "Filtered by" : "No row passes"}: ${names.join("; ")}.`;
+    // A bar of the histogram may count rows that the page does not hold.
     const bar = this.pressed.get("bin");
-    if (!bar) return "";
-    const held = this.rows.filter((row) => row.bin === Number(bar.value)).length;
-    const isComplete = held === Number(bar.dataset.count);
-    return `${bar.title}.` + (isComplete ? "" : ` The page holds ${formatNumber(held)} of them.`);
+    const held = bar && this.rows.filter((row) => row.bin === Number(bar.value)).length;
+    const counted = bar && Number(bar.dataset.count);
+    if (held < counted) said += ` The page holds ${formatNumber(held)} of the ${formatNumber(counted)} in that range.`;
+    return said;
   }
 
   choose(row) {
@@ -135,8 +144,7 @@ class Table {
 
   /** Chooses a row that the filters may be hiding, and moves to its evidence. */
   reveal(row) {
-    this.chosen = row;
-    this.clearFilters();
+    this.clearFilters(row);
     one("[aria-current]", this.body).scrollIntoView({ block: "nearest" });
     this.goToEvidence();
   }
