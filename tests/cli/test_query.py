@@ -201,7 +201,7 @@ def test_a_report_names_the_input_that_it_could_not_check(cli, indexed, save):
     save("essays/.DS_Store", b"\0")
     cli("report n.db essays -o clear.html")
     page = Path("clear.html").read_text()
-    assert page.count("Not checked") == page.count("<dt>Not checked</dt><dd>0</dd>") == 1
+    assert "<dt>Not checked</dt><dd>0</dd>" in page and 'id="unread"' not in page
 
     save("essays/old.doc", b"\0")
     save("essays/blank.txt", " \n")

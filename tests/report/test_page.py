@@ -299,6 +299,11 @@ def test_row_shows_the_start_of_its_text_and_both_ends_of_a_long_id(index_of, sh
     assert last.rect["x"] + last.rect["width"] <= cell["x"] + cell["width"]
 
 
+def test_long_path_keeps_a_short_file_name_whole(index_of, show):
+    page = show(index_of([(f"{'folder/' * 30}wetlands-{n}.txt", text(1)) for n in "12"]))
+    assert page.texts("tbody .id :last-child") == ["/wetlands-1.txt", "/wetlands-2.txt"]
+
+
 def test_each_list_is_one_tab_stop_and_moving_the_focus_keeps_the_choice(news):
     news.find("tbody tr:nth-child(3)").click()
     news.browser.execute_script("document.querySelector('#theme').focus()")

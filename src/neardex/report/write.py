@@ -37,7 +37,8 @@ class Summary(NamedTuple):
 
     Attributes:
         pairs: The number of pairs found, either of two documents or of a query and a document.
-        listed: The number of pairs that the page lists, which is at most 5,000.
+        listed: The number of pairs that the page lists, which is at most 5,000. Copies that
+            score 100% take one row each, so this may be less than `pairs` in a small report too.
         with_texts: The number of listed pairs whose texts are shown.
         clusters: The number of clusters, or None in a report on queries or passages.
         queries: The number of texts that were searched for, or None in a report on an index's own
@@ -73,7 +74,9 @@ def write_report(
     and, if passages were searched for, the share of it that is copied from all sources together.
 
     The report is one file that works offline. It contains ids, metadata and any texts that it
-    shows. If the call fails, no partial file is left, and an existing file is not changed.
+    shows, always as text: a list of tokens has spaces between them, and a control character or a
+    lone surrogate appears as U+FFFD. If the call fails, no partial file is left, and an existing
+    file is not changed.
 
     Args:
         index: The open index to report on.
@@ -85,7 +88,7 @@ def write_report(
             iterated after `queries`, so it may grow while they are read. If `queries` comes from
             `neardex.sources.read`, the default is the files and records that it skipped.
         on_error: A function to call with the error of each invalid query, which is then skipped.
-            By default the error is raised.
+            It is listed on the page only if you add it to `unread`. By default the error is raised.
         threshold: The lowest score to report, from 0 to 1. Defaults to the index's threshold, or
             to 0 when searching for passages. It does not affect a document's copied share.
         where: A filter on the stored documents' metadata, such as `{"year": {"gte": 2020}}`. On an

@@ -97,10 +97,11 @@ def find(
         keywords = learn_boilerplate(reader, keywords, is_stream=False)
 
     sample = None if passages or ignore_common is False else TextSample[None]()
-    stored = {"store_text": exact or passages or report is not None, "passages": passages}
+    options = keywords | resources.resource_keywords()
+    store_text = exact or passages or report is not None
     with (
         contextlib.closing(_Records(sources, for_report=report is not None)) as records,
-        neardex.Index.temporary(**stored, **keywords, **resources.resource_keywords()) as index,
+        neardex.Index.temporary(store_text=store_text, passages=passages, **options) as index,
     ):
         with reader.track("Reading"):
             documents = records.rename(reading, index.settings, sample)
@@ -114,7 +115,7 @@ def find(
             from neardex.report import write_report
 
             unread = map(records.remove_folder_from_unread, reader.describe_unread())
-            options: dict[str, Any] = {"exact": exact, "passages": passages, "overwrite": force}
+            options = {"exact": exact, "passages": passages, "overwrite": force}
             with show_progress("Writing report"):
                 write_report(index, report, unread=unread, sources=reading.paths, **options)
         if passages:

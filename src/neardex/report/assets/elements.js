@@ -7,6 +7,7 @@ const all = (selector, within = document) => [...within.querySelectorAll(selecto
 const report = JSON.parse(one("#data").textContent);
 
 const ID_END_CHARS = 10;
+const FILE_NAME_CHARS = 16;
 const SOURCE_COLOURS = 6;
 const GAP_CONTENTS = { gap: "unmarked character", "marked-gap": "marked character", rest: "character" };
 // This rounds down, so that only a full share shows as 100%.
@@ -34,7 +35,10 @@ function element(tag, className, ...children) {
 /** Shows an id in two parts. Only the first can shrink, so a long id is cut in the middle. */
 function idElement(id) {
   const characters = [...id];
-  const cut = characters.length > 1.5 * ID_END_CHARS ? -ID_END_CHARS : characters.length;
+  // A short file name is kept whole.
+  const nameLength = characters.length - characters.findLastIndex((each) => "/\\".includes(each));
+  const end = nameLength <= FILE_NAME_CHARS ? nameLength : ID_END_CHARS;
+  const cut = characters.length > FILE_NAME_CHARS ? -end : characters.length;
   const parts = [characters.slice(0, cut), characters.slice(cut)];
   const made = element("bdi", "id", ...parts.map((part) => element("span", "", part.join(""))));
   made.title = id;

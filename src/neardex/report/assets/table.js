@@ -103,9 +103,7 @@ class Table {
     one(".count", this.view).textContent =
       `Showing ${formatNumber(shown.length)} of ${formatNumber(this.passing.length)}` +
       (isFiltered ? `, filtered from ${formatNumber(this.rows.length)}` : "");
-    const filters = this.describeFilters();
-    one(".filters", this.view).textContent = filters;
-    one(".clear", this.view).hidden = !filters;
+    one(".filters", this.view).textContent = this.describeFilters();
     one(".more", this.view).hidden = shown.length === this.passing.length;
     one(".csv", this.view).disabled = !shown.length;
     this.choose(this.chosen);
