@@ -137,18 +137,10 @@ class Index(Generic[IdT]):
     ) -> None: ...
     @overload
     def __init__(
-        self: "Index[str]",
-        location: Location | Connectable,
-        *,
-        id_type: Literal["str"],
-        **keywords: Unpack[_Keywords],
-    ) -> None: ...
-    @overload
-    def __init__(
         self,
         location: Location | Connectable,
         *,
-        id_type: None = None,
+        id_type: Literal["str"] | None = None,
         **keywords: Unpack[_Keywords],
     ) -> None: ...
     def __init__(
@@ -474,9 +466,8 @@ class Index(Generic[IdT]):
         criteria, settings = best_match(threshold, where, exact, measure), self.settings
         if run is not None and not isinstance(run, str):
             raise validation.wrong_type("run", "a str", run)
-        criteria = criteria._replace(
-            threshold=criteria.cutoff(settings).threshold, earliest_first=True
-        )
+        threshold = criteria.cutoff(settings).threshold
+        criteria = criteria._replace(threshold=threshold, earliest_first=True)
         rule, reference = KeepRule.parse(keep), as_reference(against, settings, criteria)
         policy = Deduplicator(criteria=criteria, replace=replace, run=run)
         bulk_write = BulkWrite(self._session, policy, on_error, self._threads)
@@ -971,9 +962,8 @@ class Index(Generic[IdT]):
             DuplicateIdError: If an id is in both, with another text or other metadata.
         """
         if not isinstance(other, Index):
-            with Index[IdT](
-                other, read_only=True, timeout=self._session.database.timeout
-            ) as opened:
+            timeout = self._session.database.timeout
+            with Index[IdT](other, read_only=True, timeout=timeout) as opened:
                 return self.merge(opened)
         return self._session.write(maintenance.merge_from, other._session)
 

@@ -70,8 +70,9 @@ def partition_of(key: str, encoded_metadata: str) -> Partition:
     return value
 
 
-def partitions_of(key: str, encoded_metadata: Iterable[str]) -> list[Partition]:
-    return [partition_of(key, each) for each in encoded_metadata]
+def partitions_of(key: str | None, encoded_metadata: Iterable[str]) -> list[Partition]:
+    """Return the partition of each document, or nothing if the index has no partitions."""
+    return [partition_of(key, each) for each in encoded_metadata] if key else []
 
 
 def equal_json(a: str, b: str) -> bool:

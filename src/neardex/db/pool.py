@@ -144,10 +144,8 @@ class Pool:
                 self._wake_next()  # More than one slot may have come free.
                 return slot
             if time.monotonic() > deadline and is_next and not self.paused:
-                count, remedy = (
-                    len(self._slots),
-                    " raise pool_size in the URL," * database.is_server,
-                )
+                count = len(self._slots)
+                remedy = " raise pool_size in the URL," if database.is_server else ""
                 busy = "its only connection was" if count == 1 else f"all {count} connections were"
                 raise errors.LockTimeoutError(
                     f"{database.name} is busy: {busy} in use for over {database.timeout:g} s. Use"
@@ -167,10 +165,9 @@ class Pool:
             return on_server if database.is_server else database.file or database
 
         with _lock():
-            in_use = [pool for pool in _pools if threading.get_ident() in pool.borrowing_threads()]
-        return lock_of(self.database) in [
-            lock_of(each.database) for each in in_use if each is not self
-        ]
+            others = set(_pools) - {self}
+        in_use = [pool for pool in others if threading.get_ident() in pool.borrowing_threads()]
+        return any(lock_of(each.database) == lock_of(self.database) for each in in_use)
 
     def close_idle(self) -> None:
         """Close the connections that are not lent out."""

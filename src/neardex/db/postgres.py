@@ -234,9 +234,7 @@ class PostgresConnection(Connection):
     def _statements_that_restore(self) -> list[str]:
         """A local setting would otherwise last until the caller's transaction ends."""
         settings, self._callers_settings = self._callers_settings, {}
-        calls = [
-            f"set_config('{name}', {_literal(value)}, true)" for name, value in settings.items()
-        ]
+        calls = [f"set_config('{name}', {_literal(settings[name])}, true)" for name in settings]
         return [f"SELECT {', '.join(calls)}"] if calls else []
 
     def close(self) -> None:

@@ -37,9 +37,7 @@ class _WatchedExit:
         if scope is None:
             return Scope._exit
         exit = functools.partial(scope._exit)
-        if (
-            not scope._exit_reference
-        ):  # A later lookup, such as `hasattr`, is not the `with` statement's.
+        if not scope._exit_reference:  # A later lookup, such as `hasattr`, is not that of `with`.
             scope._exit_reference = weakref.ref(exit, scope.close)
         return exit
 

@@ -214,7 +214,6 @@ class SQLiteConnection(Connection):
     def __init__(self, database: SQLite, handle: Handle) -> None:
         super().__init__(database, handle)
         self._open_cursor()
-        self._is_the_applications = handle.owner is not Owner.INDEX
         if handle.owner is not Owner.CALLER and database.file:
             database.file_identity = database.file_identity or file_identity(database.file)
             self._file = sqlite_file.OpenFile(self, database.file, database.file_identity)
@@ -244,7 +243,7 @@ class SQLiteConnection(Connection):
         return status.st_size, status.st_mtime_ns
 
     def prepare(self) -> None:
-        if self._is_the_applications:
+        if self.owner is not Owner.INDEX:
             self._adapt_application_connection()
         if self._file and time.monotonic() > self._next_check:
             self._check_not_moved()  # A read of a moved file does no harm, so it checks seldom.
@@ -366,11 +365,9 @@ class SQLiteConnection(Connection):
     def commits_own_writes(self) -> bool:
         # Unless it is in autocommit mode, the driver would have begun the caller's transaction at
         # the first change. A write does that a little sooner, and leaves the transaction open.
-        return (
-            self.owner is not Owner.CALLER
-            or self.handle.dbapi.isolation_level is None
-            or getattr(self.driver, "autocommit", None) is True
-        )
+        if self.owner is not Owner.CALLER or self.handle.dbapi.isolation_level is None:
+            return True
+        return getattr(self.driver, "autocommit", None) is True
 
     def begin(self, statement: str, write: bool, may_be_large: bool) -> None:
         if statement == self.begin_write:

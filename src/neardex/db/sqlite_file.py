@@ -220,11 +220,9 @@ def guard(file: str) -> list[int]:
     with _lock, suppress(OSError):  # Some file systems have no such locks.
         descriptors.extend(map(_open, (file, f"{file}-shm")))
         database, shm = descriptors
-        for descriptor, in_use, other in (
-            (database, _DATABASE_IN_USE, shm),
-            (shm, _SHM_IN_USE, database),
-        ):
-            _share(descriptor, *in_use)
+        _share(database, *_DATABASE_IN_USE)
+        _share(shm, *_SHM_IN_USE)
+        for descriptor, other in (database, shm), (shm, database):
             _share(descriptor, _mark(os.fstat(other).st_ino), 1)
     return descriptors
 

@@ -27,12 +27,10 @@ def free_name(id: Id, is_taken: Callable[[Id], bool]) -> Id:
         attempt += 1
         if isinstance(id, uuid.UUID):
             name = uuid.uuid5(id, str(attempt))
+        elif isinstance(id, str):
+            name = f"{id[:_NAME_CHARACTERS]}#{attempt}"
         else:  # A negative number is unlikely to be the id of a later document.
-            name = (
-                f"{id[:_NAME_CHARACTERS]}#{attempt}"
-                if isinstance(id, str)
-                else 2 - abs(id) - attempt
-            )
+            name = 2 - abs(id) - attempt
     return name
 
 
@@ -65,11 +63,7 @@ class Assigner(Policy):
         # Most documents begin a group of their own, and are never visited.
         walk.groups.update(enumerate(ids, walk.first_number))
         self._ids = set(ids)
-        return (
-            [row for row, id in enumerate(ids) if id in self._names_in_use]
-            if self._names_in_use
-            else ()
-        )
+        return itertools.compress(itertools.count(), map(self._names_in_use.__contains__, ids))
 
     def decide(self, walk: Walk, row: int, outcome: Outcome | None) -> Outcome | None:
         if outcome is None:
@@ -83,9 +77,8 @@ class Assigner(Policy):
         is_new = group is None and match is None
         if group is None:
             # A match that was stored without a group becomes the first member of one.
-            group = self._new_group(
-                walk, match.id if match and match.id not in self._names_in_use else id
-            )
+            founder = match.id if match and match.id not in self._names_in_use else id
+            group = self._new_group(walk, founder)
             if match:
                 self._join(walk, match.number, group)
         if not is_repeat:
@@ -99,9 +92,8 @@ class Assigner(Policy):
     def _stays(self, walk: Walk, row: int, group: Id, match: ScoredDocument | None) -> bool:
         """Say whether an edited document still matches a member of its group, or is alone in it."""
         old, transaction = walk.existing[walk.batch.ids[row]], walk.transaction
-        if old.digest == walk.batch.digests[row] or (
-            match and walk.groups.get(match.number) == group
-        ):
+        is_best = match and walk.groups.get(match.number) == group
+        if is_best or old.digest == walk.batch.digests[row]:
             return True
         if group in self._changed_groups or old.number >= walk.first_number:
             raise MustStoreFirstError
@@ -134,9 +126,8 @@ class Assigner(Policy):
 
     def answers(self, walk: Walk, numbers: range) -> Iterable[object]:
         ids = walk.batch.ids
-        assignments = list(
-            map(_new_assignment, zip(ids, itertools.repeat(True), itertools.repeat(None)))
-        )
+        own_groups = zip(ids, itertools.repeat(True), itertools.repeat(None))
+        assignments = list(map(_new_assignment, own_groups))
         for row, assignment in self._assignments.items():
             assignments[row] = assignment
         rows = zip(walk.batch.positions or [0], ids, walk.outcomes, assignments, strict=False)

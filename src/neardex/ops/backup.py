@@ -131,10 +131,8 @@ def _check_target(path: str, overwrite: bool, source_file: str | None) -> None:
 @contextlib.contextmanager
 def _draft_for(path: str, permissions_from: str | None) -> Iterator[str]:
     try:
-        permissions = (
-            os.stat(permissions_from).st_mode & 0o777 | 0o600 if permissions_from else None
-        )
-        with outputs.atomic_file(path, permissions) as draft:
+        mode = os.stat(permissions_from).st_mode & 0o777 | 0o600 if permissions_from else None
+        with outputs.atomic_file(path, mode) as draft:
             yield draft
     except StorageError:
         raise

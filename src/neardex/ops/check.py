@@ -122,9 +122,8 @@ class _Inspection:
         intact = self._check_documents(transaction)
         counted, next_number = transaction.state.documents, transaction.state.next_number
         if self.document_count != counted or (len(intact) and intact[-1] >= next_number):
-            self.problems.append(
-                f"It counts {counted:,} documents, but holds {self.document_count:,}."
-            )
+            held = self.document_count
+            self.problems.append(f"It counts {counted:,} documents, but holds {held:,}.")
         if transaction.settings.indexed_keys:
             stored_hash = sum(
                 _hash_fields(fields.read_range(transaction, start, start + _NUMBERS_AT_ONCE))
@@ -180,13 +179,12 @@ class _Inspection:
 
     def _expect_postings(self, transaction: Transaction, rows: DocumentRows) -> None:
         first = rows.numbers[0]
+        flushed = max(transaction.state.first_pending - first, 0)
         for kind in postings.kinds(transaction.settings):
             with self.recording_damage():
                 run = postings.of_stored(transaction, kind, rows, first)
-                is_flushed = (run & lsh.OFFSET_MASK) < max(
-                    transaction.state.first_pending - first, 0
-                )
-                self._expected_hashes[kind] += _hash_postings(run[is_flushed], first)
+                in_segments = run[run & lsh.OFFSET_MASK < flushed]
+                self._expected_hashes[kind] += _hash_postings(in_segments, first)
 
     def _report_documents(self, page: DocumentRows, damaged: Sequence[int], problem: str) -> None:
         self.problems += [
@@ -207,9 +205,7 @@ class _Inspection:
             if len(removed) != segment.dead or is_present[removed].any():
                 self.problems.append("A segment's record of removed documents is wrong.")
             # Until a merge has finished, its output repeats those keys that its inputs still have.
-            high = min(
-                (each.low for each in stored if each.target == segment.number), default=KEY_COUNT
-            )
+            high = min([KEY_COUNT, *(each.low for each in stored if each.target == segment.number)])
             for run in segments.read(transaction, segment, high=high):
                 total += _hash_postings(run[is_present[run & lsh.OFFSET_MASK]], segment.first)
         return total

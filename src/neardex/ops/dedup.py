@@ -87,15 +87,10 @@ class Deduplicator(Policy):
         existing = walk.existing.get(batch.ids[row])
         counts_as_match = existing and (accepts is None or accepts(existing.metadata))
         # Like any other copy this one will not be stored, so its metadata conflicts with nothing.
-        if (
-            outcome is None
-            and existing
-            and counts_as_match
-            and existing.digest == batch.digests[row]
-        ):
-            outcome = Outcome.UNCHANGED if walk.stays_in_partition(row) else None
-        if outcome is None:
+        is_copy = existing and counts_as_match and existing.digest == batch.digests[row]
+        if outcome is None and not (is_copy and walk.stays_in_partition(row)):
             return None
+        outcome = outcome or Outcome.UNCHANGED
         if batch.reference_matches and batch.reference_matches[row]:
             pass
         elif existing and outcome is Outcome.UNCHANGED:
@@ -126,9 +121,8 @@ class Deduplicator(Policy):
             is_adjacent = bool(edges) and edges[-1] == numbers.start
             edges[len(edges) - is_adjacent :] = [numbers.start, numbers.stop][is_adjacent:]
         if self.run is not None and numbers:
-            blobs.save_note(
-                walk.transaction, f"run {self.run}", list(zip(noted[::2], noted[1::2], strict=True))
-            )
+            ranges = list(zip(noted[::2], noted[1::2], strict=True))
+            blobs.save_note(walk.transaction, f"run {self.run}", ranges)
         matches: list[Match[Id] | None] = list(batch.reference_matches) or [None] * len(batch)
         for row, match in walk.matches.items():
             if self.ids_are_new:  # Rows can share a match, so it must not be changed.
@@ -137,12 +131,9 @@ class Deduplicator(Policy):
         return self._verdicts(batch, walk.outcomes, matches)
 
     def _verdicts(self, batch: Batch, outcomes: list[Any], matches: Any) -> Iterator[Verdict[Id]]:
-        rows = zip(
-            batch.positions or [0], batch.labels or batch.ids, outcomes, matches, strict=False
-        )
-        return map(
-            _new_verdict, itertools.compress(rows, outcomes if self.report_kept else matches)
-        )
+        ids, reported = batch.labels or batch.ids, outcomes if self.report_kept else matches
+        rows = zip(batch.positions or [0], ids, outcomes, matches, strict=False)
+        return map(_new_verdict, itertools.compress(rows, reported))
 
 
 def _labelled(batch: Batch) -> Batch:

@@ -22,11 +22,9 @@ def update_metadata(transaction: Transaction, id: Id, changes: str, replace: boo
     """Merge the encoded metadata `changes` into a document's, or with `replace` overwrite it."""
     settings, old = transaction.settings, id_index.require(transaction, id)
     (before,) = old.metadata
-    after = (
-        changes if replace else metadata.encode(metadata.decode(before) | metadata.decode(changes))
-    )
-    key = settings.partition_by
-    if key is not None and len(set(metadata.partitions_of(key, (before, after)))) > 1:
+    merged = metadata.decode(before) | metadata.decode(changes)
+    after = changes if replace else metadata.encode(merged)
+    if len(set(metadata.partitions_of(settings.partition_by, (before, after)))) > 1:
         # Its postings belong to the old partition, and only a new number can be given new ones.
         texts = transaction.texts(old.numbers) if settings.store_text else []
         moved = as_batch(transaction, old, texts).replace(metadata=[after])

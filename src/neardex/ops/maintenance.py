@@ -13,8 +13,8 @@ from neardex.ops.walk import difference, existing_documents
 from neardex.results import Counts
 from neardex.settings import (
     BAND_SETTINGS,
-    FINGERPRINT_SETTINGS,
     SIGNATURE_SETTINGS,
+    SKETCH_SETTINGS,
     Settings,
     require_settings,
     settings_differ,
@@ -77,15 +77,13 @@ def merge_from(target: Transaction, other: Session) -> Counts:
             stored = existing_documents(target, documents.verified(source, page).ids)
             rows = page.without([row for row, id in enumerate(page.ids) if id in stored])
             parts: Iterable[tuple[slice, Sequence[bytes]]] = [(slice(None), [])]
-            for part, texts in (
-                source.text_pages(rows.numbers) if source.settings.store_text else parts
-            ):
+            if source.settings.store_text:
+                parts = source.text_pages(rows.numbers)
+            for part, texts in parts:
                 some = rows.take(range(len(rows.numbers))[part])
                 names = map(groups.read(source, some.numbers).get, some.numbers)
-                batch = as_batch(source, some, texts)
-                added += len(
-                    writer.append(target, batch, [new_names.get(name, name) for name in names])
-                )
+                renamed = [new_names.get(name, name) for name in names]
+                added += len(writer.append(target, as_batch(source, some, texts), renamed))
         return Counts(added, source.state.documents - added)
 
 
@@ -127,9 +125,7 @@ def rebuild(transaction: Transaction, options: Mapping[str, Any]) -> None:
     new = old.with_changes(options)
     if new.id_type != old.id_type:
         raise SettingsError("id_type cannot be changed. Add the documents to a new index.")
-    new_fingerprints = new.passages and (
-        not old.passages or settings_differ(old, new, FINGERPRINT_SETTINGS)
-    )
+    new_fingerprints = new.passages and settings_differ(old, new, SKETCH_SETTINGS)
     needs_texts = settings_differ(old, new, SIGNATURE_SETTINGS) or new_fingerprints
     if (needs_texts or new.store_text) and not old.store_text and transaction.state.documents:
         changed = [name for name in options if settings_differ(old, new, [name])]

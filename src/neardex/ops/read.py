@@ -126,16 +126,14 @@ class Info:
 
 def describe(transaction: Transaction) -> Info:
     state, ((product, size),) = transaction.state, transaction.fetch("SELECT {product}, {size}")
+    pending = transaction.scan(range(state.first_pending, state.next_number))
     return Info(
         location=transaction.database.name,
         documents=state.documents,
         settings=transaction.settings,
         size_bytes=size,
         segments=sum(each.kind != PostingKind.IDS for each in transaction.snapshot.segments),
-        pending=sum(
-            len(rows.numbers)
-            for rows in transaction.scan(range(state.first_pending, state.next_number))
-        ),
+        pending=sum(len(rows.numbers) for rows in pending),
         database=product,
         format=f"{transaction.statements.revision}/{schema.SCHEME}",
     )

@@ -157,17 +157,14 @@ class Walk:
         """Visit the rows that need a decision. Most have an id of their own, and match nothing."""
         policy, batch, criteria = self._policy, self.batch, self._policy.criteria
         visits: Iterable[Neighbours] = ((row, [], []) for row in self._shared_ids)
+        rejected: set[int] = set()
         if criteria:
             # One match is enough, apart from the document that has the row's own id.
             self._search = criteria._replace(limit=1 + bool(self._shared_ids))
             self.stored_matches = query.search_batch(self.transaction, batch, self._search)
             flags = np.fromiter(map(bool, self.stored_matches), np.uint8, len(batch))
-            accepts = criteria.filter
-            rejected = (
-                {row for row, each in enumerate(batch.metadata) if not accepts(each)}
-                if accepts
-                else set()
-            )
+            if accepts := criteria.filter:
+                rejected = {row for row, each in enumerate(batch.metadata) if not accepts(each)}
             flags[[*self._shared_ids, *rejected, *policy.begin(self)]] = 1
             matcher = self._matcher(criteria)
             del self.outcomes[matcher.size :]
@@ -175,12 +172,11 @@ class Walk:
         for self._earlier in visits:
             row = self._earlier[0]
             try:
-                outcome = self.outcomes[row] = policy.decide(
-                    self, row, self._outcome_of_storing(row)
-                )
+                outcome = policy.decide(self, row, self._outcome_of_storing(row))
             except MustStoreFirstError:
                 del self.outcomes[row:]
                 return
+            self.outcomes[row] = outcome
             if outcome is None:
                 self._refuse(row)
                 if policy.stop_at_error:
@@ -193,8 +189,8 @@ class Walk:
 
     def _matcher(self, criteria: Criteria) -> Matcher | ContainmentMatcher:
         sketcher, batch = self.transaction.sketcher, self.batch
-        cutoff, key = criteria.cutoff(sketcher.settings), sketcher.settings.partition_by
-        partitions = metadata.partitions_of(key, batch.metadata) if key else ()
+        cutoff = criteria.cutoff(sketcher.settings)
+        partitions = metadata.partitions_of(sketcher.settings.partition_by, batch.metadata)
         if criteria.measure == "containment":
             return ContainmentMatcher(sketcher, batch, cutoff, partitions)
         shingles = sketcher.shingle_sets(batch.require_texts()) if cutoff.exact else None
@@ -214,18 +210,12 @@ class Walk:
     def stays_in_partition(self, row: int) -> bool:
         """Say whether this row is in the same partition as the document that has its id."""
         existing, key = self.existing[self.batch.ids[row]], self.transaction.settings.partition_by
-        if key is None or existing.digest == _DAMAGED:
-            return True
-        return (
-            len(set(metadata.partitions_of(key, (existing.metadata, self.batch.metadata[row]))))
-            == 1
-        )
+        both = existing.metadata, self.batch.metadata[row]
+        return existing.digest == _DAMAGED or len(set(metadata.partitions_of(key, both))) < 2
 
     def describe(self, row: int, similarity: float = 1.0) -> ScoredDocument:
-        batch, number = self.batch, self.first_number + row
-        return ScoredDocument(
-            similarity, batch.ids[row], number, batch.digests[row], batch.metadata[row]
-        )
+        id, digest, fields = self.batch.ids[row], self.batch.digests[row], self.batch.metadata[row]
+        return ScoredDocument(similarity, id, self.first_number + row, digest, fields)
 
     def best_match(self, row: int) -> ScoredDocument | None:
         """Return the first match of the row being decided, among the documents with other ids."""
@@ -269,11 +259,8 @@ class Walk:
         writer.delete(self.transaction, [number for number in self.removed if number < first])
         stored: Sequence[int] = rows
         if self.outcomes.count(Outcome.ADDED) < len(rows):
-            stored = [
-                row
-                for row in rows
-                if self.outcomes[row] in _STORED and first + row not in self.removed
-            ]
+            stored = [row for row in rows if self.outcomes[row] in _STORED]
+            stored = [row for row in stored if first + row not in self.removed]
         if len(stored) < len(batch) and not self.transaction.settings.store_text:
             batch = batch.replace(texts=())  # Taking some would copy packed texts.
         names = [self.groups.get(first + row) for row in stored] if self.groups else ()

@@ -1,6 +1,8 @@
 """The path that every new document takes: collect, sign, and write in a transaction.
 
-What is done with a batch inside the transaction is up to a `Policy`, which `walk.py` applies.
+What is done inside the transaction is up to a `Policy`. `BulkWrite` has `walk.py` apply it to each
+batch. `write_one` takes a single document there too, unless its id is new and there is nothing to
+decide but whether it has a match.
 """
 
 import contextlib
@@ -66,10 +68,8 @@ def write_one(session: Session, policy: Policy, id: Id, text: Content, given: ob
     signer, settings = sketcher.sign_one(encoded), sketcher.settings
     fingerprints = sketcher.fingerprints([encoded]) if settings.passages else None
     batch = Batch(ids=[id], texts=[encoded], metadata=[fields], signed_with=settings)
-    batch.digests, batch.sketches = (
-        [encoding.digest(encoded)],
-        Sketches(signer.signatures, fingerprints),
-    )
+    batch.digests = [encoding.digest(encoded)]
+    batch.sketches = Sketches(signer.signatures, fingerprints)
     if given and is_partly_read(given):
         batch.partly_read = frozenset([0])
     answer = session.write(_write_signed, policy, batch, signer)

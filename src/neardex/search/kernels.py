@@ -63,8 +63,10 @@ SCAN_ARGUMENTS = ("uint64[][]!", "uint8[]!", "uint32[]!")
 
 
 @helper
-def _jaccard(a: U64, i: Any, a_end: Any, b: U64, j: Any, b_end: Any) -> Any:
-    """Return the Jaccard similarity of the sorted sets `a[i:a_end]` and `b[j:b_end]`."""
+def _jaccard(a: U64, a_bounds: I64, a_text: Any, b: U64, b_bounds: I64, b_text: Any) -> Any:
+    """Return the Jaccard similarity of two texts, given the sorted shingles of a list of each."""
+    i, a_end = u64(a_bounds[u64(a_text)]), u64(a_bounds[u64(a_text) + ONE])
+    j, b_end = u64(b_bounds[u64(b_text)]), u64(b_bounds[u64(b_text) + ONE])
     total, shared = a_end - i + b_end - j, u64(0)
     while i < a_end and j < b_end:
         x, y = a[i], b[j]
@@ -90,9 +92,7 @@ def _score(
         return NOT_SIMILAR
     if len(bounds) == 0:
         return agreements / signatures.shape[1]
-    exact = _jaccard(
-        shingles, u64(bounds[i]), u64(bounds[i + 1]), shingles, u64(bounds[j]), u64(bounds[j + ONE])
-    )
+    exact = _jaccard(shingles, bounds, i, shingles, bounds, j)
     return exact if exact >= threshold else NOT_SIMILAR
 
 
@@ -156,10 +156,7 @@ def score_exactly(a: U64, a_bounds: I64, b: U64, b_bounds: I64, pairs: I64, scor
         scores: Receives the similarity of each pair.
     """
     for pair in range(len(pairs)):
-        i, j = pairs[pair, 0], pairs[pair, 1]
-        scores[pair] = _jaccard(
-            a, u64(a_bounds[i]), u64(a_bounds[i + 1]), b, u64(b_bounds[j]), u64(b_bounds[j + 1])
-        )
+        scores[pair] = _jaccard(a, a_bounds, pairs[pair, 0], b, b_bounds, pairs[pair, 1])
 
 
 @helper
@@ -222,20 +219,6 @@ def _count_bits(x: Any) -> Any:
 
 
 @helper
-def count_differences(planes: U64, i: int, start: int, stop: int, differences: U32) -> None:
-    """For each document in a range, count the positions at which its bits differ from `i`'s."""
-    for j in range(u64(start), u64(stop)):
-        differences[j] = 0
-    for word in range(len(planes) // _PLANES):
-        row = word * _PLANES
-        a, b, c, d = planes[row], planes[row + 1], planes[row + 2], planes[row + 3]
-        own_a, own_b, own_c, own_d = a[i], b[i], c[i], d[i]
-        for j in range(u64(start), u64(stop)):
-            differing = (a[j] ^ own_a) | (b[j] ^ own_b) | (c[j] ^ own_c) | (d[j] ^ own_d)
-            differences[j] += np.uint32(_count_bits(differing))
-
-
-@helper
 def next_close(differences: U32, allowed: int, j: Any, stop: Any) -> Any:
     """Return the first document from `j` on that has no more differences than that, or `stop`."""
     while j < stop and differences[j] > allowed:
@@ -247,10 +230,19 @@ def next_close(differences: U32, allowed: int, j: Any, stop: Any) -> Any:
 def _begin_scan(
     signatures: U32, planes: U64, has_planes: U8, differences: U32, i: int, start: int, stop: int
 ) -> None:
+    """For each document in a range, count the positions at which its bits differ from `i`'s."""
     if not has_planes[0]:
         fill_planes(signatures, planes)
         has_planes[0] = 1
-    count_differences(planes, i, start, stop, differences)
+    for j in range(u64(start), u64(stop)):
+        differences[j] = 0
+    for word in range(len(planes) // _PLANES):
+        row = word * _PLANES
+        a, b, c, d = planes[row], planes[row + 1], planes[row + 2], planes[row + 3]
+        own_a, own_b, own_c, own_d = a[i], b[i], c[i], d[i]
+        for j in range(u64(start), u64(stop)):
+            differing = (a[j] ^ own_a) | (b[j] ^ own_b) | (c[j] ^ own_c) | (d[j] ^ own_d)
+            differences[j] += np.uint32(_count_bits(differing))
 
 
 @kernel(*BUCKET_ARGUMENTS, allocates=False)
@@ -321,10 +313,8 @@ def find_next_similar(
                 if band == bands:
                     break
                 key = keys[u64(i), band]
-                entry = u64(
-                    heads[band, _bucket_of(key, heads)] if deduplicating else links[u64(i), band]
-                )
-                band += ONE
+                head = heads[band, _bucket_of(key, heads)] if deduplicating else links[u64(i), band]
+                entry, band = u64(head), band + ONE
                 continue
             else:
                 steps += 1
@@ -344,9 +334,7 @@ def find_next_similar(
                 others[count], scores[count] = j, score
                 count += 1
                 continue
-            if count and (
-                score < scores[0] or (score == scores[0] and ranks[j] > ranks[others[0]])
-            ):
+            if count and (score, -ranks[j]) < (scores[0], -ranks[others[0]]):
                 continue
             others[0], scores[0], count = j, score, 1
             if len(bounds) == 0:  # Nothing less similar than this is of any use now.

@@ -44,16 +44,12 @@ def load_documents(transaction: Transaction, criteria: Criteria) -> tuple[list[I
             raise transaction.damage_error("it holds more documents than it has counted")
         matrix[len(ids) : len(ids) + len(rows.ids)] = transaction.signatures(rows)
         ids += rows.ids
-        if settings.partition_by:
-            partitions += metadata.partitions_of(settings.partition_by, rows.metadata)
+        partitions += metadata.partitions_of(settings.partition_by, rows.metadata)
         if criteria.exact:
-            shingles += [
-                sketcher.shingle_sets(texts) for _, texts in transaction.text_pages(rows.numbers)
-            ]
-    sets, banding = (
-        Ragged.concatenate(shingles) if criteria.exact else None,
-        cutoff.banding_for_pairs(settings),
-    )
+            for _, texts in transaction.text_pages(rows.numbers):
+                shingles.append(sketcher.shingle_sets(texts))
+    sets = Ragged.concatenate(shingles) if criteria.exact else None
+    banding = cutoff.banding_for_pairs(settings)
     return ids, Matcher(sketcher, matrix[: len(ids)], sets, cutoff, banding, partitions)
 
 

@@ -1,6 +1,7 @@
 """Answering a query: find the candidates, score them, filter them, and put them in order."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -46,9 +47,8 @@ def find_for_one(
     _, needed, exact, bands_suffice = cutoff = criteria.cutoff(settings)
     hits, crowded = None, signer.flag if criteria.sample_crowds else probe.NO_FLAGS
     if bands_suffice and not exact and criteria.measure == "jaccard":
-        lookup = probe.Lookup(
-            _BANDS, signer.keys, signer.bounds, needed, signer.signatures, crowded
-        )
+        lookup = probe.Lookup(_BANDS, signer.keys, signer.bounds, needed, signer.signatures)
+        lookup.crowded = crowded
         if settings.partition_by:
             lookup.masks = candidates.masks_for(transaction, accepts)
         hits, _ = probe.find_hits(transaction, lookup)
@@ -95,30 +95,20 @@ def find_matches(transaction: Transaction, queries: Queries, criteria: Criteria)
         parts = scan_for_hits(transaction, queries, criteria, ranking.min_agreements)
     results = ranking.of(parts, containment.score if is_containment else rank.score)
 
-    if len(crowded):  # A sample can prove that there are matches, but not that there are none.
-        sampled = crowded[: len(results)].nonzero()[0].tolist()
-        unproven = [row for row in sampled if len(results[row]) != criteria.limit]
-        _search_again(
-            transaction, queries, unproven, criteria._replace(sample_crowds=False), results
-        )
-    if is_containment:  # A text that is shorter than a passage still matches its copies.
-        short = [row for row in range(len(results)) if not queries.fingerprints[row]]
-        copies_only = criteria._replace(measure="jaccard", threshold=1.0)
-        _search_again(transaction, queries, short, copies_only, results)
+    def search_again(rows: list[int], **changes: Any) -> None:
+        found = find_all(transaction, queries.take(rows), criteria._replace(**changes))
+        for row, matches in zip(rows, found, strict=True):
+            results[row] = matches
+
+    # A sample can prove that there are matches, but not that there are none.
+    sampled = crowded[: len(results)].nonzero()[0].tolist()
+    if unproven := [row for row in sampled if len(results[row]) != criteria.limit]:
+        search_again(unproven, sample_crowds=False)
+    # A text that is shorter than a passage still matches its copies.
+    if is_containment and not all(fingerprints := queries.fingerprints[: len(results)]):
+        short = [row for row, each in enumerate(fingerprints) if not each]
+        search_again(short, measure="jaccard", threshold=1.0)
     return results
-
-
-def _search_again(
-    transaction: Transaction,
-    queries: Queries,
-    rows: list[int],
-    criteria: Criteria,
-    results: list[Matches],
-) -> None:
-    """Replace the results in these rows with those of a search by other criteria."""
-    found = find_all(transaction, queries.take(rows), criteria) if rows else ()
-    for row, matches in zip(rows, found, strict=True):
-        results[row] = matches
 
 
 def _find_for_distinct(
@@ -131,9 +121,8 @@ def _find_for_distinct(
         return find_matches(transaction, queries, criteria)
     first_copy = {row: first for first, rows in groups.items() for row in rows[1:]}
     distinct = [row for row in range(len(queries)) if row not in first_copy]
-    found = dict(
-        zip(distinct, find_matches(transaction, queries.take(distinct), criteria), strict=False)
-    )
+    results = find_matches(transaction, queries.take(distinct), criteria)
+    found = dict(zip(distinct, results, strict=False))
     count = distinct[len(found)] if len(found) < len(distinct) else len(queries)
     return [found[first_copy.get(row, row)] for row in range(count)]
 
@@ -154,14 +143,12 @@ def query_id(transaction: Transaction, id: Id, criteria: Criteria) -> list[Match
     """Answer `Index.similar_to`."""
     rows, settings, limit = id_index.require(transaction, id), transaction.settings, criteria.limit
     criteria.cutoff(settings)
-    queries = Queries(
-        transaction.signatures(rows),
-        transaction.texts(rows.numbers) if criteria.needs_texts and settings.store_text else (),
-        transaction.fingerprints(rows.numbers) if criteria.needs_fingerprints else (),
-        metadata.partitions_of(settings.partition_by, rows.metadata)
-        if settings.partition_by
-        else (),
-    )
+    queries = Queries(transaction.signatures(rows))
+    if criteria.needs_texts and settings.store_text:
+        queries.texts = transaction.texts(rows.numbers)
+    if criteria.needs_fingerprints:
+        queries.fingerprints = transaction.fingerprints(rows.numbers)
+    queries.partitions = metadata.partitions_of(settings.partition_by, rows.metadata)
     # The document will find itself, so ask for one more.
     with_itself = criteria if limit is None else criteria._replace(limit=limit + 1)
     (found,) = find_matches(transaction, queries, with_itself)
@@ -170,8 +157,8 @@ def query_id(transaction: Transaction, id: Id, criteria: Criteria) -> list[Match
 
 def search_batch(transaction: Transaction, batch: Batch, criteria: Criteria) -> list[Matches]:
     """Return the matches of each document of a signed batch, within its own partition."""
-    queries, key = _queries_in(batch, criteria), transaction.settings.partition_by
-    queries.partitions = metadata.partitions_of(key, batch.metadata) if key else ()
+    queries = _queries_in(batch, criteria)
+    queries.partitions = metadata.partitions_of(transaction.settings.partition_by, batch.metadata)
     return find_all(transaction, queries, criteria)
 
 

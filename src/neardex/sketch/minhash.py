@@ -242,12 +242,9 @@ def _shingle_and_sign(
     tokens_start = start = ZERO
     for text in range(len(bounds) - 1):
         # Put this text's shingles in `values[start:end]`.
-        tokens_end = u64(bounds[text + 1])
-        end = (
-            _hash_shingles(values, tokens_start, tokens_end, u64(k), ignored, start)
-            if k
-            else tokens_end
-        )
+        end = tokens_end = u64(bounds[text + 1])
+        if k:
+            end = _hash_shingles(values, tokens_start, tokens_end, u64(k), ignored, start)
         if match_ignored and end == start and tokens_start < tokens_end:
             # No shingle was written, so none of the text's tokens has been overwritten.
             values[start] = _hash_whole_text(values, tokens_start, tokens_end)
@@ -259,10 +256,8 @@ def _shingle_and_sign(
         for j in range(num_hashes):
             signature[j] = b[j] if start == end else u32(0xFFFFFFFF)
         for quarter in range(QUARTERS):
-            low, high = (
-                num_hashes * u64(quarter) // u64(QUARTERS),
-                num_hashes * u64(quarter + 1) // u64(QUARTERS),
-            )
+            low = num_hashes * u64(quarter) // u64(QUARTERS)
+            high = num_hashes * u64(quarter + 1) // u64(QUARTERS)
             mixer = mixers[quarter]
             # The innermost loop runs over the functions in 32-bit arithmetic, so that the compiler
             # vectorises it. Each pass handles four shingles, to save loads and stores. When fewer

@@ -51,9 +51,8 @@ class LocatedText:
     @functools.cached_property
     def shingles(self) -> Ranges:
         """The shingles that fingerprints are chosen from."""
-        hashes, lengths = winnowing.shingles(
-            Ragged.single(self.units), self._winnower.shingle_weight
-        )
+        weight = self._winnower.shingle_weight
+        hashes, lengths = winnowing.shingles(Ragged.single(self.units), weight)
         starts = np.flatnonzero(lengths)
         return Ranges(hashes[starts], starts, starts + lengths[starts])
 

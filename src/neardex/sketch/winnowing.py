@@ -76,9 +76,8 @@ class Winnower:
         self.fingerprints_per_gap = math.ceil(self.overhang / self.words_per_fingerprint)
         self._ignored = np.empty(0, np.uint64)
         if ignored_texts:
-            hashes, lengths = shingles(
-                tokenizer.units(encoding.pack(ignored_texts)), self.shingle_weight
-            )
+            units = tokenizer.units(encoding.pack(ignored_texts))
+            hashes, lengths = shingles(units, self.shingle_weight)
             self._ignored = sorting.unique(hashes[lengths > 0])
 
     def fingerprints(self, packed: encoding.PackedTexts) -> Ragged:
@@ -165,12 +164,9 @@ def _hash_shingles(units: U64, bounds: I64, shingle_weight: int, hashes: U64, le
                 power *= HASH_MULTIPLIER
                 weight += unit_weight(units[end])
                 end += u64(1)
-            hashes[start] = (
-                min(mix_bits(state), NO_SHINGLE - u64(1))
-                if weight >= shingle_weight
-                else NO_SHINGLE
-            )
-            lengths[start] = end - start if weight >= shingle_weight else u64(0)
+            is_whole = weight >= shingle_weight
+            hashes[start] = min(mix_bits(state), NO_SHINGLE - u64(1)) if is_whole else NO_SHINGLE
+            lengths[start] = end - start if is_whole else u64(0)
             # Take the first unit out again. `power` becomes its multiplier in the hash.
             if start < end:
                 power *= INVERSE_MULTIPLIER

@@ -103,9 +103,8 @@ def insert(executor: Executor, rows: DocumentRows, signatures: U32) -> None:
         end = fields[0], signatures.tobytes()
         return executor.execute(_INSERT, *start, checksum(*start, *end), *end)
     checksums = list(map(checksum, *rows[:4], fields, rows_as_blobs(signatures)))
-    executor.insert(
-        "documents", numbers, to_stored(ids), digests, added_at, checksums, fields, signatures
-    )
+    ids = to_stored(ids)
+    executor.insert("documents", numbers, ids, digests, added_at, checksums, fields, signatures)
 
 
 def save_metadata(executor: Executor, document: DocumentRows, fields: str) -> None:
@@ -154,9 +153,8 @@ def by_number(executor: Executor, numbers: Numbers, limit: int = END) -> Documen
     """Read the first few of the documents with these ascending numbers, or all that exist."""
     if min(len(numbers), limit) >= _MANY_ROWS:
         # A damaged row can spoil the joined values, and then it has to be read by itself.
-        with contextlib.suppress(
-            *() if executor.database.is_server else (StorageError, ValueError)
-        ):
+        signs_of_damage = () if executor.database.is_server else (StorageError, ValueError)
+        with contextlib.suppress(*signs_of_damage):
             are_even, blob, *columns = _joined(executor, numbers, limit, *_COLUMNS)
             if are_even and blob and columns[0] == sorted(columns[0]):
                 matrix = np.frombuffer(blob, np.uint8).reshape(len(columns[0]), -1)
@@ -239,10 +237,8 @@ def _in_order_of_id(executor: Executor) -> str:
 
 def first_by_id(executor: Executor, other_than: bytes, limit: int) -> list[int]:
     """Of the documents that do not have this signature, return those whose ids come first."""
-    template = (
-        f"SELECT number FROM {{documents}} d WHERE signature <> ? {_in_order_of_id(executor)}"
-    )
-    return numbers_from(executor, template, other_than, limit)
+    template = "SELECT number FROM {documents} d WHERE signature <> ? "
+    return numbers_from(executor, template + _in_order_of_id(executor), other_than, limit)
 
 
 def first_copies(executor: Executor, listed: Any, signature: bytes, limit: int) -> list[int]:

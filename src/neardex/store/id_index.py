@@ -107,10 +107,7 @@ def _locate(transaction: Transaction) -> tuple[list[tuple[U64, int]], list[Segme
 
 def _read(transaction: Transaction, on_disk: list[Segment], keys: Any) -> Iterator[tuple[U64, int]]:
     """Yield the postings of these segments that the keys may be among."""
-    cache, bare_keys = (
-        transaction.cache,
-        (np.asarray(keys, np.uint64) >> np.uint64(OFFSET_BITS)).tolist(),
-    )
+    cache, bare_keys = transaction.cache, [int(key) >> OFFSET_BITS for key in keys]
     for segment in on_disk:
         is_due = cache.is_due(Item.POSTINGS, segment, len(keys), price=segment.blocks / 3)
         may_load = is_due and segment.blocks <= _MAX_BLOCKS_LOADED_PER_KEY * len(keys)

@@ -85,9 +85,7 @@ class _Runs:
             self.screens.append(screen)
             self.table[row, :_FIRST] = *_place(run), *_place(key_filter), *_place(screen)
             self.table[row, _FIRST:] = each.first, each.low, each.high, each.blocks, each.rows.start
-        self.short_signatures = (
-            list(filter(None, self.screens)) if kind == PostingKind.BANDS else []
-        )
+        self.short_signatures = [*filter(None, self.screens)] if kind == PostingKind.BANDS else []
         self.table[-1, _FIRST : _HIGH + 1] = transaction.state.first_pending, 0, KEY_COUNT
         self.widest = max((len(each.numbers) for each in self.segments), default=0)
         self.documents = sum(each.documents for each in self.segments)
