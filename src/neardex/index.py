@@ -41,9 +41,9 @@ from neardex.results import (
     Verdict,
 )
 from neardex.search import pairs, passages
-from neardex.search.criteria import Criteria, Measure, best_match, require_passages
+from neardex.search.criteria import Criteria, Measure, best_match
 from neardex.search.filters import Where, named_partitions, parse_filter
-from neardex.search.passages import MAX_PER_PASSAGE, PassageCriteria
+from neardex.search.passages import MAX_PER_PASSAGE
 from neardex.search.query import query_batches, query_id, query_text
 from neardex.search.self_join import Matcher
 from neardex.settings import Options, Settings, Unit, UntypedOptions, check_options
@@ -686,10 +686,7 @@ class Index(Generic[IdT]):
             SettingsError: If `exact` is set and the index stores no texts.
         """
         criteria = Criteria.from_arguments(threshold, limit, where, exact, measure)
-        settings = self.settings
-        criteria.cutoff(settings)
-        if settings.partition_by is not None:
-            named_partitions(settings.partition_by, criteria.filter)
+        _check_search(settings := self.settings, criteria)
         batches = collect_queries(texts, signature_length(settings, criteria))
         return query_batches(self._session, batches, criteria, self._threads)
 
@@ -799,7 +796,7 @@ class Index(Generic[IdT]):
         Raises:
             SettingsError: If the index was not created with `passages=True`.
         """
-        criteria = PassageCriteria.from_arguments(min_coverage, limit, where, max_per_passage)
+        criteria = passages.passage_criteria(min_coverage, limit, where, max_per_passage)
         return self._session.read(passages.find_passages, [encode(text)], criteria)[0]
 
     def find_passages_many(
@@ -827,11 +824,8 @@ class Index(Generic[IdT]):
         Raises:
             SettingsError: If the index was not created with `passages=True`.
         """
-        criteria = PassageCriteria.from_arguments(min_coverage, limit, where, max_per_passage)
-        settings = self.settings
-        require_passages(settings)
-        if settings.partition_by is not None:
-            named_partitions(settings.partition_by, criteria.filter)
+        criteria = passages.passage_criteria(min_coverage, limit, where, max_per_passage)
+        _check_search(self.settings, criteria)
         return passages.find_passages_in_batches(self._session, collect_queries(texts), criteria)
 
     def sign(self, text: Text) -> Signature:
@@ -979,6 +973,13 @@ class Index(Generic[IdT]):
             SettingsError: If the change needs the texts, and the index stores none.
         """
         self._session.write(maintenance.rebuild, settings)
+
+
+def _check_search(settings: Settings, criteria: Criteria) -> None:
+    """Raise now, and not when a stream of answers is iterated, if a search cannot be done."""
+    criteria.cutoff(settings)
+    if settings.partition_by is not None:
+        named_partitions(settings.partition_by, criteria.filter)
 
 
 # Other modules of neardex need more of an index than its public methods give. They call these

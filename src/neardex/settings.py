@@ -204,7 +204,7 @@ class Settings:
 
 
 def settings_differ(a: Settings, b: Settings, names: Iterable[str]) -> bool:
-    return any(getattr(a, name) != getattr(b, name) for name in names)
+    return a is not b and any(getattr(a, name) != getattr(b, name) for name in names)
 
 
 def require_settings(

@@ -90,7 +90,7 @@ class SignedPartition:
 
     @property
     def signatures(self) -> U32:
-        return self.batch.require_sketches().signatures
+        return self.batch.signatures
 
     def summary(self) -> PartitionSummary:
         return PartitionSummary(len(self.batch), self.errors)

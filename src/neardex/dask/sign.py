@@ -75,9 +75,8 @@ def _sign_chunks(client: Client, chunks: ChunkReader, config: SignConfig) -> Sig
         while len(pending) > leave:
             batch, future = pending.popleft()
             signed: Batch = future.result()
-            yield batch.replace(
-                digests=signed.digests, sketches=signed.sketches, signed_with=config.settings
-            )
+            batch.signatures, batch.fingerprints = signed.signatures, signed.fingerprints
+            yield batch.replace(digests=signed.digests, signed_with=config.settings)
 
     with cluster.translate_errors(client):
         max_pending = min(cluster.total_threads(client) + 1, _MAX_PENDING_CHUNKS)

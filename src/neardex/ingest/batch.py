@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
 
 from neardex import metadata as metadata_json
 from neardex import validation
@@ -14,10 +15,11 @@ from neardex.ids import STR, Id, IdType
 from neardex.jit import U32, U64
 from neardex.results import UNREAD_PART, Match, UnreadNote
 from neardex.settings import SIGNATURE_SETTINGS, SKETCH_SETTINGS, Settings, settings_differ
-from neardex.sketch.sketcher import Sketcher, Sketches
+from neardex.sketch.sketcher import Sketcher
 from neardex.text import encoding
 
 _T = TypeVar("_T")
+_NO_SIGNATURES = np.empty((0, 0), np.uint32)
 
 
 class Batch(msgspec.Struct, kw_only=True):
@@ -41,9 +43,15 @@ class Batch(msgspec.Struct, kw_only=True):
     reference_matches: Sequence[Match[Id] | None] = ()
     """Each document's best match among those that `dedup` was given as `against`."""
 
-    # `sign` fills in these three, but leaves any digests that are there already.
+    partitions: Sequence[metadata_json.Partition] = ()
+    """For queries, the partition of each. Without these, the filter names the partitions."""
+    prepared: dict[int, Any] = {}
+    """What scoring has worked out about a query, so that each text is tokenized only once."""
+
+    # `sign` fills in these four, but leaves any digests that are there already.
     digests: Sequence[int] = ()
-    sketches: Sketches | None = None
+    signatures: U32 = _NO_SIGNATURES
+    fingerprints: Sequence[bytes] = ()
     signed_with: Settings | None = None
     postings: Callable[[], dict[Any, U64]] | None = None
     """Returns the sorted postings of each kind, if there is a quicker way than making them."""
@@ -94,41 +102,27 @@ class Batch(msgspec.Struct, kw_only=True):
         return msgspec.structs.replace(self, **columns)
 
     def __len__(self) -> int:
-        return len(self.ids or self.texts)
+        return len(self.ids or self.texts or self.signatures)
 
     def sign(self, sketcher: Sketcher, with_fingerprints: bool = True) -> "Batch":
-        """Return this batch with its sketches and digests.
+        """Return this batch with its signatures, fingerprints and digests.
 
         A batch that is already signed comes back as it is, unless the index has been rebuilt with
         other settings since. Fingerprints are made only if the index keeps them.
         """
         settings = sketcher.settings
         with_fingerprints = with_fingerprints and settings.passages
-        if self._is_signed_for(settings, with_fingerprints):
-            return self
+        if self.signed_with and with_fingerprints == bool(self.fingerprints):
+            names = SKETCH_SETTINGS if with_fingerprints else SIGNATURE_SETTINGS
+            if not settings_differ(self.signed_with, settings, names):
+                return self
         if self.signed_with and encoding.given_signatures(self.texts):
             raise SettingsError("The index was rebuilt, and these signatures no longer suit it.")
-        sketches = sketcher.sketches(self.require_texts(), with_fingerprints)
-        digests = self.digests or encoding.digests(self.texts)
-        return self.replace(digests=digests, sketches=sketches, signed_with=settings, postings=None)
-
-    def _is_signed_for(self, settings: Settings, with_fingerprints: bool) -> bool:
-        if self.sketches is None or self.signed_with is None:
-            return False
-        if with_fingerprints != (self.sketches.fingerprints is not None):
-            return False
-        names = SKETCH_SETTINGS if with_fingerprints else SIGNATURE_SETTINGS
-        return self.signed_with is settings or not settings_differ(
-            self.signed_with, settings, names
-        )
-
-    def require_sketches(self) -> Sketches:
-        assert self.sketches is not None, "The batch has not been signed."
-        return self.sketches
-
-    @property
-    def signatures(self) -> U32:
-        return self.require_sketches().signatures
+        signed = self.replace(signed_with=settings, postings=None)
+        signed.signatures = sketcher.signatures(self.require_texts())
+        signed.fingerprints = sketcher.fingerprints(self.texts) if with_fingerprints else ()
+        signed.digests = self.digests or encoding.digests(self.texts)
+        return signed
 
     def is_partly_read(self, row: int) -> bool:
         return (self.positions[row] if self.positions else 0) in self.partly_read
@@ -146,8 +140,9 @@ class Batch(msgspec.Struct, kw_only=True):
         if len(rows) == len(self):
             return self
         columns = {name: _take(getattr(self, name), rows) for name in _COLUMNS}
-        sketches = self.sketches and self.sketches.take(rows)
-        return self.replace(**columns, sketches=sketches, postings=None, flush=False)
+        if len(self.signatures):
+            columns["signatures"] = self.signatures[np.array(rows, np.intp)]
+        return self.replace(**columns, prepared={}, postings=None, flush=False)
 
     @classmethod
     def concatenate(cls, batches: Sequence["Batch"]) -> "Batch":
@@ -161,13 +156,13 @@ class Batch(msgspec.Struct, kw_only=True):
         columns["texts"] = encoding.concatenate([batch.texts for batch in batches])
         joined = cls(**columns, signed_with=batches[0].signed_with, flush=batches[-1].flush)
         joined.partly_read = frozenset().union(*(batch.partly_read for batch in batches))
-        if joined.signed_with:
-            joined.sketches = Sketches.concatenate([each.require_sketches() for each in batches])
+        joined.signatures = np.concatenate([batch.signatures for batch in batches])
         return joined
 
 
 _COLUMNS = (
-    "ids", "texts", "metadata", "positions", "added_at", "labels", "reference_matches", "digests"
+    "ids", "texts", "metadata", "positions", "added_at", "labels", "reference_matches",
+    "partitions", "digests", "fingerprints",
 )  # fmt: skip
 
 

@@ -241,7 +241,7 @@ class _Collector:
         """Yield a ready-made batch in parts that suit the stages that follow."""
         positions = batch.positions or range(self._next_position, self._next_position + len(batch))
         # A batch that is already signed gains nothing from waiting for others, or from threads.
-        is_signed = batch.sketches is not None
+        is_signed = batch.signed_with is not None
         batch = batch.replace(positions=positions)
         size = _SIGNED_BATCH_ITEMS if is_signed else BATCH_ITEMS
         for start in range(0, len(batch), size):

@@ -40,14 +40,16 @@ def update_metadata(transaction: Transaction, id: Id, changes: str, replace: boo
 
 def as_batch(transaction: Transaction, rows: DocumentRows, texts: Sequence[bytes]) -> Batch:
     """Return stored documents in the form in which they can be stored again."""
+    settings = transaction.settings
     return Batch(
         ids=rows.ids,
         texts=texts,
         metadata=rows.metadata,
         added_at=rows.added_at,
         digests=rows.digests,
-        sketches=transaction.sketches(rows),
-        signed_with=transaction.settings,
+        signatures=transaction.signatures(rows),
+        fingerprints=transaction.fingerprints(rows.numbers) if settings.passages else (),
+        signed_with=settings,
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from neardex import metadata, validation
 from neardex.errors import DuplicateIdError, InvalidTypeError, InvalidValueError, SettingsError
 from neardex.ids import Id
-from neardex.ingest.batch import naming_document
+from neardex.ingest.batch import Batch, naming_document
 from neardex.ops.assign import free_name
 from neardex.ops.edit import as_batch
 from neardex.ops.walk import difference, existing_documents
@@ -164,9 +164,8 @@ def _sign_again(transaction: Transaction, sketcher: Sketcher) -> None:
     for page in transaction.scan():
         for part, texts in transaction.text_pages(documents.verified(transaction, page).numbers):
             rows = page.take(range(part.start, part.stop))
-            sketches = sketcher.sketches(texts, with_fingerprints=sketcher.settings.passages)
             transaction.delete("documents", rows.numbers)
-            writer.insert_rows(transaction, rows, sketches)
+            writer.insert_rows(transaction, rows, Batch(texts=texts).sign(sketcher))
 
 
 def rebuild_segments(

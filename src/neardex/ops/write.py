@@ -28,7 +28,6 @@ from neardex.search.rank import ScoredDocument
 from neardex.settings import Settings
 from neardex.signature import Signature
 from neardex.sketch.signer import Signer
-from neardex.sketch.sketcher import Sketches
 from neardex.store import id_index, postings
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
@@ -66,10 +65,9 @@ def write_one(session: Session, policy: Policy, id: Id, text: Content, given: ob
         raise naming_document(error, id) from None
     sketcher = session.last_sketcher
     signer, settings = sketcher.sign_one(encoded), sketcher.settings
-    fingerprints = sketcher.fingerprints([encoded]) if settings.passages else None
     batch = Batch(ids=[id], texts=[encoded], metadata=[fields], signed_with=settings)
-    batch.digests = [encoding.digest(encoded)]
-    batch.sketches = Sketches(signer.signatures, fingerprints)
+    batch.digests, batch.signatures = [encoding.digest(encoded)], signer.signatures
+    batch.fingerprints = sketcher.fingerprints([encoded]) if settings.passages else ()
     if given and is_partly_read(given):
         batch.partly_read = frozenset([0])
     answer = session.write(_write_signed, policy, batch, signer)

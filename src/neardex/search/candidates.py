@@ -2,12 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-import msgspec
 import numpy as np
 
-from neardex.jit import I64, U8, U32, U64
+from neardex.ingest.batch import Batch
+from neardex.jit import I64, U8, U64
 from neardex.metadata import Partition
 from neardex.search.criteria import Criteria, Cutoff
 from neardex.search.filters import Filter, named_partitions
@@ -27,31 +26,6 @@ CONTAINMENT_CROWD = 64
 _OFFSET_BITS = np.uint64(lsh.OFFSET_BITS)
 FEW_HITS, _MANY_HITS = 16, 256
 _NUMBERS_PER_ROW = 8  # Selecting this many numbers costs about as much as reading one document.
-
-
-class Queries(msgspec.Struct):
-    """One or more things to search for. A query is known by its row in these columns."""
-
-    signatures: U32
-    texts: Sequence[bytes] = ()
-    """These are needed only for exact scores and for containment."""
-    fingerprints: Sequence[bytes] = ()
-    partitions: Sequence[Partition] = ()
-    """The partition of each. Without these, the filter says which partitions to search."""
-    prepared: dict[int, Any] = {}
-    """What scoring has worked out about a query, so that each text is tokenized only once."""
-
-    def __len__(self) -> int:
-        return len(self.signatures)
-
-    def take(self, rows: Sequence[int]) -> "Queries":
-        if len(rows) == len(self):
-            return self
-        texts, fingerprints, partitions = (
-            [column[row] for row in rows] if column else []
-            for column in (self.texts, self.fingerprints, self.partitions)
-        )
-        return Queries(self.signatures[np.array(rows)], texts, fingerprints, partitions)  # type: ignore[arg-type]
 
 
 def masks_for(
@@ -74,7 +48,7 @@ def fingerprint_lookup(sketcher: Sketcher, fingerprints: Ragged, cutoff: Cutoff)
 
 
 def look_up(
-    transaction: Transaction, queries: Queries, criteria: Criteria, cutoff: Cutoff, crowded: U8
+    transaction: Transaction, queries: Batch, criteria: Criteria, cutoff: Cutoff, crowded: U8
 ) -> tuple[U64, int]:
     """Find the documents that share a band, or for containment enough fingerprints, with a query.
 
@@ -93,7 +67,7 @@ def look_up(
     return sorting.unique(hits), count
 
 
-def narrow(transaction: Transaction, queries: Queries, hits: U64, criteria: Criteria) -> U64:
+def narrow(transaction: Transaction, queries: Batch, hits: U64, criteria: Criteria) -> U64:
     """Where there are many hits, have the database rule out those that it can."""
     if criteria.filter and len(hits) > 4 * FEW_HITS:
         return _without_rejected(transaction, hits, criteria.filter)

@@ -20,7 +20,7 @@ from xxhash import xxh3_64_digest
 
 from neardex.ingest.batch import Batch
 from neardex.jit import I64, U8, U64
-from neardex.search.candidates import CONTAINMENT_CROWD, NO_MORE, Queries, fingerprint_lookup
+from neardex.search.candidates import CONTAINMENT_CROWD, NO_MORE, fingerprint_lookup
 from neardex.search.criteria import Cutoff
 from neardex.search.rank import Scores
 from neardex.search.self_join import Neighbours, partition_masks
@@ -77,7 +77,7 @@ def _containment(a: _Text, b: _Text, cutoff: Cutoff) -> float:
 
 def score(
     transaction: Transaction,
-    queries: Queries,
+    queries: Batch,
     rows: DocumentRows,
     hits: U64,
     cutoff: Cutoff,
@@ -112,8 +112,7 @@ class ContainmentMatcher:
     def __init__(
         self, sketcher: Sketcher, batch: Batch, cutoff: Cutoff, partitions: Sequence[Hashable]
     ) -> None:
-        signatures, blobs = batch.require_sketches()
-        assert blobs is not None
+        signatures, blobs = batch.signatures, batch.fingerprints
         has_texts = sketcher.settings.store_text
 
         @functools.lru_cache(1024)

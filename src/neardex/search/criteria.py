@@ -27,6 +27,8 @@ class Criteria(NamedTuple):
     """Rank the matches in the order they were added, and not by their similarity."""
     sample_crowds: bool = False
     """If a thousand documents share a band, accept the best match among a few of them."""
+    per_passage: int = 0
+    """For `find_passages`, the most documents to follow one passage to."""
 
     @classmethod
     def from_arguments(
@@ -67,13 +69,13 @@ class Criteria(NamedTuple):
 
     def cutoff(self, settings: Settings) -> "Cutoff":
         """Apply these criteria to an index, or raise if its settings do not allow them."""
-        threshold, _, _, exact, measure, _, _ = self
+        threshold, exact = self.threshold, self.exact
         if exact and not settings.store_text:
             raise SettingsError(
                 "exact needs the texts, and this index stores none. Create one with"
                 " store_text=True (--store-text), and add the documents to that."
             )
-        if measure == "containment":
+        if self.measure == "containment":
             require_passages(settings)
         threshold = settings.threshold if threshold is None else threshold
         return _cutoff(threshold, settings.num_hashes, exact, settings.bands, settings.rows)

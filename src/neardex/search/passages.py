@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +12,8 @@ from neardex.ingest.batch import Batch
 from neardex.jit import U64
 from neardex.results import PassageMatch, PassageMatches
 from neardex.search.candidates import masks_for
-from neardex.search.criteria import require_passages
-from neardex.search.filters import Filter, Where, parse_filter
+from neardex.search.criteria import Criteria, require_passages
+from neardex.search.filters import Where
 from neardex.sketch import lsh, minhash, sorting, winnowing
 from neardex.sketch.spans import LocatedText, estimate_coverages
 from neardex.store import documents, probe
@@ -33,34 +32,18 @@ _QUERIES_AT_ONCE = 64
 _new_match = functools.partial(tuple.__new__, PassageMatch)  # It runs no Python code.
 
 
-class PassageCriteria(NamedTuple):
-    """The arguments of `Index.find_passages`, checked."""
-
-    min_coverage: float
-    limit: int | None
-    filter: Filter | None
-    max_per_passage: int
-
-    @classmethod
-    def from_arguments(
-        cls,
-        min_coverage: float,
-        limit: int | None,
-        where: Where | None,
-        max_per_passage: int | None,
-    ) -> "PassageCriteria":
-        if max_per_passage is None:
-            max_per_passage = _UNLIMITED
-        return cls(
-            validation.number("min_coverage", min_coverage, 1),
-            None if limit is None else validation.integer("limit", limit, 0),
-            parse_filter(where),
-            validation.integer("max_per_passage", max_per_passage, 1, _UNLIMITED),
-        )
+def passage_criteria(
+    min_coverage: float, limit: int | None, where: Where | None, max_per_passage: int | None
+) -> Criteria:
+    """Check the arguments of `Index.find_passages`."""
+    min_coverage = validation.number("min_coverage", min_coverage, 1)
+    criteria = Criteria.from_arguments(min_coverage, limit, where, False, "containment")
+    most = _UNLIMITED if max_per_passage is None else max_per_passage
+    return criteria._replace(per_passage=validation.integer("max_per_passage", most, 1, _UNLIMITED))
 
 
 def find_passages(
-    transaction: Transaction, texts: Sequence[bytes], criteria: PassageCriteria
+    transaction: Transaction, texts: Sequence[bytes], criteria: Criteria
 ) -> list[PassageMatches[Id]]:
     """Answer `Index.find_passages` for each text."""
     require_passages(transaction.settings)
@@ -85,14 +68,14 @@ def find_passages(
 
 
 def _confirm_on_fingerprints(
-    transaction: Transaction, query: LocatedText, rows: DocumentRows, criteria: PassageCriteria
+    transaction: Transaction, query: LocatedText, rows: DocumentRows, criteria: Criteria
 ) -> Iterator[PassageMatch[Id]]:
     """Yield the candidates that cover enough of the query, with estimates of their own coverage."""
     fingerprints = Ragged.from_blobs(transaction.fingerprints(rows.numbers))
     table = minhash.shingle_table(query.shingles.hashes)
     estimates = estimate_coverages(fingerprints, table, transaction.sketcher.winnower)
     for row, (coverage, found) in query.find(query.shingles, fingerprints).items():
-        if coverage >= criteria.min_coverage:
+        if coverage >= (criteria.threshold or 0):
             fields = metadata.decode(rows.metadata[row])
             yield _new_match((rows.ids[row], coverage, found, None, fields, estimates[row]))
 
@@ -102,7 +85,7 @@ def _confirm_on_texts(
     query: LocatedText,
     rows: DocumentRows,
     known: dict[int, LocatedText],
-    criteria: PassageCriteria,
+    criteria: Criteria,
 ) -> Iterator[PassageMatch[Id]]:
     """Yield the candidates that cover enough of the query, with the exact spans in both texts.
 
@@ -113,7 +96,7 @@ def _confirm_on_texts(
         hashes = [known[number].windows.hashes for number in numbers]
         windows = Ragged(np.concatenate([*hashes, NONE]), np.cumsum([0, *map(len, hashes)]))
         for at, (coverage, found) in query.find(query.windows, windows).items():
-            if coverage >= criteria.min_coverage:
+            if coverage >= (criteria.threshold or 0):
                 row, (share, spans) = row_of[numbers[at]], known[numbers[at]].shared_with(query)
                 fields = metadata.decode(rows.metadata[row])
                 yield _new_match((rows.ids[row], coverage, found, spans, fields, share))
@@ -131,7 +114,7 @@ def _confirm_on_texts(
 
 
 def find_passages_in_batches(
-    session: Session, batches: Iterator[Batch], criteria: PassageCriteria
+    session: Session, batches: Iterator[Batch], criteria: Criteria
 ) -> Iterator[PassageMatches[Id]]:
     for batch in batches:
         for start in range(0, len(batch.texts), _QUERIES_AT_ONCE):
@@ -140,7 +123,7 @@ def find_passages_in_batches(
 
 
 def _find_candidates(
-    transaction: Transaction, query: LocatedText, masks: U64, criteria: PassageCriteria
+    transaction: Transaction, query: LocatedText, masks: U64, criteria: Criteria
 ) -> tuple[list[DocumentRows], bool]:
     """Return the documents that may share a passage, and whether the cap has left any out."""
     keys = sorting.unique(winnowing.posting_keys(query.shingles.hashes))
@@ -149,7 +132,7 @@ def _find_candidates(
     seen: set[int] = set()
     extra = 0
     while True:
-        lookup.quotas = np.full(len(keys), criteria.max_per_passage + extra, np.int64)
+        lookup.quotas = np.full(len(keys), criteria.per_passage + extra, np.int64)
         hits, _ = probe.find_hits(transaction, lookup)
         unseen = sorted(set((hits >> np.uint64(lsh.OFFSET_BITS)).tolist()) - seen)
         seen.update(unseen)

@@ -12,7 +12,6 @@ from neardex.ingest.pipeline import Pipeline
 from neardex.jit import U64
 from neardex.results import Match
 from neardex.search import candidates, containment, rank
-from neardex.search.candidates import Queries
 from neardex.search.criteria import Criteria
 from neardex.search.rank import Ranking, ScoredDocument
 from neardex.search.scan import scan_for_hits
@@ -53,7 +52,7 @@ def find_for_one(
             lookup.masks = candidates.masks_for(transaction, accepts)
         hits, _ = probe.find_hits(transaction, lookup)
     if hits is None or len(hits) > candidates.FEW_HITS or signer.flag.item():
-        queries = Queries(signer.signatures, [text])
+        queries = Batch(signatures=signer.signatures, texts=[text])
         if criteria.needs_fingerprints:
             queries.fingerprints = transaction.sketcher.fingerprints([text])
         if hits is None or signer.flag.item():
@@ -77,7 +76,7 @@ def find_for_one(
     return found[: criteria.limit]
 
 
-def find_matches(transaction: Transaction, queries: Queries, criteria: Criteria) -> list[Matches]:
+def find_matches(transaction: Transaction, queries: Batch, criteria: Criteria) -> list[Matches]:
     """Return the documents that meet `criteria`, best first, for each of the first few queries.
 
     That is all of the queries, unless they match more than fits in memory. It is at least one.
@@ -112,7 +111,7 @@ def find_matches(transaction: Transaction, queries: Queries, criteria: Criteria)
 
 
 def _find_for_distinct(
-    transaction: Transaction, queries: Queries, criteria: Criteria
+    transaction: Transaction, queries: Batch, criteria: Criteria
 ) -> list[Matches]:
     """Like `find_matches`, but identical queries share one search."""
     columns = [each for each in (queries.texts, queries.fingerprints, queries.partitions) if each]
@@ -127,7 +126,7 @@ def _find_for_distinct(
     return [found[first_copy.get(row, row)] for row in range(count)]
 
 
-def find_all(transaction: Transaction, queries: Queries, criteria: Criteria) -> list[Matches]:
+def find_all(transaction: Transaction, queries: Batch, criteria: Criteria) -> list[Matches]:
     """Return the matches of every query."""
     results: list[Matches] = []
     step = len(queries)
@@ -143,7 +142,7 @@ def query_id(transaction: Transaction, id: Id, criteria: Criteria) -> list[Match
     """Answer `Index.similar_to`."""
     rows, settings, limit = id_index.require(transaction, id), transaction.settings, criteria.limit
     criteria.cutoff(settings)
-    queries = Queries(transaction.signatures(rows))
+    queries = Batch(signatures=transaction.signatures(rows))
     if criteria.needs_texts and settings.store_text:
         queries.texts = transaction.texts(rows.numbers)
     if criteria.needs_fingerprints:
@@ -162,10 +161,11 @@ def search_batch(transaction: Transaction, batch: Batch, criteria: Criteria) -> 
     return find_all(transaction, queries, criteria)
 
 
-def _queries_in(batch: Batch, criteria: Criteria) -> Queries:
-    signatures, fingerprints = batch.require_sketches()
+def _queries_in(batch: Batch, criteria: Criteria) -> Batch:
+    """Leave out what the search does not look at, so that more queries count as identical."""
     texts = batch.require_texts() if criteria.needs_texts else ()
-    return Queries(signatures, texts, fingerprints or () if criteria.needs_fingerprints else ())
+    fingerprints = batch.fingerprints if criteria.needs_fingerprints else ()
+    return Batch(signatures=batch.signatures, texts=texts, fingerprints=fingerprints)
 
 
 def query_batches(

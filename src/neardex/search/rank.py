@@ -9,10 +9,11 @@ import numpy as np
 
 from neardex import metadata
 from neardex.ids import Id
+from neardex.ingest.batch import Batch
 from neardex.jit import I64, U32, U64
 from neardex.results import Match
 from neardex.search import candidates, kernels
-from neardex.search.candidates import NO_MORE, Queries
+from neardex.search.candidates import NO_MORE
 from neardex.search.criteria import Criteria, Cutoff
 from neardex.store import probe
 from neardex.store.documents import DocumentRows, verified
@@ -75,7 +76,7 @@ def agreeing_pairs(hits: U64, numbers: I64, stored: U32, queries: U32, min_agree
 
 def score(
     transaction: Transaction,
-    queries: Queries,
+    queries: Batch,
     rows: DocumentRows,
     hits: U64,
     cutoff: Cutoff,
@@ -93,7 +94,7 @@ def score(
 
 
 def _score_exactly(
-    transaction: Transaction, queries: Queries, rows: DocumentRows, pairs: I64, threshold: float
+    transaction: Transaction, queries: Batch, rows: DocumentRows, pairs: I64, threshold: float
 ) -> Iterator[tuple[int, int, float]]:
     """Score each pair on its texts, which are read a page at a time."""
     if not queries.prepared:
@@ -117,7 +118,7 @@ class Ranking:
     """Collects the matches of several queries, keeping no more of them than the limit needs."""
 
     def __init__(
-        self, transaction: Transaction, queries: Queries, criteria: Criteria, cutoff: Cutoff
+        self, transaction: Transaction, queries: Batch, criteria: Criteria, cutoff: Cutoff
     ) -> None:
         self._transaction, self._settings = transaction, transaction.settings
         self._queries, self._criteria, self._cutoff = queries, criteria, cutoff

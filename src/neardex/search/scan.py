@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from neardex.ingest.batch import Batch
 from neardex.jit import I64, U8, U64, kernel
-from neardex.search.candidates import Queries, masks_for
+from neardex.search.candidates import masks_for
 from neardex.search.criteria import Criteria
 from neardex.search.rank import agreeing_pairs
 from neardex.sketch import lsh, short
@@ -28,7 +29,7 @@ _SCANS_PER_READ = 5  # Loading a screen costs a little more than one scan, so on
 
 
 def scan_for_hits(
-    transaction: Transaction, queries: Queries, criteria: Criteria, min_agreements: I64
+    transaction: Transaction, queries: Batch, criteria: Criteria, min_agreements: I64
 ) -> Iterator[U64]:
     """Yield sorted hits on the documents that agree enough. `min_agreements` may rise meanwhile."""
     settings, signatures, accepts = transaction.settings, queries.signatures, criteria.filter

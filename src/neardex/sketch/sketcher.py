@@ -5,7 +5,6 @@ A text's sketch is its MinHash signature and, in an index of passages, its finge
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,25 +20,6 @@ from neardex.sketch.winnowing import Winnower
 from neardex.text import encoding
 from neardex.text.ragged import Ragged
 from neardex.text.tokenizer import Tokenizer
-
-
-class Sketches(NamedTuple):
-    """The sketches of several texts, in order."""
-
-    signatures: U32
-    fingerprints: Sequence[bytes] | None = None
-
-    def take(self, rows: Sequence[int]) -> "Sketches":
-        fingerprints = self.fingerprints and [self.fingerprints[row] for row in rows]
-        return Sketches(self.signatures[np.array(rows, np.intp)], fingerprints)
-
-    @classmethod
-    def concatenate(cls, parts: Sequence["Sketches"]) -> "Sketches":
-        if len(parts) == 1:
-            return parts[0]
-        signatures = np.concatenate([part.signatures for part in parts])
-        fingerprints = [each for part in parts for each in part.fingerprints or ()]
-        return cls(signatures, None if parts[0].fingerprints is None else fingerprints)
 
 
 class Sketcher:
@@ -108,12 +88,6 @@ class Sketcher:
 
     def fingerprints(self, texts: Sequence[bytes]) -> Sequence[bytes]:
         return self.winnower.fingerprints(encoding.pack(texts)).to_blobs()
-
-    def sketches(self, texts: Sequence[bytes], with_fingerprints: bool) -> Sketches:
-        if with_fingerprints:
-            texts = encoding.pack(texts)
-        fingerprints = self.fingerprints(texts) if with_fingerprints else None
-        return Sketches(self.signatures(texts), fingerprints)
 
     def locate(self, text: bytes) -> LocatedText:
         """Prepare a text for finding the passages that it shares with others."""

@@ -12,7 +12,7 @@ from neardex.jit import U64
 from neardex.settings import Settings
 from neardex.sketch import lsh, sorting, winnowing
 from neardex.sketch.signer import Signer
-from neardex.sketch.sketcher import Sketcher, Sketches
+from neardex.sketch.sketcher import Sketcher
 from neardex.store import fields
 from neardex.store.documents import DocumentRows
 from neardex.store.segments import PostingKind
@@ -23,7 +23,7 @@ Pending = tuple[U64, U64]
 """Two sorted runs. The newest postings are kept apart, so that one more document copies few."""
 NONE = np.empty(0, np.uint64)
 _NEWEST_POSTINGS = 512
-_KINDS = _BANDS, _IDS, _ = PostingKind.BANDS, PostingKind.IDS, PostingKind.PASSAGES
+_KINDS = _BANDS, _IDS, _PASSAGES = PostingKind.BANDS, PostingKind.IDS, PostingKind.PASSAGES
 
 
 def kinds(settings: Settings) -> tuple[PostingKind, ...]:
@@ -43,26 +43,22 @@ def id_keys(ids: Sequence[Id]) -> U64:
     return keys
 
 
-def make(
-    sketcher: Sketcher, kind: PostingKind, rows: DocumentRows, sketches: Sketches, first: int
-) -> U64:
-    """Return the documents' sorted postings, with offsets that count from the number `first`."""
-    offsets = (np.array(rows.numbers, np.int64) - first).view(np.uint64)
-    if kind == PostingKind.IDS:
-        return np.sort(id_keys(rows.ids) | offsets)  # This takes no kernel, for the sake of `get`.
+def make(sketcher: Sketcher, kind: PostingKind, batch: Batch, offsets: U64) -> U64:
+    """Return the sorted postings of a signed batch, given the offset of each document."""
+    if kind == _IDS:
+        return np.sort(id_keys(batch.ids) | offsets)  # This takes no kernel, for the sake of `get`.
     if (key := sketcher.settings.partition_by) is not None:
         # The XOR that adds an offset then applies its mask too.
-        offsets |= fields.partition_masks(key, metadata.partitions_of(key, rows.metadata))
-    if kind == PostingKind.PASSAGES:
-        return winnowing.postings(Ragged.from_blobs(sketches.fingerprints or ()), offsets)
-    return lsh.sort_postings(sketcher.band_postings(sketches.signatures, offsets).ravel())
+        offsets = offsets | fields.partition_masks(key, metadata.partitions_of(key, batch.metadata))
+    if kind == _PASSAGES:
+        return winnowing.postings(Ragged.from_blobs(batch.fingerprints), offsets)
+    return lsh.sort_postings(sketcher.band_postings(batch.signatures, offsets).ravel())
 
 
 def of_batch(sketcher: Sketcher, batch: Batch) -> dict[PostingKind, U64]:
     """Return a signed batch's postings of each kind, with its rows as their offsets."""
-    rows = DocumentRows(range(len(batch)), batch.ids, metadata=batch.metadata)
-    sketches = batch.require_sketches()
-    return {kind: make(sketcher, kind, rows, sketches, 0) for kind in kinds(sketcher.settings)}
+    offsets = np.arange(len(batch), dtype=np.uint64)
+    return {kind: make(sketcher, kind, batch, offsets) for kind in kinds(sketcher.settings)}
 
 
 def of_one(signer: Signer, key: int) -> dict[PostingKind, U64]:
@@ -72,11 +68,14 @@ def of_one(signer: Signer, key: int) -> dict[PostingKind, U64]:
 
 
 def of_stored(transaction: Transaction, kind: PostingKind, rows: DocumentRows, first: int) -> U64:
-    """Like `make`, for documents that are already stored."""
-    signatures = transaction.signatures(rows if kind == PostingKind.BANDS else DocumentRows())
-    fingerprints = transaction.fingerprints(rows.numbers) if kind == PostingKind.PASSAGES else None
-    sketches = Sketches(signatures, fingerprints)
-    return make(transaction.sketcher, kind, rows, sketches, first)
+    """Like `make`, for stored documents, with offsets that count from the number `first`."""
+    batch = Batch(ids=rows.ids, metadata=rows.metadata)
+    if kind == _BANDS:
+        batch.signatures = transaction.signatures(rows)
+    elif kind == _PASSAGES:
+        batch.fingerprints = transaction.fingerprints(rows.numbers)
+    offsets = np.array(rows.numbers, np.uint64) - np.uint64(first)
+    return make(transaction.sketcher, kind, batch, offsets)
 
 
 def pending(transaction: Transaction, kind: PostingKind) -> U64:

@@ -17,7 +17,7 @@ from neardex.db.pool import Pool
 from neardex.ids import ID_TYPES
 from neardex.jit import U32
 from neardex.settings import Settings
-from neardex.sketch.sketcher import Sketcher, Sketches
+from neardex.sketch.sketcher import Sketcher
 from neardex.store import blobs, documents, schema, segments, state
 from neardex.store.cache import Cache
 from neardex.store.documents import DocumentRows
@@ -161,11 +161,6 @@ class Transaction(Executor):
     def signatures(self, rows: DocumentRows) -> U32:
         shape = len(rows.numbers), self.settings.num_hashes
         return documents.signature_matrix(self, rows.signatures, *shape)
-
-    def sketches(self, rows: DocumentRows) -> Sketches:
-        """Return the documents' signatures, and their fingerprints if the index has any."""
-        fingerprints = self.fingerprints(rows.numbers) if self.settings.passages else None
-        return Sketches(self.signatures(rows), fingerprints)
 
     def fingerprints(self, numbers: Sequence[int]) -> Sequence[bytes]:
         return blobs.read(self, "fingerprints", numbers)

@@ -11,7 +11,6 @@ from neardex.ingest.batch import Batch
 from neardex.jit import U64
 from neardex.sketch import sorting
 from neardex.sketch.lsh import OFFSET_BITS, OFFSET_MASK
-from neardex.sketch.sketcher import Sketches
 from neardex.store import (
     blobs,
     documents,
@@ -47,7 +46,7 @@ def append(transaction: Transaction, batch: Batch, group_names: Sequence[Id | No
     added_at = batch.added_at or [time.time_ns() // 1000] * count
     rows = DocumentRows(numbers, batch.ids, batch.digests, added_at, (), batch.metadata)
     runs = {kind: transaction.pending(kind, postings.extend) for kind in postings.kinds(settings)}
-    insert_rows(transaction, rows, batch.require_sketches())
+    insert_rows(transaction, rows, batch)
     fields.insert(transaction, settings, numbers, batch.metadata)
     if settings.store_text:
         blobs.write(transaction, "texts", numbers, list(batch.require_texts()))
@@ -67,11 +66,11 @@ def append(transaction: Transaction, batch: Batch, group_names: Sequence[Id | No
     return numbers
 
 
-def insert_rows(transaction: Transaction, rows: DocumentRows, sketches: Sketches) -> None:
+def insert_rows(transaction: Transaction, rows: DocumentRows, signed: Batch) -> None:
     """Insert documents and their fingerprints, and nothing else."""
-    documents.insert(transaction, rows, sketches.signatures)
-    if sketches.fingerprints is not None:
-        blobs.write(transaction, "fingerprints", rows.numbers, sketches.fingerprints)
+    documents.insert(transaction, rows, signed.signatures)
+    if signed.fingerprints:
+        blobs.write(transaction, "fingerprints", rows.numbers, signed.fingerprints)
 
 
 def write_pending_segments(transaction: Transaction) -> None:
