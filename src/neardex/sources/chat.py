@@ -79,6 +79,13 @@ def chat_text(turns: list[dict[str, Any]], media: Iterable[Any] = ()) -> str:
     return "\n".join(lines)
 
 
+def chat_parts(turns: list[dict[str, Any]], media: Iterable[Any] = ()) -> dict[str, str]:
+    """Return what is said in each turn, without the system and developer turns."""
+    said = [turn for turn in turns if _role(turn) not in _INSTRUCTION_ROLES]
+    texts = ("\n".join(_read_turn(turn, [])) for turn in said)
+    return {f"turn {number}": text for number, text in enumerate(texts, 1) if text}
+
+
 def _attachment_words(attachments: list[Any], said: list[tuple[str, str]]) -> Iterator[str]:
     """Make up as many words as the chat has, none of which a chat with other attachments gets.
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import groupby, repeat
 from operator import contains, itemgetter
 from typing import Any
@@ -18,6 +18,7 @@ from neardex.sources.records import (
     build_chunks,
     build_ids_and_texts,
     chosen_metadata,
+    details_of,
     extra_values,
     given_ids,
     lift_metadata,
@@ -106,9 +107,10 @@ class JsonObjects:
         ids, texts = build_ids_and_texts(selection, file, numbers, column, given, typed=True)
         self._unseen_texts = {name for name in self._unseen_texts if not _any_has(records, name)}
         extra = extra_values(selection, column)
-        metadata = self._metadata(selection, records)
+        metadata = self._metadata(selection, list(map(dict, records)))
         add_extra_values(metadata, self._options.extra_key, extra)
-        return ids, texts, metadata
+        others = list(records[0]) if self._guessed else []
+        return ids, texts, metadata, details_of(selection, cache(column), others)
 
     def _metadata(self, selection: FieldSelection, records: Any) -> list[RecordMetadata]:
         if selection.metadata is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from neardex.sources import arrow
@@ -16,6 +17,7 @@ from neardex.sources.records import (
     build_chunks,
     build_ids_and_texts,
     chosen_metadata,
+    details_of,
     extra_values,
     given_ids,
     lift_metadata,
@@ -51,6 +53,10 @@ def read_parquet(
         layout = FileLayout("Parquet", schema=schema, codec=_codec(parquet.metadata))
         origin = RecordOrigin(file, "row", layout, selection.text_names)
         yield RecordChunk(origin)
+        strings = [
+            each.name for each in schema if str(each.type).endswith(("string", "string_view"))
+        ]
+        others = [] if options.text_fields else strings
         labels = selection.metadata or ()
 
         def build(numbers: Sequence[int], rows: Any, originals: Any) -> DocumentColumns:
@@ -67,10 +73,10 @@ def read_parquet(
                 lift_metadata(metadata)
             extra = extra_values(selection, json_column)
             add_extra_values(metadata, options.extra_key, extra)
-            return ids, texts, metadata
+            return ids, texts, metadata, details_of(selection, cache(column), others)
 
         fields = [selection.id, selection.title, selection.extra, *selection.texts, *labels]
-        fields += selection.media
+        fields += [*selection.media, *map(Field, others)]
         columns = list(dict.fromkeys(field.key for field in fields if field))
         done = 0
         for rows in _read_chunks(content, parquet, None if every_column else columns):

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain, takewhile
-from typing import TYPE_CHECKING
 
 from neardex.errors import (
     InvalidValueError,
@@ -36,10 +35,6 @@ from neardex.sources.types import (
 )
 from neardex.sources.writer import RecordWriter, may_be_whole_file
 
-if TYPE_CHECKING:
-    from neardex.ingest.batch import Batch
-
-_MIN_BATCH_RECORDS = 32
 _MAX_METADATA_FIELDS = 1000
 _FIRST_TEXTS, _FIRST_TEXTS_BEFORE_PAUSE, _FIRST_BYTES = 20_000, 200, 2**25
 
@@ -110,7 +105,7 @@ class Reading(BatchSource):
             LimitError: If a record or a file is too large.
             MissingExtraError: If a file's format needs a library that is not installed.
         """
-        return _documents(filter(None, self._start()))
+        return _documents(filter(None, self.chunks()))
 
     def bursts(self) -> Iterator[Iterator[DocumentTuple]]:
         """Yield the documents in groups, ending a group whenever a pipe has no more data ready.
@@ -125,7 +120,7 @@ class Reading(BatchSource):
             InvalidValueError: If the sources have already been read.
             NeardexError: For a bad record or file, just as when iterating the reading directly.
         """
-        chunks = self._start()
+        chunks = self.chunks()
         for first in filter(None, chunks):
             rest = filter(None, takewhile(bool, chunks))
             yield _documents(chain([first], rest))
@@ -146,16 +141,13 @@ class Reading(BatchSource):
         from neardex.sources.stored_ids import StoredIds  # Plain reading needs no numpy.
 
         stored_ids = history and StoredIds(self._generated_ids, history, self._base)
-        for chunk in self._start():
+        for chunk in self.chunks():
             if chunk is None:
                 yield FLUSH
                 continue
             if stored_ids:
                 chunk = stored_ids.reuse(chunk)
-            if batch := _as_batch(chunk, range(self.count - len(chunk.ids), self.count)):
-                yield batch
-            else:
-                yield from _documents([chunk])
+            yield from chunk.items()
         if stored_ids:
             stored_ids.finish()
 
@@ -170,7 +162,7 @@ class Reading(BatchSource):
         Raises:
             NeardexError: Whatever iterating the reading would raise for them.
         """
-        chunks = self._start()
+        chunks = self.chunks()
         first = next(filter(None, chunks), None)
         self._chunks_read_ahead = chain([first], chunks) if first else iter(())
         return first is not None
@@ -183,7 +175,7 @@ class Reading(BatchSource):
         """
         options = dataclasses.replace(self._options, metadata_fields=())
         other = self._another_pass(options, lambda error: None)
-        return chain.from_iterable(chunk.texts for chunk in filter(None, other._start()))
+        return chain.from_iterable(chunk.texts for chunk in filter(None, other.chunks()))
 
     def again(self) -> "Reading":
         """Return a second reading of the same documents, which does not repeat the warnings.
@@ -223,7 +215,7 @@ class Reading(BatchSource):
         Raises:
             NeardexError: Whatever iterating the reading would raise for them.
         """
-        chunks = self._start()
+        chunks = self.chunks()
         held: list[RecordChunk | None] = []
         texts: list[RecordText] = []
         length = 0
@@ -284,7 +276,12 @@ class Reading(BatchSource):
         return self.recent.place(position)
 
     def writer(
-        self, output: StrPath, *, overwrite: bool = False, protect: Iterable[str] = ()
+        self,
+        output: StrPath,
+        *,
+        overwrite: bool = False,
+        protect: Iterable[str] = (),
+        dry_run: bool = False,
     ) -> RecordWriter:
         """Make a writer that copies chosen records to `output` in their original form.
 
@@ -297,6 +294,7 @@ class Reading(BatchSource):
             overwrite: Whether to replace a file that exists, or write into a folder that is not
                 empty. An input is never replaced.
             protect: Other files that an output in a folder must not replace.
+            dry_run: Whether to make the same checks, but write nothing.
 
         Returns:
             A writer that needs to be told, for each document read, whether to keep it.
@@ -311,7 +309,7 @@ class Reading(BatchSource):
         path = os.fspath(output)
         check_output_path(path, overwrite=overwrite, inputs=self.paths, allow_folder=True)
         self._writer = RecordWriter(
-            path, self._sources, self._listing, self._options, self.paths, protect
+            path, self._sources, self._listing, self._options, self.paths, protect, dry_run
         )
         self.skips_partial_files = True
         return self._writer
@@ -380,7 +378,7 @@ class Reading(BatchSource):
             return Unread(file.name, reason) if reason else file
         return file
 
-    def _start(self) -> Iterator[RecordChunk | None]:
+    def chunks(self) -> Iterator[RecordChunk | None]:
         """Begin the one pass over the sources. Every way of iterating a reading starts here.
 
         Returns:
@@ -418,6 +416,7 @@ class Reading(BatchSource):
                     elif item is None:
                         yield None
                     elif self._track_chunk(item):
+                        item = item._replace(start=self.count - len(item.ids))
                         yield self._generated_ids.make_distinct(item)
             if self.count == count_before and self._writer:
                 keep = (
@@ -451,22 +450,6 @@ class Reading(BatchSource):
             self._writer.keep_unread(unread.file)
         if self._on_unread:
             self._on_unread(unread)
-
-
-def _as_batch(chunk: RecordChunk, positions: range) -> "Batch | None":
-    """Return None if the records are better handed over one by one.
-
-    A few records, such as a single whole file, are then batched together with those that follow.
-    And if one record is past a limit, it alone is refused.
-    """
-    if len(positions) < _MIN_BATCH_RECORDS:
-        return None
-    from neardex.ingest.batch import Batch  # It loads numpy, which plain reading does not need.
-
-    try:
-        return Batch.from_columns(chunk.ids, chunk.texts, chunk.metadata, positions)
-    except NeardexError:
-        return None
 
 
 def _documents(chunks: Iterable[RecordChunk]) -> Iterator[DocumentTuple]:

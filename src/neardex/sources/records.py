@@ -1,27 +1,28 @@
 """Records of any format made into documents, a column at a time."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
 from neardex.errors import SourceError
-from neardex.sources.chat import chat_text, is_chat
+from neardex.sources.chat import chat_parts, chat_text, is_chat, media_fields
 from neardex.sources.fields import ABSENT, EVERY, Field, FieldSelection, follow
 from neardex.sources.text import describe_decode_error
 from neardex.sources.types import (
     NoSuchFieldError,
     ReaderItem,
-    RecordChunk,
     RecordMetadata,
     RecordOrigin,
     RecordText,
 )
+from neardex.sources.types import Record as Record
+from neardex.sources.types import RecordChunk as RecordChunk
 
 ColumnGetter = Callable[[str], list[Any]]
 """Gives the value that each record has under a key."""
-DocumentColumns = tuple[list[str], list[Any], list[RecordMetadata]]
+DocumentColumns = tuple[list[str], list[Any], list[RecordMetadata], Any]
 """The ids, the texts and the metadata of some records."""
 
 # A text within both limits may only stand in for a missing one, as "[No abstract available]" does.
@@ -38,11 +39,11 @@ def build_chunks(
 ) -> Iterator[ReaderItem]:
     """Build one chunk; if that fails, close in on the bad records by halves, keeping the order."""
     try:
-        ids, texts, metadata = build(numbers, records, originals)
+        ids, texts, metadata, details = build(numbers, records, originals)
     except (SourceError, UnicodeDecodeError) as error:
         reason = describe_decode_error(error) if isinstance(error, UnicodeDecodeError) else error
     else:
-        yield RecordChunk(origin, numbers, ids, texts, metadata, originals)
+        yield RecordChunk(origin, numbers, ids, texts, metadata, originals, details)
         return
     if len(numbers) == 1:
         yield origin.error_at(numbers[0], reason)
@@ -65,6 +66,41 @@ def build_ids_and_texts(
     texts = build_texts(selection, column, typed)
     # A generated id depends on the text field alone, so it is made before any title is added.
     return build_ids(given, file, numbers, texts), _with_titles(selection, column, texts)
+
+
+def texts_and_parts(
+    columns: Mapping[str, list[Any]], text_fields: Sequence[str]
+) -> tuple[list[RecordText], list[Mapping[str, RecordText]]]:
+    """Return each row's text and its parts, by the same rules as in a file.
+
+    Raises:
+        SourceError: If a text column holds something other than text, tokens or chats.
+    """
+    fields, media = tuple(map(Field, text_fields)), tuple(map(Field, sorted(media_fields(columns))))
+    selection = FieldSelection(None, fields, (), joined=len(fields) > 1, media=media)
+    texts = build_texts(selection, columns.__getitem__)
+    details = details_of(selection, columns.__getitem__, ())
+    return texts, [details(row)[0] for row in range(len(texts))]
+
+
+def details_of(selection: FieldSelection, column: ColumnGetter, others: Sequence[str]) -> Any:
+    """Return a function that gives a row's parts and its `others` that hold strings."""
+
+    def details(row: int) -> tuple[dict[str, RecordText], dict[str, str]]:
+        parts: dict[str, RecordText] = {}
+        media = [column(field.key)[row] for field in selection.media]
+        for name, field in zip(selection.text_names, selection.texts, strict=False):
+            value = follow(column(field.key)[row], field.path)
+            if is_chat(value):
+                prefix = f"{name}, " if selection.joined else ""
+                parts |= {prefix + key: text for key, text in chat_parts(value, media).items()}
+            elif value is not ABSENT and (text := _text(value, field, media, tokens=False)):
+                parts[name] = text
+        values = {key: column(key)[row] for key in others if key not in selection.taken}
+        strings = {key: value for key, value in values.items() if isinstance(value, str)}
+        return parts if len(parts) > 1 else {}, strings
+
+    return details
 
 
 def given_ids(selection: FieldSelection, column: ColumnGetter) -> list[Any] | None:

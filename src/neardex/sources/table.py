@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import compress
 from typing import Any
 
@@ -15,6 +16,7 @@ from neardex.sources.records import (
     build_chunks,
     build_ids_and_texts,
     chosen_metadata,
+    details_of,
     extra_values,
     given_ids,
 )
@@ -54,6 +56,7 @@ class TableReader:
             rest = (Field(name) for name in self.names if name not in selection.taken)
             selection = selection._replace(metadata=tuple(rest))
         self._selection, self._extra_name = selection, options.extra_key
+        self._others = [] if options.text_fields else self.names
         self.text_names = selection.text_names
         ends = (self._columns[field.key] + 1 for field in selection.texts)
         self.early_stops = {end for end in ends if any(first_row[end:])}
@@ -86,7 +89,7 @@ class TableReader:
             ids, texts = build_ids_and_texts(self._selection, origin.file, numbers, column, given)
             metadata = chosen_metadata(self._selection.metadata or (), trimmed, len(rows))
             add_extra_values(metadata, self._extra_name, extra_values(self._selection, trimmed))
-            return ids, texts, metadata
+            return ids, texts, metadata, details_of(self._selection, cache(column), self._others)
 
         filled = [row != self._header and _has_content(row) for row in rows]
         if not all(filled):

@@ -1,10 +1,14 @@
 """The types that the format readers, `Reading` and `RecordWriter` pass to one another."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from neardex.errors import NeardexError, SourceError
+
+if TYPE_CHECKING:
+    from neardex.ingest.stream import StreamItem
 
 RecordText: TypeAlias = str | list[str]
 RecordMetadata: TypeAlias = dict[str, Any] | None
@@ -27,6 +31,18 @@ class Place(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.file}, {self.unit} {self.number}" if self.unit else self.file
+
+
+class Record(NamedTuple):
+    """One document of a reading, with all that is needed to compare it with another in detail."""
+
+    position: int
+    id: str
+    text: RecordText
+    metadata: RecordMetadata = None
+    place: Place | None = None
+    parts: Mapping[str, RecordText] = {}
+    other_fields: Mapping[str, str] = {}
 
 
 class Unread(NamedTuple):
@@ -101,6 +117,27 @@ class RecordChunk(NamedTuple):
     metadata: Sequence[RecordMetadata] = ()
     originals: Any = ()
     """The records as the file has them, in the form that the layout's writer takes."""
+    details: Callable[[int], tuple[Mapping[str, RecordText], Mapping[str, str]]] | None = None
+    start: int = 0
+    """The position of the first record in the reading."""
+
+    def record(self, row: int) -> Record:
+        """Return one record of the chunk, counting from 0."""
+        place = self.origin.place(self.numbers[row])
+        parts, others = self.details(row) if self.details else ({}, {})
+        document = self.ids[row], self.texts[row], self.metadata[row]
+        return Record(self.start + row, *document, place, parts, others)
+
+    def items(self) -> "Iterable[StreamItem]":
+        """Return the documents in the form that bulk calls take fastest."""
+        from neardex.ingest.batch import Batch  # It loads numpy, which plain reading does not need.
+
+        # A few records are batched with those that follow, and one past a limit is refused alone.
+        if len(self.ids) >= 32:
+            positions = range(self.start, self.start + len(self.ids))
+            with suppress(NeardexError):
+                return [Batch.from_columns(self.ids, self.texts, self.metadata, positions)]
+        return zip(self.ids, self.texts, self.metadata, strict=True)
 
 
 class NoSuchFieldError(SourceError):

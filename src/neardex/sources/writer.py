@@ -58,7 +58,9 @@ class RecordWriter:
         options: ReadOptions,
         inputs: list[str],
         protected: Iterable[str],
+        dry_run: bool = False,
     ) -> None:
+        self._dry_run = dry_run
         self._output = output
         self._inputs = inputs
         self._layout = FolderLayout(source for source in sources if source != STDIN)
@@ -79,6 +81,7 @@ class RecordWriter:
             _check_same_format(files)
         self._stack = ExitStack()
         self._file: Any = None
+        self._is_folder = False
         self._first: RecordOrigin | None = None
         self._sink: Sink | None = None
         self._folder: FolderOutput | None = None
@@ -148,6 +151,8 @@ class RecordWriter:
         self._unread[path] = None
 
     def _finish(self) -> None:
+        if self._dry_run:
+            return
         if self._first is None and self.names_folder:
             self._open_folder()
         paths = list(dict.fromkeys([*self._unread, *self._empty]))
@@ -216,7 +221,7 @@ class RecordWriter:
             self._first = origin
             with self._translate_write_errors():
                 self._open(origin.layout)
-        elif not self._folder and origin.layout != self._first.layout:
+        elif not self._is_folder and origin.layout != self._first.layout:
             formats = self._first.layout.format, origin.layout.format
             difference = (
                 "have different columns or separators"
@@ -239,7 +244,9 @@ class RecordWriter:
         if self.names_folder or (
             layout == WHOLE_FILES and could_be_new_folder and not self._has_pipe
         ):
-            self._open_folder()
+            self._is_folder = True
+            if not self._dry_run:
+                self._open_folder()
         else:
             self._open_file(layout)
 
@@ -259,6 +266,8 @@ class RecordWriter:
                 f"{output} names another format than the input's ({layout.format}), and kept"
                 f" records are written as they are. {advice}"
             )
+        if self._dry_run:
+            return
         self._file = self._stack.enter_context(new_file(output, self._inputs))
         self._sink = self._stack.enter_context(file_sink(layout, self._file))
 
