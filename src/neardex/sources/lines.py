@@ -17,7 +17,7 @@ def read_lines(text: TextStream, file: str) -> Iterator[ReaderItem]:
 
     def build(numbers: Sequence[int], lines: list[bytes], originals: object) -> DocumentColumns:
         texts = [line.decode().rstrip("\r\n") for line in lines]
-        return build_ids(None, file, numbers, texts), texts, [None] * len(texts)
+        return build_ids(None, file, numbers, texts), texts, [None] * len(texts), None
 
     for first, block in text.blocks():
         if not block:
