@@ -1,24 +1,42 @@
 """Which words of a pair are marked as different."""
 
-import cProfile
 import random
+import subprocess
+import sys
 
 import pytest
 from example_counts import scaled
 from writing import text, words
 
 from neardex.report import differences
-from neardex.report.differences import DifferenceFinder
+from neardex.report.differences import differing_spans
 
 
 def marked(a, b):
-    found = DifferenceFinder().compare(a, b)
-    return [[each[s:e] for s, e, _ in marks] for each, marks in ((a, found.a), (b, found.b))]
+    places = differing_spans(a, b)
+    return [
+        [each[slice(*place[side])] for place in places if place[side][0] < place[side][1]]
+        for side, each in enumerate([a, b])
+    ]
 
 
-def unmarked(tokens, marks):
-    inside = {at for start, end, _ in marks for at in range(start, end)}
-    return [token for at, token in enumerate(tokens) if at not in inside]
+def unmarked(a, b):
+    """Apply the differences to `a`, check that this gives `b`, and return the untouched words."""
+    edited, untouched = list(a), list(a)
+    for in_a, in_b in reversed(differing_spans(a, b)):
+        edited[slice(*in_a)] = b[slice(*in_b)]
+        del untouched[slice(*in_a)]
+    assert edited == b
+    return untouched
+
+
+def longest_common_length(a, b):
+    row = [0] * (len(b) + 1)
+    for word in a:
+        above, row = row, [0]
+        for j, other in enumerate(b):
+            row.append(above[j] + 1 if word == other else max(above[j + 1], row[j]))
+    return row[-1]
 
 
 @pytest.mark.parametrize(
@@ -39,42 +57,42 @@ def test_whole_words_are_marked_and_nothing_else(a, b, expected):
     assert marked(a, b) == expected
 
 
+def test_an_insertion_has_an_empty_span_where_the_other_text_lacks_it():
+    assert differing_spans("we agree", "we do not agree") == [((2, 2), (3, 9))]
+
+
 @pytest.mark.seeded
 @pytest.mark.parametrize("seed", range(scaled(10)))
-def test_exactly_the_removed_and_inserted_words_are_marked(seed):
+@pytest.mark.parametrize("window", [50, 1000])
+def test_exactly_the_removed_and_inserted_words_are_marked(seed, window, monkeypatch):
+    monkeypatch.setattr(differences, "WINDOW_WORDS", window)
     rng = random.Random(seed)
     common = list(dict.fromkeys(words(seed, 300)))
     a, b = list(common), list(common)
     for edit in range(rng.randint(1, 60)):
         side = rng.choice([a, b])
         side.insert(rng.randint(0, len(side)), f"new{edit}")
-    found = DifferenceFinder().compare(a, b)
-    assert unmarked(a, found.a) == unmarked(b, found.b) == common
+    assert unmarked(a, b) == common
 
 
 @pytest.mark.seeded
 @pytest.mark.parametrize("seed", range(scaled(10)))
-def test_unmarked_words_are_the_same_on_both_sides_of_repetitive_texts(seed):
+def test_the_fewest_words_are_marked_and_windows_miss_no_difference(seed, monkeypatch):
     rng = random.Random(seed)
-    a, b = (rng.choices("xyz", k=rng.randint(60, 62)) for _ in "ab")
-    found = DifferenceFinder().compare(a, b)
-    assert unmarked(a, found.a) == unmarked(b, found.b) != []
+    a, b = (rng.choices("xyz", k=rng.randint(0, 80)) for _ in "ab")
+    fewest = longest_common_length(a, b)
+    assert len(unmarked(a, b)) == fewest
+    monkeypatch.setattr(differences, "WINDOW_WORDS", 8)
+    assert len(unmarked(a, b)) <= fewest
 
 
-@pytest.mark.parametrize("body", [text(1, 30_000), "la " * 30_000], ids=["long", "repetitive"])
+@pytest.mark.parametrize("body", [text(1, 120_000), "la " * 30_000], ids=["long", "repetitive"])
 def test_three_changes_far_apart_are_found(body):
     changed = body.split()
     changed[10] = changed[15_000] = changed[-10] = "other"
     assert marked(body, " ".join(changed))[1] == ["other"] * 3
 
 
-def test_work_on_repetitive_texts_stops_at_the_limits(monkeypatch):
-    monkeypatch.setattr(differences, "MAX_STEPS_PER_PAIR", 10_000)
-    monkeypatch.setattr(differences, "MAX_STEPS", 10_000)
-    rng, finder = random.Random(0), DifferenceFinder()
-    a, b = rng.choices("01", k=5000), rng.choices("01", k=5001)
-    with cProfile.Profile() as profile:
-        found = finder.compare(a, b)
-    assert sum(entry.callcount for entry in profile.getstats()) < 100_000
-    assert not found.is_exact and unmarked(a, found.a) == unmarked(b, found.b)
-    assert finder.compare(a, b) is None
+def test_comparing_words_does_not_load_the_page():
+    code = "import sys, neardex.report.differences; sys.exit('jinja2' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,14 +1,21 @@
 """Write a self-contained HTML report on an index, or on what some queries match in it.
 
-`write.write_report` takes three steps.
-
-1. `collect` runs the searches and counts the results in a `findings.Findings`. `checking` runs
-   each query, and `attribution` works out how much of it is copied, and from where.
-2. `table` builds the rows of the documents and of the best pairs. `marking` and `differences` find
-   what to mark in their texts, `excerpts` shortens those, and `contents` holds each of them once.
-3. `render` writes all of this into one page, whose scripts in `assets` draw the rows.
+- `checking` checks documents against an index, and gives each a status and a copied share.
+- `differences` finds the words in which two texts differ.
+- `write` has `write_report`, which counts all the results and chooses those to list.
+- `page` marks and shortens their texts, and renders the page. The scripts in `assets` draw it.
 """
 
-from neardex.report.write import Summary, write_report
+import importlib
+from typing import TYPE_CHECKING
 
 __all__ = ["Summary", "write_report"]
+
+if TYPE_CHECKING:
+    from neardex.report.write import Summary, write_report
+else:
+    # These are imported on first use, so that `checking` and `differences` do not load Jinja.
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'neardex.report' has no attribute {name!r}")
+        return getattr(importlib.import_module("neardex.report.write"), name)

@@ -1,26 +1,18 @@
-"""Find the words in which two texts differ, using `difflib` within a limit on its work."""
+"""Find the words in which two texts differ."""
 
 import functools
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
-from difflib import Match, SequenceMatcher
-from itertools import accumulate, chain
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
-from neardex.report.excerpts import MarkedSpan
+from rapidfuzz.distance import Indel
+
 from neardex.results import Span
-from neardex.text.encoding import Text
 
-MAX_CHARS = 1_000_000
-# A step is one turn of the innermost loop of difflib, which is quadratic or worse without a limit.
-MAX_STEPS_PER_PAIR = 6_000_000
-MAX_STEPS = 40_000_000
-_STEPS_PER_WORD = 3  # This is charged for splitting the texts into words.
-# Phrases are seldom repeated, so matching them first is fast, and leaves only short stretches in
-# which to match single words.
-_PHRASE_WORDS = 5
+# A comparison takes time in proportion to the product of the two lengths, so longer texts are
+# compared in windows of this many words.
+WINDOW_WORDS = 100_000
 # Thai, Lao, Myanmar, Khmer, kana and Han are written without spaces.
 _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
@@ -28,132 +20,57 @@ _UNSPACED = (
 )
 
 
-class Differences(NamedTuple):
-    """The parts of each text that the other lacks at that place."""
+def differing_spans(a: str | Sequence[str], b: str | Sequence[str]) -> list[tuple[Span, Span]]:
+    """Find the fewest words that must be removed from one text and added to give the other.
 
-    a: list[MarkedSpan]
-    b: list[MarkedSpan]
-    is_exact: bool
-    """False if the limit on work was reached, so that some stretches are marked whole."""
+    Letter case and punctuation count, and spacing does not. A number such as 1,200.50 is one word,
+    and so is each character of a script without spaces. Moved words differ in both places.
 
+    Texts of any length are compared. Above `WINDOW_WORDS` words, no difference is missed either,
+    but more words than the fewest may be reported.
 
-class _Stretch(NamedTuple):
-    """A range of the words of each text, not yet matched with one another."""
+    Args:
+        a: A string, or a list of tokens to use as given.
+        b: The text to compare it with.
 
-    a: range
-    b: range
-
-
-class DifferenceFinder:
-    """Compares the pairs of one report, which share a limit of `MAX_STEPS`."""
-
-    def __init__(self) -> None:
-        self._steps_left = MAX_STEPS
-
-    def compare(self, a: Text, b: Text) -> Differences | None:
-        """Find the differences, or return None if a text is too long or the limit is used up."""
-        if a == b:
-            return Differences([], [], True)
-        if self._steps_left <= 0 or max(len(a), len(b)) > MAX_CHARS:
-            return None
-        (words_a, spans_a), (words_b, spans_b) = _split_words(a), _split_words(b)
-        alignment = _Alignment(words_a, words_b)
-        stretches = alignment.unmatched()
-        self._steps_left -= alignment.steps + _STEPS_PER_WORD * (len(words_a) + len(words_b))
-        return Differences(
-            _to_marks([each.a for each in stretches], spans_a),
-            _to_marks([each.b for each in stretches], spans_b),
-            alignment.is_exact,
-        )
+    Returns:
+        For each place where the texts differ, in order, its span in `a` and its span in `b`, as in
+        `a[start:end]`. Where only one text has words, the other's span is empty.
+    """
+    if a == b:
+        return []
+    (words_a, spans_a), (words_b, spans_b) = _split_words(a), _split_words(b)
+    places, i, j = [], 0, 0
+    for start_a, start_b, size in _equal_runs(words_a, words_b):
+        if (i, j) != (start_a, start_b):
+            places.append((_join(spans_a, i, start_a), _join(spans_b, j, start_b)))
+        i, j = start_a + size, start_b + size
+    return places
 
 
-class _Alignment:
-    """Matches the words of two texts, and counts the steps that it takes."""
-
-    def __init__(self, a: Sequence[str], b: Sequence[str]) -> None:
-        self._a, self._b = a, b
-        self.steps = 0
-        self.is_exact = True
-
-    def unmatched(self) -> list[_Stretch]:
-        whole = self._trim(_Stretch(range(len(self._a)), range(len(self._b))))
-        stretches = [whole]
-        for width in (_PHRASE_WORDS, 1):
-            stretches = [
-                self._trim(part) for each in stretches for part in self._split(each, width)
-            ]
-        if len(whole.a) != len(whole.b):
-            return stretches
-        # In a repetitive text, difflib may match a part with the wrong repeat. If words were only
-        # replaced, comparing them in place then marks fewer.
-        replaced = [(i, j) for i, j in zip(*whole, strict=True) if self._a[i] != self._b[j]]
-        if len(replaced) >= sum(len(each.a) for each in stretches):
-            return stretches
-        return [_Stretch(range(i, i + 1), range(j, j + 1)) for i, j in replaced]
-
-    def spend(self, steps: int) -> bool:
-        """Count some steps if they are within the limit, and say whether they are."""
-        if self.steps + steps > MAX_STEPS_PER_PAIR:
-            self.is_exact = False
-            return False
-        self.steps += steps
-        return True
-
-    def _trim(self, stretch: _Stretch) -> _Stretch:
-        """Drop the words that are equal at the start and at the end of a stretch."""
-        a, b = stretch
-        for _ in ("start", "end"):
-            unequal = (
-                n for n, (i, j) in enumerate(zip(a, b, strict=False)) if self._a[i] != self._b[j]
-            )
-            equal = next(unequal, min(len(a), len(b)))
-            a, b = a[equal:][::-1], b[equal:][::-1]
-        return _Stretch(a, b)
-
-    def _split(self, stretch: _Stretch, width: int) -> Iterator[_Stretch]:
-        """Yield what is left of a stretch after matching its runs of `width` words."""
-        a, b = stretch
-        if min(len(a), len(b)) < width:
-            yield stretch
-            return
-        matcher = _LimitedMatcher(_runs(self._a, a, width), _runs(self._b, b, width), self)
-        i = j = 0
-        # Only the first word of each run is taken as matched here. `_trim` finds the others.
-        for start_a, start_b, size in matcher.get_matching_blocks()[:-1]:
-            yield _Stretch(a[i:start_a], b[j:start_b])
-            i, j = start_a + size, start_b + size
-        yield _Stretch(a[i:], b[j:])
+def _equal_runs(a: Sequence[str], b: Sequence[str]) -> Iterator[tuple[int, int, int]]:
+    """Yield the two starts and the length of each run of equal words, and an empty run last."""
+    i = j = 0
+    while i < len(a) and j < len(b):
+        is_last = max(len(a) - i, len(b) - j) <= WINDOW_WORDS
+        for step in Indel.opcodes(a[i : i + WINDOW_WORDS], b[j : j + WINDOW_WORDS]):
+            if step.tag == "equal":
+                yield i + step.src_start, j + step.dest_start, step.src_end - step.src_start
+            # The words near a window's end may match those beyond it, so they are compared again.
+            if not is_last and max(step.src_end, step.dest_end) > WINDOW_WORDS // 2:
+                break
+        i, j = i + step.src_end, j + step.dest_end
+    yield len(a), len(b), 0
 
 
-class _LimitedMatcher(SequenceMatcher[Hashable]):
-    """A matcher that finds no match wherever the search would exceed the limit on steps."""
-
-    def __init__(self, a: list[Hashable], b: list[Hashable], alignment: _Alignment) -> None:
-        super().__init__(None, a, b, autojunk=False)
-        self._alignment = alignment
-        counts = Counter(b)
-        self._steps_before = [0, *accumulate(1 + counts.get(item, 0) for item in a)]
-
-    def find_longest_match(
-        self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None
-    ) -> Match:
-        steps = self._steps_before[-1 if ahi is None else ahi] - self._steps_before[alo]
-        if not self._alignment.spend(steps):
-            return Match(alo, blo, 0)
-        return super().find_longest_match(alo, ahi, blo, bhi)
+def _join(spans: list[Span], first: int, stop: int) -> Span:
+    """Return the span of a range of words. An empty range lies at the end of the word before it."""
+    end = spans[stop - 1][1] if stop else 0
+    return (spans[first][0] if first < stop else end), end
 
 
-def _runs(words: Sequence[str], within: range, width: int) -> list[Hashable]:
-    shifted = (words[within.start + shift : within.stop] for shift in range(width))
-    return list(zip(*shifted, strict=False))
-
-
-def _to_marks(ranges: list[range], spans: list[Span]) -> list[MarkedSpan]:
-    return [MarkedSpan(spans[each[0]][0], spans[each[-1]][1]) for each in ranges if each]
-
-
-def _split_words(text: Text) -> tuple[Sequence[str], list[Span]]:
-    """Return the words of a text, and their spans. A list of tokens is used as given.
+def _split_words(text: str | Sequence[str]) -> tuple[Sequence[str], list[Span]]:
+    """Return the words of a text, and their spans.
 
     The index's tokenizer will not do, since it drops punctuation and letter case, and splits 2.4.
     """

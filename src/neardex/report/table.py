@@ -5,7 +5,7 @@ from typing import NotRequired, TypedDict
 from neardex import Settings
 from neardex.ids import Id
 from neardex.report.contents import MarkedText, PageContents, printable
-from neardex.report.differences import DifferenceFinder
+from neardex.report.differences import differing_spans
 from neardex.report.excerpts import MarkedSpan
 from neardex.report.findings import CheckedDocument, ScoredPair, Status, histogram_bin
 from neardex.report.marking import PassageFinder
@@ -54,7 +54,6 @@ class PairRow(TypedDict):
     shared: NotRequired[list[MarkedText]]
     passage_words: NotRequired[int]
     differences: NotRequired[list[MarkedText]]
-    differences_are_exact: NotRequired[bool]
 
 
 def build_document_rows(
@@ -100,7 +99,7 @@ def build_pair_rows(
     def add_texts(*marked: tuple[Text, list[MarkedSpan]]) -> list[MarkedText]:
         return [contents.add_text(text, marks, MAX_PAIR_CHARS) for text, marks in marked]
 
-    passage_finder, difference_finder = PassageFinder(settings), DifferenceFinder()
+    passage_finder = PassageFinder(settings)
     rows = []
     limit = contents.chars + MAX_SHOWN_PAIR_CHARS
     compared_chars = 0
@@ -120,9 +119,12 @@ def build_pair_rows(
             shared = passage_finder.compare(a, b)
             row["shared"] = add_texts((a, shared.a), (b, shared.b))
             row["passage_words"] = shared.words
-            if differences := difference_finder.compare(a, b):
-                row["differences"] = add_texts((a, differences.a), (b, differences.b))
-                row["differences_are_exact"] = differences.is_exact
+            places = differing_spans(a, b)
+            in_a, in_b = (
+                [MarkedSpan(*each[side]) for each in places if each[side][0] < each[side][1]]
+                for side in (0, 1)
+            )
+            row["differences"] = add_texts((a, in_a), (b, in_b))
         elif a is not None and pair.spans is not None:
             row["shared"] = add_texts((a, [MarkedSpan(*span) for span in pair.spans]))
             row["passage_words"] = settings.passage_words

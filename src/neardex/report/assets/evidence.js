@@ -95,9 +95,6 @@ function describeMarks(row, marking) {
     const wasSkipped = row.shared.length === 2 && !row.differences;
     return wasSkipped ? `${marked} There was too much text to find the differences.` : marked;
   }
-  if (!row.differences_are_exact) {
-    return "Marked: what differs. These texts are long or repetitive, so marks may include equal words.";
-  }
   const isMark = ([kind]) => typeof kind === "number";
   const differs = row.differences.some(({ parts }) => parts.some(isMark));
   return differs ? "Marked: the words that differ." : "No word differs.";
