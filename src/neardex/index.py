@@ -41,9 +41,9 @@ from neardex.results import (
     Verdict,
 )
 from neardex.search import pairs, passages
-from neardex.search.criteria import Criteria, Measure, best_match, require_passages
+from neardex.search.criteria import Criteria, Measure, best_match
 from neardex.search.filters import Where, named_partitions, parse_filter
-from neardex.search.passages import MAX_PER_PASSAGE, PassageCriteria
+from neardex.search.passages import MAX_PER_PASSAGE
 from neardex.search.query import query_batches, query_id, query_text
 from neardex.search.self_join import Matcher
 from neardex.settings import Options, Settings, Unit, UntypedOptions, check_options
@@ -137,18 +137,10 @@ class Index(Generic[IdT]):
     ) -> None: ...
     @overload
     def __init__(
-        self: "Index[str]",
-        location: Location | Connectable,
-        *,
-        id_type: Literal["str"],
-        **keywords: Unpack[_Keywords],
-    ) -> None: ...
-    @overload
-    def __init__(
         self,
         location: Location | Connectable,
         *,
-        id_type: None = None,
+        id_type: Literal["str"] | None = None,
         **keywords: Unpack[_Keywords],
     ) -> None: ...
     def __init__(
@@ -474,9 +466,8 @@ class Index(Generic[IdT]):
         criteria, settings = best_match(threshold, where, exact, measure), self.settings
         if run is not None and not isinstance(run, str):
             raise validation.wrong_type("run", "a str", run)
-        criteria = criteria._replace(
-            threshold=criteria.cutoff(settings).threshold, earliest_first=True
-        )
+        threshold = criteria.cutoff(settings).threshold
+        criteria = criteria._replace(threshold=threshold, earliest_first=True)
         rule, reference = KeepRule.parse(keep), as_reference(against, settings, criteria)
         policy = Deduplicator(criteria=criteria, replace=replace, run=run)
         bulk_write = BulkWrite(self._session, policy, on_error, self._threads)
@@ -695,10 +686,7 @@ class Index(Generic[IdT]):
             SettingsError: If `exact` is set and the index stores no texts.
         """
         criteria = Criteria.from_arguments(threshold, limit, where, exact, measure)
-        settings = self.settings
-        criteria.cutoff(settings)
-        if settings.partition_by is not None:
-            named_partitions(settings.partition_by, criteria.filter)
+        _check_search(settings := self.settings, criteria)
         batches = collect_queries(texts, signature_length(settings, criteria))
         return query_batches(self._session, batches, criteria, self._threads)
 
@@ -808,7 +796,7 @@ class Index(Generic[IdT]):
         Raises:
             SettingsError: If the index was not created with `passages=True`.
         """
-        criteria = PassageCriteria.from_arguments(min_coverage, limit, where, max_per_passage)
+        criteria = passages.passage_criteria(min_coverage, limit, where, max_per_passage)
         return self._session.read(passages.find_passages, [encode(text)], criteria)[0]
 
     def find_passages_many(
@@ -836,11 +824,8 @@ class Index(Generic[IdT]):
         Raises:
             SettingsError: If the index was not created with `passages=True`.
         """
-        criteria = PassageCriteria.from_arguments(min_coverage, limit, where, max_per_passage)
-        settings = self.settings
-        require_passages(settings)
-        if settings.partition_by is not None:
-            named_partitions(settings.partition_by, criteria.filter)
+        criteria = passages.passage_criteria(min_coverage, limit, where, max_per_passage)
+        _check_search(self.settings, criteria)
         return passages.find_passages_in_batches(self._session, collect_queries(texts), criteria)
 
     def sign(self, text: Text) -> Signature:
@@ -971,9 +956,8 @@ class Index(Generic[IdT]):
             DuplicateIdError: If an id is in both, with another text or other metadata.
         """
         if not isinstance(other, Index):
-            with Index[IdT](
-                other, read_only=True, timeout=self._session.database.timeout
-            ) as opened:
+            timeout = self._session.database.timeout
+            with Index[IdT](other, read_only=True, timeout=timeout) as opened:
                 return self.merge(opened)
         return self._session.write(maintenance.merge_from, other._session)
 
@@ -989,6 +973,13 @@ class Index(Generic[IdT]):
             SettingsError: If the change needs the texts, and the index stores none.
         """
         self._session.write(maintenance.rebuild, settings)
+
+
+def _check_search(settings: Settings, criteria: Criteria) -> None:
+    """Raise now, and not when a stream of answers is iterated, if a search cannot be done."""
+    criteria.cutoff(settings)
+    if settings.partition_by is not None:
+        named_partitions(settings.partition_by, criteria.filter)
 
 
 # Other modules of neardex need more of an index than its public methods give. They call these
