@@ -11,7 +11,7 @@ from neardex import validation
 from neardex.deduplicate import DedupOptions, settings_for
 from neardex.errors import InvalidValueError
 from neardex.frames.source import NumberedRows
-from neardex.frames.table import ColumnNames, Table, convert, open_table
+from neardex.frames.table import ColumnNames, Table, convert, open_table, take_rows
 from neardex.frames.texts import TableTexts
 from neardex.index import Index
 from neardex.ingest.batch import Batch
@@ -75,7 +75,7 @@ def join(
     else:
         right_columns = right_table.require_columns("right_on", right_on)
     pairs = _find_pairs(queries, TableTexts(right_table, right_columns), limit, how, options)
-    result: _TableT = left_table.to_same_type(_side_by_side(left_table, right_table, pairs))
+    result: _TableT = _side_by_side(left_table, right_table, pairs)
     return result
 
 
@@ -108,7 +108,7 @@ def _find_pairs(
     return _RowPairs(np.array(left, np.int64), np.array(right, np.int64), np.array(similarities))
 
 
-def _side_by_side(left: Table, right: Table, pairs: _RowPairs) -> nw.DataFrame[Any]:
+def _side_by_side(left: Table, right: Table, pairs: _RowPairs) -> Any:
     left_part, is_matched = left.frame_of(pairs.left), pairs.right != _NO_MATCH
     library = left_part.implementation
     right_part = convert(right.frame_of(pairs.right[is_matched]), library)
@@ -117,21 +117,32 @@ def _side_by_side(left: Table, right: Table, pairs: _RowPairs) -> nw.DataFrame[A
     scores = nw.new_series(score_name, pairs.similarities[is_matched], backend=library)
     right_part = right_part.with_columns(scores)
     if not is_matched.all():
-        # One row of nulls goes at the end, and is repeated for each left row that has no match.
-        nulls = nw.new_series(score_name, [None], nw.Float64, backend=library).to_frame()
-        padded = nw.concat([_nullable(right_part), nulls], how="diagonal")
-        right_part = padded[np.where(is_matched, np.cumsum(is_matched) - 1, len(right_part))]
-    return nw.concat([left_part, nw.maybe_reset_index(right_part)], how="horizontal")
+        rows = np.where(is_matched, np.cumsum(is_matched) - 1, len(right_part))
+        right_part = take_rows(_with_row_of_nulls(right_part), rows)
+    joined = nw.concat([left_part, nw.maybe_reset_index(right_part)], how="horizontal")
+    features = [*left.features.items(), *zip(right_names, right.features.values(), strict=False)]
+    return left.to_same_type(joined, features=features)
 
 
-def _nullable(frame: nw.DataFrame[Any]) -> nw.DataFrame[Any]:
-    """Give pandas types that can hold a null. It would otherwise round long ids to floats."""
-    if not frame.implementation.is_pandas():
-        return frame
-    native = frame.to_native()
-    columns = native.select_dtypes(["integer", "bool"], exclude="timedelta")
-    converted: nw.DataFrame[Any] = nw.from_native(native.astype(columns.convert_dtypes().dtypes))
-    return converted
+def _with_row_of_nulls(frame: nw.DataFrame[Any]) -> nw.DataFrame[Any]:
+    """Add a last row, which stands beside each left row that has no match."""
+    library = frame.implementation
+    if not library.is_pandas():
+        null = nw.new_series(frame.columns[-1], [None], nw.Float64, backend=library)
+        return nw.concat([frame, null.to_frame()], how="diagonal")
+    # pandas needs types that can hold a null. It would otherwise round long ids to floats.
+    pandas, native = library.to_native_namespace(), frame.to_native()
+    integers = native.select_dtypes(["integer", "bool"], exclude="timedelta")
+    native = native.astype(integers.convert_dtypes().dtypes)
+    # It fills in the columns that the row lacks, but cannot do that for every Arrow type.
+    nulls = {
+        name: pandas.array([None], dtype)
+        for name, dtype in native.dtypes.items()
+        if isinstance(dtype, pandas.ArrowDtype)
+    }
+    padded = pandas.concat([native, pandas.DataFrame(nulls, index=[0])])
+    result: nw.DataFrame[Any] = nw.from_native(padded)
+    return result
 
 
 def _unused_names(names: Sequence[Hashable], taken: Sequence[Hashable]) -> list[Any]:

@@ -1,11 +1,17 @@
-"""`Table`: one way to read the rows of any kind of table, and to make another of its kind."""
+"""`Table`: one way to read the rows of any kind of table, and to make another of its kind.
+
+Values must come out as they went in. Arrow infers one type for a column of Python objects, and
+changes the values to suit it, so only a column that already has a type is left to Arrow.
+"""
 
 import abc
 import contextlib
+import re
 import sys
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
+import msgspec
 import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
@@ -22,7 +28,7 @@ ColumnNames: TypeAlias = Hashable | Sequence[Hashable]
 RowNumbers: TypeAlias = range | I64
 """The positions of some rows, counting from 0."""
 Cells: TypeAlias = Any
-"""Part of a column: an Arrow array, or a list if Arrow cannot hold the values."""
+"""Part of a column: an Arrow array, or a list of Python objects."""
 
 _FIRST_PART_ROWS, _MAX_PART_ROWS = 128, 2**16
 _PART_BYTES = 16 * 2**20
@@ -43,11 +49,6 @@ def open_table(data: Any, argument: str) -> "Table":
             f" Dataset, not {type(data).__name__}. Collect a lazy table first, and choose one split"
             " of a DatasetDict. For a list or a Series of texts, call neardex.dedup."
         )
-    if isinstance(data, pa.Table) and pa.string_view() in data.schema.types:
-        raise InvalidValueError(
-            f"Arrow cannot select rows from the string_view columns of {argument}. Cast them to"
-            " large_string first."
-        )
     return _FrameTable(frame)
 
 
@@ -55,6 +56,8 @@ class Table(abc.ABC):
     """What `neardex.frames` needs of a table. Nothing here changes the user's data."""
 
     columns: list[Any]
+    features: Mapping[Any, Any] = {}
+    """What a Hugging Face dataset knows about each column, such as the names of its labels."""
 
     @abc.abstractmethod
     def __len__(self) -> int:
@@ -73,8 +76,13 @@ class Table(abc.ABC):
         """Return these rows, without any row labels."""
 
     @abc.abstractmethod
-    def to_same_type(self, frame: nw.DataFrame[Any], *, same_rows: bool = False) -> Any:
-        """Convert a frame to this type of table. With `same_rows`, it gets this one's labels."""
+    def to_same_type(
+        self, frame: nw.DataFrame[Any], *, same_rows: bool = False, features: Any = ()
+    ) -> Any:
+        """Convert a frame to this type of table.
+
+        With `same_rows`, a DataFrame gets this one's row labels. A dataset gets the `features`.
+        """
 
     def require_columns(self, argument: str, names: ColumnNames, at_least: int = 1) -> list[Any]:
         """Check an argument that names one column or several, and return the names as a list."""
@@ -120,24 +128,28 @@ class _FrameTable(Table):
     def read(self, column: Any, rows: RowNumbers) -> Cells:
         series = self._frame.get_column(column)
         if (chunked := _arrow_storage(series)) is not None:
-            return _take(chunked, rows)
+            with contextlib.suppress(pa.ArrowNotImplementedError):
+                return _take(chunked, rows)
+            return [chunked[row].as_py() for row in rows]
         series = series[_as_index(rows)]
-        # For a column of Python objects, polars would give Arrow their addresses.
-        if not (series.implementation.is_polars() and series.dtype == nw.Object):
-            with contextlib.suppress(pa.ArrowException, UnicodeEncodeError, OverflowError):
+        if not _holds_objects(series):
+            with contextlib.suppress(pa.ArrowException, UnicodeEncodeError):
                 return _combine(pa.chunked_array(series.to_arrow()).chunks)
-        cells = zip(series.to_list(), series.is_null().to_list(), strict=True)
-        return [None if is_null else value for value, is_null in cells]
+        return _to_list(series)
 
     def filter(self, is_kept: NDArray[np.bool_]) -> Any:
         # Unlike taking rows by number, this needs no second copy of a column that is in chunks.
         flags = nw.new_series("kept", is_kept, backend=self._frame.implementation)
-        return self._frame.filter(flags).to_native()
+        with contextlib.suppress(pa.ArrowNotImplementedError):
+            return self._frame.filter(flags).to_native()
+        return take_rows(self._frame, np.flatnonzero(is_kept)).to_native()
 
     def frame_of(self, rows: I64) -> nw.DataFrame[Any]:
-        return nw.maybe_reset_index(self._frame[rows] if len(rows) else self._frame.head(0))
+        return nw.maybe_reset_index(take_rows(self._frame, rows))
 
-    def to_same_type(self, frame: nw.DataFrame[Any], *, same_rows: bool = False) -> Any:
+    def to_same_type(
+        self, frame: nw.DataFrame[Any], *, same_rows: bool = False, features: Any = ()
+    ) -> Any:
         native = convert(frame, self._frame.implementation).to_native()
         labels = nw.maybe_get_index(self._frame)
         return native.set_axis(labels) if same_rows and labels is not None else native
@@ -147,7 +159,7 @@ class _DatasetTable(Table):
     """A Hugging Face dataset. It may be a shuffled or filtered view of its Arrow table."""
 
     def __init__(self, dataset: Any) -> None:
-        self._dataset, self.columns = dataset, dataset.column_names
+        self._dataset, self.columns, self.features = dataset, dataset.column_names, dataset.features
 
     def __len__(self) -> int:
         return len(self._dataset)
@@ -164,28 +176,98 @@ class _DatasetTable(Table):
         frame: nw.DataFrame[Any] = nw.from_native(table.combine_chunks(), eager_only=True)
         return frame
 
-    def to_same_type(self, frame: nw.DataFrame[Any], *, same_rows: bool = False) -> Any:
-        return type(self._dataset)(frame.to_arrow())
+    def to_same_type(
+        self, frame: nw.DataFrame[Any], *, same_rows: bool = False, features: Any = ()
+    ) -> Any:
+        datasets, table = sys.modules["datasets"], frame.to_arrow()
+        described = datasets.Features.from_arrow_schema(table.schema)
+        described.update(features)
+        return datasets.Dataset(table, datasets.DatasetInfo(features=described))
+
+
+def take_rows(frame: nw.DataFrame[Any], rows: I64) -> nw.DataFrame[Any]:
+    """Return the rows at these positions."""
+    if not len(rows):
+        return frame.head(0)
+    try:
+        return frame[rows]
+    except pa.ArrowNotImplementedError:  # Arrow can only slice some types, such as `string_view`.
+        runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
+        return nw.concat([frame[int(run[0]) : int(run[-1]) + 1] for run in runs])
 
 
 def convert(frame: nw.DataFrame[Any], library: nw.Implementation) -> nw.DataFrame[Any]:
-    """Return the same table in another library."""
+    """Return the same table in another library, or raise an error if a value would change."""
     if frame.implementation is library:
         return frame
+    namespace = library.to_native_namespace()
+    converted: nw.DataFrame[Any]
     try:
-        return nw.from_arrow(frame.to_arrow(), backend=library.to_native_namespace())
-    except pa.ArrowException as error:
+        table = frame.to_arrow()
+        if library.is_pandas():  # With its own types, pandas rounds integers that have gaps.
+            converted = nw.from_native(table.to_pandas(types_mapper=namespace.ArrowDtype))
+        else:
+            converted = nw.from_arrow(table, backend=namespace)
+        for name, new_name in zip(frame.columns, converted.columns, strict=True):
+            before, after = frame.get_column(name), converted.get_column(new_name)
+            if _holds_objects(before) and _to_list(before) != _to_list(after):
+                raise ValueError(f"the values of {validation.short_repr(name)} would change")
+    except Exception as error:  # Each library has its own errors for a type that it lacks.
         raise InvalidValueError(
-            f"The tables are of different types, and one cannot be converted: {error}"
+            f"The tables are of different types, and one cannot be converted: {error}. Convert it"
+            " yourself, or leave that column out."
         ) from error
+    return converted
 
 
 def python_values(cells: Cells) -> list[Any]:
     return cells if isinstance(cells, list) else arrow.python_values(cells)
 
 
+def json_values(cells: Cells) -> list[Any]:
+    """Return the values as metadata. One that JSON has no form for, such as a period, is text."""
+    if isinstance(cells, list):
+        return msgspec.json.decode(msgspec.json.encode(cells, enc_hook=_as_json), type=list)
+    if not pa.types.is_timestamp(cells.type):
+        return arrow.json_values(cells)
+    # Arrow spells a time by the unit of its column, which differs between pandas 2 and 3.
+    if cells.type.unit != "ns":
+        cells = cells.cast(pa.timestamp("us", cells.type.tz))
+    return [time and re.sub(r"(\.\d{6})000", r"\1", time) for time in arrow.json_values(cells)]
+
+
+def sort_keys(cells: Cells) -> list[Any]:
+    """Return the values for `keep` to compare. Ordered categories, such as sizes, go by rank."""
+    if isinstance(cells, list):
+        return [getattr(value, "ordinal", value) for value in cells]  # A period has an ordinal.
+    if getattr(cells.type, "ordered", False):
+        cells = cells.indices
+    elif pa.types.is_timestamp(cells.type) or pa.types.is_duration(cells.type):
+        cells = cells.cast(pa.int64())  # Python's own types would lose the nanoseconds.
+    return python_values(cells)
+
+
+def _as_json(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+
+
 def _as_index(rows: RowNumbers) -> Any:
     return slice(rows.start, rows.stop) if isinstance(rows, range) else rows
+
+
+def _holds_objects(series: nw.Series[Any]) -> bool:
+    """Say whether a column holds Python objects other than strings, such as dicts or periods."""
+    if series.implementation.is_pandas() and (native := series.to_native()).dtype == object:
+        return bool(nw.get_native_namespace(series).api.types.infer_dtype(native) != "string")
+    return series.dtype in (nw.Object, nw.Unknown)
+
+
+def _to_list(series: nw.Series[Any]) -> list[Any]:
+    """Return a column's values, with None for each null and a list for each numpy array."""
+    return [
+        None if is_null else value.tolist() if isinstance(value, np.ndarray) else value
+        for value, is_null in zip(series.to_list(), series.is_null().to_list(), strict=True)
+    ]
 
 
 def _arrow_storage(series: nw.Series[Any]) -> Any:
