@@ -46,10 +46,6 @@ def shuffled_dataset(columns):
     return backwards.select(np.arange(len(backwards))[::-1])
 
 
-def string_views(columns):
-    return pa.table({name: pa.array(texts, pa.string_view()) for name, texts in columns.items()})
-
-
 TABLES = {
     "pandas": repeated_labels,
     "pandas objects": lambda columns: repeated_labels(columns, object),
@@ -354,7 +350,6 @@ FRAME = pd.DataFrame({"body": ["a"], "tags": [["x"]], "object": [{"a": 1}]})
             "not UTF-8",
         ),
         (lambda: frames.join(FRAME, FRAME, "body", how="outer"), InvalidValueError, "how must be"),
-        (lambda: frames.duplicates(string_views({"b": ["a"]}), "b"), InvalidValueError, "Cast"),
         (lambda: neardex.dedup(FRAME), InvalidTypeError, "frames.drop_duplicates"),
         (lambda: neardex.dedup(datasets.Dataset.from_pandas(FRAME)), InvalidTypeError, "frames"),
     ],

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from neardex.errors import InvalidValueError
-from neardex.frames.table import Cells, RowNumbers, Table, python_values
+from neardex.frames.table import RowNumbers, Table, python_values, sort_keys
 from neardex.frames.texts import TableTexts
 from neardex.jit import I64
 from neardex.keep import KeepRule
@@ -26,14 +26,8 @@ def preferred_order(texts: TableTexts, rule: KeepRule) -> RowNumbers:
     elif rule.field is not None:
         names = {str(name): name for name in table.columns}
         (column,) = table.require_columns("keep", names.get(rule.field, rule.field))
-        values = chain.from_iterable(_ranked(cells[column]) for _, cells in table.parts([column]))
+        values = chain.from_iterable(sort_keys(cells[column]) for _, cells in table.parts([column]))
     return np.array(rule.order(values), np.int64)
-
-
-def _ranked(cells: Cells) -> list[Any]:
-    """Return the values to compare. Ordered categories, such as low and high, compare by rank."""
-    is_ordered = not isinstance(cells, list) and getattr(cells.type, "ordered", False)
-    return python_values(cells.indices if is_ordered else cells)
 
 
 def group_numbers(table: Table, columns: Sequence[Hashable]) -> I64:

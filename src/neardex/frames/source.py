@@ -10,13 +10,13 @@ import numpy as np
 from neardex import metadata as metadata_json
 from neardex import validation
 from neardex.errors import InvalidValueError, NeardexError
-from neardex.frames.table import ColumnNames, RowNumbers, open_table, python_values
+from neardex.frames.table import ColumnNames, RowNumbers, json_values, open_table, python_values
 from neardex.frames.texts import TableTexts
 from neardex.ingest.batch import Batch
 from neardex.ingest.collect import BATCH_BYTES
 from neardex.ingest.stream import BatchSource, InputHistory, StreamItem
 from neardex.jit import I64
-from neardex.sources import arrow, records
+from neardex.sources import records
 from neardex.sources.fields import Field
 from neardex.text import encoding
 from neardex.text.encoding import PackedTexts
@@ -70,8 +70,7 @@ class _TableDocuments(BatchSource):
 
     def _metadata(self, rows: RowNumbers) -> list[Any]:
         def column(name: str) -> list[Any]:
-            cells = self._table.read(self._metadata_columns[name], rows)
-            return cells if isinstance(cells, list) else arrow.json_values(cells)
+            return json_values(self._table.read(self._metadata_columns[name], rows))
 
         return records.chosen_metadata(list(map(Field, self._metadata_columns)), column, len(rows))
 
