@@ -48,6 +48,12 @@ def code_point_of(character: Any) -> Any:
 
 
 @helper
+def as_letter(character: Any) -> Any:
+    """Give a character, or a bare code point, the class WORD."""
+    return code_point_of(character) | (WORD << CLASS_SHIFT)
+
+
+@helper
 def look_up(row: Any, character: Any) -> Any:
     """Return a character's entry in a row whose last entry stands for all higher code points."""
     return np.int64(row[min(code_point_of(character), u64(len(row)) - ONE)])

@@ -5,17 +5,7 @@ from typing import Any
 import numpy as np
 
 from neardex.jit import U8, U32, helper
-from neardex.text.characters import (
-    CLASS_SHIFT,
-    ONE,
-    WORD,
-    ZERO,
-    class_of,
-    code_point_of,
-    copy_origin,
-    look_up,
-    u64,
-)
+from neardex.text.characters import ONE, WORD, ZERO, as_letter, class_of, copy_origin, look_up, u64
 
 # The `folds` table has these rows, each with an entry for the lowest few thousand code points.
 PLAIN = 0  # The letter without its optional marks, `DROPPED`, or 0 if it stays as it is.
@@ -48,7 +38,7 @@ def fold_letters(chars: U32, origins: U32, length: Any, folds: U32, stop_symbols
                 if look_up(folds[SECOND_LETTER], character):
                     ligatures += ONE  # `expand_ligatures` replaces it.
                 else:
-                    character = u64(plain) | (WORD << CLASS_SHIFT)
+                    character = as_letter(plain)
             scripts |= look_up(letter_scripts, character)
         chars[kept] = character
         copy_origin(origins, kept, i)
@@ -67,9 +57,9 @@ def expand_ligatures(chars: U32, origins: U32, length: Any, ligatures: Any, fold
         character = u64(chars[i])
         second = look_up(folds[SECOND_LETTER], character)
         if second:
-            chars[i + ligatures] = u64(second) | (WORD << CLASS_SHIFT)
+            chars[i + ligatures] = as_letter(second)
             copy_origin(origins, i + ligatures, i)
-            character = u64(look_up(folds[PLAIN], character)) | (WORD << CLASS_SHIFT)
+            character = as_letter(look_up(folds[PLAIN], character))
             ligatures -= ONE
         chars[i + ligatures] = character
         copy_origin(origins, i + ligatures, i)
@@ -89,10 +79,9 @@ def _read_scripts(chars: U32, start: Any, length: Any, folds: U32, after_mixed: 
     """
     end, used, resembles, identical = start, np.int64(0), np.int64(ANY_SCRIPT), np.int64(ANY_SCRIPT)
     while end < length and class_of(chars[end]) == WORD:
-        code_point = min(code_point_of(chars[end]), u64(folds.shape[1]) - ONE)
-        used |= np.int64(folds[SCRIPT, code_point])
-        resembles &= np.int64(folds[RESEMBLES, code_point])
-        identical &= np.int64(folds[IDENTICAL, code_point])
+        used |= look_up(folds[SCRIPT], chars[end])
+        resembles &= look_up(folds[RESEMBLES], chars[end])
+        identical &= look_up(folds[IDENTICAL], chars[end])
         end += ONE
     # A word in one script is probably genuine, so only identical letters put it in doubt. That is
     # not so `after_mixed`, when the last word of a certain script had letters of another.
@@ -119,9 +108,9 @@ def _respell_words(
         if choices and used:
             row = LOOK_ALIKES + ((choices & -choices) >> 1)
             for i in range(start, end):
-                letter = folds[row, min(code_point_of(chars[i]), u64(folds.shape[1]) - ONE)]
+                letter = look_up(folds[row], chars[i])
                 if letter:
-                    chars[i] = u64(letter) | (WORD << CLASS_SHIFT)
+                    chars[i] = as_letter(letter)
         start = end + ONE
 
 

@@ -16,7 +16,6 @@ from neardex.text.characters import (
     RANK_SHIFT,
     SYMBOL,
     TWO,
-    UNSPACED,
     WORD,
     ZERO,
     class_of,
@@ -135,13 +134,8 @@ def decompose(
 
 @helper
 def compose(chars: U32, origins: U32, length: Any, table: U32, stop_symbols: U8) -> Any:
-    """Compose `chars[:length]` in place, and then remove the stop symbols.
-
-    Returns:
-        The new length, and whether any character has the class UNSPACED.
-    """
+    """Compose `chars[:length]` in place, remove the stop symbols, and return the new length."""
     kept = starter = ZERO  # `starter` is the index of the last kept character of rank 0.
-    has_unspaced = False
     for i in range(length):
         character = u64(chars[i])
         # Combine the character with the starter, unless a mark between the two prevents that.
@@ -162,7 +156,6 @@ def compose(chars: U32, origins: U32, length: Any, table: U32, stop_symbols: U8)
             character = (character & ~(u64(7) << CLASS_SHIFT)) | (SYMBOL << CLASS_SHIFT)
         if rank_of(character) == ZERO:
             starter = kept
-        has_unspaced |= character >> CLASS_SHIFT == UNSPACED
         chars[kept] = character
         copy_origin(origins, kept, i)
         kept += ONE
@@ -175,4 +168,4 @@ def compose(chars: U32, origins: U32, length: Any, table: U32, stop_symbols: U8)
             copy_origin(origins, kept, i)
             kept += u64(stop_symbols[code_point_of(chars[i])] == 0)
         copy_origin(origins, kept, length)
-    return kept, has_unspaced
+    return kept

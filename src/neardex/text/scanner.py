@@ -30,16 +30,7 @@ Indices are unsigned, because numba tests a signed index for being negative at e
 import numpy as np
 
 from neardex.jit import I64, U8, U32, U64, kernel
-from neardex.text.characters import (
-    ONE,
-    SYMBOL_TOKEN,
-    UNSPACED,
-    WORD,
-    ZERO,
-    class_of,
-    code_point_of,
-    u64,
-)
+from neardex.text.characters import ONE, SYMBOL_TOKEN, UNSPACED, WORD, ZERO, class_of, look_up, u64
 from neardex.text.folding import expand_ligatures, fold_letters, fold_look_alikes, has_several
 from neardex.text.normalisation import PAIR_TABLE_START, TOKEN_LIST, compose, decompose
 from neardex.text.symbols import mark_symbols
@@ -115,9 +106,8 @@ def scan(
         )
         if length >= u64(min(len(chars), len(text_hashes))):
             return BUFFER_TOO_SMALL
-        has_unspaced = classes & (ONE << UNSPACED) != ZERO
         if has_marks or (len(stop_symbols) and not units_are_final):
-            length, has_unspaced = compose(chars, origins, length, table, stop_symbols)
+            length = compose(chars, origins, length, table, stop_symbols)
 
         # Steps 3 and 4: apply `fold` and `symbols`. Only words beyond ASCII have spelling variants.
         if len(folds) and (has_marks or classes & (ONE << WORD)):
@@ -132,6 +122,7 @@ def scan(
             mark_symbols(chars, length, roles, text_hashes)
 
         # Step 5: find the units. If there are none, make the text one word and try once more.
+        has_unspaced = classes & (ONE << UNSPACED) != ZERO
         needs_ranges = locate or has_unspaced or emit != WORDS or len(stop_words) > 0
         count = ZERO
         while length:
@@ -148,11 +139,11 @@ def scan(
                     start += ONE
                 starts[i] = start
                 if emit == UNITS:
-                    code_point = min(code_point_of(chars[start]), PAIR_TABLE_START - ONE)
                     char_class = class_of(chars[start])
                     if units_are_final and ends[i] == start + ONE:
                         # A token of one character weighs the same as it would in a text.
-                        char_class = max(class_of(table[code_point]), WORD)
+                        in_text = look_up(table[:PAIR_TABLE_START], chars[start])
+                        char_class = max(class_of(in_text), WORD)
                     halvings = ZERO if char_class == SYMBOL_TOKEN else char_class - WORD
                     text_hashes[i] = (text_hashes[i] << UNIT_WEIGHT_BITS) | halvings
                 start = u64(ends[i])

@@ -14,6 +14,7 @@ from neardex.text.characters import (
     TWO,
     WORD,
     ZERO,
+    as_letter,
     class_of,
     code_point_of,
     look_up,
@@ -37,15 +38,16 @@ LOWEST_SYMBOL = np.uint32(SYMBOL << CLASS_SHIFT)
 COMMA_TO_FULL_STOP = np.uint32(ord(",") ^ ord("."))  # The two differ in this one bit.
 FULL_STOP = np.uint32(u64(ord(".")) | SYMBOL << CLASS_SHIFT)
 LETTER_W = np.uint32(u64(ord("w")) | WORD << CLASS_SHIFT)
-# Each of these is a set of ASCII characters, with one bit for each of the first 64 code points.
-LINE_BREAKS = u64(sum(1 << ord(char) for char in "\n\v\f\r"))
-URL_PUNCTUATION = u64(sum(1 << ord(char) for char in "!#$%&*+,-./:;=?"))
+WWW = u64(int.from_bytes(b"www", "little"))  # This is how `_word_before` returns the word.
 
 
-@helper
-def _is_among(character: Any, ascii_set: Any) -> Any:
-    code_point = code_point_of(character)
-    return code_point < u64(64) and (ascii_set >> code_point) & ONE != ZERO
+def _ascii_set(members: str) -> U8:
+    """Make a row for `look_up` that has a 1 for each of these ASCII characters."""
+    return np.array([chr(code_point) in members for code_point in range(128)], np.uint8)
+
+
+LINE_BREAKS = _ascii_set("\n\v\f\r")
+URL_PUNCTUATION = _ascii_set("!#$%&*+,-./:;=?@_~")
 
 
 @helper
@@ -63,7 +65,7 @@ def _starts_line(chars: U32, start: Any, markup_end: Any) -> Any:
     """Tell whether only spaces and markup lie between the start of the line and `chars[start]`."""
     while start > markup_end and class_of(chars[start - ONE]) == SPACE:
         start -= ONE
-        if _is_among(chars[start], LINE_BREAKS):
+        if look_up(LINE_BREAKS, chars[start]):
             return True
     return start == markup_end
 
@@ -91,41 +93,40 @@ def _is_minus(chars: U32, end: Any, length: Any, before: Any, roles: U8) -> Any:
 
 
 @helper
+def _word_before(chars: U32, end: Any) -> Any:
+    """Return the word that ends at `end` as a number, or 0 if there is none.
+
+    Each of its last five letters takes one byte, which is enough to recognise a short ASCII word.
+    """
+    word = ZERO
+    while end and class_of(chars[end - ONE]) == WORD and word < u64(2**32):
+        end -= ONE
+        word = (word << u64(8)) | min(code_point_of(chars[end]), u64(0xFF))
+    return word
+
+
+@helper
 def _join_url(chars: U32, start: Any) -> Any:
     """If `chars[start]` is the colon of "://" or the dot of "www.", make the URL one word.
 
     Returns:
         The index at which to go on looking for symbols.
     """
-    if start < ONE or class_of(chars[start - ONE]) != WORD:
-        return start + ONE
+    word, after = _word_before(chars, start), chars[start + ONE]
     if _equals(chars[start], ord(":")):
-        is_url = _equals(chars[start + ONE], ord("/")) and _equals(chars[start + TWO], ord("/"))
-    elif start < u64(3):
-        is_url = False
+        is_url = word != ZERO and _equals(after, ord("/")) and _equals(chars[start + TWO], ord("/"))
     else:
-        is_url = class_of(chars[start + ONE]) == WORD
-        for i in range(start - u64(3), start):
-            is_url &= _equals(chars[i], ord("w"))
-        is_url &= start == u64(3) or class_of(chars[start - u64(4)]) != WORD
+        is_url = word == WWW and class_of(after) == WORD
     if not is_url:
         return start + ONE
     # The URL ends with its last letter or digit, so the punctuation of the sentence stays outside.
     i = end = start
-    while True:
-        character = chars[i]
+    while class_of(chars[i]) == WORD or look_up(URL_PUNCTUATION, chars[i]):
+        if class_of(chars[i]) == WORD:
+            end = i + ONE
         i += ONE
-        if class_of(character) == WORD:
-            end = i
-        elif not (
-            _is_among(character, URL_PUNCTUATION)
-            or _equals(character, ord("_"))
-            or _equals(character, ord("@"))
-            or _equals(character, ord("~"))
-        ):
-            break
     for i in range(start, end):
-        chars[i] = code_point_of(chars[i]) | (WORD << CLASS_SHIFT)
+        chars[i] = as_letter(chars[i])
     # A final slash is no token, since the URL means the same without it.
     return end + u64(end == start or _equals(chars[end], ord("/")))
 
@@ -196,17 +197,16 @@ def mark_symbols(chars: U32, length: Any, roles: U8, flag_groups: U64) -> None:
                 markup_end = end
                 continue
 
+        has_right = class_of(after) == WORD or look_up(roles, after) == OPENING
         if role == DASH:
             is_token = copies == ONE and _is_minus(chars, end, length, before, roles)
         elif role == ASTERISK:
             # An emphasis mark touches a word on one side only, but an operator has equal sides.
             has_left = class_of(before) == WORD or look_up(roles, before) == CLOSING
-            has_right = class_of(after) == WORD or look_up(roles, after) == OPENING
             is_spaced = class_of(before) == SPACE and class_of(after) == SPACE
             is_token = copies <= TWO and (is_spaced or (has_left and has_right) or precedes_equals)
         elif role == NEGATION:
             opens = class_of(before) == SPACE or look_up(roles, before) == OPENING
-            has_right = class_of(after) == WORD or look_up(roles, after) == OPENING
             is_token = copies == ONE and (precedes_equals or (opens and has_right))
         else:
             is_token = role <= CLOSING or copies < SHORTEST_RULE

@@ -4,7 +4,6 @@ from typing import Any
 
 from neardex.jit import U32, U64, helper
 from neardex.text.characters import (
-    CLASS_SHIFT,
     CODE_POINT,
     HASH_MULTIPLIER,
     ONE,
@@ -13,8 +12,8 @@ from neardex.text.characters import (
     UNSPACED,
     WORD,
     ZERO,
+    as_letter,
     class_of,
-    code_point_of,
     copy_origin,
     u64,
 )
@@ -40,14 +39,14 @@ def split_units(chars: U32, length: Any, ends: U32, hashes: U64) -> Any:
     chars[length] = ZERO
     count = state = word_continues = ZERO
     character = u64(chars[0])
-    in_word = u64(character >> CLASS_SHIFT == WORD)
+    in_word = u64(class_of(character) == WORD)
     for i in range(ONE, length + ONE):
         next_character = u64(chars[i])
         state = _update_hash(state, character, HASH_MULTIPLIER * word_continues)
         hashes[count] = state
         if len(ends):
             ends[count] = i
-        next_in_word = u64(next_character >> CLASS_SHIFT == WORD)
+        next_in_word = u64(class_of(next_character) == WORD)
         word_continues = in_word & next_in_word
         count += (character >> u64(31)) - word_continues  # Bit 31 is set inside any unit.
         character, in_word = next_character, next_in_word
@@ -66,7 +65,7 @@ def join_symbols(chars: U32, origins: U32, length: Any) -> Any:
     for i in range(length):
         is_space = class_of(chars[i]) == SPACE
         if not is_space or (kept and kept == trimmed_length):
-            chars[kept] = (u64(32) if is_space else code_point_of(chars[i])) | (WORD << CLASS_SHIFT)
+            chars[kept] = as_letter(ord(" ") if is_space else chars[i])
             if not is_space:
                 trimmed_length, last_end = kept + ONE, i + ONE
             copy_origin(origins, kept, i)
