@@ -1,5 +1,7 @@
 """The `symbols` setting."""
 
+import base64
+import random
 import textwrap
 
 import pytest
@@ -7,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from writing import words
 
-from neardex import Index, compare, minhash_signature, tokenize
+from neardex import Index, compare, dedup, minhash_signature, tokenize
 
-PIECES = [*"ab1 \n+-*>#=!(.:/_~👍", "www.", "://", "œ", "é", "а", "中", "ก"]
+PIECES = [*"ab1 \n+-*>#=!(.:/_~|👍", "www.", "://", "data:,", "œ", "é", "а", "中", "ก"]
 symbol_texts = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
 
 
@@ -33,6 +35,13 @@ symbol_texts = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
             "[ link ] ( http://a.com ) www.b.org awww no",
         ),
         ("s3://a/b s3://a/b", "s3://a/b s3://a/b"),
+        ("[a](data:image/png;base64,iV+/w==).", "[ a ] ( data:image/png;base64,iv+/w== )"),
+        ("data:,a%20b data:;base64,QQ==", "data:,a%20b data:;base64,qq=="),
+        ("data:a,b Data:12/05,x data:a/b, c", "data a b data 12 / 05 x data a / b c"),
+        ("metadata:a/b,c", "metadata a / b c"),
+        ("| a | b |\n|:--|--:|\n|c||d| \r\n> |e|f|", "a b c d e f"),
+        ("a | b\n---|---\nc | d", "a b c d"),
+        ("|a|b|\n|x| = P(a|b), c || d, e |= 1", "a b | x | = p ( a | b ) c | | d e | = 1"),
         ("看http://a.cn/x很好", "看 http://a.cn/x 很 好"),
     ],
 )
@@ -52,6 +61,7 @@ def test_tokens(text, tokens):
         ("It was -5 degrees", "It was 5 degrees"),
         ("It costs $5", "It costs £5"),
         ("if a == b", "if a != b"),
+        ("What is |3 - 5|?", "What is 3 - 5?"),
     ],
 )
 def test_texts_that_differ_in_a_symbol_differ(a, b, unit):
@@ -64,6 +74,27 @@ def test_different_urls_with_the_same_long_tail_do_not_match():
     a, b = (f"Read this https://example.com/{page}{tail}" for page in ("cats", "tax"))
     assert (compare(a, b).jaccard, compare(a, b).passages) == (0, [])
     assert compare(a, b, symbols=False).jaccard > 0.7
+
+
+def test_different_notes_that_embed_one_logo_are_all_kept():
+    logo = base64.b64encode(random.Random(1).randbytes(10_000)).decode()
+    notes = [f"![logo](data:image/png;base64,{logo})\n\n{' '.join(words(n, 30))}" for n in range(3)]
+    assert [verdict.kept for verdict in dedup(enumerate(notes), id_type="int")] == [True] * 3
+    assert compare(*notes[:2]).jaccard < 0.1
+    assert compare(*notes[:2], scheme=1).jaccard > 0.8
+
+
+@pytest.mark.parametrize("unit", ["word", "char"])
+@pytest.mark.parametrize(
+    ("edge", "separator"), [("| ", " | "), ("|", "|"), ("|", "  |"), ("", " | ")]
+)
+def test_a_markdown_table_equals_the_text_of_its_cells(edge, separator, unit):
+    rows = [("Route", "First boat", "Notes"), ("North quay", "5", "Bicycles (two)")]
+    lines = [edge + separator.join(row) + edge[::-1] for row in (rows[0], ["---"] * 3, rows[1])]
+    cells = "\n".join(cell for row in rows for cell in row)
+    assert tokenize("Boats\n" + "\n".join(lines), unit=unit) == tokenize(
+        f"Boats {cells}", unit=unit
+    )
 
 
 @given(symbol_texts, st.sampled_from(["> ", "> > ", ">> "]))

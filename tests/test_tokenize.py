@@ -1,11 +1,13 @@
+import re
 import sys
+import textwrap
 import unicodedata
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from neardex import InvalidTypeError, InvalidValueError, compare, tokenize
+from neardex import Index, InvalidTypeError, InvalidValueError, compare, tokenize
 from tools.make_unicode_table import han, ignorable, unspaced
 
 # Assigned by Unicode 3.2, so every Python agrees about them.
@@ -15,10 +17,20 @@ SETTLED = [
     if unicodedata.ucd_3_2_0.category(char) not in ("Cn", "Cs")
 ]
 LATIN_MARKS = "aeoqAEİıßǰᾳ가\u1100\u1161\u11a8か\u3099क़\u0301\u0302\u0323\u0328\u0338=\u00ad ﬁ½"
+UNSPACED_MARKS = "".join(
+    char for char in SETTLED if ord(char) in unspaced and unicodedata.category(char)[0] == "M"
+)
+NOTICES = {
+    "Thai": "เทศบาลจะปิดสะพานข้ามคลองตั้งแต่วันจันทร์ ผู้ที่เดินทางเป็นประจำควรเผื่อเวลาครึ่งชั่วโมง",
+    "Lao": "ຂົວເກົ່າຈະປິດຕັ້ງແຕ່ວັນຈັນ ແລະຈະມີເຮືອຂ້າມນ້ຳທຸກສິບຫ້ານາທີ",
+    "Khmer": "ស្ពានចាស់នឹងបិទចាប់ពីថ្ងៃច័ន្ទ ហើយនឹងមានសាឡាងរៀងរាល់ដប់ប្រាំនាទី។",
+    "Burmese": "တံတားဟောင်းကို တနင်္လာနေ့မှစ၍ ပိတ်မည်။ ကူးတို့သည် ဆယ့်ငါးမိနစ်တစ်ကြိမ် ထွက်မည်။",
+    "Chinese": "港口的旧桥从星期一起关闭十一个星期，免费渡轮每十五分钟一班，一直开到半夜。",
+}
 
 
-def words_of(text):
-    return tokenize(text, symbols=False, fold=False)
+def words_of(text, scheme=2):
+    return tokenize(text, symbols=False, fold=False, scheme=scheme)
 
 
 def canonical(text):
@@ -32,7 +44,9 @@ def canonical(text):
     return unicodedata.normalize("NFC", "".join(map(fold, text)))
 
 
-def expected_tokens(text):
+def expected_tokens(text, scheme=2):
+    if scheme == 2:
+        text = re.sub(rf"\s+(?=[{UNSPACED_MARKS}])", "", canonical(text))
     runs, previous = [], None
     for char in canonical(text):
         category = unicodedata.category(char)
@@ -44,6 +58,8 @@ def expected_tokens(text):
             kind = "han"
         elif ord(char) in unspaced and category != "Nd":
             kind = "unspaced"
+        if scheme == 2 and runs and kind == runs[-1][0] == "unspaced":
+            previous = kind
         if kind != previous or kind == "han":
             runs.append([kind, ""])
         runs[-1][1] += char
@@ -55,9 +71,31 @@ def expected_tokens(text):
     return tokens or list(filter(None, [" ".join(canonical(text).split())]))
 
 
-@given(st.text(st.sampled_from(SETTLED) | st.sampled_from(LATIN_MARKS + "กขค่ำ中"), max_size=25))
-def test_tokens_are_the_words_of_unicodes_canonical_form(text):
-    assert words_of(text) == expected_tokens(text)
+@pytest.mark.parametrize("scheme", [1, 2])
+@given(
+    st.text(st.sampled_from(SETTLED) | st.sampled_from(LATIN_MARKS + "กขค่ำ中"), max_size=25)
+    | st.text("กขคั่ำ \n,a中", max_size=25)
+)
+def test_tokens_are_the_words_of_unicodes_canonical_form(scheme, text):
+    assert words_of(text, scheme) == expected_tokens(text, scheme)
+
+
+@pytest.mark.parametrize("unit", ["word", "char"])
+@pytest.mark.parametrize("language", NOTICES)
+def test_white_space_in_a_script_without_spaces_is_no_boundary(language, unit):
+    notice = NOTICES[language]
+    layouts = [textwrap.fill(notice, width) for width in range(1, 41)]
+    for layout in *layouts, " ".join(notice), notice.replace(" ", ""):
+        assert tokenize(layout, unit=unit) == tokenize(notice, unit=unit)
+
+
+def test_thai_that_is_wrapped_at_another_width_matches_and_is_marked_whole():
+    stored, query = (textwrap.fill(NOTICES["Thai"], width) for width in (40, 7))
+    with Index(":memory:", passages=True, store_text=True) as index:
+        index.add("a", stored)
+        assert index.add_if_new("b", query).similarity == 1
+        (match,) = index.find_passages(query)
+    assert (match.spans, match.source_spans) == ([(0, len(query))], [(0, len(stored))])
 
 
 @given(st.text(LATIN_MARKS, max_size=12))
@@ -117,7 +155,8 @@ def test_any_string_can_be_read(text, unit):
 
 
 def test_characters_are_those_of_the_words_joined_by_single_spaces():
-    assert tokenize(" Ab,\n c 你好! ", unit="char") == list("ab c 你好")
+    assert tokenize(" Ab,\n c 你好! ", unit="char") == list("ab c你好")
+    assert tokenize(" Ab,\n c 你 好! ", unit="char", scheme=1) == list("ab c 你 好")
 
 
 def test_stop_symbols_are_removed_in_any_of_their_forms():

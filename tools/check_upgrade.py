@@ -44,6 +44,8 @@ TEXTS = [
     "if (a - b <= c) { pay(€5, 'xray'); } see https://example.org/a?b=2 for the rest 😢",
     "L’été à Besançon : ﬁn du ＣＡＦÉ, Straße, İstanbul, ёлка, مَدْرَسَة, पुराना पुल, สะพานเก่า",
     "L'ete a Besancon : fin du cafe, Strasse, Istanbul, елка, مدرسة, पुराना पुल, สะพานเก่า",
+    "| Boat | Time |\n|---|---|\n| เรือ ข้าม ฟาก | 港口 的 旧桥 | ![](data:image/png;base64,iV+/w==)",
+    "Boat Time เรือข้ามฟาก 港口的旧桥 ![](data:image/png;base64,iV/+w==)",
     *("🎉🎉", "+++", "", PROMPT, PROMPT),
     *(f"{PROMPT} {edited(text(0, 30), changes)}" for changes in range(3)),
 ]

@@ -12,7 +12,8 @@ from tests.formats.questions import answers
 from tests.writing import edited, text
 
 TEXTS = [
-    "Die Drehbrücke über dem Hafen wird ab Montag für elf Wochen gesperrt, sagte die Stadt.",
+    "Die Drehbrücke über dem Hafen wird ab Montag für elf Wochen gesperrt, sagte die Stadt."
+    "\n|Fähre|12|\n![](data:image/png;base64,iV+/w==) |x| < 1",
     "港口的旧桥从星期一起关闭十一个星期，免费渡轮每十五分钟一班，一直开到半夜。",
     "สะพานเก่าที่ท่าเรือจะปิดซ่อมตั้งแต่วันจันทร์ และจะมีเรือข้ามฟากให้บริการฟรีทุกสิบห้านาที",
     "पुराना पुल सोमवार से ग्यारह हफ़्तों के लिए बंद रहेगा और नाव हर पंद्रह मिनट में चलेगी",

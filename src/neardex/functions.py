@@ -7,7 +7,7 @@ import numpy as np
 
 from neardex import validation
 from neardex.errors import InvalidTypeError, InvalidValueError
-from neardex.limits import MAX_K, SEEDS
+from neardex.limits import LATEST_SCHEME, MAX_K, SEEDS
 from neardex.results import Comparison
 from neardex.settings import Settings, TextOptions, Unit, check_options
 from neardex.sketch import minhash
@@ -28,6 +28,7 @@ def tokenize(
     unit: Unit = "word",
     symbols: bool = True,
     fold: bool = True,
+    scheme: int = LATEST_SCHEME,
     stop_symbols: Iterable[str] | None = None,
     stop_words: Iterable[str] | None = None,
 ) -> list[str]:
@@ -35,16 +36,18 @@ def tokenize(
 
     The text is normalised (NFKC) and case folded, and sentence punctuation is dropped. Each Han or
     kana character is a token. Other scripts without spaces, such as Thai, give overlapping windows
-    of characters. A text of only emoji or punctuation is a single token.
+    of characters, which run across spaces and punctuation. A text of only emoji or punctuation is a
+    single token.
 
     Args:
         text: A string. A list of tokens is also accepted, and its tokens are returned unchanged.
         unit: `"word"` to make a token of each word, or `"char"` for each character, including one
             space between words.
         symbols: Make a token of each operator, sign, bracket, currency sign and emoji, and one
-            token of a URL. If false, all of these only separate words.
+            token of a URL or a `data:` URI. If false, all of these only separate words.
         fold: Make spelling variants equal: accents, optional vowel marks, keyboard variants and
             look-alike letters from another script.
+        scheme: The version of the rules. Pass 1 for those of an index made by 0.1.0 or 0.2.0.
         stop_symbols: Characters to remove before splitting. With `"-"`, "e-mail" is one word.
         stop_words: Words or phrases to drop, in any letter case.
 
@@ -53,7 +56,8 @@ def tokenize(
 
     Raises:
         InvalidTypeError: If an argument has the wrong type.
-        InvalidValueError: If `unit` is unknown, or a stop symbol is longer than one character.
+        InvalidValueError: If `unit` or `scheme` is unknown, or a stop symbol is longer than one
+            character.
         LimitError: If the text is over 64 MiB.
 
     >>> tokenize("Don’t PANIC, 世界!")
@@ -68,6 +72,7 @@ def tokenize(
             "unit": unit,
             "symbols": symbols,
             "fold": fold,
+            "scheme": scheme,
             "stop_symbols": stop_symbols,
             "stop_words": stop_words,
         }
@@ -222,9 +227,9 @@ def compare(text_a: Text, text_b: Text, **settings: Unpack[TextOptions]) -> Comp
         text_a: A string, or a list of tokens to use as given.
         text_b: The text to compare it with.
         **settings: Any of the settings of `Index` that affect how a text is read: `num_hashes`,
-            `k`, `seed`, `unit`, `symbols`, `fold`, `stop_symbols`, `stop_words`, `ignore`,
-            `match_ignored`, `bag` and `passage_words`. They have the same defaults as for a new
-            index.
+            `k`, `seed`, `unit`, `symbols`, `fold`, `scheme`, `stop_symbols`, `stop_words`,
+            `ignore`, `match_ignored`, `bag` and `passage_words`. They have the same defaults as for
+            a new index.
 
     Returns:
         The exact similarity by several measures, the MinHash estimate, the counts of shingles and

@@ -98,6 +98,8 @@ class Index(Generic[IdT]):
             is on by default.
         fold: Treat spelling variants as equal, such as a letter with and without its accent. This
             is on by default.
+        scheme: The version of the rules for tokens. Defaults to the newest, which is 2. An index
+            made by 0.1.0 or 0.2.0 has 1.
         stop_symbols: Characters to delete before a text is split into tokens.
         stop_words: Words or phrases to leave out.
         ignore: Boilerplate to ignore, such as a footer or a system prompt.
@@ -163,6 +165,7 @@ class Index(Generic[IdT]):
         unit: Unit | None = None,
         symbols: bool | None = None,
         fold: bool | None = None,
+        scheme: int | None = None,
         stop_symbols: Iterable[str] | None = None,
         stop_words: Iterable[str] | None = None,
         ignore: str | Iterable[Text] | None = None,
@@ -177,9 +180,9 @@ class Index(Generic[IdT]):
     ) -> None:
         options = Options(
             threshold=threshold, num_hashes=num_hashes, k=k, seed=seed, bands=bands, rows=rows,
-            unit=unit, symbols=symbols, fold=fold, stop_symbols=stop_symbols, stop_words=stop_words,
-            ignore=ignore, match_ignored=match_ignored, bag=bag, store_text=store_text,
-            passages=passages, passage_words=passage_words, id_type=id_type,
+            unit=unit, symbols=symbols, fold=fold, scheme=scheme, stop_symbols=stop_symbols,
+            stop_words=stop_words, ignore=ignore, match_ignored=match_ignored, bag=bag,
+            store_text=store_text, passages=passages, passage_words=passage_words, id_type=id_type,
             partition_by=partition_by, indexed=indexed,
         )  # fmt: skip
         self._threads = thread_count(threads)

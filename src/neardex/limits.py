@@ -6,4 +6,5 @@ MAX_METADATA_BYTES = 2**20
 MAX_METADATA_DEPTH = 64
 MAX_NUM_HASHES = 4_096
 MAX_K = 1_000
+LATEST_SCHEME = 2  # The newest version of the tokenizer and the hash functions.
 SEEDS = -(2**63), 2**64 - 1

@@ -11,7 +11,7 @@ from neardex import validation
 from neardex.banding import Banding
 from neardex.errors import InvalidTypeError, InvalidValueError, SettingsError
 from neardex.ids import ID_TYPES, IdTypeName
-from neardex.limits import MAX_K, MAX_NUM_HASHES, SEEDS
+from neardex.limits import LATEST_SCHEME, MAX_K, MAX_NUM_HASHES, SEEDS
 from neardex.text import encoding
 from neardex.text.encoding import Text
 from neardex.validation import short_repr
@@ -28,6 +28,7 @@ class TextOptions(TypedDict, total=False):
     unit: Unit | None
     symbols: bool | None
     fold: bool | None
+    scheme: int | None
     stop_symbols: Iterable[str] | None
     stop_words: Iterable[str] | None
     ignore: str | Iterable[Text] | None
@@ -61,13 +62,14 @@ SIGNATURE_SETTINGS = (
     "unit",
     "symbols",
     "fold",
+    "scheme",
     "match_ignored",
     "stop_symbols",
     "stop_words",
     "ignore",
     "bag",
 )
-FINGERPRINT_SETTINGS = ("passage_words", "symbols", "fold", "stop_symbols", "ignore")
+FINGERPRINT_SETTINGS = ("passage_words", "symbols", "fold", "scheme", "stop_symbols", "ignore")
 SKETCH_SETTINGS = (*SIGNATURE_SETTINGS, *FINGERPRINT_SETTINGS, "passages")
 BAND_SETTINGS = ("threshold", "bands", "rows")
 
@@ -86,6 +88,7 @@ class Settings:
         unit: Whether a token is a `"word"` or a `"char"`.
         symbols: Whether operators, signs, brackets and emoji are tokens, and a URL is one token.
         fold: Whether spelling variants, such as a letter with and without its accent, are equal.
+        scheme: The version of the rules for tokens. It is 1 in an index made by 0.1.0 or 0.2.0.
         stop_symbols: Characters that are deleted before a text is split into tokens.
         stop_words: Words or phrases that are left out.
         ignore: Boilerplate to ignore, such as a footer or a system prompt.
@@ -109,6 +112,7 @@ class Settings:
     unit: Unit = "word"
     symbols: bool = True
     fold: bool = True
+    scheme: int = LATEST_SCHEME
     stop_symbols: str = ""
     stop_words: tuple[str, ...] = ()
     ignore: tuple[Text, ...] = ()
@@ -292,6 +296,7 @@ _CHECKS: dict[str, Callable[[str, object], object]] = {
     "unit": _unit,
     "symbols": validation.boolean,
     "fold": validation.boolean,
+    "scheme": _integer(1, LATEST_SCHEME),
     "match_ignored": validation.boolean,
     "stop_symbols": _symbols,
     "stop_words": _strings,

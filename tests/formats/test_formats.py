@@ -38,10 +38,10 @@ def test_a_released_index_gives_the_same_answers(revision, tmp_path):
 @pytest.mark.parametrize("revision", REVISIONS)
 def test_a_released_index_is_read_without_being_changed(revision, tmp_path):
     path = unpack(revision, tmp_path)
-    before = path.read_bytes()
+    before, scheme = path.read_bytes(), 1 if revision <= "0002" else 2
     with Index(path, read_only=True) as index:
         assert answers(index) == json.loads((HERE / f"{revision}.json").read_text())
-        assert (index.check().ok, index.info().format) == (True, f"{revision}/1")
+        assert (index.check().ok, index.info().format) == (True, f"{revision}/{scheme}")
     assert path.read_bytes() == before
 
 

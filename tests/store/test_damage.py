@@ -4,6 +4,7 @@ import sqlite3
 import pytest
 from writing import families, text
 
+import neardex.settings
 from neardex import DamagedIndexError, Index, NotAnIndexError, StorageError
 
 DOCUMENTS = families(150, 3)
@@ -178,8 +179,9 @@ def test_a_file_that_is_no_usable_index_is_left_untouched(path, spoil, kind, mes
 
 def test_a_newer_hashing_scheme_is_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("neardex.store.schema.SCHEME", 2)
-        with Index(tmp_path / "newer.db") as index:
+        patch.setitem(neardex.settings._CHECKS, "scheme", lambda name, value: value)
+        patch.setattr("neardex.store.state.LATEST_SCHEME", 3)
+        with Index(tmp_path / "newer.db", scheme=3) as index:
             index.add("a", text(1))
     with pytest.raises(NotAnIndexError, match="newer release"):
         Index(tmp_path / "newer.db")

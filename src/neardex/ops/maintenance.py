@@ -70,7 +70,8 @@ def merge_from(target: Transaction, other: Session) -> Counts:
             target.database.name,
             f"{source.database.name} has",
             "Indexes can be merged only if they differ in no more than the threshold, the bands and"
-            " the indexed keys. Nothing was written.",
+            " the indexed keys. Rebuild one with the other's settings, or, if neither stores its"
+            " texts, add them again. Nothing was written.",
         )
         new_names, added = _compare(target, source) if target.state.documents else {}, 0
         for page in source.scan():

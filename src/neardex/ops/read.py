@@ -11,7 +11,7 @@ from neardex.results import Document
 from neardex.search.candidates import selected_numbers
 from neardex.search.filters import Filter
 from neardex.settings import Settings
-from neardex.store import blobs, documents, groups, id_index, schema
+from neardex.store import blobs, documents, groups, id_index
 from neardex.store.documents import EPOCH, MICROSECOND, DocumentRows
 from neardex.store.executor import PageSizer
 from neardex.store.segments import PostingKind
@@ -105,7 +105,7 @@ class Info:
         segments: How many sorted runs its band keys and passage keys are stored in.
         pending: How many recent documents are in no segment yet. Queries find them all the same.
         database: The database's name and version, such as `SQLite 3.40.1`.
-        format: The storage format and the hashing scheme, such as `0003/1`.
+        format: The storage format and the hashing scheme, such as `0003/2`.
     """
 
     location: str
@@ -135,7 +135,7 @@ def describe(transaction: Transaction) -> Info:
         segments=sum(each.kind != PostingKind.IDS for each in transaction.snapshot.segments),
         pending=sum(len(rows.numbers) for rows in pending),
         database=product,
-        format=f"{transaction.statements.revision}/{schema.SCHEME}",
+        format=f"{transaction.statements.revision}/{transaction.settings.scheme}",
     )
 
 

@@ -46,6 +46,7 @@ class Sketcher:
             settings.stop_words,
             symbols=settings.symbols,
             fold=settings.fold,
+            scheme=settings.scheme,
         )
 
     @functools.cached_property

@@ -27,9 +27,6 @@ from neardex.db.database import Database
 REVISIONS = ("0001", "0002", "0003")
 """Every revision of the schema that this release can open, oldest first."""
 
-SCHEME = 1
-"""The version of the tokenizer and the hash functions."""
-
 DOCUMENT_TABLES = ("documents", "texts", "fingerprints", "fields", "groups")
 TABLES = "version", "settings", "state", "segments", "blocks", "removals", "notes", *DOCUMENT_TABLES
 

@@ -8,6 +8,7 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from neardex.errors import NotAnIndexError
+from neardex.limits import LATEST_SCHEME
 from neardex.settings import Settings
 from neardex.store import schema
 from neardex.store.executor import Executor
@@ -82,9 +83,9 @@ def clear(executor: Executor) -> None:
 def save_settings(executor: Executor, settings: Settings, identity: int) -> int:
     """Write the settings, and return their checksum, which the state must be given too."""
     as_json = json.dumps(json.loads(settings.to_json()) | {"identity": identity})
-    settings_checksum = checksum(schema.SCHEME, as_json)
+    settings_checksum = checksum(settings.scheme, as_json)
     executor.execute("DELETE FROM {settings}")
-    executor.insert_row("settings", 0, schema.SCHEME, settings_checksum, as_json)
+    executor.insert_row("settings", 0, settings.scheme, settings_checksum, as_json)
     return settings_checksum
 
 
@@ -97,11 +98,11 @@ def load_settings(executor: Executor) -> tuple[int, Settings, int]:
     if len(rows) != 1 or checksum(*rows[0][:2]) != rows[0][2]:
         raise executor.damage_error("its settings fail their checksum")
     scheme, as_json, stored_checksum = rows[0]
-    if scheme != schema.SCHEME:
+    if scheme > LATEST_SCHEME:
         raise _newer_release_error(executor, f"hashing scheme {scheme}")
     stored = json.loads(as_json)
     # An index from before these settings existed goes on reading texts as it always has.
-    absent = {"symbols": False, "fold": False, "match_ignored": not stored["ignore"]}
+    absent = {"symbols": False, "fold": False, "scheme": 1, "match_ignored": not stored["ignore"]}
     has_groups, identity = stored.pop("has_groups", False), stored.pop("identity", 0)
     return stored_checksum, Settings.from_options(absent | stored).with_groups(has_groups), identity
 

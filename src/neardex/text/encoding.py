@@ -41,10 +41,8 @@ def encode(text: Text | Signature, signature_length: int | None = None) -> bytes
     if isinstance(text, str):
         if len(text) > SURELY_SHORT:
             _check_length(text)
-        try:
-            encoded = text.encode()
-        except UnicodeEncodeError:  # Real JSON has lone surrogates, which are no reason to refuse.
-            encoded = text.encode("utf-8", "surrogatepass")
+        # Real JSON has lone surrogates, which are no reason to refuse a text.
+        encoded = text.encode("utf-8", "surrogatepass")
     elif isinstance(text, Signature):
         return _encode_signature(text, signature_length)
     elif type(text) is not list and (

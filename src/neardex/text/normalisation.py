@@ -14,10 +14,13 @@ from neardex.text.characters import (
     MARK,
     ONE,
     RANK_SHIFT,
+    SPACE,
     SYMBOL,
     TWO,
+    UNSPACED,
     WORD,
     ZERO,
+    as_letter,
     class_of,
     code_point_of,
     copy_origin,
@@ -48,8 +51,9 @@ def pair_slot(first: Any, second: Any) -> Any:
 
 @helper
 def decompose(
-    data: U8, position: Any, end: Any, table: U32, stop_symbols: U8, chars: U32, origins: U32
-) -> Any:
+    data: U8, position: Any, end: Any, table: U32, scheme: int, stop_symbols: U8,
+    chars: U32, origins: U32,
+) -> Any:  # fmt: skip
     """Decode, fold and decompose the text `data[position:end]` into `chars` and `origins`.
 
     A list of tokens is only decoded. All its characters get the class WORD, and a SPACE follows
@@ -87,7 +91,7 @@ def decompose(
         # End a token of a list.
         if code_point == TOKEN_LIST:
             if length == ZERO or chars[length - ONE] == ZERO:
-                chars[length] = EMPTY_TOKEN | (WORD << CLASS_SHIFT)
+                chars[length] = as_letter(EMPTY_TOKEN)
                 length += ONE
             chars[length] = ZERO
             length += ONE
@@ -101,7 +105,7 @@ def decompose(
                 code_point = (code_point << u64(6)) | (u64(data[position]) & u64(0x3F))
                 position += ONE
         if is_token_list:
-            chars[length] = code_point | (WORD << CLASS_SHIFT)
+            chars[length] = as_letter(code_point)
             length += ONE
             continue
         # Look up the normalised form, which is `table[entry : entry + count]`.
@@ -116,6 +120,10 @@ def decompose(
             character = u64(table[i])
             all_bits |= character
             classes |= ONE << class_of(character)
+            # A line may be broken between a Thai letter and its mark, which must be joined again.
+            if character & MARK and class_of(character) == UNSPACED and scheme > 1:
+                while length and class_of(chars[length - ONE]) == SPACE:
+                    length -= ONE
             insert_at, rank = length, rank_of(character)
             while rank and insert_at and length - insert_at < LONGEST_MARK_RUN:
                 if rank_of(chars[insert_at - ONE]) <= rank:

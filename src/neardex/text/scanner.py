@@ -16,6 +16,10 @@ character's offset in the original text.
 6. The units become tokens: stop words are dropped, and the rest may be split into characters or
    grouped into windows. Passage search skips this step and uses the units themselves.
 
+An index keeps the rules that it was created with, which its `scheme` setting names. Scheme 2
+differs from scheme 1 in three ways: a table's `|` is no token, a `data:` URI counts as a URL, and a
+gap in a script without spaces is no boundary.
+
 The steps share these working arrays:
 
 - `chars` holds the normalised characters, packed as `characters` describes.
@@ -51,13 +55,14 @@ BUFFER_TOO_SMALL = -1
 
 
 @kernel(
-    "uint8[]", "int64[]", "uint32[]", "uint8[]", "uint32[][]", "uint8[]", "uint64[]",
+    "uint8[]", "int64[]", "uint32[]", "int64", "uint8[]", "uint32[][]", "uint8[]", "uint64[]",
     "int64", "boolean", "uint32[][]!", "uint64[]!", "int64[]!", allocates=False,
 )  # fmt: skip
 def scan(
     data: U8,
     offsets: I64,
     table: U32,
+    scheme: int,
     roles: U8,
     folds: U32,
     stop_symbols: U8,
@@ -74,6 +79,7 @@ def scan(
         data: The encoded texts, one after another.
         offsets: Text `i` is `data[offsets[i] : offsets[i + 1]]`.
         table: The Unicode table.
+        scheme: The version of the rules.
         roles: The role of each symbol. Empty if `symbols` is off.
         folds: The table of spelling variants. Empty if `fold` is off.
         stop_symbols: A flag for each code point, set for those to remove. Empty if there are none.
@@ -102,7 +108,7 @@ def scan(
 
         # Steps 1 and 2: normalise. Most texts have nothing to compose.
         length, has_marks, classes = decompose(
-            data, position, end, table, stop_symbols, chars, origins
+            data, position, end, table, scheme, stop_symbols, chars, origins
         )
         if length >= u64(min(len(chars), len(text_hashes))):
             return BUFFER_TOO_SMALL
@@ -119,7 +125,7 @@ def scan(
             if has_several(scripts):
                 fold_look_alikes(chars, length, folds)
         if len(roles) and not units_are_final:
-            mark_symbols(chars, length, roles, text_hashes)
+            mark_symbols(chars, length, roles, scheme, text_hashes)
 
         # Step 5: find the units. If there are none, make the text one word and try once more.
         has_unspaced = classes & (ONE << UNSPACED) != ZERO
@@ -153,8 +159,8 @@ def scan(
             if len(stop_words):
                 count = drop_stop_words(starts, ends, text_hashes, count, stop_words)
             if emit == CHARACTERS:
-                count = split_into_characters(chars, starts, ends, text_hashes, count)
+                count = split_into_characters(chars, starts, ends, text_hashes, count, scheme)
             elif has_unspaced:
-                count = group_into_windows(chars, starts, ends, text_hashes, count)
+                count = group_into_windows(chars, starts, ends, text_hashes, count, scheme)
         bounds[text + 1] = bounds[text] + np.int64(count)
     return 0

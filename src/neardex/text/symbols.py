@@ -31,14 +31,16 @@ QUOTE_MARK = 6  # `>` is a token, except where it quotes a line.
 DASH = 7  # A token only as a minus sign.
 ASTERISK = 8  # A token only as a multiplication sign.
 NEGATION = 9  # `!` is a token only as the operator "not".
-URL_MARK = 10  # `:` and `.` are never tokens, but `://` and `www.` identify a URL.
+URL_MARK = 10  # `:` and `.` are never tokens, but `://`, `www.` and `data:` start a URL.
 SHORTEST_RULE = u64(4)  # This many copies of an operator draw a line, such as `====`.
 # These have 32 bits, so that vector instructions can compare more packed characters at once.
 LOWEST_SYMBOL = np.uint32(SYMBOL << CLASS_SHIFT)
 COMMA_TO_FULL_STOP = np.uint32(ord(",") ^ ord("."))  # The two differ in this one bit.
 FULL_STOP = np.uint32(u64(ord(".")) | SYMBOL << CLASS_SHIFT)
 LETTER_W = np.uint32(u64(ord("w")) | WORD << CLASS_SHIFT)
-WWW = u64(int.from_bytes(b"www", "little"))  # This is how `_word_before` returns the word.
+# These words are in the form in which `_word_before` returns them.
+WWW = u64(int.from_bytes(b"www", "little"))
+DATA = u64(int.from_bytes(b"data", "little"))
 
 
 def _ascii_set(members: str) -> U8:
@@ -48,6 +50,8 @@ def _ascii_set(members: str) -> U8:
 
 LINE_BREAKS = _ascii_set("\n\v\f\r")
 URL_PUNCTUATION = _ascii_set("!#$%&*+,-./:;=?@_~")
+MEDIA_TYPE_PUNCTUATION = _ascii_set("+-./;=")
+BASE64_PUNCTUATION = _ascii_set("+/=")
 
 
 @helper
@@ -68,6 +72,16 @@ def _starts_line(chars: U32, start: Any, markup_end: Any) -> Any:
         if look_up(LINE_BREAKS, chars[start]):
             return True
     return start == markup_end
+
+
+@helper
+def _table_row_end(chars: U32, start: Any, length: Any) -> Any:
+    """Return the end of the line that starts with this `|` if it ends with one too, or else 0."""
+    end = last = start
+    while end < length and not look_up(LINE_BREAKS, chars[end]):
+        last = last if class_of(chars[end]) == SPACE else end
+        end += ONE
+    return end if chars[last] == chars[start] else ZERO
 
 
 @helper
@@ -106,8 +120,23 @@ def _word_before(chars: U32, end: Any) -> Any:
 
 
 @helper
-def _join_url(chars: U32, start: Any) -> Any:
-    """If `chars[start]` is the colon of "://" or the dot of "www.", make the URL one word.
+def _has_media_type(chars: U32, start: Any) -> Any:
+    """Tell whether something like "image/png;base64," starts here, and data follows it.
+
+    The type may be left out, but a date such as "12/05" or a plain word is no type.
+    """
+    end, has_slash = start, False
+    while class_of(chars[end]) == WORD or look_up(MEDIA_TYPE_PUNCTUATION, chars[end]):
+        has_slash |= _equals(chars[end], ord("/"))
+        end += ONE
+    is_absent = end == start or _equals(chars[start], ord(";"))
+    is_type = is_absent or (has_slash and not _is_digit(chars[start]))
+    return is_type and _equals(chars[end], ord(",")) and class_of(chars[end + ONE]) != SPACE
+
+
+@helper
+def _join_url(chars: U32, start: Any, scheme: int) -> Any:
+    """If `chars[start]` is the colon of "://" or "data:", or the dot of "www.", join the URL.
 
     Returns:
         The index at which to go on looking for symbols.
@@ -115,14 +144,16 @@ def _join_url(chars: U32, start: Any) -> Any:
     word, after = _word_before(chars, start), chars[start + ONE]
     if _equals(chars[start], ord(":")):
         is_url = word != ZERO and _equals(after, ord("/")) and _equals(chars[start + TWO], ord("/"))
+        is_data = word == DATA and scheme > 1 and _has_media_type(chars, start + ONE)
     else:
-        is_url = word == WWW and class_of(after) == WORD
-    if not is_url:
+        is_url, is_data = word == WWW and class_of(after) == WORD, False
+    if not (is_url or is_data):
         return start + ONE
     # The URL ends with its last letter or digit, so the punctuation of the sentence stays outside.
+    # Base64 counts three symbols among its digits and its padding.
     i = end = start
     while class_of(chars[i]) == WORD or look_up(URL_PUNCTUATION, chars[i]):
-        if class_of(chars[i]) == WORD:
+        if class_of(chars[i]) == WORD or (is_data and look_up(BASE64_PUNCTUATION, chars[i])):
             end = i + ONE
         i += ONE
     for i in range(start, end):
@@ -159,7 +190,7 @@ def _next_flag(flag_groups: U64, start: Any) -> Any:
 
 
 @helper
-def mark_symbols(chars: U32, length: Any, roles: U8, flag_groups: U64) -> None:
+def mark_symbols(chars: U32, length: Any, roles: U8, scheme: int, flag_groups: U64) -> None:
     """Give the class SYMBOL_TOKEN to the symbols that are tokens, and make each URL one word.
 
     `flag_groups` is working space. Each of its items holds the flags of eight characters.
@@ -172,7 +203,7 @@ def mark_symbols(chars: U32, length: Any, roles: U8, flag_groups: U64) -> None:
         return
     chars[length] = ZERO  # This lets the rules look at the character after the last one.
     _flag_symbols(chars, length, flag_groups.view(np.uint8))
-    end = markup_end = ZERO
+    end = markup_end = row_end = ZERO
     while True:
         start = _next_flag(flag_groups, end)
         if start >= length:
@@ -182,7 +213,7 @@ def mark_symbols(chars: U32, length: Any, roles: U8, flag_groups: U64) -> None:
         if role == NEVER:
             continue
         if role == URL_MARK:
-            end = _join_url(chars, start)
+            end = _join_url(chars, start, scheme)
             continue
 
         # Copies of one symbol, as in "++", are judged together by what is on each side of them.
@@ -198,16 +229,22 @@ def mark_symbols(chars: U32, length: Any, roles: U8, flag_groups: U64) -> None:
                 continue
 
         has_right = class_of(after) == WORD or look_up(roles, after) == OPENING
+        has_left = class_of(before) == WORD or look_up(roles, before) == CLOSING
         if role == DASH:
             is_token = copies == ONE and _is_minus(chars, end, length, before, roles)
         elif role == ASTERISK:
             # An emphasis mark touches a word on one side only, but an operator has equal sides.
-            has_left = class_of(before) == WORD or look_up(roles, before) == CLOSING
             is_spaced = class_of(before) == SPACE and class_of(after) == SPACE
             is_token = copies <= TWO and (is_spaced or (has_left and has_right) or precedes_equals)
         elif role == NEGATION:
             opens = class_of(before) == SPACE or look_up(roles, before) == OPENING
             is_token = copies == ONE and (precedes_equals or (opens and has_right))
+        elif _equals(symbol, ord("|")) and scheme > 1:
+            # A table's `|` is in a row that has one at each end, or stands apart from its cells.
+            if _starts_line(chars, start, markup_end):
+                row_end = _table_row_end(chars, start, length)
+            is_operator = copies == TWO or has_left or has_right or precedes_equals
+            is_token = is_operator and start >= row_end
         else:
             is_token = role <= CLOSING or copies < SHORTEST_RULE
         if is_token:

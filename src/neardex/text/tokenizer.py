@@ -10,6 +10,7 @@ from importlib import resources
 import numpy as np
 
 from neardex.jit import I64, U8, U32, U64, bind
+from neardex.limits import LATEST_SCHEME
 from neardex.text import encoding, scanner
 from neardex.text.characters import CODE_POINT
 from neardex.text.encoding import PackedTexts
@@ -42,6 +43,7 @@ class Tokenizer:
         stop_words: The words and phrases to drop. They do not affect `units` or `located_units`.
         symbols: Whether operators, brackets and emoji are tokens, and a URL is one word.
         fold: Whether spelling variants, such as accented and plain letters, are equal.
+        scheme: The version of the rules. `scanner` says how the versions differ.
     """
 
     def __init__(
@@ -52,17 +54,17 @@ class Tokenizer:
         *,
         symbols: bool = True,
         fold: bool = True,
+        scheme: int = LATEST_SCHEME,
     ) -> None:
+        self._scheme = scheme
         self._emit = scanner.CHARACTERS if unit == "char" else scanner.WORDS
+        self._roles = _rule_tables()[0] if symbols else np.empty(0, np.uint8)
         # These start empty, because the stop symbols are prepared by a scan that uses none of them.
-        self._roles = np.empty(0, np.uint8)
         self._folds = np.empty((0, 0), np.uint32)
         self._stop_symbols = np.empty(0, np.uint8)
         self._stop_words = np.empty(0, np.uint64)
         if stop_symbols:
             self._stop_symbols = self._flag_stop_symbols(stop_symbols)
-        if symbols:
-            self._roles = _rule_tables()[0]
         if fold:
             self._folds = _rule_tables()[1]
         if stop_words:
@@ -115,13 +117,12 @@ class Tokenizer:
     ) -> tuple[Callable[[], int], Ragged, U32]:
         extra = growth * (64 + packed.longest // 8)  # Normalisation can lengthen a text.
         scratch = np.empty((4, packed.longest + extra), np.uint32)
-        hashes, bounds = (
-            np.empty(len(packed.data) + extra, np.uint64),
-            np.empty(len(packed.offsets), np.int64),
-        )
+        hashes = np.empty(len(packed.data) + extra, np.uint64)
+        bounds = np.empty(len(packed.offsets), np.int64)
         scan = bind(
-            scanner.scan, packed.data, packed.offsets, _unicode_table(), self._roles, self._folds,
-            self._stop_symbols, self._stop_words, emit, locate, scratch, hashes, bounds,
+            scanner.scan, packed.data, packed.offsets, _unicode_table(), self._scheme,
+            self._roles, self._folds, self._stop_symbols, self._stop_words, emit, locate,
+            scratch, hashes, bounds,
         )  # fmt: skip
         return scan, Ragged(hashes, bounds), scratch
 

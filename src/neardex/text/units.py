@@ -98,8 +98,13 @@ def drop_stop_words(starts: U32, ends: U32, hashes: U64, count: Any, stop_words:
 
 
 @helper
-def group_into_windows(chars: U32, starts: U32, ends: U32, hashes: U64, count: Any) -> Any:
-    """Replace each run of UNSPACED units with overlapping windows, and return the new count."""
+def group_into_windows(
+    chars: U32, starts: U32, ends: U32, hashes: U64, count: Any, scheme: int
+) -> Any:
+    """Replace each run of UNSPACED units with overlapping windows, and return the new count.
+
+    Only another unit ends a run. In scheme 1, so does any gap, such as a space.
+    """
     kept = i = ZERO
     while i < count:
         start, state = u64(starts[i]), hashes[i]
@@ -109,8 +114,11 @@ def group_into_windows(chars: U32, starts: U32, ends: U32, hashes: U64, count: A
             starts[kept], ends[kept], hashes[kept] = start, end, state
             kept += ONE
             continue
-        # Find the end of the run.
-        while i < count and starts[i] == end and class_of(chars[end]) == UNSPACED:
+        # Find the end of the run, and close its gaps.
+        while i < count and class_of(chars[starts[i]]) == UNSPACED:
+            if scheme == 1 and starts[i] != end:
+                break
+            chars[end] = chars[starts[i]]
             end += ONE
             i += ONE
         # Hash each window. A run that is shorter than a window becomes one token.
@@ -125,18 +133,21 @@ def group_into_windows(chars: U32, starts: U32, ends: U32, hashes: U64, count: A
 
 
 @helper
-def split_into_characters(chars: U32, starts: U32, ends: U32, hashes: U64, count: Any) -> Any:
+def split_into_characters(
+    chars: U32, starts: U32, ends: U32, hashes: U64, count: Any, scheme: int
+) -> Any:
     """Replace the units with one token for each character, and return the new count.
 
-    Whatever lies between two units becomes a single space, which is also a token. There is none
-    beside a symbol, so that "a+b" and "a + b" are equal.
+    Whatever lies between two words becomes a single space, which is also a token. There is none
+    beside a symbol, so that "a+b" and "a + b" are equal. From scheme 2 on, there is none beside a
+    character of a script without spaces either.
     """
     kept = ZERO
     for i in range(count):
         if i and starts[i] != ends[i - ONE]:
-            classes = class_of(chars[kept - ONE]), class_of(chars[starts[i]])
+            highest_class = max(class_of(chars[kept - ONE]), class_of(chars[starts[i]]))
             chars[kept] = u64(32)
-            kept += u64(classes[0] != SYMBOL_TOKEN and classes[1] != SYMBOL_TOKEN)
+            kept += u64(highest_class == WORD if scheme > 1 else highest_class != SYMBOL_TOKEN)
         for j in range(u64(starts[i]), u64(ends[i])):
             chars[kept] = chars[j]
             kept += ONE

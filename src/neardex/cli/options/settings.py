@@ -80,6 +80,10 @@ class TextSettingsOptions:
             section=HelpSection.TEXT_SETTINGS,
         ),
     ] = None
+    scheme: Annotated[
+        int | None,
+        _text_option("N", "The version of the rules for splitting a text into words. Default: 2."),
+    ] = None
     stop_words: Annotated[
         str | None, _text_option("FILE", "A file of words to ignore, one per line.")
     ] = None
