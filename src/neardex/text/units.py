@@ -4,7 +4,6 @@ from typing import Any
 
 from neardex.jit import U32, U64, helper
 from neardex.text.characters import (
-    CLASS_SHIFT,
     CODE_POINT,
     HASH_MULTIPLIER,
     ONE,
@@ -13,8 +12,8 @@ from neardex.text.characters import (
     UNSPACED,
     WORD,
     ZERO,
+    as_letter,
     class_of,
-    code_point_of,
     copy_origin,
     u64,
 )
@@ -40,14 +39,14 @@ def split_units(chars: U32, length: Any, ends: U32, hashes: U64) -> Any:
     chars[length] = ZERO
     count = state = word_continues = ZERO
     character = u64(chars[0])
-    in_word = u64(character >> CLASS_SHIFT == WORD)
+    in_word = u64(class_of(character) == WORD)
     for i in range(ONE, length + ONE):
         next_character = u64(chars[i])
         state = _update_hash(state, character, HASH_MULTIPLIER * word_continues)
         hashes[count] = state
         if len(ends):
             ends[count] = i
-        next_in_word = u64(next_character >> CLASS_SHIFT == WORD)
+        next_in_word = u64(class_of(next_character) == WORD)
         word_continues = in_word & next_in_word
         count += (character >> u64(31)) - word_continues  # Bit 31 is set inside any unit.
         character, in_word = next_character, next_in_word
@@ -66,7 +65,7 @@ def join_symbols(chars: U32, origins: U32, length: Any) -> Any:
     for i in range(length):
         is_space = class_of(chars[i]) == SPACE
         if not is_space or (kept and kept == trimmed_length):
-            chars[kept] = (u64(32) if is_space else code_point_of(chars[i])) | (WORD << CLASS_SHIFT)
+            chars[kept] = as_letter(ord(" ") if is_space else chars[i])
             if not is_space:
                 trimmed_length, last_end = kept + ONE, i + ONE
             copy_origin(origins, kept, i)
@@ -99,8 +98,13 @@ def drop_stop_words(starts: U32, ends: U32, hashes: U64, count: Any, stop_words:
 
 
 @helper
-def group_into_windows(chars: U32, starts: U32, ends: U32, hashes: U64, count: Any) -> Any:
-    """Replace each run of UNSPACED units with overlapping windows, and return the new count."""
+def group_into_windows(
+    chars: U32, starts: U32, ends: U32, hashes: U64, count: Any, scheme: int
+) -> Any:
+    """Replace each run of UNSPACED units with overlapping windows, and return the new count.
+
+    Only another unit ends a run. In scheme 1, so does any gap, such as a space.
+    """
     kept = i = ZERO
     while i < count:
         start, state = u64(starts[i]), hashes[i]
@@ -110,8 +114,11 @@ def group_into_windows(chars: U32, starts: U32, ends: U32, hashes: U64, count: A
             starts[kept], ends[kept], hashes[kept] = start, end, state
             kept += ONE
             continue
-        # Find the end of the run.
-        while i < count and starts[i] == end and class_of(chars[end]) == UNSPACED:
+        # Find the end of the run, and close its gaps.
+        while i < count and class_of(chars[starts[i]]) == UNSPACED:
+            if scheme == 1 and starts[i] != end:
+                break
+            chars[end] = chars[starts[i]]
             end += ONE
             i += ONE
         # Hash each window. A run that is shorter than a window becomes one token.
@@ -126,18 +133,21 @@ def group_into_windows(chars: U32, starts: U32, ends: U32, hashes: U64, count: A
 
 
 @helper
-def split_into_characters(chars: U32, starts: U32, ends: U32, hashes: U64, count: Any) -> Any:
+def split_into_characters(
+    chars: U32, starts: U32, ends: U32, hashes: U64, count: Any, scheme: int
+) -> Any:
     """Replace the units with one token for each character, and return the new count.
 
-    Whatever lies between two units becomes a single space, which is also a token. There is none
-    beside a symbol, so that "a+b" and "a + b" are equal.
+    Whatever lies between two words becomes a single space, which is also a token. There is none
+    beside a symbol, so that "a+b" and "a + b" are equal. From scheme 2 on, there is none beside a
+    character of a script without spaces either.
     """
     kept = ZERO
     for i in range(count):
         if i and starts[i] != ends[i - ONE]:
-            classes = class_of(chars[kept - ONE]), class_of(chars[starts[i]])
+            highest_class = max(class_of(chars[kept - ONE]), class_of(chars[starts[i]]))
             chars[kept] = u64(32)
-            kept += u64(classes[0] != SYMBOL_TOKEN and classes[1] != SYMBOL_TOKEN)
+            kept += u64(highest_class == WORD if scheme > 1 else highest_class != SYMBOL_TOKEN)
         for j in range(u64(starts[i]), u64(ends[i])):
             chars[kept] = chars[j]
             kept += ONE
