@@ -3,30 +3,27 @@
 Every format escapes users' text, so that it cannot control a terminal or run in a spreadsheet.
 """
 
-import abc
 import contextlib
 import csv
 import io
 import json
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO
 from uuid import UUID
 
-from neardex.cli.formatting import UNSAFE_CHARACTER, escape_controls
 from neardex.cli.options.common import OutputFormat
-from neardex.cli.terminal import stdout_console, terminal
+from neardex.cli.terminal import UNSAFE_CHARACTER, escape_controls, stdout_console, terminal
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
 OutputRow = Mapping[str, Any]
 
+_ROWS_PER_PAGE = 500
 _NUMERIC_COLUMNS = ("similarity", "coverage", "copied", "cluster", "size")
 _TRUNCATED_COLUMNS = ("metadata", "passage")
 _TRUNCATED_LENGTH = 60
-_FORMULA_PREFIXES = tuple("=+-@")
 
 
 def resolve_format(format: OutputFormat | None) -> OutputFormat:
@@ -34,101 +31,54 @@ def resolve_format(format: OutputFormat | None) -> OutputFormat:
     return format or ("table" if sys.stdout.isatty() else "jsonl")
 
 
-class RowWriter(abc.ABC):
-    """Collects rows and writes them a page at a time.
+class RowWriter:
+    """Collects rows and writes them a page at a time, so that a long result appears as it comes.
 
     Tables and CSV show only `columns`, whereas JSON Lines includes every key of a row.
     """
 
-    _rows_per_page = 1000
-
-    def __init__(self, columns: Sequence[str], file: BinaryIO) -> None:
+    def __init__(self, format: OutputFormat, columns: Sequence[str], file: BinaryIO) -> None:
         self.count = 0
-        self._columns, self._file = columns, file
+        self._format, self._columns, self._file = format, columns, file
         self._page: list[OutputRow] = []
+        self._widths = {name: len(name) for name in columns}
+        self._has_header = False
 
     def write(self, row: OutputRow) -> None:
         """Add a row, which may not appear until the page is full."""
         self.count += 1
         self._page.append(row)
-        if len(self._page) >= self._rows_per_page:
+        if len(self._page) >= _ROWS_PER_PAGE:
             self.flush()
 
     def flush(self) -> None:
         """Write the rows that have been collected so far."""
         page, self._page = self._page, []
         with terminal.hide_progress():
-            self._write_page(page)
+            if self._format == "jsonl":
+                self._file.write(_json_lines(page).encode())
+            elif self._format == "csv":
+                self._write_csv(page)
+            elif page:
+                self._write_table(page)
             self._file.flush()
 
-    @abc.abstractmethod
-    def _write_page(self, page: list[OutputRow]) -> None: ...
-
-
-class _JsonRowWriter(RowWriter):
-    def _write_page(self, page: list[OutputRow]) -> None:
-        import msgspec
-
-        try:
-            text = msgspec.json.Encoder().encode_lines(page).decode()
-        except UnicodeEncodeError:  # msgspec rejects a lone surrogate, but json can escape it.
-            text = "".join(f"{_to_json(row)}\n" for row in page)
-        # The encoder has already escaped every ASCII control character except DEL.
-        if not text.isascii() or "\x7f" in text:
-            text = UNSAFE_CHARACTER.sub(_json_escape, text)
-        self._file.write(text.encode())
-
-
-def _to_json(row: OutputRow) -> str:
-    return json.dumps(row, separators=(",", ":"), default=str)
-
-
-def _json_escape(found: re.Match[str]) -> str:
-    return "\n" if found[0] == "\n" else f"\\u{ord(found[0]):04x}"
-
-
-class _CsvRowWriter(RowWriter):
-    _wrote_header = False
-
-    def _write_page(self, page: list[OutputRow]) -> None:
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        if not self._wrote_header:
-            self._wrote_header = True
-            writer.writerow(self._columns)
-        writer.writerows([_csv_cell(row[name]) for name in self._columns] for row in page)
+    def _write_csv(self, page: list[OutputRow]) -> None:
+        header = [] if self._has_header else [self._columns]
+        rows = ([_csv_cell(row[name]) for name in self._columns] for row in page)
+        csv.writer(text := io.StringIO(), lineterminator="\n").writerows([*header, *rows])
         self._file.write(text.getvalue().encode())
+        self._has_header = True
 
-
-def _csv_cell(value: object) -> object:
-    if value is None or type(value) in (int, float):
-        return value
-    text = escape_controls(_as_text(value), keep="\n\t")
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_PREFIXES) else text
-
-
-class _TableRowWriter(RowWriter):
-    """Prints each page as a table of its own, so that a long result starts to appear at once."""
-
-    _rows_per_page = 200
-
-    def __init__(self, columns: Sequence[str], file: BinaryIO) -> None:
-        super().__init__(columns, file)
-        self._widths: dict[str, int] = {}
-
-    def _write_page(self, page: list[OutputRow]) -> None:
+    def _write_table(self, page: list[OutputRow]) -> None:
         from rich.cells import cell_len
         from rich.table import Table
 
-        if not page:
-            return
-        is_first_page = not self._widths
-        table = Table(box=None, pad_edge=False, show_header=is_first_page)
+        table = Table(box=None, pad_edge=False, show_header=not self._has_header)
         cells = {name: [_table_cell(name, row[name]) for row in page] for name in self._columns}
         for name, column in cells.items():
             # A column never gets narrower, so that each page lines up with the one before.
-            width = max(self._widths.get(name, len(name)), *map(cell_len, column))
-            self._widths[name] = width
+            width = self._widths[name] = max(self._widths[name], *map(cell_len, column))
             if name in _NUMERIC_COLUMNS:
                 table.add_column(name, justify="right", no_wrap=True, min_width=width)
             else:
@@ -139,6 +89,29 @@ class _TableRowWriter(RowWriter):
         for row in zip(*cells.values(), strict=True):
             table.add_row(*row)
         stdout_console().print(table)
+        self._has_header = True
+
+
+def _json_lines(rows: list[OutputRow]) -> str:
+    import msgspec
+
+    try:
+        text = msgspec.json.Encoder().encode_lines(rows).decode()
+    except UnicodeEncodeError:  # msgspec rejects a lone surrogate, but json can escape it.
+        text = "".join(json.dumps(row, separators=(",", ":"), default=str) + "\n" for row in rows)
+    if text.isascii() and "\x7f" not in text:  # The encoder escapes the other ASCII controls.
+        return text
+    return UNSAFE_CHARACTER.sub(
+        lambda found: "\n" if found[0] == "\n" else f"\\u{ord(found[0]):04x}", text
+    )
+
+
+def _csv_cell(value: object) -> object:
+    if value is None or type(value) in (int, float):
+        return value
+    text = escape_controls(_as_text(value), keep="\n\t")
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if is_formula else text
 
 
 def _table_cell(column: str, value: object) -> str:
@@ -158,13 +131,6 @@ def _as_text(value: object) -> str:
     return str(value) if isinstance(value, str | UUID) else json.dumps(value, ensure_ascii=False)
 
 
-_WRITERS: dict[OutputFormat, type[RowWriter]] = {
-    "table": _TableRowWriter,
-    "jsonl": _JsonRowWriter,
-    "csv": _CsvRowWriter,
-}
-
-
 @contextlib.contextmanager
 def open_row_writer(
     format: OutputFormat | None, columns: Sequence[str], file: BinaryIO | None = None
@@ -173,7 +139,7 @@ def open_row_writer(
 
     If the block fails, the rows that it produced before the error are still written.
     """
-    writer = _WRITERS[resolve_format(format)](columns, file or sys.stdout.buffer)
+    writer = RowWriter(resolve_format(format), columns, file or sys.stdout.buffer)
     try:
         yield writer
     except BaseException:
@@ -195,9 +161,7 @@ def print_rows(
 
 
 def print_record(
-    format: OutputFormat | None,
-    record: OutputRow,
-    render: Callable[[], Iterable["RenderableType"]],
+    format: OutputFormat | None, record: OutputRow, render: Callable[[], Iterable["RenderableType"]]
 ) -> None:
     """Print the result of a command that has only one.
 
@@ -211,11 +175,21 @@ def print_record(
 
 def key_value_table(values: Mapping[str, object]) -> "RenderableType":
     """Lay out names on the left and their values on the right."""
-    from rich.table import Table
+    from rich.table import Column, Table
 
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(style="bold", no_wrap=True)
-    grid.add_column(overflow="fold")
+    grid = Table.grid(Column(style="bold", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for name, value in values.items():
         grid.add_row(name, escape_controls(_as_text(value)))
     return grid
+
+
+def format_fields(names: Iterable[str]) -> str:
+    """Join the quoted names of some fields, as in `"title" and "body"`."""
+    return " and ".join(names)
+
+
+def format_size(byte_count: float) -> str:
+    """Write a number of bytes with a suitable unit, as in "1.2 MB"."""
+    from rich.filesize import decimal
+
+    return decimal(round(byte_count))

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import logging
 import os
 import signal
 import sys
@@ -9,16 +10,14 @@ import warnings
 from typing import NoReturn
 
 from neardex.cli.errors import Terminated, describe_error
+from neardex.cli.terminal import CompileNotice
 
 
 def main() -> None:
     """Run the command in `sys.argv`, and exit with its status."""
     _reduce_overhead()
-    _prepare_output_streams()
+    _prepare_messages()
     signal.signal(signal.SIGTERM, _raise_terminated)
-    if not sys.warnoptions:
-        warnings.simplefilter("ignore")  # The file parsers' warnings are meant for programmers.
-
     try:
         from neardex.cli.app import app
 
@@ -28,7 +27,11 @@ def main() -> None:
         status, _ = describe_error(interrupt)
         sys.exit(status)
     finally:
-        _discard_unwritable_output()
+        for stream in (sys.stdout, sys.stderr):
+            try:
+                stream.flush()
+            except OSError:  # Python would try again at exit, and complain of the closed pipe.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         gc.freeze()  # Otherwise Python would scan all of numba's objects once more as it exits.
 
 
@@ -43,26 +46,24 @@ def _reduce_overhead() -> None:
         sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
 
 
-def _prepare_output_streams() -> None:
-    """Make printing safe when a stream is closed, or its encoding lacks a character."""
+def _prepare_messages() -> None:
+    """Make printing safe even if a stream is closed or its encoding lacks a character.
+
+    Other libraries' warnings and logs are silenced. They are meant for programmers, and may quote
+    the contents of files without escaping them.
+    """
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
         elif isinstance(stream := getattr(sys, name), io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")
+    logging.getLogger().addHandler(logging.NullHandler())
+    compile_log = logging.getLogger("neardex.compile")
+    compile_log.setLevel(logging.INFO)
+    compile_log.addHandler(CompileNotice())
 
 
 def _raise_terminated(*_: object) -> NoReturn:
     raise Terminated
-
-
-def _discard_unwritable_output() -> None:
-    """Point a stream that cannot be flushed at the null device.
-
-    Otherwise Python would try to flush it again at exit, and print an error about the closed pipe.
-    """
-    for stream in (sys.stdout, sys.stderr):
-        try:
-            stream.flush()
-        except OSError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

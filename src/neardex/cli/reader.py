@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 from neardex import NeardexError, SourceError
 from neardex.cli.options.input import InputOptions
-from neardex.cli.progress import show_progress
-from neardex.cli.terminal import terminal
+from neardex.cli.terminal import show_progress, terminal
 from neardex.plurals import format_count
 
 if TYPE_CHECKING:

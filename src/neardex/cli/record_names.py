@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from neardex.cli.excerpts import excerpt, ignored_passages
-from neardex.cli.formatting import escape_controls
+from neardex.cli.terminal import escape_controls
 
 if TYPE_CHECKING:
     from neardex import Settings

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from neardex.cli.excerpts import excerpt
-from neardex.cli.formatting import escape_controls, format_fields
 from neardex.cli.options.common import OutputFormat
-from neardex.cli.output import print_record, print_rows, resolve_format
-from neardex.cli.terminal import stdout_console
+from neardex.cli.output import format_fields, print_record, print_rows, resolve_format
+from neardex.cli.terminal import escape_controls, stdout_console
 from neardex.plurals import format_count
 
 if TYPE_CHECKING:

@@ -7,13 +7,12 @@ from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
 import neardex
-from neardex import SourceError
-from neardex.cli.formatting import escape_controls
 from neardex.cli.options.common import FormatOption, argument
 from neardex.cli.options.input import InputOptions
 from neardex.cli.options.settings import TextSettingsOptions
 from neardex.cli.output import key_value_table, print_record
 from neardex.cli.reader import InputReader
+from neardex.cli.terminal import escape_controls
 from neardex.plurals import format_count
 
 if TYPE_CHECKING:
@@ -27,9 +26,7 @@ _SHORT_TEXT_SHINGLES = 20
 
 
 def compare(
-    file_a: Annotated[
-        str, argument("FILE_A", "A file that holds one document. Use - for standard input.")
-    ],
+    file_a: Annotated[str, argument("FILE_A", "A file of one document, or - for standard input.")],
     file_b: Annotated[str, argument("FILE_B", "The file to compare it with.")],
     *,
     format: FormatOption = None,
@@ -38,34 +35,29 @@ def compare(
 ) -> None:
     """Compare two texts and show the passages they share.
 
-    No index is needed. The scores are exact, and are shown with the counts they were computed from.
+    Each file must hold one document. The scores are exact, and come with the counts of shingles
+    behind them.
 
     Examples:
         neardex compare draft.txt final.docx
         neardex compare a.txt b.txt --unit char --k 3
     """
-    keywords = settings.load()
+    keywords, names = settings.load(), (file_a, file_b)
     texts = _read_single_text(file_a, input_options), _read_single_text(file_b, input_options)
     comparison = neardex.compare(*texts, **keywords)
     record = {"a": file_a, "b": file_b, **dataclasses.asdict(comparison)}
     record["passages"] = [passage._asdict() for passage in comparison.passages]
-    print_record(
-        format,
-        record,
-        lambda: _render(
-            comparison, (file_a, file_b), texts, neardex.Settings.from_options(keywords)
-        ),
-    )
+    checked = neardex.Settings.from_options(keywords)
+    print_record(format, record, lambda: _render(comparison, names, texts, checked))
 
 
 def _read_single_text(source: str, options: InputOptions) -> Any:
     reading = InputReader([source], options, index_path=None).reading
     texts = [text for _, text, _ in islice(reading, 2)]
     if len(texts) != 1:
-        contents = "several documents" if texts else "no documents"
-        raise SourceError(
-            f"{source} holds {contents}, but compare needs exactly one in each file. To treat the"
-            " whole file as one text, pass --input-format text."
+        raise neardex.SourceError(
+            f"{source} holds {'several' if texts else 'no'} documents, but compare needs exactly"
+            " one in each file. To treat the whole file as one text, pass --input-format text."
         )
     return texts[0]
 
@@ -75,8 +67,23 @@ def _render(
 ) -> Iterator["RenderableType"]:
     from rich.text import Text as RichText
 
-    yield _render_scores(comparison, names, settings)
-    is_short = 0 < min(comparison.shingles_a, comparison.shingles_b) < _SHORT_TEXT_SHINGLES
+    size_a, size_b = comparison.shingles_a, comparison.shingles_b
+    shared = comparison.shingles_shared
+    shingle_length = format_count(settings.k, "word" if settings.unit == "word" else "character")
+    formula = f"{shared:,} / ({size_a:,} + {size_b:,} - {shared:,})"
+    yield key_value_table(
+        {
+            "A": f"{names[0]}: {format_count(size_a, 'shingle')} of {shingle_length}",
+            "B": f"{names[1]}: {format_count(size_b, 'shingle')}",
+            "shared": format_count(shared, "shingle"),
+            "Jaccard": f"{comparison.jaccard:.3f} = {formula}",
+            "estimate": f"{comparison.estimate:.3f}, the score that an index would give",
+            "Dice": f"{comparison.dice:.3f}",
+            "A in B": f"{comparison.containment:.3f}",
+            "B in A": f"{shared / max(size_b, 1):.3f}",
+        }
+    )
+    is_short = 0 < min(size_a, size_b) < _SHORT_TEXT_SHINGLES
     if is_short and comparison.jaccard < 1 and settings.unit == "word":
         yield (
             f"\nChanging one word changes up to {format_count(settings.k, 'shingle')}, which is a"
@@ -90,27 +97,6 @@ def _render(
         passages = format_count(len(spans), "shared passage")
         yield RichText(f"\n{escape_controls(name)}, with {passages} marked «like this»", "bold")
         yield _highlight_spans(text, spans)
-
-
-def _render_scores(
-    comparison: "Comparison", names: Sequence[str], settings: "Settings"
-) -> "RenderableType":
-    size_a, size_b = comparison.shingles_a, comparison.shingles_b
-    shared = comparison.shingles_shared
-    shingle_length = format_count(settings.k, "word" if settings.unit == "word" else "character")
-    formula = f"{shared:,} / ({size_a:,} + {size_b:,} - {shared:,})"
-    return key_value_table(
-        {
-            "A": f"{names[0]}: {format_count(size_a, 'shingle')} of {shingle_length}",
-            "B": f"{names[1]}: {format_count(size_b, 'shingle')}",
-            "shared": format_count(shared, "shingle"),
-            "Jaccard": f"{comparison.jaccard:.3f} = {formula}",
-            "estimate": f"{comparison.estimate:.3f}, the score that an index would give",
-            "Dice": f"{comparison.dice:.3f}",
-            "A in B": f"{comparison.containment:.3f}",
-            "B in A": f"{shared / max(size_b, 1):.3f}",
-        }
-    )
 
 
 def _highlight_spans(text: str | list[str], spans: Sequence[tuple[int, int]]) -> "RenderableType":

@@ -11,8 +11,6 @@ from neardex import LimitError
 from neardex.cli.boilerplate import IgnoreCommonOption, check_sample, learn_boilerplate
 from neardex.cli.copied_passages import list_copied_documents
 from neardex.cli.errors import UsageError
-from neardex.cli.formatting import format_fields
-from neardex.cli.misplaced import reject_index_as_source
 from neardex.cli.options.common import (
     ForceOption,
     FormatOption,
@@ -21,16 +19,16 @@ from neardex.cli.options.common import (
     flag,
     option,
     reject_combination,
+    reject_index_as_source,
 )
 from neardex.cli.options.database import ResourceOptions
 from neardex.cli.options.input import InputOptions
 from neardex.cli.options.settings import MatchSettingsOptions
-from neardex.cli.output import open_row_writer, resolve_format
-from neardex.cli.progress import show_progress
+from neardex.cli.output import format_fields, open_row_writer, resolve_format
 from neardex.cli.reader import InputReader
 from neardex.cli.record_names import Record, RecordNames
 from neardex.cli.short_texts import note_short_texts
-from neardex.cli.terminal import terminal
+from neardex.cli.terminal import show_progress, terminal
 from neardex.plurals import format_count
 
 if TYPE_CHECKING:

@@ -12,12 +12,10 @@ from neardex.cli.options.common import (
     option,
     reject_combination,
 )
-from neardex.cli.options.database import BulkOptions
-from neardex.cli.options.filters import FilterOptions
+from neardex.cli.options.database import BulkOptions, FilterOptions
 from neardex.cli.options.input import InputOptions
-from neardex.cli.progress import show_progress
 from neardex.cli.reader import InputReader
-from neardex.cli.terminal import terminal
+from neardex.cli.terminal import show_progress, terminal
 
 
 def report(

@@ -15,9 +15,14 @@ from neardex.cli.banding import (
     render_chance_curve,
 )
 from neardex.cli.errors import UsageError
-from neardex.cli.formatting import format_size
-from neardex.cli.options.common import FormatOption, OutputFormat, option, sources_argument
-from neardex.cli.options.flags import as_flags, given_options
+from neardex.cli.options.common import (
+    FormatOption,
+    OutputFormat,
+    as_flags,
+    given_options,
+    option,
+    sources_argument,
+)
 from neardex.cli.options.input import InputOptions
 from neardex.cli.options.settings import (
     BandsOption,
@@ -25,9 +30,15 @@ from neardex.cli.options.settings import (
     TextSettingsOptions,
     validate_settings,
 )
-from neardex.cli.output import key_value_table, print_record, print_rows, resolve_format
-from neardex.cli.progress import show_progress
+from neardex.cli.output import (
+    format_size,
+    key_value_table,
+    print_record,
+    print_rows,
+    resolve_format,
+)
 from neardex.cli.reader import InputReader
+from neardex.cli.terminal import show_progress
 from neardex.cli.tuning import print_analysis
 
 if TYPE_CHECKING:

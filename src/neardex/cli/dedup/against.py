@@ -11,10 +11,10 @@ from typing import Any
 from neardex import Index, Match, NeardexError, Settings, SourceError
 from neardex.cli.errors import UsageError
 from neardex.cli.excerpts import excerpt, ignored_passages, printable
-from neardex.cli.formatting import format_fields
 from neardex.cli.options.database import CreateOptions, sqlite_path
 from neardex.cli.options.dedup import DedupCommandOptions
 from neardex.cli.options.input import InputOptions
+from neardex.cli.output import format_fields
 from neardex.cli.verdicts import AgainstMatch
 from neardex.db.location import is_url
 from neardex.ops.dedup import temporary_options

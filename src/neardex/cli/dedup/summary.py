@@ -2,7 +2,7 @@
 
 from neardex.cli.dedup.against import Against
 from neardex.cli.dedup.outputs import DedupOutputs
-from neardex.cli.formatting import format_fields
+from neardex.cli.output import format_fields
 from neardex.cli.terminal import terminal
 from neardex.cli.verdicts import VerdictLog
 from neardex.plurals import format_count

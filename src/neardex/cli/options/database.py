@@ -1,22 +1,24 @@
-"""The options that control how an index is opened. They apply to one run only."""
+"""The options that say how to open an index, and which of its documents to include.
+
+They apply to one run only.
+"""
 
 import contextlib
 import dataclasses
 import functools
+import json
 import os
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal
 
 import neardex
-from neardex import IndexNotFoundError
+from neardex.cli.errors import UsageError
 from neardex.cli.help import HelpSection
-from neardex.cli.misplaced import reject_data_as_index
-from neardex.cli.options.common import option
-
-if TYPE_CHECKING:
-    from neardex import Index
+from neardex.cli.options.common import option, reject_data_as_index
+from neardex.permissions import permission_limit
 
 _option = functools.partial(option, section=HelpSection.PERFORMANCE)
+_JSON_FILTER = """'{"year": {"gte": 2020}, "site": {"in": ["wire", "blog"]}}'"""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,24 +26,32 @@ class OpenOptions:
     """The options of every command that opens an index."""
 
     timeout: Annotated[
-        float | None,
-        _option("SECONDS", "How long to wait while another process is writing. Default: 30."),
+        float | None, _option("SECONDS", "How long to wait for another writer. Default: 30.")
     ] = None
 
-    def open(self, location: str, made_from: Iterable[str] = (), **keywords: Any) -> "Index":
+    def open(
+        self, location: str, made_from: Iterable[str] = (), **keywords: Any
+    ) -> "neardex.Index":
         """Open an index with these options, and with any other `keywords` that `Index` takes.
 
         If this creates a SQLite file, it is no more open than the files that it is `made_from`.
         """
-        reject_data_as_index(location)
-        with _limit_permissions(location, made_from):
+        path = sqlite_path(reject_data_as_index(location))
+        with contextlib.ExitStack() as stack:
+            if made_from and path and not os.path.exists(path):
+                # SQLite creates the file, and later gives its side files the same mode.
+                forbidden = 0o777 & ~permission_limit(path, made_from)
+                stack.callback(os.umask, umask := os.umask(0o077))
+                os.umask(umask | forbidden)
             return neardex.Index(location, **_as_keywords(self), **keywords)
 
     def stored_partition_key(self, location: str) -> str | None:
         """Return the key that an index is partitioned by, or None if it has none or is missing."""
-        with contextlib.suppress(IndexNotFoundError), self.open(location, read_only=True) as index:
-            return index.settings.partition_by
-        return None
+        try:
+            with self.open(location, read_only=True) as index:
+                return index.settings.partition_by
+        except neardex.IndexNotFoundError:
+            return None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,22 +59,16 @@ class ResourceOptions:
     """The options for threads and memory, which also apply when there is no index."""
 
     threads: Annotated[
-        int | None,
-        _option("N", "Number of worker threads. Default: one per core, up to 4.", min=1),
+        int | None, _option("N", "Worker threads. Default: one per core, up to 4.", min=1)
     ] = None
     cache_mb: Annotated[
         int | None,
-        _option(
-            "N",
-            "Memory for caching the index, in MiB. Default: 256 (400 for dedup without --index).",
-            min=0,
-        ),
+        _option("N", "The cache's size in MiB. Default: 256 (400 for dedup with no index).", min=0),
     ] = None
 
     def resource_keywords(self) -> dict[str, Any]:
         """Return the library's keywords for the options that were given."""
-        keywords = _as_keywords(self)
-        return {name: keywords[name] for name in ("cache_bytes", "threads") if name in keywords}
+        return _as_keywords(ResourceOptions(self.threads, self.cache_mb))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,11 +82,7 @@ class CreateOptions(BulkOptions):
 
     journal: Annotated[
         Literal["wal", "delete"] | None,
-        _option(
-            "wal|delete",
-            "SQLite's journal mode, which the file remembers. Use delete on a network drive."
-            " Default: wal.",
-        ),
+        _option("MODE", "wal (the default), or delete for a network drive. SQLite remembers it."),
     ] = None
 
 
@@ -103,19 +103,32 @@ def sqlite_path(location: str) -> str | None:
     return database_at(location).file
 
 
-@contextlib.contextmanager
-def _limit_permissions(location: str, sources: Iterable[str]) -> Iterator[None]:
-    """Narrow the umask while SQLite creates a file. Its side files then take the same mode."""
-    from neardex.permissions import permission_limit
+@dataclasses.dataclass(frozen=True)
+class FilterOptions:
+    """The options that select documents by their metadata."""
 
-    path = sqlite_path(location) if sources else None
-    if path is None or os.path.exists(path):
-        yield
-        return
-    forbidden = 0o777 & ~permission_limit(path, sources)
-    umask = os.umask(0o077)
-    try:
-        os.umask(umask | forbidden)
-        yield
-    finally:
-        os.umask(umask)
+    where: Annotated[
+        list[str] | None,
+        option("KEY=VALUE", "Require this metadata value, compared as text. Can be repeated."),
+    ] = None
+    where_json: Annotated[
+        str | None, option("JSON", f"A metadata filter that respects types: {_JSON_FILTER}.")
+    ] = None
+
+    def parse(self) -> dict[str, Any] | None:
+        """Combine both options into the library's `where` argument."""
+        try:
+            conditions = {} if self.where_json is None else json.loads(self.where_json)
+        except (ValueError, RecursionError) as error:
+            raise UsageError(f"--where-json is not valid JSON: {error}.") from None
+        if not isinstance(conditions, dict):
+            raise UsageError(f"--where-json takes an object, as in {_JSON_FILTER}.")
+        for condition in self.where or ():
+            key, equals, value = condition.partition("=")
+            if not (key and equals) or key[-1] in "!<>" or key in conditions:
+                raise UsageError(
+                    f"--where takes one KEY=VALUE for each key, so it cannot take {condition!r}."
+                    f" For other conditions, use --where-json, as in {_JSON_FILTER}."
+                )
+            conditions[key] = {"text": value}
+        return conditions or None

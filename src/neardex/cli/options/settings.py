@@ -13,27 +13,15 @@ from neardex.cli.help import HelpSection
 from neardex.cli.options.common import flag, option
 
 _text_option = functools.partial(option, section=HelpSection.TEXT_SETTINGS)
+_text_flag = functools.partial(flag, section=HelpSection.TEXT_SETTINGS)
+_index_option = functools.partial(option, section=HelpSection.INDEX_SETTINGS)
+_index_flag = functools.partial(flag, section=HelpSection.INDEX_SETTINGS)
 _minhash_option = functools.partial(option, section=HelpSection.MINHASH_SETTINGS)
 
-NumHashesOption = Annotated[
-    int | None,
-    _minhash_option(
-        "N",
-        "Number of hashes in each document's signature. More hashes give better estimates but"
-        " take more space. Default: 128.",
-    ),
-]
 BandsOption = Annotated[
-    int | None,
-    _minhash_option(
-        "N",
-        "Number of bands to split a signature into. Use it with --rows. Default: chosen to suit"
-        " the threshold.",
-    ),
+    int | None, _minhash_option("N", "Bands in a signature. Default: chosen from the threshold.")
 ]
-RowsOption = Annotated[
-    int | None, _minhash_option("N", "Number of hashes in each band. Use it with --bands.")
-]
+RowsOption = Annotated[int | None, _minhash_option("N", "Hashes in a band. Give it with --bands.")]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,67 +29,44 @@ class TextSettingsOptions:
     """The settings that affect how two texts are compared, with or without an index."""
 
     k: Annotated[
-        int | None,
-        _text_option(
-            "N",
-            "Texts are compared as overlapping runs (shingles) of this many words or characters."
-            " Default: 3.",
-        ),
+        int | None, _text_option("N", "Compare runs (shingles) of this many units. Default: 3.")
     ] = None
     unit: Annotated[
-        Literal["word", "char"] | None,
-        _text_option("word|char", "Whether --k counts words or characters. Default: word."),
+        Literal["word", "char"] | None, _text_option("word|char", "What --k counts. Default: word.")
     ] = None
     ignore: Annotated[
         list[str] | None,
-        _text_option("FILE", "A file of boilerplate to ignore, such as a footer. Can be repeated."),
+        _text_option("FILE", "Boilerplate to ignore, such as a footer. Can be repeated."),
     ] = None
     match_ignored: Annotated[
         bool | None,
-        flag(
+        _text_flag(
             "--match-ignored/--no-match-ignored",
             "Let a text that is nothing but boilerplate match its exact copies. Default: on.",
-            section=HelpSection.TEXT_SETTINGS,
         ),
     ] = None
     symbols: Annotated[
         bool | None,
-        flag(
-            "--symbols/--no-symbols",
-            "Compare operators, signs, brackets and emoji as well as words. Default: on.",
-            section=HelpSection.TEXT_SETTINGS,
-        ),
+        _text_flag("--symbols/--no-symbols", "Compare signs, brackets and emoji too. Default: on."),
     ] = None
     fold: Annotated[
         bool | None,
-        flag(
-            "--fold/--no-fold",
-            "Treat spelling variants, such as accented and plain letters, as equal. Default: on.",
-            section=HelpSection.TEXT_SETTINGS,
-        ),
+        _text_flag("--fold/--no-fold", "Ignore accents and other spelling variants. Default: on."),
     ] = None
-    stop_words: Annotated[
-        str | None, _text_option("FILE", "A file of words to ignore, one per line.")
-    ] = None
-    stop_symbols: Annotated[str | None, _text_option("FILE", "A file of characters to ignore.")] = (
-        None
-    )
+    stop_words: Annotated[str | None, _text_option("FILE", "Words to ignore, one per line.")] = None
+    stop_symbols: Annotated[str | None, _text_option("FILE", "Characters to ignore.")] = None
     bag: Annotated[
-        bool | None,
-        flag(
-            "--bag/--no-bag",
-            "Count a shingle every time it occurs, instead of once. Default: off.",
-            section=HelpSection.TEXT_SETTINGS,
-        ),
+        bool | None, _text_flag("--bag/--no-bag", "Count a shingle every time it occurs.")
     ] = None
     passage_words: Annotated[
-        int | None,
-        _text_option("N", "The minimum length of a copied passage, in words. Default: 9."),
+        int | None, _text_option("N", "The fewest words in a passage. Default: 9.")
     ] = None
-    num_hashes: NumHashesOption = None
-    seed: Annotated[
-        int | None, _minhash_option("N", "The seed for the hash functions. Default: 0.")
+    num_hashes: Annotated[
+        int | None, _minhash_option("N", "Hashes in a signature. Default: 128.")
     ] = None
+    seed: Annotated[int | None, _minhash_option("N", "The seed for hashing. Default: 0.")] = (
+        None
+    )
 
     @property
     def files(self) -> list[str]:
@@ -112,10 +77,10 @@ class TextSettingsOptions:
         """Read the files that the options name, and return the given settings as keywords."""
         settings = dict(vars(self))
         if self.stop_symbols is not None:
-            symbols = _read_plain_text("--stop-symbols", self.stop_symbols)
+            symbols = "".join(_read_texts("--stop-symbols", [self.stop_symbols], "text"))
             settings["stop_symbols"] = "".join(symbols.split())
         if self.stop_words is not None:
-            lines = _read_plain_text("--stop-words", self.stop_words).splitlines()
+            lines = "".join(_read_texts("--stop-words", [self.stop_words], "text")).splitlines()
             settings["stop_words"] = list(filter(None, map(str.strip, lines)))
         settings["ignore"] = _read_texts("--ignore", self.ignore) if self.ignore else None
         return validate_settings(settings)
@@ -126,21 +91,11 @@ class MatchSettingsOptions(TextSettingsOptions):
     """The settings that decide which of many documents match."""
 
     threshold: Annotated[
-        float | None,
-        option(
-            "X",
-            "How similar two texts must be to count as near-duplicates, from 0 to 1. Default: 0.7.",
-            section=HelpSection.INDEX_SETTINGS,
-        ),
+        float | None, _index_option("X", "How similar two texts must be, 0 to 1. Default: 0.7.")
     ] = None
     partition_by: Annotated[
         str | None,
-        option(
-            "FIELD",
-            "A field that every record has, such as a tenant. Documents then match only others"
-            " with the same value, and a query names that value with --where.",
-            section=HelpSection.INDEX_SETTINGS,
-        ),
+        _index_option("FIELD", "Match only documents with the same value of this field."),
     ] = None
     bands: BandsOption = None
     rows: RowsOption = None
@@ -152,36 +107,20 @@ class IndexSettingsOptions(MatchSettingsOptions):
 
     store_text: Annotated[
         bool | None,
-        flag(
-            "--store-text/--no-store-text",
-            "Store the texts in the index. They are needed for --exact, for most rebuilds and to"
-            " show texts in reports. Default: off.",
-            section=HelpSection.INDEX_SETTINGS,
+        _index_flag(
+            "--store-text/--no-store-text", "Keep texts, for --exact, rebuild and report."
         ),
     ] = None
     passages: Annotated[
-        bool | None,
-        flag(
-            "--passages/--no-passages",
-            "Also index passages, so that 'query --passages' can find them. Default: off.",
-            section=HelpSection.INDEX_SETTINGS,
-        ),
+        bool | None, _index_flag("--passages/--no-passages", "Index passages, to find copied ones.")
     ] = None
     id_type: Annotated[
         Literal["str", "int", "uuid"] | None,
-        option(
-            "str|int|uuid",
-            "The type of the ids. With int or uuid, every record needs such an id. Default: str.",
-            section=HelpSection.INDEX_SETTINGS,
-        ),
+        _index_option("str|int|uuid", "The type of the ids. Default: str."),
     ] = None
     indexed: Annotated[
         list[str] | None,
-        option(
-            "FIELD",
-            "A metadata field to index, so that --where finds its values quickly. Can be repeated.",
-            section=HelpSection.INDEX_SETTINGS,
-        ),
+        _index_option("FIELD", "A field that --where should find quickly. Can be repeated."),
     ] = None
 
     def load(self) -> dict[str, Any]:
@@ -205,10 +144,6 @@ def validate_settings(settings: dict[str, Any]) -> dict[str, Any]:
         return check_options(settings)
     except LimitError as error:
         raise UsageError(str(error)) from None
-
-
-def _read_plain_text(option_name: str, path: str) -> str:
-    return "\n".join(_read_texts(option_name, [path], "text"))
 
 
 def _read_texts(option_name: str, paths: list[str], format: str | None = None) -> list[Any]:
