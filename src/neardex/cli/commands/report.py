@@ -16,6 +16,7 @@ from neardex.cli.options.database import BulkOptions, FilterOptions
 from neardex.cli.options.input import InputOptions
 from neardex.cli.reader import InputReader
 from neardex.cli.terminal import show_progress, terminal
+from neardex.outputs import check_output_path
 
 
 def report(
@@ -51,7 +52,6 @@ def report(
         neardex report sources.db essays/ -o essays.html
         neardex report class.db --passages -o class.html
     """
-    from neardex.outputs import check_output_path
     from neardex.report import write_report
 
     reject_combination(passages=passages, exact=exact)

@@ -64,9 +64,7 @@ class TextSettingsOptions:
     num_hashes: Annotated[
         int | None, _minhash_option("N", "Hashes in a signature. Default: 128.")
     ] = None
-    seed: Annotated[int | None, _minhash_option("N", "The seed for hashing. Default: 0.")] = (
-        None
-    )
+    seed: Annotated[int | None, _minhash_option("N", "The seed for hashing. Default: 0.")] = None
 
     @property
     def files(self) -> list[str]:
@@ -107,9 +105,7 @@ class IndexSettingsOptions(MatchSettingsOptions):
 
     store_text: Annotated[
         bool | None,
-        _index_flag(
-            "--store-text/--no-store-text", "Keep texts, for --exact, rebuild and report."
-        ),
+        _index_flag("--store-text/--no-store-text", "Keep texts, for --exact, rebuild and report."),
     ] = None
     passages: Annotated[
         bool | None, _index_flag("--passages/--no-passages", "Index passages, to find copied ones.")
