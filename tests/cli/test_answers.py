@@ -125,3 +125,8 @@ def test_a_list_on_the_first_line_is_answered_whatever_follows_it(cli, indexed, 
 def test_an_array_of_queries_is_still_read(cli, indexed):
     rows = cli("query n.db - --per-query", stdin='[{"id": "q", "text": "a"}]\n').rows
     assert rows == [{"query": "q", "matches": []}]
+
+
+def test_a_text_is_answered_before_anything_comes_from_the_pipe(indexed, start, next_line):
+    process = start("query n.db - --per-query --input-format jsonl --text", indexed["e"])
+    assert [match["id"] for match in json.loads(next_line(process.stdout))["matches"]] == ["e"]

@@ -104,3 +104,18 @@ def test_rebuild_changes_only_what_is_named(cli, indexed):
         False,
         True,
     ]
+
+
+def test_restore_replaces_a_ruined_index_but_no_other_kind_of_file(cli, ids, indexed, save):
+    cli("backup n.db copy.db")
+    for name in "n.db", "photo.raw":
+        save(name, b"\0\1\2" * 100)
+    cli("restore copy.db n.db")
+    assert ids("list n.db") == list("abcde")
+    assert "not an index" in cli("restore copy.db photo.raw", status=1).stderr
+    assert Path("photo.raw").read_bytes() == b"\0\1\2" * 100
+
+
+def test_an_empty_temporary_file_can_become_an_index(cli, ids, news, save):
+    cli("add", save("tmp.x7Kq2", ""), "news.jsonl")
+    assert ids("list tmp.x7Kq2") == list("abcde")

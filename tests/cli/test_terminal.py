@@ -1,13 +1,11 @@
-"""What any good command does: help, pipes, signals, and a terminal that is safe from its input."""
+"""What any good command does: pipes, signals, and a terminal that is safe from its input."""
 
 import gzip
 import json
 import os
 import re
 import resource
-import shlex
 import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -15,67 +13,13 @@ from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
-import typer
 from writing import text
 
-import neardex
-from neardex.cli import progress
-from neardex.cli.app import COMMAND_GROUPS, app
+from neardex.cli.terminal import show_progress
 
-COMMANDS = [name for commands in COMMAND_GROUPS.values() for name in commands]
-MANUAL = Path(__file__).parents[2] / "docs" / "commands.md"
 HOSTILE = "\x1b]0;title\x07\x9b2J\u202e[red]x[/nope]:smile:"
 SPELT_OUT = r"\x1b]0;title\x07\x9b2J\u202e[red]x[/nope]:smile:"
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e]")
-
-
-@pytest.mark.parametrize("name", COMMANDS)
-def test_each_command_has_examples_that_parse_and_is_in_the_manual(cli, name):
-    command, manual = typer.main.get_command(app).commands[name], MANUAL.read_text()
-    help = cli(f"{name} --help").stdout.partition("Examples:")[2]
-    examples = re.findall(rf"neardex {name}\b([^>\n]*)", help)
-    assert examples
-    for example in examples:
-        command.make_context(name, shlex.split(example))
-    assert re.search(rf"^#+ .*`{name}`", manual, re.MULTILINE)
-    flags = [each.opts[0] for each in command.params if each.opts[0].startswith("-")]
-    described = manual + MANUAL.with_name("input-files.md").read_text()
-    assert [flag for flag in flags if not re.search(rf"{flag}[ `]", described)] == []
-
-
-def test_help_lists_every_command_under_its_purpose(cli):
-    help = cli("--help").stdout
-    for heading, commands in COMMAND_GROUPS.items():
-        section = help.partition(f"\n{heading}:\n")[2].partition("\n\n")[0]
-        assert re.findall(r"^  (\w+)", section, re.MULTILINE) == list(commands)
-
-
-def test_help_lists_common_options_before_specialised_ones(cli):
-    options = re.findall(r"^  (--[\w-]+)", cli("add --help").stdout, re.MULTILINE)
-    expected = ["--replace", "--text-field", "--threshold", "--k", "--num-hashes", "--timeout"]
-    assert [option for option in options if option in expected] == expected
-
-
-def test_help_imports_nothing_heavy():
-    script = """
-import sys
-from neardex.cli import main
-try:
-    main()
-finally:
-    print(*sys.modules, file=sys.stderr)
-"""
-    done = subprocess.run([sys.executable, "-c", script, "add", "--help"], capture_output=True)
-    modules = set(done.stderr.decode().split())
-    assert "typer" in modules
-    assert not modules & {"numpy", "numba", "sqlalchemy", "alembic", "rich"}
-
-
-def test_the_version_and_completion_are_there(cli, start):
-    assert cli("--version").stdout == f"neardex {neardex.__version__}\n"
-    assert "Search an index:\n  query " in cli("").stdout
-    asking = {"_NEARDEX_COMPLETE": "complete_bash", "COMP_WORDS": "neardex ded", "COMP_CWORD": "1"}
-    assert start("", env=os.environ | asking).communicate()[0].split() == [b"dedup"]
 
 
 def test_processes_share_an_index_by_its_path_alone(start):
@@ -175,7 +119,7 @@ def run_with_progress(monkeypatch, capsys, *, seconds, is_terminal=True, reading
     """Return what a task that takes this long writes to standard error."""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
     monkeypatch.setattr("neardex.cli.terminal.terminal.quiet", False)
-    with progress.show_progress("Adding", reading):
+    with show_progress("Adding", reading):
         time.sleep(seconds)
     return capsys.readouterr().err
 
@@ -189,13 +133,13 @@ def test_a_short_run_shows_no_progress(monkeypatch, capsys):
 def test_progress_needs_a_terminal_that_can_erase_it(monkeypatch, capsys, term, is_terminal):
     monkeypatch.setenv("TERM", term)
     monkeypatch.setenv("FORCE_COLOR", "1")
-    monkeypatch.setattr(progress, "_DELAY_SECONDS", 0.01)
+    monkeypatch.setattr("neardex.cli.terminal._PROGRESS_DELAY_SECONDS", 0.01)
     assert run_with_progress(monkeypatch, capsys, seconds=0.3, is_terminal=is_terminal) == ""
 
 
 def test_progress_through_files_shows_the_percentage_and_the_time_left(monkeypatch, capsys):
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr(progress, "_DELAY_SECONDS", 0.01)
+    monkeypatch.setattr("neardex.cli.terminal._PROGRESS_DELAY_SECONDS", 0.01)
     reading = SimpleNamespace(count=1200, bytes_done=25, bytes_total=100)
     shown = run_with_progress(monkeypatch, capsys, seconds=1, reading=reading)
     assert re.search(r"Adding .*25%.* 1,200 documents .* left", shown)

@@ -76,7 +76,8 @@ class PlainHelpCommand(_PlainHelp, TyperCommand):
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         common = COMMON_OPTIONS.union(*map(str.split, self.split_help()[1]))
-        sections = {"Arguments": self.argument_rows(), **{title: [] for title in HelpSection}}
+        sections = {"Arguments": self.argument_rows()}
+        sections.update((title, []) for title in HelpSection)
         for option in self.params:
             if isinstance(option, TyperOption) and (record := option.get_help_record(ctx)):
                 # Typer's own description would end in notation such as "[x>=0]".

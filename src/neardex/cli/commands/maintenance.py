@@ -96,17 +96,17 @@ def remove(
 def prune(
     location: IndexArgument,
     *,
-    older_than: Annotated[str | None, option("AGE", f"Added longer ago than {_AGES}.")] = None,
-    before: Annotated[str | None, option("TIME", f"Added before a time like {_TIMES}.")] = None,
+    older_than: Annotated[str | None, option("AGE", f"An age such as {_AGES}.")] = None,
+    before: Annotated[str | None, option("TIME", f"A time such as {_TIMES}.")] = None,
     filters: FilterOptions,
     dry_run: Annotated[bool, flag("--dry-run", "Only count the documents.")] = False,
     format: FormatOption = None,
     database: OpenOptions,
 ) -> None:
-    """Remove documents by age or by metadata.
+    """Remove documents by when they were added, or by metadata.
 
-    Give at least one condition. A document must meet them all. A time without a zone is local. The
-    result has the number `removed`, the `documents` left, and `dry_run`.
+    A document must meet every condition given. A time without a zone is local. The result has the
+    number `removed`, the `documents` left, and `dry_run`.
 
     Examples:
         neardex prune news.db --older-than 30d --dry-run
@@ -143,8 +143,8 @@ def check(
 ) -> None:
     """Check an index for damage.
 
-    This verifies the database, the checksums and the bands, which are the tables that make searches
-    fast. The exit status is 1 if anything is wrong.
+    This verifies the database, the checksums and the bands, which are its lookup tables. The
+    exit status is 1 if anything is wrong.
 
     Examples:
         neardex check news.db
@@ -276,10 +276,10 @@ def _open_target(
 def rebuild(location: IndexArgument, settings: IndexSettingsOptions, database: OpenOptions) -> None:
     """Change the settings of an index.
 
-    Settings that you leave out keep their stored values. The threshold, the bands, --partition-by
-    and --indexed can always change, and --id-type never. Most others need stored texts. --indexed
-    replaces the whole list, and an empty value clears it or --partition-by. If the command fails,
-    nothing changes.
+    Those that you leave out keep their values. The threshold, the bands, --partition-by and
+    --indexed can always change, and --id-type never. Most others need stored texts. --indexed
+    replaces the whole list. An empty value clears --indexed or --partition-by. A failure changes
+    nothing.
 
     Examples:
         neardex rebuild news.db --threshold 0.5

@@ -18,7 +18,7 @@ from neardex.cli.options.common import option, reject_data_as_index
 from neardex.permissions import permission_limit
 
 _option = functools.partial(option, section=HelpSection.PERFORMANCE)
-_JSON_FILTER = """'{"year": {"gte": 2020}, "site": {"in": ["wire", "blog"]}}'"""
+_JSON_FILTER = """'{"year": {"gte": 2020}, "site": {"in": ["a", "b"]}}'"""
 
 
 @dataclasses.dataclass(frozen=True)

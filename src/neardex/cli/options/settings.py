@@ -29,7 +29,7 @@ class TextSettingsOptions:
     """The settings that affect how two texts are compared, with or without an index."""
 
     k: Annotated[
-        int | None, _text_option("N", "Compare runs (shingles) of this many units. Default: 3.")
+        int | None, _text_option("N", "Words or characters in each shingle. Default: 3.")
     ] = None
     unit: Annotated[
         Literal["word", "char"] | None, _text_option("word|char", "What --k counts. Default: word.")
