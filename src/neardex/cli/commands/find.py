@@ -11,8 +11,6 @@ import neardex
 from neardex.cli.boilerplate import IgnoreCommonOption, check_sample, learn_boilerplate
 from neardex.cli.errors import UsageError
 from neardex.cli.excerpts import excerpt, ignored_passages
-from neardex.cli.formatting import escape_controls, format_fields
-from neardex.cli.misplaced import reject_index_as_source
 from neardex.cli.options.common import (
     ForceOption,
     FormatOption,
@@ -21,15 +19,15 @@ from neardex.cli.options.common import (
     flag,
     option,
     reject_combination,
+    reject_index_as_source,
 )
 from neardex.cli.options.database import ResourceOptions
 from neardex.cli.options.input import InputOptions
 from neardex.cli.options.settings import MatchSettingsOptions
-from neardex.cli.output import open_row_writer, resolve_format
-from neardex.cli.progress import show_progress
+from neardex.cli.output import format_fields, open_row_writer, resolve_format
 from neardex.cli.reader import InputReader
 from neardex.cli.short_texts import note_short_texts
-from neardex.cli.terminal import terminal
+from neardex.cli.terminal import escape_controls, show_progress, terminal
 from neardex.ingest.disk_list import DiskList
 from neardex.outputs import STDOUT_NAMES, check_output_path
 from neardex.plurals import format_count
