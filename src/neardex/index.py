@@ -15,8 +15,8 @@ from neardex.db.location import Location, database_at
 from neardex.errors import InvalidValueError
 from neardex.ids import Id, IdTypeName
 from neardex.ingest.batch import Batch
-from neardex.ingest.collect import collect_documents_or_texts, collect_queries
-from neardex.ingest.pipeline import thread_count
+from neardex.ingest.collect import collect_documents, collect_documents_or_texts, collect_queries
+from neardex.ingest.pipeline import Pipeline, thread_count
 from neardex.ingest.stream import BatchSource, Content, Documents, InputHistory, Marker, OnError
 from neardex.keep import KeepRule
 from neardex.metadata import encode as encode_metadata
@@ -24,7 +24,7 @@ from neardex.ops import edit, maintenance, read
 from neardex.ops.assign import Assigner
 from neardex.ops.backup import backup
 from neardex.ops.check import check
-from neardex.ops.dedup import Deduplicator, Reference, deduplicate_stream
+from neardex.ops.dedup import Deduplicator, Reference, deduplicate_stream, find_matches
 from neardex.ops.read import Info
 from neardex.ops.walk import Policy
 from neardex.ops.write import BulkWrite, list_results, required_length, signature_length, write_one
@@ -989,6 +989,11 @@ def _check_search(settings: Settings, criteria: Criteria) -> None:
 # functions, so that only this module touches its private attributes.
 
 
+def bulk_write(index: Index[Any], policy: Policy, on_error: OnError | None) -> BulkWrite:
+    """Prepare to apply a policy to a stream of documents."""
+    return BulkWrite(index._session, policy, on_error, index._threads)
+
+
 def write_each(
     index: Index[Any],
     policy: Policy,
@@ -997,8 +1002,23 @@ def write_each(
     history: InputHistory | None = None,
 ) -> Iterator[Any]:
     """Apply a policy to a stream, and yield its answers as they are committed."""
-    bulk_write = BulkWrite(index._session, policy, on_error, index._threads)
-    return bulk_write.run(bulk_write.collect(documents, history))
+    write = bulk_write(index, policy, on_error)
+    return write.run(write.collect(documents, history))
+
+
+def search_documents(
+    index: Index[Any], documents: Documents[str], criteria: Criteria
+) -> Iterator[tuple[Any, bytes, list[Match[Any]]]]:
+    """Yield the id, the encoded text and the matches of each good document that has any."""
+    sketcher = index._session.last_sketcher
+    settings = dataclasses.replace(sketcher.settings, id_type="str")
+    length = signature_length(settings, criteria)
+    batches = collect_documents(documents, lambda error: None, None, settings, length)
+    with Pipeline(batches, index._threads) as stages:
+        for batch in stages.sign(lambda batch: batch.sign(sketcher, criteria.needs_fingerprints)):
+            for row, matches in enumerate(find_matches(index._session, batch, criteria)):
+                if matches:
+                    yield batch.ids[row], batch.texts[row], matches
 
 
 def load_for_pairs(index: Index[Any], criteria: Criteria) -> tuple[list[Id], Matcher]:

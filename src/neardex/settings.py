@@ -171,6 +171,17 @@ class Settings:
             return self.indexed
         return (*self.indexed, self.partition_by)
 
+    def ignoring(self, passages: Iterable[Text]) -> "Settings":
+        """Return these settings with more passages in `ignore`.
+
+        Args:
+            passages: The texts to ignore, besides those that are ignored already.
+
+        Returns:
+            The new settings.
+        """
+        return dataclasses.replace(self, ignore=(*self.ignore, *passages))
+
     def as_dict(self) -> dict[str, Any]:
         """Return the keywords for an index like this one: `Index(path, **settings.as_dict())`."""
         return {name: value for name, value in dataclasses.asdict(self).items() if name in _CHECKS}

@@ -1,1 +1,1 @@
-"""Finding the text that many different documents share, and noticing when it makes them match."""
+"""Finding the text that many different documents share."""

@@ -4,7 +4,7 @@ import random
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -27,13 +27,6 @@ _MOST = 0.75
 _TEMPLATE_SHARE = 0.2  # The share of a text that a rare passage must make up.
 _TEXTS_TRIED, _TEXTS_COMPARED = 8, 50
 _CLOSING_PUNCTUATION = re.compile("[.!?:;\"'\u201d\u2019\u3002\uff01\uff1f\uff1a\u061f\u0964]*")
-
-
-class CommonPassage(NamedTuple):
-    """A passage of boilerplate, and the indices of the texts that have it."""
-
-    text: Text
-    rows: list[int]
 
 
 def find_boilerplate(texts: Iterable[Text], **settings: Unpack[TextOptions]) -> list[Text]:
@@ -68,24 +61,24 @@ def find_boilerplate(texts: Iterable[Text], **settings: Unpack[TextOptions]) -> 
     if isinstance(texts, list | tuple) and len(texts) > _MAX_TEXTS_READ:
         items = iter(random.Random(0).sample(texts, _MAX_TEXTS_READ))
     sample = sample_texts(islice(items, _MAX_TEXTS_READ))
-    return [passage.text for passage in find_common_passages(sample, sketcher)]
+    return _find_passages(sample, sketcher, with_rare_templates=False)
 
 
-def find_common_passages(
-    sample: Sequence[Text],
-    sketcher: Sketcher,
-    min_share: float = _MIN_SHARE,
-    *,
-    with_rare_templates: bool = False,
-) -> list[CommonPassage]:
-    """Find the boilerplate that is in `min_share` of some distinct texts, commonest first.
+def passages_to_ignore(sample: Sequence[Text], settings: Settings) -> list[Text]:
+    """Return what `--ignore-common` adds to the `ignore` setting, given some distinct texts.
 
-    With `with_rare_templates`, a rarer passage counts too if it is a large part of its texts.
+    A passage that is too rare for `find_boilerplate` counts too if it is a large part of its texts.
     """
+    return _find_passages(sample, Sketcher(settings), with_rare_templates=True)
+
+
+def _find_passages(
+    sample: Sequence[Text], sketcher: Sketcher, *, with_rare_templates: bool
+) -> list[Text]:
     if len(sample) < _MIN_TEXTS:
         return []
-    finder = _PassageFinder(shingle_texts(sample, sketcher), min_share, with_rare_templates)
-    return sorted(finder.passages(), key=lambda passage: (-len(passage.rows), -len(passage.text)))
+    found = _PassageFinder(shingle_texts(sample, sketcher), with_rare_templates).passages()
+    return [text for text, _ in sorted(found, key=lambda each: (-each[1], -len(each[0])))]
 
 
 class _PassageFinder:
@@ -95,11 +88,9 @@ class _PassageFinder:
     text, stands for all the other shingles.
     """
 
-    def __init__(
-        self, texts: list[ShingledText], min_share: float, with_rare_templates: bool
-    ) -> None:
+    def __init__(self, texts: list[ShingledText], with_rare_templates: bool) -> None:
         self._texts = texts
-        self._common_count = max(_MIN_TEXTS, min_share * len(texts))
+        self._common_count = max(_MIN_TEXTS, _MIN_SHARE * len(texts))
         self._min_count = _MIN_TEXTS if with_rare_templates else self._common_count
         hashes = np.concatenate([text.distinct_hashes for text in texts])
         rows = np.repeat(np.arange(len(texts)), [len(text.distinct_hashes) for text in texts])
@@ -112,7 +103,8 @@ class _PassageFinder:
         self._numbers = [self._number_shingles(text) for text in texts]
         self._is_used = np.zeros(len(self._hashes), np.bool_)
 
-    def passages(self) -> Iterator[CommonPassage]:
+    def passages(self) -> Iterator[tuple[Text, int]]:
+        """Yield each passage, and the number of texts that have it."""
         for seed in np.argsort(-self._counts[:-1], kind="stable").tolist():
             if self._is_used[seed]:
                 continue
@@ -132,7 +124,7 @@ class _PassageFinder:
             rows = self._rows_with_most_of(np.unique(numbers[start:stop]))
             compared = [self._texts[each] for each in rows[:_TEXTS_COMPARED]]
             if len(rows) >= needed and has_different_texts(compared, _MIN_TEXTS):
-                yield CommonPassage(_original_text(text, start, end), rows)
+                yield _original_text(text, start, end), len(rows)
 
     def _grow(self, seed: int, row: int) -> tuple[int, int, int]:
         """Return the row, and the range of its shingles around `seed` that are about as common."""

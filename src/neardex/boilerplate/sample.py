@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Iterable
-from typing import Generic, TypeVar
 
 from xxhash import xxh3_64_intdigest
 
@@ -12,59 +11,28 @@ from neardex.text.encoding import Text
 _MAX_TEXTS = 2000
 _MAX_TOTAL_LENGTH = 4_000_000
 _MAX_TEXT_LENGTH = 50_000
-_HASH_RANGE = 2**64
-
-_T = TypeVar("_T")
 
 
-class TextSample(Generic[_T]):
-    """Keeps the texts that have the lowest hashes, each with a value that the caller attaches.
+def sample_texts(texts: Iterable[Text], max_texts: int = _MAX_TEXTS) -> list[Text]:
+    """Read all of `texts`, and return those distinct ones that have the lowest hashes.
 
     The sample therefore does not depend on the order of the texts, or on how often each is
     repeated. Of a very long text it keeps the start and the end, where boilerplate usually is.
     """
-
-    def __init__(self, max_texts: int = _MAX_TEXTS) -> None:
-        self._max_texts = max_texts
-        self._entries: dict[int, tuple[Text, _T]] = {}
-        self._negated_hashes: list[int] = []
-        self._total_length = 0
-        self._cutoff = _HASH_RANGE
-
-    def add(self, text: Text, value: _T) -> None:
-        """Offer a text to the sample."""
-        encoded = encoding.encode(text)
+    sample: dict[int, Text] = {}
+    negated_hashes: list[int] = []
+    total_length, cutoff = 0, 2**64
+    for encoded in map(encoding.encode, texts):
         hashed = xxh3_64_intdigest(encoded)
-        if hashed >= self._cutoff or hashed in self._entries:
-            return
-        kept = _shorten(encoding.decode(encoded))
-        self._entries[hashed] = kept, value
-        self._total_length += len(kept)
-        heapq.heappush(self._negated_hashes, -hashed)
-        while len(self._entries) > self._max_texts or self._total_length > _MAX_TOTAL_LENGTH:
-            self._cutoff = -heapq.heappop(self._negated_hashes)
-            self._total_length -= len(self._entries.pop(self._cutoff)[0])
-
-    def entries(self) -> list[tuple[Text, _T]]:
-        """Return the sampled texts with their values, in the order of their hashes."""
-        return [self._entries[hashed] for hashed in sorted(self._entries)]
-
-    def texts(self) -> list[Text]:
-        """Return the sampled texts alone."""
-        return [text for text, _ in self.entries()]
-
-    @property
-    def distinct_count(self) -> float:
-        """How many distinct texts were offered. It is an estimate once the sample is full."""
-        return len(self._entries) * _HASH_RANGE / self._cutoff
-
-
-def sample_texts(texts: Iterable[Text]) -> list[Text]:
-    """Read all of `texts`, and return a bounded sample of the distinct ones."""
-    sample: TextSample[None] = TextSample()
-    for text in texts:
-        sample.add(text, None)
-    return sample.texts()
+        if hashed >= cutoff or hashed in sample:
+            continue
+        sample[hashed] = _shorten(encoding.decode(encoded))
+        total_length += len(sample[hashed])
+        heapq.heappush(negated_hashes, -hashed)
+        while len(sample) > max_texts or total_length > _MAX_TOTAL_LENGTH:
+            cutoff = -heapq.heappop(negated_hashes)
+            total_length -= len(sample.pop(cutoff))
+    return [sample[hashed] for hashed in sorted(sample)]
 
 
 def _shorten(text: str | list[str]) -> Text:

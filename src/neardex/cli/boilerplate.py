@@ -1,12 +1,12 @@
-"""`--ignore-common`, and the stop for shared text, for `add`, `dedup` and `find`."""
+"""`--ignore-common`, for `add`, `dedup` and `find`."""
 
 import contextlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import neardex
-from neardex import IndexNotFoundError, SettingsError, SourceError
-from neardex.boilerplate.quote import describe_shared_text, quote_passage
+from neardex import IndexNotFoundError, SettingsError
+from neardex.boilerplate.quote import quote_passage
 from neardex.cli.help import HelpSection
 from neardex.cli.options.common import flag
 from neardex.cli.options.database import CreateOptions
@@ -15,21 +15,20 @@ from neardex.cli.terminal import terminal
 from neardex.plurals import format_count
 
 if TYPE_CHECKING:
-    from neardex import Index, Match, Settings
-    from neardex.boilerplate.check import SharedText
+    from neardex import Index
     from neardex.text.encoding import Text
 
 IgnoreCommonOption = Annotated[
     bool | None,
     flag(
         "--ignore-common/--no-ignore-common",
-        "Find the boilerplate in a sample of the input and ignore it, or count it like any other"
-        " text. Default: stop if it would make many different records look like copies.",
+        "Ignore the text that many records share, or count it like any other. Default: count it,"
+        " but keep the different fillings of a template.",
         section=HelpSection.TEXT_SETTINGS,
     ),
 ]
 
-PassageChooser = Callable[[list["Text"], "Settings"], list["Text"]]
+PassageChooser = Callable[[list["Text"]], list["Text"]]
 
 _PASSAGES_SHOWN = 5
 _MIN_CHARACTER_K = 5
@@ -47,12 +46,12 @@ def learn_boilerplate(
     A stream, whose results may be awaited before it ends, is sampled only at its start. If
     `choose` is given, only the passages that it returns are ignored.
     """
-    from neardex.tuning.learn import passages_to_ignore
+    from neardex.boilerplate.find import passages_to_ignore
 
     sample, settings = reader.sample(is_stream=is_stream), neardex.Settings.from_options(keywords)
     passages = passages_to_ignore(sample, settings)
     if passages and choose:
-        passages = choose(passages, settings)
+        passages = choose(passages)
     sampled = f"a sample of {format_count(len(sample), 'text')}"
     if not passages:
         terminal.info(f"Found no boilerplate to ignore in {sampled}.")
@@ -108,80 +107,3 @@ def open_ignoring_common(
             )
         on_failure.pop_all()
     return index
-
-
-class BoilerplateGuard:
-    """Stops a command, or warns, if shared text makes it drop many different records.
-
-    Args:
-        settings: The settings of the deduplication.
-        can_stop: Whether the results can still be discarded when `finish` is called. If not, the
-            guard gives one warning, as early as it can.
-        can_learn: Whether running the command again with `--ignore-common` would help.
-        verb: What the warning says has been done to the records that matched.
-    """
-
-    def __init__(
-        self, settings: "Settings", *, can_stop: bool, can_learn: bool, verb: str = "dropped"
-    ) -> None:
-        from neardex.boilerplate.check import BoilerplateCheck
-
-        self._check = BoilerplateCheck(settings)
-        self._can_stop, self._can_learn = can_stop, can_learn
-        self._verb = verb
-        self._has_warned = False
-        self._next_check = 0
-
-    def add_drop(self, text: "Text", match: "Match", group: object, kept_count: int) -> None:
-        """Note a dropped record. The arguments are those of `BoilerplateCheck`."""
-        if self._has_warned:
-            return
-        check = self._check
-        check.add_drop(text, match, group)
-        if self._can_stop or check.drop_count < self._next_check:
-            return
-        if check.has_enough_drops(kept_count):
-            self._next_check = 2 * check.drop_count  # This keeps the cost low in a long stream.
-            self.finish(kept_count)
-
-    def finish(self, kept_count: int) -> None:
-        """Judge the records so far.
-
-        Raises:
-            SourceError: If the command must stop.
-        """
-        shared = None if self._has_warned else self._check.find_shared_text(kept_count)
-        if shared is None:
-            return
-        message = _describe(shared, self._can_learn)
-        if self._can_stop:
-            raise SourceError(f"{message} Nothing was written.")
-        self._has_warned = True
-        terminal.warn(f"Warning: {message} About {shared.dropped:,} have been {self._verb} so far.")
-
-
-def check_sample(
-    sample: list["Text"], settings: "Settings", *, can_learn: bool, **criteria: Any
-) -> None:
-    """Deduplicate a sample of the input, for a command that cannot follow each dropped record.
-
-    Raises:
-        SourceError: If shared text makes many different texts of the sample look like copies.
-    """
-    from neardex.tuning.learn import shared_text_in
-
-    if shared := shared_text_in(sample, settings, **criteria):
-        raise SourceError(f"{_describe(shared, can_learn)} Nothing was written.")
-
-
-def _describe(shared: "SharedText", can_learn: bool) -> str:
-    """Show the shared text, and both ways to go on."""
-    if can_learn:
-        advice = "Pass --ignore-common to compare the records without it"
-    else:
-        advice = (
-            "--ignore-common learns only from a sample, and only before an index holds"
-            " documents. To compare the records without this text, name a file of it with"
-            " --ignore (for an existing index, in `neardex rebuild`)"
-        )
-    return f"{describe_shared_text(shared)} {advice}, or pass --no-ignore-common to count it."

@@ -4,7 +4,6 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from neardex.cli.boilerplate import BoilerplateGuard
 from neardex.cli.options.common import OutputFormat
 from neardex.cli.output import OutputRow, RowWriter, open_row_writer, resolve_format
 from neardex.cli.reader import InputReader
@@ -21,25 +20,17 @@ class GroupPrinter:
     """Prints a row for each record, in the order of the input. Create it before reading any.
 
     In JSON Lines, a record that is skipped gets a row too, since a program may be waiting for it.
-
-    Attributes:
-        guard: If set, it is told of each record that joins a group. That needs the texts,
-            which are kept only with `checks_boilerplate`.
     """
 
-    def __init__(
-        self, reader: InputReader, format: OutputFormat | None, *, checks_boilerplate: bool
-    ) -> None:
+    def __init__(self, reader: InputReader, format: OutputFormat | None) -> None:
         self._reading = reader.reading
         self._format = resolve_format(format)
-        self.guard: BoilerplateGuard | None = None
         self._writer: RowWriter | None = None
         self._next_position = 0
         # A batch's errors come after its answers, so rows wait here for those before them.
         self._waiting: dict[int, OutputRow] = {}
         # A record that could not be read has no position. It goes before the one given here.
         self._unread: deque[tuple[int, OutputRow]] = deque()
-        reader.reading.recent.keeps_texts = checks_boilerplate
         reader.on_skip = self._add_skipped
 
     def assign_and_print(self, index: "Index", **keywords: Any) -> Counter[str]:
@@ -65,18 +56,12 @@ class GroupPrinter:
                         writer.flush()
 
             self._write_due_rows()
-            unmatched_count = 0
             answers = write_each(
                 index, policy, RecordSource(records), on_error, index.input_history
             )
             for position, id, outcome, (group, is_new, match) in answers:
                 counts[outcome] += 1
                 counts["groups"] += is_new
-                unmatched_count += match is None or match.id == id
-                if self.guard:
-                    text = self._reading.recent.text(position)
-                    if match:
-                        self.guard.add_drop(text, match, group, unmatched_count)
                 self._waiting[position] = {
                     "id": id,
                     "group": group,
@@ -85,8 +70,6 @@ class GroupPrinter:
                     "similarity": match and match.similarity,
                 }
                 self._write_due_rows()
-        if self.guard:
-            self.guard.finish(unmatched_count)
         return counts
 
     def _add_skipped(self, message: str, position: int | None) -> None:

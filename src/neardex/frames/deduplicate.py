@@ -2,31 +2,31 @@
 
 import ctypes
 import sys
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, TypeVar, Unpack
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from neardex import validation
-from neardex.boilerplate.check import BoilerplateCheck, SharedText, drops_needed
-from neardex.boilerplate.quote import describe_shared_text
-from neardex.boilerplate.sample import sample_texts
-from neardex.deduplicate import DedupOptions, dedup_verdicts, settings_for
+from neardex.deduplicate import DedupOptions, decide_stretches
 from neardex.errors import InvalidValueError
-from neardex.frames.order import group_numbers, preferred_order, rows_by_group
-from neardex.frames.source import GROUP_KEY, NumberedRows
-from neardex.frames.table import ColumnNames, open_table
+from neardex.frames.source import GROUP_KEY, TableDocuments
+from neardex.frames.table import (
+    ColumnNames,
+    RowNumbers,
+    Table,
+    open_table,
+    python_values,
+    sort_keys,
+)
 from neardex.frames.texts import TableTexts
-from neardex.ids import Id
 from neardex.jit import I64
 from neardex.keep import KeepRule
-from neardex.results import Match, ReferenceMatch
-from neardex.text.encoding import Text
-from neardex.tuning.learn import passages_to_ignore
-from neardex.tuning.quoted import find_quoted_passages
+from neardex.results import Verdict
+from neardex.text import encoding
 
 _TableT = TypeVar("_TableT")
 _LARGE_TABLE_ROWS = 100_000
@@ -38,7 +38,7 @@ def duplicates(
     *,
     by: ColumnNames | None = None,
     keep: str = "first",
-    ignore_common: bool = False,
+    ignore_common: bool | None = None,
     **options: Unpack[DedupOptions],
 ) -> _TableT:
     """Say for each row of a table whether it is a near-duplicate of another row, and of which.
@@ -50,7 +50,7 @@ def duplicates(
         by: One column or several in which two rows must be equal to count as duplicates.
         keep: Which copy to keep: `"first"`, `"last"`, `"longest"`, or the one with the highest or
             lowest value in a column, as in `"max:updated"` or `"min:price"`.
-        ignore_common: Find the boilerplate, such as a shared prompt or footer, and ignore it.
+        ignore_common: As for `drop_duplicates`.
         **options: Keywords as for `neardex.dedup`, such as `threshold=0.8` or `exact=True`.
 
     Returns:
@@ -62,12 +62,16 @@ def duplicates(
     Raises:
         InvalidTypeError, InvalidValueError: For a bad argument, or a column that cannot be used.
     """
-    run = _TableDeduplication(data, on, by, keep, None, ignore_common, options)
-    kept_row, similarity = run.find_kept_rows()
+    table = open_table(data, "data")
+    kept_row, similarity = np.arange(len(table)), np.ones(len(table))
+    keywords = {**options, "ignore_common": ignore_common}
+    for _, row, _, match in _dropped_rows(table, on, by, keep, None, keywords):
+        assert match is not None
+        kept_row[row], similarity[row] = match.id, match.similarity
     is_duplicate = kept_row != np.arange(len(kept_row))
     columns = {"duplicate": is_duplicate, "kept_row": kept_row, "similarity": similarity}
     frame = nw.from_native(pa.table(columns), eager_only=True)
-    result: _TableT = run.table.to_same_type(frame, same_rows=True)
+    result: _TableT = table.to_same_type(frame, same_rows=True)
     return result
 
 
@@ -84,6 +88,9 @@ def drop_duplicates(
 ) -> _TableT:
     """Return a table without the rows that are near-duplicates of a row that is kept.
 
+    A row is kept although it matches if one of its columns, or a turn of its chat, does not match,
+    or if it is one of several different fillings of a template. A warning then says so.
+
     Args:
         data: A pandas or polars DataFrame, an Arrow table or a Hugging Face `Dataset`.
         on: The column of texts, or several columns to join. A null is an empty text, and a row
@@ -95,8 +102,7 @@ def drop_duplicates(
             such as a test set, or anything that `neardex.dedup` takes as `against`.
         against_only: Drop only what matches `against`, and keep the table's own duplicates.
         ignore_common: True finds the boilerplate, such as a shared prompt or footer, and ignores
-            it. False counts it like any other text. By default it is counted, but it is an error
-            if that makes many different rows look like copies.
+            it. False counts it like any other text, and drops the fillings of a template too.
         **options: Keywords as for `neardex.dedup`, such as `threshold=0.8` or `exact=True`.
 
     Returns:
@@ -104,20 +110,15 @@ def drop_duplicates(
 
     Raises:
         InvalidTypeError, InvalidValueError: For a bad argument, or a column that cannot be used.
-        InvalidValueError: If boilerplate would make it drop many different rows.
     """
-    keywords = {**options, "against_only": against_only}
-    run = _TableDeduplication(data, on, by, keep, against, ignore_common, keywords)
-    kept_row, similarity = run.find_kept_rows()
-    if ignore_common is not False and (shared := run.find_shared_text(kept_row, similarity)):
-        advice = "Pass it as ignore" if ignore_common else "Pass ignore_common=True"
-        raise InvalidValueError(
-            f"{describe_shared_text(shared)} {advice} to compare the rows without it, or pass"
-            " ignore_common=False to count it."
-        )
-    if len(kept_row) >= _LARGE_TABLE_ROWS:
+    table = open_table(data, "data")
+    is_kept = np.ones(len(table), np.bool_)
+    keywords = {**options, "against_only": against_only, "ignore_common": ignore_common}
+    for verdict in _dropped_rows(table, on, by, keep, against, keywords):
+        is_kept[verdict.id] = False
+    if len(table) >= _LARGE_TABLE_ROWS:
         _release_freed_memory()
-    result: _TableT = run.table.filter(kept_row == np.arange(len(kept_row)))
+    result: _TableT = table.filter(is_kept)
     return result
 
 
@@ -127,84 +128,77 @@ def _release_freed_memory() -> None:
         trim(0)
 
 
-class _TableDeduplication:
-    """Checks the arguments that the two functions share, and runs `dedup` on the table."""
+def _dropped_rows(
+    table: Table,
+    on: ColumnNames,
+    by: ColumnNames | None,
+    keep: str,
+    against: Any,
+    options: Mapping[str, Any],
+) -> Iterator[Verdict[int]]:
+    """Run the job on a table. The id of a row is its number."""
+    texts = TableTexts(table, table.require_columns("on", on))
+    by_columns = [] if by is None else table.require_columns("by", by, 0)
+    if by_columns and against is not None:
+        raise InvalidValueError("by cannot be used with against. Drop in two calls instead.")
+    for name in options.keys() & {"partition_by", "id_type", "against", "on_error"}:
+        advice = " Name the column in by." if name == "partition_by" else ""
+        raise InvalidValueError(f"{name} does not apply here.{advice}")
+    if validation.is_table(against):
+        other = open_table(against, "against")
+        against = TableDocuments(TableTexts(other, other.require_columns("on", on)))
+    rows, groups = _preferred_order(texts, KeepRule.parse(keep)), None
+    if by_columns:
+        groups = _group_numbers(table, by_columns)
+        rows, options = _rows_by_group(rows, groups), {**options, "partition_by": GROUP_KEY}
+    documents = TableDocuments(texts, rows, groups=groups)
+    for decisions in decide_stretches(documents, against=against, field_option="on", **options):
+        yield from decisions.dropped_verdicts()
 
-    def __init__(
-        self,
-        data: Any,
-        on: ColumnNames,
-        by: ColumnNames | None,
-        keep: str,
-        against: Any,
-        ignore_common: bool | None,
-        options: Mapping[str, Any],
-    ) -> None:
-        self.table = table = open_table(data, "data")
-        self.texts = TableTexts(table, table.require_columns("on", on))
-        self._by: Sequence[Hashable] = [] if by is None else table.require_columns("by", by, 0)
-        self._rule = KeepRule.parse(keep)
-        self._leaks: list[Text] = []
-        self._explained_rows: list[int] = []
-        """Rows that match `against` for a reason other than boilerplate."""
-        if self._by and against is not None:
-            raise InvalidValueError("by cannot be used with against. Drop in two calls instead.")
-        reference_texts = None
-        if validation.is_table(against):
-            other = open_table(against, "against")
-            reference_texts = TableTexts(other, other.require_columns("on", on))
-            against = NumberedRows(reference_texts)
-        for name in options.keys() & {"partition_by", "id_type", "against", "on_error"}:
-            advice = " Name the column in by." if name == "partition_by" else ""
-            raise InvalidValueError(f"{name} does not apply here.{advice}")
-        self._options = {**options, "against": against}
-        self.settings = settings_for(self._options)
-        self._options |= self.settings.as_dict()  # An iterator in `options` has now been used up.
-        if ignore_common is not None and validation.boolean("ignore_common", ignore_common):
-            if against is not None and reference_texts is None:
-                raise InvalidValueError("With ignore_common=True, against must be a table.")
-            self._ignore_boilerplate(reference_texts)
 
-    def _ignore_boilerplate(self, reference_texts: TableTexts | None) -> None:
-        passages = passages_to_ignore(sample_texts(self.texts.decoded()), self.settings)
-        if reference_texts:  # A test question that many rows quote is a leak, and no boilerplate.
-            self._leaks = find_quoted_passages(passages, reference_texts.decoded(), self.settings)
-        ignored = [passage for passage in passages if passage not in self._leaks]
-        self._options["ignore"] = [*self.settings.ignore, *ignored]
-        self.settings = settings_for(self._options)
+def _preferred_order(texts: TableTexts, rule: KeepRule) -> RowNumbers:
+    """Return all the rows, the one that is best to keep first."""
+    table = texts.table
+    rows = range(len(table))
+    if rule.kind == "first":
+        return rows
+    values: Iterator[object] = iter(rows)
+    if rule.kind == "longest":
+        values = chain.from_iterable(encoding.lengths(part) for _, part in texts.encoded_parts())
+    elif rule.field is not None:
+        names = {str(name): name for name in table.columns}
+        (column,) = table.require_columns("keep", names.get(rule.field, rule.field))
+        values = chain.from_iterable(sort_keys(cells[column]) for _, cells in table.parts([column]))
+    return np.array(rule.order(values), np.int64)
 
-    def find_kept_rows(self) -> tuple[I64, NDArray[np.float64]]:
-        """Return, for each row, the row that is kept in its place, and their similarity.
 
-        In the place of a row there is a negative number for each document of `against`.
-        """
-        rows, groups, options = preferred_order(self.texts, self._rule), None, self._options
-        if self._by:
-            groups = group_numbers(self.table, self._by)
-            rows, options = rows_by_group(rows, groups), options | {"partition_by": GROUP_KEY}
-        source = NumberedRows(self.texts, rows, groups, hash_texts=options["against"] is not None)
-        kept_row, similarity = np.arange(len(self.table)), np.ones(len(self.table))
-        reference_numbers: dict[Id, int] = {}
-        for _, row, _, match in dedup_verdicts(source, report_kept=False, **options):
-            assert match is not None
-            kept = match.id
-            if isinstance(match, ReferenceMatch):
-                kept = reference_numbers.setdefault(match.id, -1 - len(reference_numbers))
-                if match.identical or self._leaks:
-                    self._explained_rows.append(row)
-            kept_row[row], similarity[row] = kept, match.similarity
-        return kept_row, similarity
+def _group_numbers(table: Table, columns: Sequence[Hashable]) -> I64:
+    """Give the same number to the rows that are equal in these columns. Nulls are equal."""
+    numbers: dict[tuple[Any, ...], int] = {}
+    groups = np.empty(len(table), np.int64)
+    for rows, cells in table.parts(columns):
+        values = [map(_as_key, python_values(column)) for column in cells.values()]
+        try:
+            groups[rows] = [
+                numbers.setdefault(key, len(numbers)) for key in zip(*values, strict=True)
+            ]
+        except TypeError:
+            raise InvalidValueError("by must name columns of single values, not lists.") from None
+    return groups
 
-    def find_shared_text(self, kept_row: I64, similarity: NDArray[np.float64]) -> SharedText | None:
-        """Return any boilerplate for which many different rows were dropped."""
-        dropped = np.flatnonzero(kept_row != np.arange(len(kept_row)))
-        check, kept_count = BoilerplateCheck(self.settings), len(kept_row) - len(dropped)
-        if len(dropped) < drops_needed(kept_count, len(dropped)):
-            return None
-        rows = np.setdiff1d(dropped, self._explained_rows)
-        kept_rows = kept_row[rows]
-        kept_texts = self.texts.decoded(kept_rows[kept_rows >= 0])
-        for text, row, kept in zip(self.texts.decoded(rows), rows, kept_rows, strict=True):
-            is_identical = kept >= 0 and text == next(kept_texts)
-            check.add_drop(text, Match(str(kept), similarity[row], {}, is_identical), kept)
-        return check.find_shared_text(kept_count)
+
+def _as_key(value: Any) -> Any:
+    if isinstance(value, dict):  # This is how Arrow gives an interval, such as `pandas.cut` makes.
+        return tuple(value.items())
+    # NaN is how data frames write "no value", and unlike None it does not equal itself.
+    return value if value == value else None
+
+
+def _rows_by_group(rows: RowNumbers, groups: I64) -> I64:
+    """Put each group's rows together, in the same order, and leave out a row that is alone.
+
+    A batch is searched once for each group in it, so this saves time and changes no result.
+    """
+    ordered = np.asarray(rows, np.int64)
+    ordered = ordered[np.bincount(groups)[groups[ordered]] > 1]
+    return np.asarray(ordered[np.argsort(groups[ordered], kind="stable")])

@@ -10,7 +10,7 @@ import numpy as np
 from neardex import validation
 from neardex.deduplicate import DedupOptions, settings_for
 from neardex.errors import InvalidValueError
-from neardex.frames.source import NumberedRows
+from neardex.frames.source import TableDocuments
 from neardex.frames.table import ColumnNames, Table, convert, open_table, take_rows
 from neardex.frames.texts import TableTexts
 from neardex.index import Index
@@ -93,7 +93,7 @@ def _find_pairs(
     settings = temporary_options(settings_for(options), criteria)
     settings["id_type"] = "int"
     with Index.temporary(**settings, **resources) as index:
-        index.add_many(NumberedRows(candidates))
+        index.add_many(TableDocuments(candidates))
         batches = (Batch(texts=texts) for _, texts in queries.encoded_parts())
         answers = index.query_many(batches, limit=limit, measure=measure, exact=exact)
         for row, matches in enumerate(answers):

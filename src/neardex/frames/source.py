@@ -1,7 +1,10 @@
 """A table's rows as a stream of documents."""
 
+import contextlib
+import dataclasses
+import functools
 import uuid
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -10,7 +13,14 @@ import numpy as np
 from neardex import metadata as metadata_json
 from neardex import validation
 from neardex.errors import InvalidValueError, NeardexError
-from neardex.frames.table import ColumnNames, RowNumbers, json_values, open_table, python_values
+from neardex.frames.table import (
+    Cells,
+    ColumnNames,
+    RowNumbers,
+    json_values,
+    open_table,
+    python_values,
+)
 from neardex.frames.texts import TableTexts
 from neardex.ingest.batch import Batch
 from neardex.ingest.collect import BATCH_BYTES
@@ -18,10 +28,12 @@ from neardex.ingest.stream import BatchSource, InputHistory, StreamItem
 from neardex.jit import I64
 from neardex.sources import records
 from neardex.sources.fields import Field
+from neardex.sources.records import Record
 from neardex.text import encoding
 from neardex.text.encoding import PackedTexts
 
 GROUP_KEY = "group"
+_ROW_NUMBER = object()  # Any other value, even None, can be the name of a column.
 
 
 def documents(
@@ -49,59 +61,89 @@ def documents(
     if others:
         raise InvalidValueError("id must name one column.")
     texts = TableTexts(table, table.require_columns("text", text))
-    return _TableDocuments(texts, id_column, table.require_columns("metadata", metadata, 0))
+    columns = table.require_columns("metadata", metadata, 0)
+    return TableDocuments(texts, id_column=id_column, metadata_columns=columns)
 
 
-class _TableDocuments(BatchSource):
-    def __init__(self, texts: TableTexts, id: Hashable, metadata: Sequence[Hashable]) -> None:
-        self._texts, self._table, self._id = texts, texts.table, id
-        self._metadata_columns = {str(name): name for name in metadata}
+@dataclasses.dataclass
+class TableDocuments(BatchSource):
+    """Some rows of a table as documents, which can be read any number of times.
 
-    def batches(self, history: InputHistory | None = None) -> Iterator[StreamItem]:
-        for rows, texts in self._texts.parts():
-            ids = list(map(_id_as_text, python_values(self._table.read(self._id, rows))))
-            fields = self._metadata(rows)
-            batch = _checked_batch(ids, texts, fields)
-            if batch is not None:
-                yield from _split(batch)
-            else:  # The bulk call checks these one by one, and so can skip or report a bad one.
-                decoded = map(encoding.decode, texts) if isinstance(texts, PackedTexts) else texts
-                yield from zip(ids, decoded, fields, strict=True)
-
-    def _metadata(self, rows: RowNumbers) -> list[Any]:
-        def column(name: str) -> list[Any]:
-            return json_values(self._table.read(self._metadata_columns[name], rows))
-
-        return records.chosen_metadata(list(map(Field, self._metadata_columns)), column, len(rows))
-
-
-class NumberedRows(BatchSource):
-    """Some rows as documents whose ids are their numbers, as ints.
-
-    `groups` has a group number for each row of the table. If given, it becomes the metadata.
-    Without `hash_texts`, a row's number also stands in for its digest. That saves a Python call for
-    each text, but no match is then marked as identical.
+    Attributes:
+        texts: Their texts.
+        rows: The rows, in the order in which they are wanted. By default, all of them.
+        id_column: The column of ids. Without one, a row's id is its number, as an int.
+        metadata_columns: The columns that make up the metadata.
+        groups: A group number for each row of the table, to be the metadata instead.
     """
 
-    def __init__(
-        self,
-        texts: TableTexts,
-        rows: RowNumbers | None = None,
-        groups: I64 | None = None,
-        *,
-        hash_texts: bool = True,
-    ) -> None:
-        self._texts, self._rows, self._groups = texts, rows, groups
-        self._hash_texts = hash_texts
+    texts: TableTexts
+    rows: RowNumbers | None = None
+    id_column: Hashable = _ROW_NUMBER
+    metadata_columns: Sequence[Hashable] = ()
+    groups: I64 | None = None
 
-    def batches(self, history: InputHistory | None = None) -> Iterator[Batch]:
-        for rows, texts in self._texts.encoded_parts(self._rows):
-            ids = rows if isinstance(rows, range) else rows.tolist()
-            fields = [metadata_json.EMPTY] * len(rows)
-            if self._groups is not None:
-                fields = [f'{{"{GROUP_KEY}":{group}}}' for group in self._groups[rows].tolist()]
-            digests = () if self._hash_texts else ids
-            yield from _split(Batch(ids=ids, texts=texts, metadata=fields, digests=digests))
+    def batches(self, history: InputHistory | None = None) -> Iterator[StreamItem]:
+        return (item for chunk in self.chunks() for item in chunk.items())
+
+    def again(self) -> "TableDocuments":
+        return self
+
+    def chunks(self) -> Iterator["_TableChunk"]:
+        start, is_numbered = 0, self.id_column is _ROW_NUMBER
+        for rows, texts in (self.texts.encoded_parts if is_numbered else self.texts.parts)(
+            self.rows
+        ):
+            yield _TableChunk(self, start, rows, texts)
+            start += len(rows)
+
+
+class _TableChunk:
+    def __init__(self, source: TableDocuments, start: int, rows: RowNumbers, texts: Any) -> None:
+        self._source, self.start, self._rows, self.texts = source, start, rows, texts
+        self._table, self._is_packed = source.texts.table, isinstance(texts, PackedTexts)
+        if source.id_column is _ROW_NUMBER:
+            self.ids: Sequence[Any] = rows if isinstance(rows, range) else rows.tolist()
+        else:
+            self.ids = list(
+                map(_id_as_text, python_values(self._table.read(source.id_column, rows)))
+            )
+
+    @functools.cached_property
+    def _metadata(self) -> list[Any]:
+        if self._source.groups is not None:
+            return [{GROUP_KEY: group} for group in self._source.groups[self._rows].tolist()]
+        names = {str(name): name for name in self._source.metadata_columns}
+
+        def column(name: str) -> list[Any]:
+            return json_values(self._table.read(names[name], self._rows))
+
+        return records.chosen_metadata(list(map(Field, names)), column, len(self.ids))
+
+    @functools.cached_property
+    def _cells(self) -> dict[Hashable, Cells]:
+        return {name: self._table.read(name, self._rows) for name in self._source.texts.columns}
+
+    def items(self) -> Iterable[StreamItem]:
+        ids, fields = self.ids, self._metadata
+        has_good_ids = self._source.id_column is _ROW_NUMBER or validation.are_plain_ids(ids)
+        if self._is_packed and has_good_ids:
+            with contextlib.suppress(NeardexError):
+                is_empty = not any(fields)
+                encoded = (
+                    [metadata_json.EMPTY] * len(ids)
+                    if is_empty
+                    else map(metadata_json.encode, fields)
+                )
+                return _split(Batch(ids=ids, texts=self.texts, metadata=list(encoded)))
+        # The bulk call checks these one by one, and so can skip or report a bad one.
+        texts = map(encoding.decode, self.texts) if self._is_packed else self.texts
+        return zip(ids, texts, fields, strict=True)
+
+    def record(self, row: int) -> Record:
+        text = encoding.decode(self.texts[row]) if self._is_packed else self.texts[row]
+        parts = self._source.texts.parts_of(self._cells, row)
+        return Record(self.start + row, self.ids[row], text, self._metadata[row], parts=parts)
 
 
 def _id_as_text(id: Any) -> Any:
@@ -109,16 +151,6 @@ def _id_as_text(id: Any) -> Any:
     if isinstance(id, float) and id.is_integer():  # pandas makes floats of ints that have gaps.
         id = int(id)
     return str(id) if type(id) is int or isinstance(id, uuid.UUID) else id
-
-
-def _checked_batch(ids: list[Any], texts: Any, fields: list[Any]) -> Batch | None:
-    """Return the documents as a batch, or None if they need checking one by one."""
-    if not isinstance(texts, PackedTexts) or not validation.are_plain_ids(ids):
-        return None
-    try:
-        return Batch(ids=ids, texts=texts, metadata=list(map(metadata_json.encode, fields)))
-    except NeardexError:
-        return None
 
 
 def _split(batch: Batch) -> Iterator[Batch]:

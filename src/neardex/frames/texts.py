@@ -21,16 +21,16 @@ class TableTexts:
     """The texts that some columns of a table make up."""
 
     def __init__(self, table: Table, columns: Sequence[Hashable]) -> None:
-        self.table, self._columns = table, columns
+        self.table, self.columns = table, columns
 
     def parts(
         self, rows: RowNumbers | None = None
     ) -> Iterator[tuple[RowNumbers, PackedTexts | list[Any]]]:
         """Yield some rows, or all, with their texts. Those in a list have yet to be checked."""
-        for part, cells in self.table.parts(self._columns, rows):
-            strings = [_as_strings(cells[name], name) for name in self._columns]
+        for part, cells in self.table.parts(self.columns, rows):
+            strings = [_as_strings(cells[name], name) for name in self.columns]
             if any(each is None for each in strings):
-                yield part, _texts_of_other_types(cells, self._columns)
+                yield part, _texts_of_other_types(cells, self.columns)
                 continue
             joined = functools.reduce(_join_lines, strings)
             packed = _packed(joined)
@@ -45,10 +45,13 @@ class TableTexts:
                 texts = encoding.pack(list(encoding.encode_all(texts)))
             yield part, texts
 
-    def decoded(self, rows: RowNumbers | None = None) -> Iterator[encoding.Text]:
-        """Yield the texts of some rows, or of all, as Python objects."""
-        for _, texts in self.encoded_parts(rows):
-            yield from map(encoding.decode, texts)
+    def parts_of(self, cells: Mapping[Hashable, Cells], row: int) -> Mapping[str, Any]:
+        """Return the parts of one row's text, given the cells of the text columns."""
+        (first, *others) = cells.values()
+        if not others and not isinstance(first, list) and not pa.types.is_nested(first.type):
+            return {}
+        values = {str(name): python_values(column[row : row + 1]) for name, column in cells.items()}
+        return records.texts_and_parts(values, [str(name) for name in self.columns])[1][0]
 
 
 def _as_strings(cells: Cells, name: Hashable) -> Any:

@@ -38,6 +38,7 @@ def collect_documents(
     history: InputHistory | None = None,
     settings: Settings | None = None,
     signature_length: int | None = None,
+    max_wait: float = _MAX_WAIT_SECONDS,
 ) -> Iterator[Batch]:
     """Check documents and gather them into batches.
 
@@ -48,11 +49,11 @@ def collect_documents(
     """
     _check_on_error(on_error)
     id_type = ID_TYPES[settings.id_type] if settings else STR
-    check_id = id_type.check
+    check_id, start = id_type.check, 0
     if isinstance(documents, BatchSource):
-        documents, check_id = documents.batches(history), STR.check
+        start, documents, check_id = documents.start, documents.batches(history), STR.check
     items = validation.iterable("documents", documents, "(id, text) pairs")
-    batches = _Collector(items, on_error, check_id, signature_length).batches()
+    batches = _Collector(items, on_error, check_id, signature_length, start, max_wait).batches()
     if settings and (id_type is not STR or settings.partition_by is not None):
         return _conform(batches, settings, on_error)
     return batches
@@ -61,9 +62,12 @@ def collect_documents(
 def collect_documents_or_texts(
     given: Any, on_error: OnError | None, settings: Settings, signature_length: int | None
 ) -> Iterator[Batch]:
-    """Like `collect_documents`, but it also takes plain strings, with positions for ids."""
+    """Like `collect_documents`, but it also takes plain strings, with positions for ids.
+
+    Only a `FLUSH` counts as a pause, so that no result depends on how fast the items arrive.
+    """
     if isinstance(given, BatchSource):
-        return collect_documents(given, on_error, None, settings, signature_length)
+        return collect_documents(given, on_error, None, settings, signature_length, math.inf)
     if isinstance(given, Mapping):
         raise validation.wrong_type("documents", "an iterable, such as its items()", given)
     _check_on_error(on_error)
@@ -79,7 +83,9 @@ def collect_documents_or_texts(
         documents: Iterator[Any] = itertools.chain(start, items)
         if start and (isinstance(start[-1], str) or start[-1] is FLUSH or _is_null(start[-1])):
             documents, settings = _numbered(documents), dataclasses.replace(settings, id_type="int")
-        yield from collect_documents(documents, on_error, None, settings, signature_length)
+        yield from collect_documents(
+            documents, on_error, None, settings, signature_length, math.inf
+        )
 
     return batches(settings)
 
@@ -149,10 +155,12 @@ class _Collector:
         on_error: OnError | None,
         check_id: Callable[[object], Id] | None,
         signature_length: int | None,
+        start: int = 0,
+        max_wait: float = _MAX_WAIT_SECONDS,
     ) -> None:
         self._items, self._on_error = items, on_error
         self._check_id, self._signature_length = check_id, signature_length
-        self._next_position = 0
+        self._next_position, self._max_wait = start, max_wait
         self._start_batch()
 
     def batches(self) -> Iterator[Batch]:
@@ -178,7 +186,7 @@ class _Collector:
         # This loop runs for every document, so it avoids calls and attribute lookups where it can.
         ids, texts, fields, positions = self._ids, self._texts, self._metadata, self._positions
         check_id, encode, clock = self._check_id, encoding.encode, time.monotonic
-        signature_length, deadline = self._signature_length, clock() + _MAX_WAIT_SECONDS
+        signature_length, deadline = self._signature_length, clock() + self._max_wait
         last_position = self._next_position + max_items - 1
         for position, item in enumerate(self._items, self._next_position):
             if item is FLUSH:

@@ -4,7 +4,7 @@ import os
 import pickle
 import tempfile
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Generic, TypeVar
 
 _T = TypeVar("_T")
@@ -28,6 +28,9 @@ class DiskList(Generic[_T]):
         start, end = self._offsets[i : i + 2]
         item: _T = pickle.loads(self._read(start, end - start))
         return item
+
+    def __iter__(self) -> Iterator[_T]:
+        return map(self.__getitem__, range(len(self)))
 
     def _read(self, start: int, size: int) -> bytes:
         if hasattr(os, "pread"):  # It takes one system call, and fills no buffer for a small item.

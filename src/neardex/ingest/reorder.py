@@ -38,7 +38,7 @@ def in_preferred_order(batches: Iterable[Batch], rule: KeepRule) -> Iterator[Bat
             partly_read |= batch.partly_read
         order = rule.order(values)
         del values
-        for batch in _in_batches(map(saved.__getitem__, order)):
+        for batch in in_batches(map(saved.__getitem__, order)):
             yield batch.replace(partly_read=frozenset(partly_read.intersection(batch.positions)))
 
 
@@ -62,7 +62,8 @@ def _take_values(batch: Batch, rule: KeepRule) -> tuple[Sequence[object], Sequen
     return encoding.lengths(batch.texts), batch.metadata
 
 
-def _in_batches(rows: Iterator[_Row]) -> Iterator[Batch]:
+def in_batches(rows: Iterable[_Row]) -> Iterator[Batch]:
+    rows = iter(rows)
     while True:
         taken, size = [], 0
         for row in rows:

@@ -60,6 +60,9 @@ class InputHistory(abc.ABC):
 class BatchSource(abc.ABC):
     """A source of documents that can hand them over in whole batches, as a file reader does."""
 
+    start = 0
+    """The position of its first document."""
+
     @abc.abstractmethod
     def batches(self, history: InputHistory | None = None) -> Iterator[StreamItem]:
         """Yield the documents, as a `Batch` wherever that is faster.

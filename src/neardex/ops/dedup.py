@@ -11,19 +11,17 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import msgspec
-
 from neardex.errors import NeardexError
 from neardex.ids import Id, with_positions, without_position
 from neardex.ingest.batch import Batch
 from neardex.ingest.reorder import in_input_order, in_preferred_order
 from neardex.keep import KeepRule
-from neardex.ops.walk import Policy, Walk, WriteResult
+from neardex.ops.walk import Policy, Walk
 from neardex.ops.write import BulkWrite
 from neardex.results import Match, Outcome, ReferenceMatch, Verdict
 from neardex.search.criteria import Criteria
 from neardex.search.query import search_batch
-from neardex.search.rank import ScoredDocument
+from neardex.search.rank import ScoredDocument, as_matches
 from neardex.settings import Settings
 from neardex.store import blobs, writer
 from neardex.store.session import Session
@@ -43,8 +41,6 @@ class Deduplicator(Policy):
     If its criteria put the earliest match first, a second run over the same stream keeps and drops
     the same documents, although it finds those stored that come later in the stream. A document
     that the first run stored then counts as kept only the first time that it is met.
-
-    With `ids_are_new`, the ids are mere labels, and each is stored with its position in front.
     """
 
     criteria: Criteria
@@ -52,8 +48,6 @@ class Deduplicator(Policy):
     """If a run has a name, a stored document is kept again only if a run of that name stored it.
     The index keeps a note of which documents those are."""
     report_kept: bool = True
-    against_only: bool = False
-    """Drop only what matches the reference, and store nothing."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -61,13 +55,6 @@ class Deduplicator(Policy):
         self._stored_by_this_run: list[int] = []
         self._stored_under_run_name: list[int] = []
         self._met_by_this_run: set[int] = set()
-
-    def write(self, transaction: Transaction, batch: Batch) -> WriteResult:
-        if self.against_only:
-            matches = batch.reference_matches
-            outcomes: list[Any] = [Outcome.DROPPED if each else Outcome.ADDED for each in matches]
-            return WriteResult(outcomes, [], list(self._verdicts(batch, outcomes, matches)))
-        return super().write(transaction, _labelled(batch) if self.ids_are_new else batch)
 
     def write_new(
         self, transaction: Transaction, batch: Batch, match: ScoredDocument | None
@@ -116,27 +103,29 @@ class Deduplicator(Policy):
         return bisect.bisect(self._stored_by_this_run, number) % 2 == 1
 
     def answers(self, walk: Walk, numbers: range) -> Iterable[Verdict[Id]]:
-        batch, noted = walk.batch, self._stored_under_run_name
+        self.note_stored(walk.transaction, numbers)
+        batch = walk.batch
+        matches: list[Match[Id] | None] = list(batch.reference_matches) or [None] * len(batch)
+        for row, match in walk.matches.items():
+            matches[row] = match.as_match(batch.digests[row])
+        ids, outcomes = batch.labels or batch.ids, walk.outcomes
+        rows: Iterable[Any] = zip(batch.positions or [0], ids, outcomes, matches, strict=False)
+        return map(
+            _new_verdict, itertools.compress(rows, outcomes if self.report_kept else matches)
+        )
+
+    def note_stored(self, transaction: Transaction, numbers: range) -> None:
+        """Remember that this run has stored the documents with these numbers."""
+        noted = self._stored_under_run_name
         for edges in (self._stored_by_this_run, noted) if numbers else ():
             is_adjacent = bool(edges) and edges[-1] == numbers.start
             edges[len(edges) - is_adjacent :] = [numbers.start, numbers.stop][is_adjacent:]
         if self.run is not None and numbers:
             ranges = list(zip(noted[::2], noted[1::2], strict=True))
-            blobs.save_note(walk.transaction, f"run {self.run}", ranges)
-        matches: list[Match[Id] | None] = list(batch.reference_matches) or [None] * len(batch)
-        for row, match in walk.matches.items():
-            if self.ids_are_new:  # Rows can share a match, so it must not be changed.
-                match = msgspec.structs.replace(match, id=without_position(match.id))
-            matches[row] = match.as_match(batch.digests[row])
-        return self._verdicts(batch, walk.outcomes, matches)
-
-    def _verdicts(self, batch: Batch, outcomes: list[Any], matches: Any) -> Iterator[Verdict[Id]]:
-        ids, reported = batch.labels or batch.ids, outcomes if self.report_kept else matches
-        rows = zip(batch.positions or [0], ids, outcomes, matches, strict=False)
-        return map(_new_verdict, itertools.compress(rows, reported))
+            blobs.save_note(transaction, f"run {self.run}", ranges)
 
 
-def _labelled(batch: Batch) -> Batch:
+def labelled(batch: Batch) -> Batch:
     """Make ids that may repeat unique, for a temporary index."""
     return batch.replace(ids=with_positions(batch.positions, batch.ids), labels=batch.ids)
 
@@ -181,25 +170,30 @@ def _temporary_index(
     with contextlib.closing(session):
         try:
             BulkWrite(session, Policy(ids_are_new=True), None, like.threads).run_to_end(
-                map(_labelled, batches)
+                map(labelled, batches)
             )
         except NeardexError as error:  # Its position would be taken for one in the input.
             raise error if error.position is None else type(error)(f"In against: {error}") from None
         yield session
 
 
-def _with_matches(reference: Session, criteria: Criteria, is_labelled: bool, batch: Batch) -> Batch:
-    """Fill in a signed batch's `reference_matches`."""
+def find_matches(session: Session, batch: Batch, criteria: Criteria) -> list[list[Match[Id]]]:
+    """Search an index for each document of a signed batch, within its own partition."""
 
     def search(transaction: Transaction) -> list[Any]:
         transaction.refresh()
         signed = batch.sign(transaction.sketcher, criteria.needs_fingerprints)
-        best = criteria._replace(limit=1, filter=None, earliest_first=False)
-        return search_batch(transaction, signed, best)
+        return search_batch(transaction, signed, criteria)
 
+    return list(map(as_matches, session.read(search) if len(batch) else (), batch.digests))
+
+
+def _with_matches(reference: Session, criteria: Criteria, is_labelled: bool, batch: Batch) -> Batch:
+    """Fill in a signed batch's `reference_matches`."""
+    best = criteria._replace(limit=1, filter=None, earliest_first=False)
     matches: list[Match[Id] | None] = [None] * len(batch)
-    for row, found in enumerate(reference.read(search) if len(batch) else ()):
+    for row, found in enumerate(find_matches(reference, batch, best)):
         if found:
-            id, *rest = found[0].as_match(batch.digests[row])
-            matches[row] = ReferenceMatch(without_position(id) if is_labelled else id, *rest)
+            id = without_position(str(found[0].id)) if is_labelled else found[0].id
+            matches[row] = ReferenceMatch(id, *found[0][1:])
     return batch.replace(reference_matches=matches)

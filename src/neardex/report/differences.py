@@ -4,7 +4,7 @@ import functools
 import re
 import unicodedata
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import chain, pairwise
 
 from rapidfuzz.distance import Indel
@@ -42,14 +42,14 @@ def differing_spans(a: str | Sequence[str], b: str | Sequence[str]) -> list[tupl
         return []
     (words_a, bounds_a), (words_b, bounds_b) = _split_words(a), _split_words(b)
     places, i, j = [], 0, 0
-    for start_a, start_b, size in _equal_runs(words_a, words_b):
+    for start_a, start_b, size in equal_runs(words_a, words_b):
         if (i, j) != (start_a, start_b):
             places.append((_join(bounds_a, i, start_a), _join(bounds_b, j, start_b)))
         i, j = start_a + size, start_b + size
     return places
 
 
-def _equal_runs(a: Sequence[str], b: Sequence[str]) -> Iterator[tuple[int, int, int]]:
+def equal_runs(a: Sequence[Hashable], b: Sequence[Hashable]) -> Iterator[tuple[int, int, int]]:
     """Yield the two starts and the length of each run of equal words, and an empty run last."""
     i = j = 0
     while i < len(a) and j < len(b):

@@ -133,11 +133,11 @@ def decode(encoded: bytes) -> str | list[str]:
     return encoded.decode("utf-8", "surrogatepass")
 
 
-def decode_start(encoded: bytes, length: int) -> str | list[str]:
-    """Decode at least the first `length` characters or tokens, without decoding a long text."""
-    if is_token_list(encoded):
-        return decode(encoded)
-    return encoded[: 4 * length].decode(errors="ignore")
+def decode_content(encoded: bytes) -> Text | Signature:
+    """Like `decode`, but for what may be a signature."""
+    if type(encoded) is GivenSignature:
+        return Signature(encoded.values.tolist(), encoded.digest)
+    return decode(encoded)
 
 
 class PackedTexts(Sequence[bytes]):

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from neardex.boilerplate.find import passages_to_ignore
 from neardex.settings import Settings
 from neardex.text.encoding import Text
-from neardex.tuning.learn import passages_to_ignore
 from neardex.tuning.thresholds import dropped_pairs
 
 _PASSAGES_LISTED = 5

@@ -4,17 +4,11 @@ import contextlib
 import os
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from neardex import SourceError
-from neardex.cli.boilerplate import (
-    BoilerplateGuard,
-    IgnoreCommonOption,
-    check_sample,
-    open_ignoring_common,
-)
+from neardex.cli.boilerplate import IgnoreCommonOption, open_ignoring_common
 from neardex.cli.errors import UsageError
-from neardex.cli.excerpts import ignored_passages
 from neardex.cli.groups import GroupPrinter
 from neardex.cli.options.common import (
     FormatOption,
@@ -28,11 +22,9 @@ from neardex.cli.options.common import (
 from neardex.cli.options.database import CreateOptions, sqlite_path
 from neardex.cli.options.input import InputOptions
 from neardex.cli.options.settings import IndexSettingsOptions, settings_needed
-from neardex.cli.output import open_row_writer
 from neardex.cli.reader import InputReader
 from neardex.cli.short_texts import note_short_texts
 from neardex.cli.terminal import terminal
-from neardex.cli.verdicts import DROPPED_COLUMNS, VerdictLog
 from neardex.plurals import format_count
 
 if TYPE_CHECKING:
@@ -122,16 +114,12 @@ def add(
         )
     keywords = settings_needed(exact, measure) | settings.load()
     if input_options.metadata_fields:
-        partition_key = settings.partition_by or database.stored_partition_key(location)
-        input_options = input_options.keeping(partition_key)
+        stored = database.stored_settings(location)
+        input_options = input_options.keeping((stored or settings).partition_by)
     reader = InputReader(sources, input_options, sqlite_path(location), interactive=group)
-    log = VerdictLog(reader.reading) if if_new else None
-    checks_boilerplate = compares and ignore_common is not False
-    printer = GroupPrinter(reader, format, checks_boilerplate=checks_boilerplate) if group else None
+    printer = GroupPrinter(reader, format) if group else None
     try:
-        documents = reader.documents(
-            allow_empty=remove_missing, may_sample=ignore_common or compares
-        )
+        documents = reader.documents(allow_empty=remove_missing, may_sample=ignore_common or if_new)
     except SourceError as error:
         error.committed = 0  # The message will say that nothing was added.
         raise
@@ -144,39 +132,17 @@ def add(
     else:
         index = database.open(location, reader.reading.paths, **keywords)
     with index:
-        if checks_boilerplate and (guarded := log or printer):
-            # Documents are committed as they are read, so only a check in advance can stop them.
-            can_learn = not ignore_common and not len(index)
-            if can_learn and not reader.has_pipe:
-                sample = reader.sample(is_stream=False)
-                check_sample(sample, index.settings, can_learn=True, measure=measure, exact=exact)
-            guarded.guard = BoilerplateGuard(
-                index.settings,
-                can_stop=False,
-                can_learn=can_learn,
-                verb="grouped" if group else "dropped",
-            )
         with _explain_interrupt(index), reader.track("Adding"):
             # Remove first, or --if-new would drop a renamed file as a copy of its old entry.
             if remove_missing:
                 counts["removed"] = index.remove_many(reader.reading.gone(index, force=force))
             elif not (force or if_new):
                 _reject_moved_files(reader.reading, index)
-            if log:
-                verdicts = index.dedup(
-                    documents,
-                    measure=measure,
-                    exact=exact,
-                    replace=replace,
-                    on_error=reader.on_error,
-                )
-                with open_row_writer(format, DROPPED_COLUMNS) as dropped_writer:
-                    log.index, log.dropped_writer = index, dropped_writer
-                    log.ignored = ignored_passages(index.settings)
-                    for _ in log.keep_flags(verdicts):
-                        pass  # The documents are added as their verdicts are produced.
-                log.check_boilerplate()
-                counts.update(log.counts)
+            if if_new:
+                from neardex.cli.dedup import add_new
+
+                options: dict[str, Any] = {"measure": measure, "exact": exact, "replace": replace}
+                counts += add_new(index, reader, format, ignore_common is not False, **options)
             elif printer:
                 counts += printer.assign_and_print(
                     index,

@@ -30,6 +30,6 @@ def dedup(
         neardex dedup prompts.jsonl -o unique.jsonl --ignore-common
     """
     options.check(settings)
-    from neardex.cli.dedup.run import run_dedup  # It loads the library, which --help does not need.
+    from neardex.cli.dedup import run_dedup  # It loads the library, which --help does not need.
 
     run_dedup(sources, options, input_options, settings, database)

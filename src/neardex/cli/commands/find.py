@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import neardex
-from neardex.cli.boilerplate import IgnoreCommonOption, check_sample, learn_boilerplate
+from neardex.cli.boilerplate import IgnoreCommonOption, learn_boilerplate
 from neardex.cli.errors import UsageError
 from neardex.cli.excerpts import excerpt, ignored_passages
 from neardex.cli.options.common import (
@@ -33,7 +33,6 @@ from neardex.outputs import STDOUT_NAMES, check_output_path
 from neardex.plurals import format_count
 
 if TYPE_CHECKING:
-    from neardex.boilerplate.sample import TextSample
     from neardex.sources import Reading
 
 _MAX_NAME_LENGTH = 400
@@ -75,8 +74,6 @@ def find(
         neardex find essays/ sources/ --passages --report essays.html
         neardex find products.csv --text-field title --unit char
     """
-    from neardex.boilerplate.sample import TextSample
-
     reject_index_as_source(sources)
     reject_combination(passages=passages, exact=exact)
     reject_combination(passages=passages, threshold=settings.threshold is not None)
@@ -94,7 +91,6 @@ def find(
     if ignore_common:
         keywords = learn_boilerplate(reader, keywords, is_stream=False)
 
-    sample = None if passages or ignore_common is False else TextSample[None]()
     options = keywords | resources.resource_keywords()
     store_text = exact or passages or report is not None
     with (
@@ -102,13 +98,10 @@ def find(
         neardex.Index.temporary(store_text=store_text, passages=passages, **options) as index,
     ):
         with reader.track("Reading"):
-            documents = records.rename(reading, index.settings, sample)
+            documents = records.rename(reading, index.settings)
             count = index.add_many(documents, on_error=reader.on_error).added
         with show_progress("Finding groups"):
             groups = [] if passages else list(index.clusters(exact=exact))
-            if groups and sample is not None:
-                can_learn = not ignore_common
-                check_sample(sample.texts(), index.settings, can_learn=can_learn, exact=exact)
         if report is not None:
             from neardex.report import write_report
 
@@ -168,18 +161,14 @@ class _Records:
         return _Record(*self._records[position])
 
     def rename(
-        self, reading: "Reading", settings: "neardex.Settings", sample: "TextSample[None] | None"
+        self, reading: "Reading", settings: "neardex.Settings"
     ) -> Iterator[tuple[str, Any, Any]]:
-        """Yield the documents under their names, and offer each text to the sample, if any."""
+        """Yield the documents under their names."""
         ignored, unwritten = ignored_passages(settings), []
         for position, (id, text, metadata) in enumerate(reading):
             place = reading.place(position)
             assert place is not None
             unwritten.append((id if place.unit else place.file, str(place), excerpt(text, ignored)))
-            if sample is not None:
-                # The index will refuse such a text too, and say where it is.
-                with contextlib.suppress(neardex.LimitError):
-                    sample.add(text, None)
             yield self._new_name(position, *unwritten[-1]), text, metadata
             if len(unwritten) == _RECORDS_PER_WRITE:
                 self._records.extend(unwritten)

@@ -45,11 +45,11 @@ class OpenOptions:
                 os.umask(umask | forbidden)
             return neardex.Index(location, **_as_keywords(self), **keywords)
 
-    def stored_partition_key(self, location: str) -> str | None:
-        """Return the key that an index is partitioned by, or None if it has none or is missing."""
+    def stored_settings(self, location: str) -> "neardex.Settings | None":
+        """Return the settings of an index, or None if it does not exist yet."""
         try:
             with self.open(location, read_only=True) as index:
-                return index.settings.partition_by
+                return index.settings
         except neardex.IndexNotFoundError:
             return None
 

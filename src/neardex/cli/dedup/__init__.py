@@ -1,1 +1,0 @@
-"""The work of the `dedup` command. Start at `run.py`."""
