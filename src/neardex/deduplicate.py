@@ -136,7 +136,7 @@ def decide_stretches(
     on_error: OnError | None = None,
     cache_bytes: int = CACHE_BYTES,
     threads: int | None = None,
-    field_option: str = "text_fields",
+    field_option: str = "`text_fields`",
     find_duplicates: Any = None,
     **settings: Any,
 ) -> Iterator[Decisions]:

@@ -8,7 +8,6 @@ from unittest.mock import Mock
 import pytest
 from writing import families, text
 
-import neardex
 from neardex import Index
 from neardex.errors import IndexNotFoundError
 
@@ -110,7 +109,7 @@ def test_a_killed_run_is_finished_by_another_with_the_same_output(cli, save, sta
 
     # Nobody reads its list of dropped records, so the run stalls part of the way through.
     line = "dedup - -o out.jsonl --index seen.db --dropped"
-    process = start(line, "-", "--no-ignore-common")
+    process = start(line, "-")
     with open(process.stdin.fileno(), "wb", closefd=False) as pipe:
         pipe.write(content)
     process.stdin.close()
@@ -146,8 +145,8 @@ def test_a_cluster_gives_the_same_results(cli, ids, news, save, start):
 
 
 def test_threads_and_cache_apply_with_no_index(cli, news, monkeypatch):
-    spy = Mock(wraps=neardex.dedup)
-    monkeypatch.setattr(neardex, "dedup", spy)
+    spy = Mock(wraps=Index.temporary)
+    monkeypatch.setattr(Index, "temporary", spy)
     cli("dedup news.jsonl -o out.jsonl --threads 1 --cache-mb 2 --timeout 5")
     assert {"threads": 1, "cache_bytes": 2**21}.items() <= spy.call_args.kwargs.items()
 
@@ -173,12 +172,26 @@ def test_the_summary_names_the_fields_and_the_largest_groups(cli, save, copies):
 
 @pytest.mark.parametrize("options", ["", "--index seen.db"])
 @pytest.mark.parametrize("others", [0, 3000])
-def test_a_dropped_record_is_listed_with_the_start_of_both_texts(cli, save, options, others):
+def test_a_dropped_record_is_listed_with_the_place_where_the_texts_differ(
+    cli, save, options, others
+):
     bodies = [f"Ünï \ud800 {text(1)}", *map(text, range(2, 2 + others)), f"Later:\n{text(1)}"]
     save("f.jsonl", [{"id": str(n), "text": body} for n, body in enumerate(bodies)])
     (row,) = cli(f"dedup f.jsonl -o out.jsonl --dropped - {options}").rows
-    assert row["text"] == f"Later: {text(1)}"[:80] + "..."
-    assert row["kept_text"].startswith("Ünï") and text(1)[:70] in row["kept_text"]
+    context = " ".join(text(1).split()[:3])
+    assert row["text"] == f"Later: {context}..."
+    assert row["kept_text"].startswith("Ünï") and row["kept_text"].endswith(f" {context}...")
+
+
+def test_differences_far_into_a_text_are_shown_instead_of_its_start(cli, save):
+    words = [f"w{n}" for n in range(300)]
+    changed = [*words[:100], "rose", *words[101:250], *words[251:]]
+    save("f.jsonl", [{"text": " ".join(each)} for each in (words, changed)])
+    (row,) = cli("dedup f.jsonl --dry-run --dropped -").rows
+    assert row["text"] == "...w97 w98 w99 rose w101 w102 w103 ... w247 w248 w249 w251 w252 w253..."
+    assert row["kept_text"] == (
+        "...w97 w98 w99 w100 w101 w102 w103 ... w247 w248 w249 w250 w251 w252 w253..."
+    )
 
 
 def test_a_large_field_that_is_not_compared_does_not_matter(cli, save):

@@ -48,7 +48,7 @@ def test_each_input_gets_an_output_like_itself_and_duplicates_are_found_across_t
     documents = families(30, 8)
     shards = [documents[start : start + 40] for start in range(0, 240, 40)]
     names = save_in_every_format(save, shards)
-    cli("dedup in -o out/ --exact")
+    cli("dedup in -o out/ --exact --no-ignore-common")
 
     chosen = kept_in_place_of([body for _, body in documents], range(240))
     kept = {documents[row] for row in chosen}

@@ -23,7 +23,7 @@ from writing import (
     true_jaccard,
 )
 
-from neardex.cli.verdicts import VerdictLog
+from neardex.jobs.dedup import DedupJob
 from neardex.sources import read
 
 
@@ -150,13 +150,14 @@ def test_skipped_records_do_not_shift_the_verdicts(cli, save):
 
 
 def test_a_file_that_changes_between_the_two_readings_stops_the_run(cli, news, monkeypatch):
-    log_drop = VerdictLog._log_drop
+    decide = DedupJob.decide
 
     def change_the_file(*arguments):
+        decisions = decide(*arguments)
         Path("news.jsonl").write_text('{"text": "other"}\n')
-        log_drop(*arguments)
+        return decisions
 
-    monkeypatch.setattr(VerdictLog, "_log_drop", change_the_file)
+    monkeypatch.setattr(DedupJob, "decide", change_the_file)
     assert "changed" in cli("dedup news.jsonl -o out.jsonl --keep last", status=1).stderr
     assert os.listdir() == ["news.jsonl"]
 

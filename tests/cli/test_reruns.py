@@ -51,7 +51,7 @@ def test_each_day_gives_only_its_new_records_however_often_it_is_run(cli, save, 
 
 
 def test_a_stream_passes_on_each_record_once(cli, save, monkeypatch):
-    monkeypatch.setattr("neardex.cli.dedup.stream._STREAM_RECORDS_PER_COMMIT", 7)
+    monkeypatch.setattr("neardex.jobs.stretches.STRETCH_RECORDS", 7)
     too_long = {"id": "x" * 3000, "text": "refused"}
     line = "dedup - -o - --index n.db --skip-bad"
     for given, new in [(range(30), range(30)), (range(20, 50), range(30, 50))]:

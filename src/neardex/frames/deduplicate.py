@@ -152,7 +152,7 @@ def _dropped_rows(
         groups = _group_numbers(table, by_columns)
         rows, options = _rows_by_group(rows, groups), {**options, "partition_by": GROUP_KEY}
     documents = TableDocuments(texts, rows, groups=groups)
-    for decisions in decide_stretches(documents, against=against, field_option="on", **options):
+    for decisions in decide_stretches(documents, against=against, field_option="`on`", **options):
         yield from decisions.dropped_verdicts()
 
 

@@ -8,7 +8,7 @@ that are kept after all, only the first of each set with the very same words sta
 import dataclasses
 import itertools
 import re
-from collections import Counter, OrderedDict, defaultdict
+from collections import Counter, OrderedDict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -33,7 +33,7 @@ TEMPLATE = ""
 
 _FILLINGS_NEEDED = 3
 _LONG_RUN_WEIGHT = 8 * winnowing.WORD_WEIGHT
-_ANYWHERE = -1  # The place of a long run of a record's own words.
+_VARYING_SHARE = 0.2
 _MEMBERS_AT_ONCE = _TEMPLATES_REMEMBERED = 1000
 _PROSE_WORDS = 4
 # From U+0E00 on there are scripts without spaces, in which eight characters are about four words.
@@ -79,7 +79,7 @@ class SparedCounts:
             names = [name for name, _ in self.reasons.most_common(4) if name != TEMPLATE][:3]
             yield (
                 f"Kept {format_count(differing, 'record')} that matched another, but not in"
-                f" {' or '.join(names)}. Only the fields that you name with {field_option} count."
+                f" {' or '.join(names)}. To compare fewer fields, name them with {field_option}."
             )
         if filled:
             yield (
@@ -198,62 +198,90 @@ class Confirmer:
 class _Template:
     """Finds the places where the texts of one family differ from the kept text, and each other.
 
-    If the kept text is not known, the first text stands in for it, and counts as one filling.
+    A *place* is a gap between two words of the kept text, or one of its ends. It *varies* if three
+    texts have different words there, and if a fifth of all that differ do so there, which scattered
+    edits do not. If the kept text is not known, the first text stands in for it.
     """
 
     def __init__(self, sketcher: Sketcher, kept: Text | None) -> None:
         self._winnower, self._text, self._has_stand_in = sketcher.winnower, kept, kept is None
         self._waiting: list[Text] = []
         self._words: list[int] | None = None
-        self._fillings: defaultdict[int, set[int]] = defaultdict(set)
-        self._varying: set[int] = set()
-        self.filling_count = 0
+        self._long_runs: set[int] = set()
+        self._differing_count = self.filling_count = 0
 
     def are_fillings(self, texts: list[Text]) -> list[bool]:
-        """Say which texts have their own words at a place where three have different ones."""
+        """Say which texts differ where a place varies, or have one of three different long runs."""
         self._waiting += texts
         if self._words is None:
-            if len(self._waiting) < _FILLINGS_NEEDED:  # As most families stay this small.
+            if len(self._waiting) < _FILLINGS_NEEDED:  # Most families stay this small.
                 return [False] * len(texts)
             self._text = self._waiting[0] if self._text is None else self._text
             self._words = self._split(self._text).tolist()
-        places = [self._note_differences(self._words, text) for text in self._waiting]
+            self._counts = np.zeros(len(self._words) + 1, np.int64)
+            self._fillings: list[set[int]] = [set() for _ in self._counts]
+            self._varies = np.zeros(len(self._counts), np.bool_)
+        runs = [self._own_runs(self._words, text) for text in self._waiting]
         self._waiting = []
-        stand_in_fills = self._has_stand_in and bool(self._varying)
+        needed = _FILLINGS_NEEDED - self._has_stand_in
+        for own in filter(None, set(runs)):
+            self._count(own, needed)
+        has_enough = np.array([len(each) >= needed for each in self._fillings])
+        self._varies |= has_enough & (self._counts >= _VARYING_SHARE * self._differing_count)
+        has_long_runs = len(self._long_runs) >= needed
+        varying_before = [0, *self._varies.cumsum().tolist()]
+        stand_in_fills = self._has_stand_in and (has_long_runs or varying_before[-1] > 0)
         fills = [
-            not self._varying.isdisjoint(own) if own else stand_in_fills
-            for own in places[-len(texts) :]
+            any(
+                varying_before[run.stop] > varying_before[run.start]
+                or (run.is_long and has_long_runs)
+                for run in own
+            )
+            if own
+            else stand_in_fills
+            for own in runs[-len(texts) :]
         ]
         self.filling_count += sum(fills)
         return fills
+
+    def _count(self, runs: tuple["_Run", ...], needed: int) -> None:
+        self._differing_count += 1
+        for start, stop, words, is_long in runs:
+            self._counts[start:stop] += 1
+            if is_long and len(self._long_runs) < needed:
+                self._long_runs.add(words)
+            for fillings in self._fillings[start:stop]:
+                if len(fillings) < needed:
+                    fillings.add(words)
 
     def shared_text(self) -> Text:
         """Return the longest stretch of the kept text in which no place varies."""
         assert self._text is not None
         units, offsets = self._winnower.locate(encoding.encode(self._text))
         offsets = offsets[units != winnowing.IGNORED]
-        cuts = sorted({0, len(offsets), *self._varying} - {_ANYWHERE})
-        start, stop = max(
-            itertools.pairwise(cuts), key=lambda pair: pair[1] - pair[0], default=(0, 0)
-        )
+        cuts = [0, *np.flatnonzero(self._varies).tolist(), len(offsets)]
+        start, stop = max(itertools.pairwise(cuts), key=lambda pair: pair[1] - pair[0])
         return self._text[offsets[start, 0] : offsets[stop - 1, 1]] if stop else self._text
 
     def _split(self, text: Text) -> U64:
         units = self._winnower.locate(encoding.encode(text))[0]
         return np.asarray(units[units != winnowing.IGNORED])
 
-    def _note_differences(self, kept_words: list[int], text: Text) -> set[int]:
-        """Return the places in the kept text where a text's own words begin or end."""
-        words, places, i, j = self._split(text), set(), 0, 0
+    def _own_runs(self, kept_words: list[int], text: Text) -> tuple["_Run", ...]:
+        words, runs, i, j = self._split(text), [], 0, 0
         for kept_start, start, size in equal_runs(kept_words, words.tolist()):
             if (i, j) != (kept_start, start):
                 own = words[j:start]
-                is_long = winnowing.weights(own).sum() >= _LONG_RUN_WEIGHT
-                for place in {i, kept_start, *[_ANYWHERE] * bool(is_long)}:
-                    places.add(place)
-                    if place not in self._varying:
-                        self._fillings[place].add(xxh3_64_intdigest(own.tobytes()))
-                        if len(self._fillings[place]) + self._has_stand_in >= _FILLINGS_NEEDED:
-                            self._varying.add(place)
+                is_long = bool(winnowing.weights(own).sum() >= _LONG_RUN_WEIGHT)
+                runs.append(_Run(i, kept_start + 1, xxh3_64_intdigest(own.tobytes()), is_long))
             i, j = kept_start + size, start + size
-        return places
+        return tuple(runs)
+
+
+class _Run(NamedTuple):
+    """The hash of some words that a text has instead of the kept text's, at a range of places."""
+
+    start: int
+    stop: int
+    words: int
+    is_long: bool

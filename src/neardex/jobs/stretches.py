@@ -76,8 +76,8 @@ def open_stretches(
         if may_cut and getattr(documents, "bytes_total", 0) is None:
             runs = _read_ahead(documents.chunks(), lambda chunk: chunk.texts)
             return (_Chunks(run, run.__iter__, check, run[0].start) for run in runs)
-        documents.again()  # This saves a pipe, which has to be done before it is read.
-        return iter([_Chunks(documents.chunks(), lambda: documents.again().chunks(), check, 0)])
+        unread = documents.again()  # This saves a pipe, which has to be done before it is read.
+        return iter([_Chunks(documents.chunks(), lambda: unread.again().chunks(), check, 0)])
     batches = check(documents)
     if isinstance(documents, Collection):
         return iter([_Batches(batches, lambda: check(documents, lambda error: None))])

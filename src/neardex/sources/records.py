@@ -1,5 +1,6 @@
 """Records of any format made into documents, a column at a time."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -96,7 +97,10 @@ def details_of(selection: FieldSelection, column: ColumnGetter, others: Sequence
                 parts |= {prefix + key: text for key, text in chat_parts(value, media).items()}
             elif value is not ABSENT and (text := _text(value, field, media, tokens=False)):
                 parts[name] = text
-        values = {key: column(key)[row] for key in others if key not in selection.taken}
+        values = {}
+        for key in set(others) - selection.taken:
+            with contextlib.suppress(KeyError):
+                values[key] = column(key)[row]
         strings = {key: value for key, value in values.items() if isinstance(value, str)}
         return parts if len(parts) > 1 else {}, strings
 
