@@ -92,7 +92,7 @@ def reference() -> str:
         blocks.append(f"## {heading}")
         for name in names:
             command = commands[name]
-            usage = " ".join(["neardex", name, *(each for each, _ in command.argument_rows())])
+            usage = " ".join([name, *(each for each, _ in command.argument_rows())])
             summary, *paragraphs = command.split_help()[0].split("\n\n")
             paragraphs[:1] = [" ".join([f"`{usage}`: {summary}", *paragraphs[:1]])]
             blocks += [f"### `{name}`", *map(as_markdown, paragraphs)]

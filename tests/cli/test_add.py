@@ -132,7 +132,7 @@ def test_every_setting_is_a_flag_of_the_same_name(cli, save):
             stop_symbols="'-", stop_words=("of", "the"), ignore=("Write an essay.",), bag=True,
             store_text=True, passages=True, passage_words=7,
         )  # fmt: skip
-    help = cli("init --help").stdout
+    help = cli("init --help-all").stdout
     assert all(
         f"--{name.replace('_', '-')} " in help for name in Settings.from_options({}).as_dict()
     )

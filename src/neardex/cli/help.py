@@ -27,7 +27,7 @@ class HelpSection(enum.StrEnum):
     INDEX_SETTINGS = "Index settings"
     TEXT_SETTINGS = "Text settings"
     MINHASH_SETTINGS = "MinHash settings"
-    PERFORMANCE = "Performance and database options"
+    PERFORMANCE = "Performance options"
 
 
 def _print_all_help(ctx: typer.Context, requested: bool) -> None:

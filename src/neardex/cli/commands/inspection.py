@@ -21,9 +21,7 @@ if TYPE_CHECKING:
 
 
 def info(location: IndexArgument, *, format: FormatOption = None, database: OpenOptions) -> None:
-    """Show the size and the settings of an index.
-
-    It also gives the chance of finding a pair at each similarity.
+    """Show an index's size, settings and chances of finding a pair.
 
     Examples:
         neardex info news.db

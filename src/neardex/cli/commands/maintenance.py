@@ -38,8 +38,7 @@ _TIMES = "2025-01-31 or 2025-01-31T09:00Z"
 def init(location: IndexArgument, settings: IndexSettingsOptions, database: CreateOptions) -> None:
     """Create an empty index.
 
-    This is optional, because `add` also creates one. If the index exists with these settings,
-    nothing happens.
+    `add` also creates one. If the index exists with these settings, nothing happens.
 
     Examples:
         neardex init essays.db --store-text --passages
@@ -228,8 +227,8 @@ def merge(
 ) -> None:
     """Copy the documents of other indexes into one index.
 
-    A new TARGET gets the settings of the first SOURCE. If the merge fails, nothing is added: a new
-    SQLite file is deleted, and a new PostgreSQL index is left empty.
+    A new TARGET gets the settings of the first SOURCE. A failure adds nothing, and leaves no new
+    SQLite file.
 
     Examples:
         neardex merge year.db january.db february.db
@@ -299,9 +298,8 @@ def rebuild(location: IndexArgument, settings: IndexSettingsOptions, database: O
 def compile_kernels() -> None:
     """Compile neardex's inner loops now, instead of on first use.
 
-    Run it in a Dockerfile, as the user who will run neardex. The code is cached in NUMBA_CACHE_DIR
-    if that is set, and otherwise beside the package or in the user's cache folder. Another kind of
-    processor compiles it again.
+    Run it in a Dockerfile, as the user who will run neardex. The code is cached in NUMBA_CACHE_DIR,
+    or else beside the package or in the user's cache folder, and suits one kind of processor.
 
     Examples:
         neardex compile

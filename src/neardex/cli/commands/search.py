@@ -1,10 +1,10 @@
 """The commands that search an index: `query`, `pairs` and `clusters`."""
 
 import contextlib
-import functools
+import dataclasses
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
@@ -23,7 +23,6 @@ from neardex.cli.terminal import show_progress, terminal
 from neardex.plurals import format_count
 
 if TYPE_CHECKING:
-    from neardex import Index
     from neardex.ids import Id
 
 _MATCH_COLUMNS = ["query", "id", "similarity", "identical", "metadata"]
@@ -108,7 +107,7 @@ def query(
         for id in parse_ids(index, ids):
             search.answer_id(id)
         if texts:  # Searching for texts needs a partition to be named, even for none of them.
-            for text, matches in zip(texts, search.many(texts), strict=True):
+            for text, matches in zip(texts, search.find_matches(texts), strict=True):
                 search.write_answer(text, text, matches)
         if reader:
             search.answer_sources(reader)
@@ -138,37 +137,36 @@ def _search_keywords(
     return {"min_coverage": threshold or 0.0, **cap}
 
 
+@dataclasses.dataclass
 class _Search:
     """Answers the queries of one `query` command, and prints and counts the matches."""
 
-    def __init__(
-        self,
-        index: "Index",
-        writer: RowWriter,
-        keywords: dict[str, Any],
-        passages: bool,
-        per_query: bool,
-    ) -> None:
-        self._index, self._writer, self._keywords = index, writer, keywords
-        self._passages, self._per_query = passages, per_query
-        search_many: Any = index.find_passages_many if passages else index.query_many
-        self.many = functools.partial(search_many, **keywords)
-        self.query_count = self.matched_count = self.match_count = 0
+    index: "neardex.Index"
+    writer: RowWriter
+    keywords: dict[str, Any]
+    passages: bool
+    per_query: bool
+    query_count = matched_count = match_count = 0
+
+    def find_matches(self, texts: Iterable[Any]) -> Iterator[Any]:
+        """Yield the list of matches for each of `texts`."""
+        search = self.index.find_passages_many if self.passages else self.index.query_many
+        return search(texts, **self.keywords)
 
     def answer_id(self, id: "Id") -> None:
         """Print the matches of a stored document."""
-        if not self._passages:
-            self.write_answer(id, None, self._index.similar_to(id, **self._keywords))
+        if not self.passages:
+            self.write_answer(id, None, self.index.similar_to(id, **self.keywords))
             return
-        document = get_document(self._index, id)
+        document = get_document(self.index, id)
         if document.text is None:
             raise SourceError("--id with --passages needs an index created with --store-text.")
         # A stored document matches itself, so apply the limit after removing that match.
-        keywords: dict[str, Any] = {**self._keywords, "limit": None}
-        if (key := self._index.settings.partition_by) is not None:
+        keywords: dict[str, Any] = {**self.keywords, "limit": None}
+        if (key := self.index.settings.partition_by) is not None:
             keywords["where"] = {key: document.metadata[key]} | (keywords["where"] or {})
-        matches = self._index.find_passages(document.text, **keywords)
-        matches[:] = [match for match in matches if match.id != id][: self._keywords["limit"]]
+        matches = self.index.find_passages(document.text, **keywords)
+        matches[:] = [match for match in matches if match.id != id][: self.keywords["limit"]]
         self.write_answer(id, document.text, matches)
 
     def answer_sources(self, reader: InputReader) -> None:
@@ -180,7 +178,7 @@ class _Search:
         from neardex.ids import INT
 
         waiting: deque[tuple[Any, Any] | str] = deque()
-        has_int_ids = self._index.settings.id_type == "int"
+        has_int_ids = self.index.settings.id_type == "int"
 
         def read_texts() -> Iterator[Any]:
             for burst in reader.documents().bursts():
@@ -192,18 +190,18 @@ class _Search:
         def catch_up() -> None:
             """Answer the bad records whose turn it is, and flush if no answer is outstanding."""
             while waiting and isinstance(waiting[0], str):
-                self._writer.write({"query": None, "matches": [], "error": waiting.popleft()})
+                self.writer.write({"query": None, "matches": [], "error": waiting.popleft()})
             if reader.has_pipe and not waiting:  # The program at its other end may be waiting.
-                self._writer.flush()
+                self.writer.flush()
 
         def skip(message: str, position: int | None) -> None:
             waiting.append(message)
             catch_up()
 
-        reader.on_skip = skip if self._per_query else None
+        reader.on_skip = skip if self.per_query else None
         if self.query_count:
             catch_up()
-        for matches in self.many(read_texts()):
+        for matches in self.find_matches(read_texts()):
             id, text = cast(tuple[Any, Any], waiting.popleft())
             if has_int_ids:
                 with contextlib.suppress(InvalidValueError):  # It is a label, so any text will do.
@@ -213,15 +211,15 @@ class _Search:
 
     def write_answer(self, name: "Id", text: Any, matches: Any) -> None:
         """Print the `matches` that were found for `text`, under the query's `name`."""
-        if self._passages:
+        if self.passages:
             rows = _passage_rows(name, text, matches)
         else:
             rows = [{key: getattr(each, key) for key in _MATCH_COLUMNS[1:]} for each in matches]
         self.query_count += 1
         self.matched_count += bool(rows)
         self.match_count += len(rows)
-        for row in [{"matches": rows}] if self._per_query else rows:
-            self._writer.write({"query": name, **row})
+        for row in [{"matches": rows}] if self.per_query else rows:
+            self.writer.write({"query": name, **row})
 
     def summarize(self) -> str:
         """Say how many matches there were, and for how many of the queries."""
