@@ -16,6 +16,10 @@ character's offset in the original text.
 6. The units become tokens: stop words are dropped, and the rest may be split into characters or
    grouped into windows. Passage search skips this step and uses the units themselves.
 
+An index keeps the rules that it was created with, which its `scheme` setting names. Scheme 2
+differs from scheme 1 in three ways: a table's `|` is no token, a `data:` URI counts as a URL, and a
+gap in a script without spaces is no boundary.
+
 The steps share these working arrays:
 
 - `chars` holds the normalised characters, packed as `characters` describes.
@@ -30,16 +34,7 @@ Indices are unsigned, because numba tests a signed index for being negative at e
 import numpy as np
 
 from neardex.jit import I64, U8, U32, U64, kernel
-from neardex.text.characters import (
-    ONE,
-    SYMBOL_TOKEN,
-    UNSPACED,
-    WORD,
-    ZERO,
-    class_of,
-    code_point_of,
-    u64,
-)
+from neardex.text.characters import ONE, SYMBOL_TOKEN, UNSPACED, WORD, ZERO, class_of, look_up, u64
 from neardex.text.folding import expand_ligatures, fold_letters, fold_look_alikes, has_several
 from neardex.text.normalisation import PAIR_TABLE_START, TOKEN_LIST, compose, decompose
 from neardex.text.symbols import mark_symbols
@@ -60,13 +55,14 @@ BUFFER_TOO_SMALL = -1
 
 
 @kernel(
-    "uint8[]", "int64[]", "uint32[]", "uint8[]", "uint32[][]", "uint8[]", "uint64[]",
+    "uint8[]", "int64[]", "uint32[]", "int64", "uint8[]", "uint32[][]", "uint8[]", "uint64[]",
     "int64", "boolean", "uint32[][]!", "uint64[]!", "int64[]!", allocates=False,
 )  # fmt: skip
 def scan(
     data: U8,
     offsets: I64,
     table: U32,
+    scheme: int,
     roles: U8,
     folds: U32,
     stop_symbols: U8,
@@ -83,6 +79,7 @@ def scan(
         data: The encoded texts, one after another.
         offsets: Text `i` is `data[offsets[i] : offsets[i + 1]]`.
         table: The Unicode table.
+        scheme: The version of the rules.
         roles: The role of each symbol. Empty if `symbols` is off.
         folds: The table of spelling variants. Empty if `fold` is off.
         stop_symbols: A flag for each code point, set for those to remove. Empty if there are none.
@@ -111,13 +108,12 @@ def scan(
 
         # Steps 1 and 2: normalise. Most texts have nothing to compose.
         length, has_marks, classes = decompose(
-            data, position, end, table, stop_symbols, chars, origins
+            data, position, end, table, scheme, stop_symbols, chars, origins
         )
         if length >= u64(min(len(chars), len(text_hashes))):
             return BUFFER_TOO_SMALL
-        has_unspaced = classes & (ONE << UNSPACED) != ZERO
         if has_marks or (len(stop_symbols) and not units_are_final):
-            length, has_unspaced = compose(chars, origins, length, table, stop_symbols)
+            length = compose(chars, origins, length, table, stop_symbols)
 
         # Steps 3 and 4: apply `fold` and `symbols`. Only words beyond ASCII have spelling variants.
         if len(folds) and (has_marks or classes & (ONE << WORD)):
@@ -129,9 +125,10 @@ def scan(
             if has_several(scripts):
                 fold_look_alikes(chars, length, folds)
         if len(roles) and not units_are_final:
-            mark_symbols(chars, length, roles, text_hashes)
+            mark_symbols(chars, length, roles, scheme, text_hashes)
 
         # Step 5: find the units. If there are none, make the text one word and try once more.
+        has_unspaced = classes & (ONE << UNSPACED) != ZERO
         needs_ranges = locate or has_unspaced or emit != WORDS or len(stop_words) > 0
         count = ZERO
         while length:
@@ -148,11 +145,11 @@ def scan(
                     start += ONE
                 starts[i] = start
                 if emit == UNITS:
-                    code_point = min(code_point_of(chars[start]), PAIR_TABLE_START - ONE)
                     char_class = class_of(chars[start])
                     if units_are_final and ends[i] == start + ONE:
                         # A token of one character weighs the same as it would in a text.
-                        char_class = max(class_of(table[code_point]), WORD)
+                        in_text = look_up(table[:PAIR_TABLE_START], chars[start])
+                        char_class = max(class_of(in_text), WORD)
                     halvings = ZERO if char_class == SYMBOL_TOKEN else char_class - WORD
                     text_hashes[i] = (text_hashes[i] << UNIT_WEIGHT_BITS) | halvings
                 start = u64(ends[i])
@@ -162,8 +159,8 @@ def scan(
             if len(stop_words):
                 count = drop_stop_words(starts, ends, text_hashes, count, stop_words)
             if emit == CHARACTERS:
-                count = split_into_characters(chars, starts, ends, text_hashes, count)
+                count = split_into_characters(chars, starts, ends, text_hashes, count, scheme)
             elif has_unspaced:
-                count = group_into_windows(chars, starts, ends, text_hashes, count)
+                count = group_into_windows(chars, starts, ends, text_hashes, count, scheme)
         bounds[text + 1] = bounds[text] + np.int64(count)
     return 0

@@ -53,6 +53,10 @@ class TextSettingsOptions:
         bool | None,
         _text_flag("--fold/--no-fold", "Ignore accents and other spelling variants. Default: on."),
     ] = None
+    scheme: Annotated[
+        int | None,
+        _text_option("N", "The version of the rules for splitting a text into words. Default: 2."),
+    ] = None
     stop_words: Annotated[str | None, _text_option("FILE", "Words to ignore, one per line.")] = None
     stop_symbols: Annotated[str | None, _text_option("FILE", "Characters to ignore.")] = None
     bag: Annotated[
