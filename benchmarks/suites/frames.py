@@ -14,7 +14,7 @@ from benchmarks import corpora, generator, processes, timing
 from benchmarks import options as shared
 from benchmarks.results import Table, speedup
 from neardex import dedup, frames
-from neardex.tuning.advice import advise, with_typo
+from neardex.tuning.advice import with_typo
 
 _LOAD = """
 import sys, pyarrow as pa
@@ -107,11 +107,11 @@ def _memory(rows: int, path: Path) -> Table:
 
 
 def _join(headlines: list[str]) -> Table:
-    rng, advice = random.Random(1), advise(headlines, {})
+    rng = random.Random(1)
     originals = pa.table({"headline": headlines})
     typed = pa.table({"headline": [with_typo(each, rng) for each in headlines]})
     rows = []
-    for settings in {}, advice.changes if advice else {}:
+    for settings in {}, {"unit": "char", "k": 3}:
         join = partial(frames.join, typed, originals, "headline", **settings)
         found = sum(map(str.__eq__, headlines, join()["headline_right"].fill_null("").to_pylist()))
         rows.append(

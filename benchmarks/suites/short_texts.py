@@ -46,7 +46,7 @@ def run(options: Namespace, scratch: Path) -> Iterator[Table]:
         for settings in _SETTINGS
     ]
     advice = (advise(texts, {}) for texts in samples.values())
-    rows.append(["`tune` advises", *(each and _describe(each.changes) for each in advice)])
+    rows.append(["`tune` advises", *(_describe(each.changes) for each in advice)])
     yield Table(
         "Short texts",
         f"Up to {options.texts:,} different texts of each kind. Each cell gives the share that a"

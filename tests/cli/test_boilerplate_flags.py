@@ -214,10 +214,6 @@ def test_short_records_after_a_prompt_get_advice_that_finds_typos(cli, save):
 
 def test_an_ignored_prompt_does_not_count_towards_the_length_of_a_text(cli, save):
     save("q.jsonl", records(f"{text('prompt', 80)} {text(n, 5)}" for n in range(30)))
-    for options in "", f"--ignore {save('prompt.txt', text('prompt', 80))}":
-        (advice,) = cli(f"tune q.jsonl {options}").rows
-        assert advice["median_words"] == 5
-        assert advice["typo_recall"] < 0.5  # A typo in the prompt would do no harm.
     assert "so short" in cli("dedup q.jsonl -o out.jsonl --ignore-common").stderr
 
 

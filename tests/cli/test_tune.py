@@ -20,14 +20,13 @@ def titles(save):
 
 def test_the_counts_are_those_of_dedup_and_the_examples_are_near_each_threshold(cli, save):
     save("f.jsonl", [{"id": id, "text": body} for id, body in families(20, 4)])
-    (row,) = cli("tune f.jsonl").rows
-    assert (row["flags"], row["sampled"], row["read"], row["read_all"]) == ([], 80, 80, True)
+    (row,) = cli("tune f.jsonl --unit word").rows
+    assert (row["sampled"], row["read"], row["read_all"]) == (80, 80, True)
     assert [trial["threshold"] for trial in row["thresholds"]] == [0.5, 0.6, 0.7, 0.8, 0.9]
     for trial in row["thresholds"]:
         dropped = cli(
             "dedup f.jsonl -o u.jsonl --force --dropped - --threshold", trial["threshold"]
         )
-        assert trial["dropped"] == trial["estimate_low"] == trial["estimate_high"]
         assert trial["dropped"] == len(dropped.rows)
         assert trial["examples"]
         for example in trial["examples"]:
@@ -40,7 +39,7 @@ def test_the_advised_command_can_be_pasted_and_keeps_the_users_options(cli, titl
     options = "--no-header --text-field 2 --no-fold --threshold 0.75"
     (row,) = cli(f"tune {options}", titles).rows
     assert shlex.join(row["flags"]) == "--no-fold --threshold 0.75 --unit char --k 3"
-    assert "It drops 5 of the 35 records compared, instead of 0." in row["reasons"]
+    assert "drops 5 of the 35 records compared, instead of 0." in " ".join(row["reasons"])
     shown = cli(f"tune {options} --format table", titles).stdout
     assert shown.splitlines()[-1].strip() == row["command"]
     cli(row["command"].removeprefix("neardex "))
@@ -57,11 +56,10 @@ def test_the_advised_command_runs_on_files_and_folders(cli, save, sources):
     cli(cli(f"tune {sources}").rows[0]["command"].removeprefix("neardex "))
 
 
-def test_a_sample_of_a_pipe_is_called_an_estimate(cli):
+def test_a_sample_of_a_pipe_is_called_a_sample(cli):
     lines = "".join(f"{text(n // 2)}\n" for n in range(200))
     shown = cli("tune - --lines --sample 50 --format table", stdin=lines).stdout
     assert "a random sample of 50 from 200 records" in shown
-    assert "estimate for all 200" in shown
 
 
 def test_csv_has_a_row_for_each_threshold(cli, news):
@@ -103,7 +101,7 @@ def test_a_shared_prompt_is_shown_and_the_advice_keeps_the_different_records(
     assert len(Path("unique-f.jsonl").read_text().splitlines()) == 40
 
 
-def test_rare_boilerplate_that_changes_nothing_is_only_shown(cli, save):
+def test_rare_boilerplate_is_only_shown(cli, save):
     footers = [text("footer", 10)] * 6 + [""] * 94
     save("f.jsonl", [{"text": f"{text(n)} {footer}"} for n, footer in enumerate(footers)])
     (row,) = cli("tune f.jsonl").rows

@@ -1,13 +1,11 @@
-"""The sample is random, bounded and repeatable, and counts from it are scaled up honestly."""
+"""The sample is random, bounded and repeatable."""
 
 import itertools
 
 import pytest
-from writing import text
 
 from neardex.tuning import sample as sampling
 from neardex.tuning.sample import draw_sample
-from neardex.tuning.thresholds import try_thresholds
 
 
 def documents(texts):
@@ -37,11 +35,3 @@ def test_an_endless_input_is_read_and_held_only_in_part(monkeypatch, length, hel
 def test_a_very_long_text_is_shortened_and_counted():
     sample = draw_sample(documents(["a" * (sampling.MAX_TEXT_LENGTH + 1), "b"]))
     assert (len(sample.texts[0]), sample.shortened) == (sampling.MAX_TEXT_LENGTH, 1)
-
-
-@pytest.mark.parametrize("group_size", [2, 20])
-def test_the_estimate_holds_the_true_count_for_pairs_and_for_large_groups(group_size):
-    texts = [text(n // group_size if n < 1000 else n, 10) for n in range(5000)]
-    for trial in try_thresholds(draw_sample(documents(texts), 1000), {}):
-        low, high = trial.estimate
-        assert trial.dropped < low <= 1000 - 1000 // group_size <= high < 5000

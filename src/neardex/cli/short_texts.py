@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from neardex.sources import Reading
 
 _MIN_TEXTS = 10
+_ENOUGH_WORDS = 53  # From this length on, a text with three changed words matches by default.
 
 
 def note_short_texts(reading: "Reading", settings: "Settings", given: Mapping[str, Any]) -> None:
@@ -21,7 +22,6 @@ def note_short_texts(reading: "Reading", settings: "Settings", given: Mapping[st
     from neardex.sketch.sketcher import Sketcher
     from neardex.sources.recent import START_LENGTH
     from neardex.text import encoding
-    from neardex.tuning.advice import shortest_text_for_words
 
     defaults = type(settings)
     if given.keys() & {"unit", "k"} or (settings.unit, settings.k) != (defaults.unit, defaults.k):
@@ -34,7 +34,7 @@ def note_short_texts(reading: "Reading", settings: "Settings", given: Mapping[st
     locate = Sketcher(settings).winnower.locate
     whole_texts = (encoding.encode(start) for start in starts if len(start) < START_LENGTH)
     weights = [winnowing.weights(locate(text)[0]).sum() for text in whole_texts]
-    min_weight = shortest_text_for_words() * winnowing.WORD_WEIGHT
+    min_weight = _ENOUGH_WORDS * winnowing.WORD_WEIGHT
     # With only a bare majority, `tune`, which takes a larger sample, might advise no change.
     if sum(weight < min_weight for weight in weights) > 0.65 * len(starts):
         advice = "Run `neardex tune` on them to find better settings."

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from neardex import UnknownIdError
 from neardex.cli import output
-from neardex.cli.banding import chance_curve, describe_banding, render_chance_curve
+from neardex.cli.commands.tune import chance_curve, describe_banding, render_chance_curve
 from neardex.cli.options.common import FormatOption, IndexArgument, LimitOption, argument
 from neardex.cli.options.database import FilterOptions, OpenOptions
 from neardex.cli.terminal import escape_controls, stdout_console

@@ -1,4 +1,4 @@
-"""The `tune` command."""
+"""The `tune` command, and the description of an index's bands that `info` prints too."""
 
 import os
 import shlex
@@ -8,13 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import neardex
 from neardex import SourceError
-from neardex.cli.banding import (
-    chance_curve,
-    describe_banding,
-    estimate_document_bytes,
-    render_chance_curve,
-)
 from neardex.cli.errors import UsageError
+from neardex.cli.excerpts import differing_excerpts, excerpt
 from neardex.cli.options.common import (
     FormatOption,
     OutputFormat,
@@ -31,6 +26,7 @@ from neardex.cli.options.settings import (
     validate_settings,
 )
 from neardex.cli.output import (
+    format_fields,
     format_size,
     key_value_table,
     print_record,
@@ -38,16 +34,18 @@ from neardex.cli.output import (
     resolve_format,
 )
 from neardex.cli.reader import InputReader
-from neardex.cli.terminal import show_progress
-from neardex.cli.tuning import print_analysis
+from neardex.cli.terminal import escape_controls, show_progress, stdout_console
+from neardex.plurals import format_count
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from neardex import Settings
-    from neardex.sources import Reading
+    from neardex.tuning.advice import DroppedPair
+    from neardex.tuning.sample import Sample
 
-_BANDING_SETTINGS = ("threshold", "num_hashes", "bands", "rows")
+_CHART_WIDTH = 40
+_MAX_SQLITE_PAGE_BYTES = 65_536
 
 
 def tune(
@@ -93,7 +91,7 @@ def tune(
         _print_banding(checked, format)
         return
 
-    from neardex.tuning.analysis import analyse
+    from neardex.tuning.advice import advise, try_thresholds
     from neardex.tuning.sample import SAMPLE_SIZE, draw_sample
 
     reader = InputReader(sources, input_options, index_path=None, keep_metadata=False)
@@ -102,32 +100,111 @@ def tune(
     if not any(sample.texts):
         raise SourceError("The sources hold no text, so there is nothing to base advice on.")
     with show_progress("Trying settings"):
-        analysis = analyse(sample, options)
-    flags = as_flags(given_options(settings) | band_options) + as_flags(analysis.advised_options)
-    output = _output_name(reader.reading, input_options)
-    command = _dedup_command(sources, as_flags(given_options(input_options)) + flags, output)
-    print_analysis(analysis, list(reader.reading.text_fields), flags, command, format)
+        advice = advise(sample.texts, options)
+        trials = try_thresholds(sample.texts, advice.options)
+
+    flags = as_flags(given_options(settings) | band_options) + as_flags(advice.changes)
+    record = {
+        "flags": flags,
+        "command": _dedup_command(sources, reader, input_options, flags),
+        "reasons": advice.reasons,
+        "sampled": len(sample.texts),
+        "read": sample.documents_read,
+        "read_all": sample.read_all,
+        "typo_recall": advice.typo_recall,
+        "boilerplate": [{"text": text, "records": count} for text, count in advice.boilerplate],
+        "threshold": neardex.Settings.from_options(advice.options).threshold,
+        "thresholds": [
+            trial._asdict() | {"examples": [_example(pair, sample) for pair in trial.examples]}
+            for trial in trials
+        ],
+    }
+    _print_advice(record, _describe_sample(sample, list(reader.reading.text_fields)), format)
 
 
-def _output_name(reading: "Reading", input_options: InputOptions) -> str:
-    """Suggest an output that suits the input, since `dedup` writes records in their own format."""
-    first_file = next(filter(os.path.isfile, reading.paths), None)
+def _dedup_command(
+    sources: list[str], reader: InputReader, options: InputOptions, flags: list[str]
+) -> str:
+    """Write the command that applies the advice, with an output in the format of the input."""
+    files = list(reader.reading.paths)
+    first_file, output = next(filter(os.path.isfile, files), None), "unique/"
     if first_file is None or first_file.startswith("/dev/"):
-        return "-"
-    has_records = reading.text_fields or input_options.lines
-    is_one_file = list(reading.paths) == [first_file]
-    return f"unique-{Path(first_file).name}" if has_records and is_one_file else "unique/"
-
-
-def _dedup_command(sources: list[str], flags: list[str], output: str) -> str:
-    """Write the command that applies the advice to the same sources."""
+        output = "-"
+    elif files == [first_file] and (reader.reading.text_fields or options.lines):
+        output = f"unique-{Path(first_file).name}"
     paths = [f"./{path}" if path.startswith("-") and path != "-" else path for path in sources]
-    return shlex.join(["neardex", "dedup", *paths, *flags, "-o", output])
+    arguments = [*paths, *as_flags(given_options(options)), *flags, "-o", output]
+    return shlex.join(["neardex", "dedup", *arguments])
+
+
+def _example(pair: "DroppedPair", sample: "Sample") -> dict[str, Any]:
+    text, kept_text = differing_excerpts(sample.texts[pair.dropped], sample.texts[pair.kept])
+    ids = {"id": sample.ids[pair.dropped], "kept": sample.ids[pair.kept]}
+    return ids | {"similarity": pair.similarity, "text": text, "kept_text": kept_text}
+
+
+def _describe_sample(sample: "Sample", text_fields: list[str]) -> Iterator[str]:
+    read = format_count(sample.documents_read, "record")
+    if len(sample.texts) == sample.documents_read and sample.read_all:
+        yield f"Compared the whole input, which has {read}."
+    else:
+        yield (
+            f"Compared a random sample of {len(sample.texts):,} from"
+            f" {read if sample.read_all else f'the first {read}'}. A sample often holds only one"
+            " record of a pair, so dedup may drop a larger share of the whole input."
+        )
+    if text_fields:
+        yield f"The text came from {format_fields(text_fields)}."
+    if sample.shortened:
+        yield f"Only the start of {format_count(sample.shortened, 'very long text')} was compared."
+
+
+def _print_advice(
+    record: dict[str, Any], introduction: Iterator[str], format: OutputFormat | None
+) -> None:
+    flags, command = shlex.join(record["flags"]), escape_controls(record["command"])
+    if resolve_format(format) == "csv":
+        rows = [record | trial | {"flags": flags} for trial in record["thresholds"]]
+        print_rows(format, ["threshold", "dropped", "sampled", "read", "flags"], rows)
+        return
+    print_record(format, record, lambda: _render_advice(record, " ".join(introduction)))
+    if resolve_format(format) == "table":
+        # A line break inside the command would spoil it for pasting.
+        stdout_console().print(f"  {command}", soft_wrap=True, style="bold")
+
+
+def _render_advice(record: dict[str, Any], introduction: str) -> Iterator["RenderableType"]:
+    from rich.text import Text as RichText
+
+    yield escape_controls(introduction)
+    if record["boilerplate"]:
+        yield RichText("\nBoilerplate that many different records share", "bold")
+    for passage in record["boilerplate"]:
+        count = format_count(passage["records"], "record")
+        yield key_value_table({f"{count:>14}": excerpt(passage["text"])})
+    yield RichText("\nWhat dedup would drop at each threshold, with the advised settings", "bold")
+    yield "These count whole texts. dedup also keeps a record if one of its fields differs."
+    yield "The least similar pairs are shown. If they are not duplicates, use a higher threshold."
+    for trial in record["thresholds"]:
+        threshold, dropped = trial["threshold"], trial["dropped"]
+        line = f"\nAt {threshold:g}: {dropped:,} dropped ({dropped / record['sampled']:.1%})"
+        is_advised = threshold == record["threshold"]
+        yield RichText(f"{line}  <- the command below", "green") if is_advised else line
+        for pair in trial["examples"]:
+            keeps = f"  {pair['similarity']:.2f}  keeps"
+            yield key_value_table({keeps: pair["kept_text"], "        drops": pair["text"]})
+    yield RichText("\nAdvice", "bold")
+    yield " ".join(record["reasons"])
+    if record["flags"]:
+        yield "\nUse this command, or give the same flags to 'neardex add':\n"
+    else:
+        yield "\nKeep the default settings:\n"
 
 
 def _print_banding(settings: "Settings", format: OutputFormat | None) -> None:
-    document_bytes = estimate_document_bytes(settings)
-    record: dict[str, Any] = {name: getattr(settings, name) for name in _BANDING_SETTINGS}
+    document_bytes = _estimate_document_bytes(settings)
+    names = "threshold", "num_hashes", "bands", "rows"
+    record = {name: getattr(settings, name) for name in names}
     record["bytes_per_document"] = document_bytes
     if resolve_format(format) == "csv":
         points = [point | record for point in chance_curve(settings)]
@@ -143,3 +220,46 @@ def _print_banding(settings: "Settings", format: OutputFormat | None) -> None:
         yield from render_chance_curve(settings)
 
     print_record(format, record | {"chances": chance_curve(settings)}, render)
+
+
+def describe_banding(settings: "Settings") -> dict[str, object]:
+    """Return the threshold, the signature and the bands, as rows for `key_value_table`."""
+    return {
+        "threshold": settings.threshold,
+        "signature": format_count(settings.num_hashes, "hash", "hashes"),
+        "bands": f"{settings.bands:,} of {format_count(settings.rows, 'row')}, which find 99% of"
+        f" pairs with a similarity of {settings.banding.lowest_threshold} or more",
+    }
+
+
+def chance_curve(settings: "Settings") -> list[dict[str, float]]:
+    """Return the chance of finding a pair at the threshold, and at similarities 0.1, 0.2, ... 1."""
+    similarities = sorted({step / 10 for step in range(1, 11)} | {settings.threshold})
+    return [
+        {"similarity": similarity, "chance": settings.banding.chance(similarity)}
+        for similarity in similarities
+    ]
+
+
+def render_chance_curve(settings: "Settings") -> Iterator["RenderableType"]:
+    """Yield the lines of a bar chart of `chance_curve`."""
+    from rich.text import Text as RichText
+
+    yield RichText("\nsimilarity  chance of finding the pair", "bold")
+    for point in chance_curve(settings):
+        similarity, chance = point["similarity"], point["chance"]
+        line = RichText(f"{similarity:10.2f}  {chance:6.4f}  ", no_wrap=True)
+        style = "green" if similarity >= settings.threshold else "dim"
+        line.append("█" * round(chance * _CHART_WIDTH), style)
+        yield line.append(" threshold" if similarity == settings.threshold else "")
+
+
+def _estimate_document_bytes(settings: "Settings") -> int:
+    """Estimate the disk space that one document takes.
+
+    The constants were fitted to SQLite indexes of documents with short ids and no metadata.
+    """
+    # Only a few very long signatures fit in the largest page, and the rest of the page is wasted.
+    signatures_per_page = (_MAX_SQLITE_PAGE_BYTES - 1) // (4 * settings.num_hashes)
+    signature_bytes = max(4.25 * settings.num_hashes, _MAX_SQLITE_PAGE_BYTES / signatures_per_page)
+    return int(round(signature_bytes + 8.5 * settings.bands + 75, -1))
