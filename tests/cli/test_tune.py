@@ -39,7 +39,7 @@ def test_the_advised_command_can_be_pasted_and_keeps_the_users_options(cli, titl
     options = "--no-header --text-field 2 --no-fold --threshold 0.75"
     (row,) = cli(f"tune {options}", titles).rows
     assert shlex.join(row["flags"]) == "--no-fold --threshold 0.75 --unit char --k 3"
-    assert "drops 5 of the 35 records compared, instead of 0." in " ".join(row["reasons"])
+    assert "5 of the 35 records match an earlier one, instead of 0." in " ".join(row["reasons"])
     shown = cli(f"tune {options} --format table", titles).stdout
     assert shown.splitlines()[-1].strip() == row["command"]
     cli(row["command"].removeprefix("neardex "))

@@ -38,14 +38,14 @@ def test_characters_are_not_advised_if_they_join_texts_that_differ_in_a_number()
     titles = [text(n, 6) for n in range(30)]
     issues = [f"{title} {number} {title[::-1]}" for title in titles for number in (17, 18)]
     advice = advise(issues, {})
-    assert (advice.changes, "30 of the further drops" in advice.reasons[-1]) == ({}, True)
+    assert (advice.changes, "30 of the further matches" in advice.reasons[-1]) == ({}, True)
     misspelt = [f"{title} {word} {title[::-1]}" for title in titles for word in ("teh", "the")]
     assert advise(misspelt, {}).changes == CHARACTERS
 
 
 def test_characters_are_not_advised_if_long_texts_have_all_the_same_short_runs():
     advice = advise(letters(12, 8000, "abcdefghi "), {})
-    assert (advice.changes, "11 of the further drops" in advice.reasons[-1]) == ({}, True)
+    assert (advice.changes, "11 of the further matches" in advice.reasons[-1]) == ({}, True)
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,7 @@ def test_the_advice_finds_the_labelled_duplicates(corpus, shared_data, name, flo
     assert 2 * len(found & truth) / (len(found) + len(truth)) >= floor
 
 
+@pytest.mark.filterwarnings("ignore:Kept")
 def test_the_advice_keeps_editorials_that_differ_in_their_issue_numbers(corpus, shared_data):
     name = "citations_digital_work"
     documents, truth = corpus(f"labelled/{name}"), true_pairs(shared_data, name)

@@ -1,8 +1,8 @@
 """Choosing settings by trying them on a sample of texts, with no labelled duplicates.
 
 Character shingles are advised if they find clearly more copies than words do, among the texts
-themselves or among copies that are given a typo. They are not advised if over a quarter of the
-texts that only they would drop look like different texts.
+themselves or among copies that are given a typo. They are not advised if a quarter of the
+further matches look like different texts.
 """
 
 import heapq
@@ -35,7 +35,7 @@ _CHARACTER_SETTINGS = (
 _MISSED_TYPOS = 0.05  # Settings may fail to match this share of the texts to a copy with one typo.
 _MORE_COPIES = 0.1  # Finding this much more is finding clearly more.
 _DOUBTFUL_SHARE = 0.25
-_FEWEST_DROPS = 5  # Fewer drops than this may be chance, and count neither for nor against.
+_FEWEST_MATCHES = 5  # Fewer than this may be chance, and count neither for nor against.
 _COMMON_SHARE = 0.1  # Boilerplate is worth ignoring if one passage is in this share of the texts.
 _TEXTS_GIVEN_TYPOS, _CHARACTERS_COMPARED = 2000, 10_000
 _PASSAGES_LISTED, _EXAMPLES, _EXAMPLE_RANGE = 5, 2, 0.1
@@ -140,22 +140,23 @@ def _choose_shingles(
     if options.get("unit") == "word" or not changes:
         return {}, reasons, recall
 
-    before = {pair.dropped for pair in _dropped_pairs(texts, options)}
-    after = _dropped_pairs(texts, options | changes)
+    # The advice is for an index too, which has no rule that keeps the fillings of a template.
+    before = {pair.dropped for pair in _dropped_pairs(texts, options, keeps_templates=False)}
+    after = _dropped_pairs(texts, options | changes, keeps_templates=False)
     further = [pair for pair in after if pair.dropped not in before]
     doubtful = sum(_look_different(texts[pair.dropped], texts[pair.kept]) for pair in further)
     flags = " ".join(f"--{name} {value}" for name, value in changes.items())
     reasons.append(
-        f"With {flags}, {new_recall:.1%} do, and dedup drops {len(after):,} of the"
-        f" {format_count(len(texts), 'record')} compared, instead of {len(before):,}."
+        f"With {flags}, {new_recall:.1%} do, and {len(after):,} of the"
+        f" {format_count(len(texts), 'record')} match an earlier one, instead of {len(before):,}."
     )
-    if doubtful >= max(_FEWEST_DROPS, _DOUBTFUL_SHARE * len(further)):
+    if doubtful >= max(_FEWEST_MATCHES, _DOUBTFUL_SHARE * len(further)):
         reasons.append(
-            f"That is not advised, because {doubtful:,} of the further drops differ from their"
-            " match mainly in numbers, or in over a third of their characters."
+            f"That is not advised, because {doubtful:,} of the further matches differ mainly in"
+            " numbers, or in over a third of their characters."
         )
         return {}, reasons, recall
-    finds_more = len(further) - doubtful >= max(_FEWEST_DROPS, _MORE_COPIES * len(before))
+    finds_more = len(further) - doubtful >= max(_FEWEST_MATCHES, _MORE_COPIES * len(before))
     if not finds_more and new_recall - recall < _MISSED_TYPOS:
         return {}, [*reasons, "That finds too few further copies to be worth a change."], recall
     reasons.append(
@@ -180,9 +181,12 @@ def _look_different(a: Text, b: Text) -> bool:
     return Levenshtein.normalized_distance(*characters) > 1 / 3
 
 
-def _dropped_pairs(texts: Sequence[Text], options: Mapping[str, Any]) -> list[DroppedPair]:
+def _dropped_pairs(
+    texts: Sequence[Text], options: Mapping[str, Any], *, keeps_templates: bool = True
+) -> list[DroppedPair]:
     """Run `dedup` on the texts, and return a pair for each one that it drops."""
-    with DedupJob(settings=Settings.from_options({**options, "id_type": "int"})) as job:
+    settings = Settings.from_options({**options, "id_type": "int"})
+    with DedupJob(settings=settings, keeps_templates=keeps_templates) as job:
         return [
             DroppedPair(verdict.match.similarity, verdict.position, verdict.match.id)
             for stretch in job.stretches(list(enumerate(texts)))

@@ -119,7 +119,7 @@ def tune(
             for trial in trials
         ],
     }
-    _print_advice(record, _describe_sample(sample, list(reader.reading.text_fields)), format)
+    _print_advice(record, " ".join(_describe_sample(sample, reader)), format)
 
 
 def _dedup_command(
@@ -143,7 +143,7 @@ def _example(pair: "DroppedPair", sample: "Sample") -> dict[str, Any]:
     return ids | {"similarity": pair.similarity, "text": text, "kept_text": kept_text}
 
 
-def _describe_sample(sample: "Sample", text_fields: list[str]) -> Iterator[str]:
+def _describe_sample(sample: "Sample", reader: InputReader) -> Iterator[str]:
     read = format_count(sample.documents_read, "record")
     if len(sample.texts) == sample.documents_read and sample.read_all:
         yield f"Compared the whole input, which has {read}."
@@ -153,21 +153,19 @@ def _describe_sample(sample: "Sample", text_fields: list[str]) -> Iterator[str]:
             f" {read if sample.read_all else f'the first {read}'}. A sample often holds only one"
             " record of a pair, so dedup may drop a larger share of the whole input."
         )
-    if text_fields:
+    if text_fields := list(reader.reading.text_fields):
         yield f"The text came from {format_fields(text_fields)}."
     if sample.shortened:
         yield f"Only the start of {format_count(sample.shortened, 'very long text')} was compared."
 
 
-def _print_advice(
-    record: dict[str, Any], introduction: Iterator[str], format: OutputFormat | None
-) -> None:
+def _print_advice(record: dict[str, Any], introduction: str, format: OutputFormat | None) -> None:
     flags, command = shlex.join(record["flags"]), escape_controls(record["command"])
     if resolve_format(format) == "csv":
         rows = [record | trial | {"flags": flags} for trial in record["thresholds"]]
         print_rows(format, ["threshold", "dropped", "sampled", "read", "flags"], rows)
         return
-    print_record(format, record, lambda: _render_advice(record, " ".join(introduction)))
+    print_record(format, record, lambda: _render_advice(record, introduction))
     if resolve_format(format) == "table":
         # A line break inside the command would spoil it for pasting.
         stdout_console().print(f"  {command}", soft_wrap=True, style="bold")
@@ -180,8 +178,7 @@ def _render_advice(record: dict[str, Any], introduction: str) -> Iterator["Rende
     if record["boilerplate"]:
         yield RichText("\nBoilerplate that many different records share", "bold")
     for passage in record["boilerplate"]:
-        count = format_count(passage["records"], "record")
-        yield key_value_table({f"{count:>14}": excerpt(passage["text"])})
+        yield key_value_table({f"  in {passage['records']:>6,}": excerpt(passage["text"])})
     yield RichText("\nWhat dedup would drop at each threshold, with the advised settings", "bold")
     yield "These count whole texts. dedup also keeps a record if one of its fields differs."
     yield "The least similar pairs are shown. If they are not duplicates, use a higher threshold."
@@ -195,10 +192,8 @@ def _render_advice(record: dict[str, Any], introduction: str) -> Iterator["Rende
             yield key_value_table({keeps: pair["kept_text"], "        drops": pair["text"]})
     yield RichText("\nAdvice", "bold")
     yield " ".join(record["reasons"])
-    if record["flags"]:
-        yield "\nUse this command, or give the same flags to 'neardex add':\n"
-    else:
-        yield "\nKeep the default settings:\n"
+    use_flags = "\nUse this command, or give the same flags to 'neardex add':\n"
+    yield use_flags if record["flags"] else "\nKeep the default settings:\n"
 
 
 def _print_banding(settings: "Settings", format: OutputFormat | None) -> None:
