@@ -64,11 +64,11 @@ def test_a_skipped_record_is_answered_before_the_next_is_sent(converse):
 
 def test_a_shared_prompt_does_not_silently_make_one_group(cli, save):
     save("in.jsonl", [{"id": n, "text": f"{text(99, 80)} {text(n, 5)}"} for n in range(40)])
-    assert "--ignore-common" in cli("add g.db in.jsonl --group", status=1).stderr
+    assert "--ignore-common" in cli("add warned.db in.jsonl --group").stderr
     assert all(row["is_new"] for row in cli("add g.db in.jsonl --group --ignore-common").rows)
     assert "Warning" not in cli("add one.db in.jsonl --group --no-ignore-common").stderr
     cli("add used.db", save("first.jsonl", [{"id": "first", "text": text(50)}]))
-    assert "have been grouped so far" in cli("add used.db in.jsonl --group").stderr
+    assert "Warning" in cli("add used.db in.jsonl --group").stderr
 
 
 def test_a_group_is_printed_before_the_next_record_is_sent(converse, ids):

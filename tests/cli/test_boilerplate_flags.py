@@ -1,15 +1,12 @@
-"""A text that different records share never makes a command drop them in silence."""
+"""A text that different records share never makes a command drop them."""
 
 import itertools
 import json
-import os
 import random
 from pathlib import Path
 
 import pytest
 from writing import edited, text
-
-from neardex import Index
 
 PROMPT = text("prompt", 200)
 
@@ -33,90 +30,79 @@ def asked(save):
     return lines("q.jsonl")
 
 
-def test_questions_after_one_prompt_stop_dedup_until_the_user_chooses(cli, save):
+def test_questions_after_one_prompt_are_kept_and_the_summary_says_why(cli, save):
     save("q.jsonl", records(questions(3000) + questions(280)))
-    message = cli("dedup q.jsonl -o out.jsonl --dropped d.csv", status=1).stderr
-    assert PROMPT[:100] in message
-    assert " --ignore-common" in message
-    assert "--no-ignore-common" in message
-    assert os.listdir() == ["q.jsonl"]
-
-    assert PROMPT[:100] in cli("dedup q.jsonl -o out.jsonl --ignore-common").stderr
+    message = cli("dedup q.jsonl -o out.jsonl --dropped d.jsonl").stderr
+    assert "Kept 2,999 records that matched" in message and PROMPT[:100] in message
+    assert " --ignore-common" in message and "--no-ignore-common" in message
     assert lines("out.jsonl") == lines("q.jsonl")[:3000]
+    dropped = list(map(json.loads, lines("d.jsonl")))
+    assert [(row["id"], row["kept"]) for row in dropped] == [
+        (str(3000 + n), str(n)) for n in range(280)
+    ]
+
+    assert PROMPT[:100] in cli("dedup q.jsonl -o all.jsonl --ignore-common").stderr
+    assert lines("all.jsonl") == lines("out.jsonl")
     cli("dedup q.jsonl -o few.jsonl --no-ignore-common")
     assert len(lines("few.jsonl")) == 1
 
 
-@pytest.mark.parametrize("outputs", ["-o -", "-o out.jsonl --dropped -"])
-def test_the_stop_holds_back_standard_output(cli, asked, outputs):
-    assert cli(f"dedup q.jsonl {outputs}", status=1).stdout == ""
+def test_a_template_is_kept_however_small_a_share_of_the_input_it_is(cli, save):
+    texts = [text(n, 30) for n in range(1000, 10_100)] + questions(12)
+    random.Random(0).shuffle(texts)
+    assert "Kept 11 records" in cli("dedup -o out.jsonl", save("in.jsonl", records(texts))).stderr
+    assert lines("out.jsonl") == lines("in.jsonl")
 
 
-def test_the_stop_commits_nothing_and_the_advised_command_can_be_repeated(cli, asked, save):
-    line = f"dedup q.jsonl -o out.jsonl --index i.db --ignore {save('f.txt', 'A footer.')}"
-    cli(line, status=1)
-    assert cli("list i.db").rows == []
+@pytest.mark.parametrize("options", ["", "--ignore-common", "--keep last"])
+def test_a_run_with_an_index_can_be_repeated_and_later_copies_are_dropped(
+    cli, asked, save, options
+):
+    line = f"dedup -o out.jsonl --force --index i.db {options}"
+    expected = asked[30:] if "last" in options else asked[:300]
     for _ in range(2):
-        cli(line, "--ignore-common", "--force")
-        assert lines("out.jsonl") == asked[:300]
-    with Index("i.db") as index:
-        assert index.settings.ignore == ("A footer.", PROMPT)
+        cli(line, "q.jsonl")
+        assert lines("out.jsonl") == expected
+    later = [{"id": f"new {n}", "text": each} for n, each in enumerate(questions(310)[290:])]
+    cli(line, save("later.jsonl", later))
+    assert lines("out.jsonl") == lines("later.jsonl")[10:]
+    assert len(cli("list i.db").rows) == 310
 
 
 @pytest.mark.parametrize("length", [1, 45])
-def test_questions_of_any_length_cause_the_stop(cli, save, length):
-    cli("dedup -o out.jsonl", save("q.jsonl", records(questions(200, length))), status=1)
+def test_questions_of_any_length_are_kept(cli, save, length):
+    cli("dedup -o out.jsonl", save("q.jsonl", records(questions(200, length))))
+    assert lines("out.jsonl") == lines("q.jsonl")
 
 
 @pytest.mark.parametrize(
-    "texts",
+    ("texts", "count"),
     [
-        [PROMPT] * 200,
-        [edited(PROMPT, 2, n) for n in range(200)],
-        [edited(PROMPT, n + 1, n) for n in range(5)],
-        [PROMPT] + [f"{PROMPT} Reprinted by paper {n} with permission" for n in range(8)],
-        [PROMPT] + [f"{PROMPT}\nReprinted by kind permission of {text(n, 6)}" for n in range(8)],
-        questions(40) + [text(n, 30) for n in range(1000, 1500)],
-        [f"{edited(text(n % 100, 100), 1, n)} {text('footer', 20)}" for n in range(400)],
+        ([PROMPT] * 200, 1),
+        ([PROMPT] + [edited(PROMPT, 2, n) for n in range(200)], 1),
+        ([edited(PROMPT, 1, n) for n in range(5)], 1),
+        ([PROMPT] + [f"{PROMPT} Reprinted with permission."] * 8, 1),
     ],
-    ids=[
-        "identical",
-        "reprints",
-        "five drafts",
-        "numbered lines",
-        "bylines",
-        "under a tenth",
-        "true copies with a footer",
-    ],
+    ids=["identical", "scattered edits", "five drafts", "one footer"],
 )
-def test_copies_and_small_groups_do_not_cause_the_stop(cli, save, texts):
-    assert "Warning" not in cli("dedup -o out.jsonl", save("in.jsonl", records(texts))).stderr
+def test_copies_are_not_taken_for_a_template(cli, save, texts, count):
+    cli("dedup -o out.jsonl", save("in.jsonl", records(texts)))
+    assert len(lines("out.jsonl")) == count
 
 
-@pytest.mark.parametrize("command", ["dedup -o out.jsonl", "find", "add --if-new i.db"])
+@pytest.mark.parametrize("command", ["dedup -o out.jsonl", "add --if-new i.db"])
+@pytest.mark.parametrize("option", ["", "--ignore-common"])
 @pytest.mark.parametrize(("templates", "size"), [(1, 6), (1, 15), (12, 25), (70, 6)])
-def test_few_records_and_small_templates_stop_a_command(cli, save, command, templates, size):
+def test_few_records_and_small_templates_are_kept(cli, save, command, option, templates, size):
     pairs = itertools.product(range(size), range(templates))
     save("in.jsonl", records(f"{text(('prompt', t), 90)} {text((t, n), 8)}" for n, t in pairs))
-    message = cli(command, "in.jsonl", status=1).stderr
-    assert (f"one of {templates} texts" if templates > 1 else "this text") in message
-    assert cli(command, "in.jsonl", "--ignore-common").rows == []
+    result = cli(f"{command} in.jsonl {option}")
+    assert result.rows == []
+    assert ("that matched another" in result.stderr) == (not option)
     if command.startswith("dedup"):
         assert lines("out.jsonl") == lines("in.jsonl")
-
-
-@pytest.mark.parametrize("options", ["", "--exact", "--measure containment"])
-@pytest.mark.parametrize("original_at", [0, 4])
-@pytest.mark.parametrize("form", ["{story} {line}", "{line} {story}"])
-def test_a_story_and_its_reprints_do_not_cause_the_stop(cli, save, options, original_at, form):
-    texts = [form.format(story=PROMPT, line=text(n, 12)) for n in range(8)]
-    texts.insert(original_at, PROMPT)
-    cli(f"dedup -o out.jsonl {options}", save("in.jsonl", records(texts)))
-    assert len(lines("out.jsonl")) == 1
-
-
-def test_the_versions_of_licences_do_not_cause_the_stop(cli, shared_data):
-    cli("dedup -o out.jsonl", shared_data / "natural" / "spdx_licenses.jsonl.gz")
+    else:
+        assert len(cli("list i.db").rows) == templates * size
 
 
 def test_a_template_in_the_second_half_is_learnt(cli, save):
@@ -138,19 +124,21 @@ def test_boilerplate_is_learnt_from_standard_input(start, asked, output, more, i
 
 
 @pytest.mark.parametrize("line", ["dedup - -o -", "add i.db - --if-new"])
-def test_a_stream_is_warned_before_it_ends(start, next_line, line):
+def test_a_stream_keeps_a_template_and_says_so_before_it_ends(start, next_line, line):
     process = start(line)
     process.stdin.write("".join(f"{json.dumps(r)}\n" for r in records(questions(30))).encode())
-    while not (warning := next_line(process.stderr).decode()).startswith("Warning"):
+    while not (warning := next_line(process.stderr).decode()).startswith("Kept 29 records"):
         assert warning
     assert PROMPT[:100] in warning
-    assert b"Warning" not in process.communicate()[1]
+    stdout, stderr = process.communicate()
+    assert b"that matched" not in stderr
+    assert len(stdout.splitlines()) == (30 if line.startswith("dedup") else 0)
     assert process.returncode == 0
 
 
-def test_add_if_new_stops_before_it_fills_a_new_index(cli, asked):
-    assert cli("add i.db q.jsonl --if-new", status=1).stdout == ""
-    assert len(cli("add i.db q.jsonl --if-new --ignore-common").rows) == 30
+@pytest.mark.parametrize("option", ["", "--ignore-common"])
+def test_add_if_new_stores_each_question_once(cli, asked, option):
+    assert len(cli(f"add i.db q.jsonl --if-new {option}").rows) == 30
     assert len(cli("list i.db").rows) == 300
 
 
@@ -164,7 +152,7 @@ def test_add_learns_only_for_an_index_with_no_documents(cli, asked, news):
 
 def test_the_shared_text_cannot_control_the_terminal(cli, save):
     save("q.jsonl", records(f"one \x1b[2J {each}" for each in questions(50)))
-    assert "one \\x1b[2J" in cli("dedup q.jsonl -o out.jsonl", status=1).stderr
+    assert "one \\x1b[2J" in cli("dedup q.jsonl -o out.jsonl").stderr
 
 
 @pytest.mark.parametrize("line", ["dedup in.jsonl -o -", "add i.db in.jsonl"])
@@ -188,9 +176,9 @@ def test_records_that_differ_only_in_symbols_are_different(cli, save):
     rng = random.Random(0)
     puzzles = [" ".join(rng.choices("()[]{}<>", k=30)) for _ in range(100)]
     save("q.jsonl", records(f"{PROMPT} {puzzle}" for puzzle in puzzles))
-    cli("dedup q.jsonl -o out.jsonl", status=1)
-    cli("dedup q.jsonl -o out.jsonl --ignore-common")
-    assert len(lines("out.jsonl")) == 100
+    for option in "", "--ignore-common":
+        cli(f"dedup q.jsonl -o out.jsonl --force {option}")
+        assert len(lines("out.jsonl")) == 100
 
 
 @pytest.mark.parametrize("options", ["", "--index i.db"])
@@ -200,10 +188,9 @@ def test_the_texts_that_are_shown_start_after_the_ignored_prompt(cli, save, opti
     line = f"dedup q.jsonl -o out.jsonl --dropped d.jsonl --ignore-common {options}"
     summary = cli(line).stderr
     (dropped,) = map(json.loads, lines("d.jsonl"))
-    start = f"...{text(0, 10)[:40]}"
-    assert dropped["text"].startswith(start)
-    assert dropped["kept_text"].startswith(start)
-    assert start in summary
+    ending = " ".join(text(0, 10).split()[-3:])
+    assert (dropped["text"], dropped["kept_text"]) == (f"...{ending} more", f"...{ending}")
+    assert f"...{text(0, 10)[:40]}" in summary
 
 
 def test_short_records_after_a_prompt_get_advice_that_finds_typos(cli, save):

@@ -21,14 +21,17 @@ def test_kept_records_are_unchanged_and_dropped_ones_name_their_match(cli, news)
     assert "Kept 3 of 5 documents, and dropped 2." in result.stderr
     lines = Path("news.jsonl").read_text().splitlines(keepends=True)
     assert Path("out.jsonl").read_text() == "".join(lines[::2])
-    assert json.loads(Path("dropped.jsonl").read_text().splitlines()[0]) == {
+    row = json.loads(Path("dropped.jsonl").read_text().splitlines()[0])
+    (own_word,) = set(news["b"].split()) - set(news["a"].split())
+    assert own_word in row["text"] and own_word not in row["kept_text"]
+    assert row | {"text": "", "kept_text": ""} == {
         "id": "b",
         "kept": "a",
         "similarity": 95 / 101,
         "identical": False,
         "source": "news.jsonl, line 2",
-        "text": news["b"][:80] + "...",
-        "kept_text": news["a"][:80] + "...",
+        "text": "",
+        "kept_text": "",
     }
     assert sorted(os.listdir()) == ["dropped.jsonl", "news.jsonl", "out.jsonl"]
 

@@ -168,13 +168,12 @@ def test_a_skipped_record_does_not_shift_the_others(cli, save):
 
 
 @pytest.mark.parametrize("source", ["q.jsonl", "-"])
-def test_a_shared_prompt_stops_find_until_the_user_chooses(cli, save, source):
+def test_find_warns_of_a_group_that_a_shared_prompt_makes(cli, save, source):
     prompt = text("prompt", 200)
     save("q.jsonl", [{"id": n, "text": f"{prompt} {text(n % 30, 10)}"} for n in range(31)])
     stdin = Path("q.jsonl").read_bytes()
-    stopped = cli(f"find {source} --report r.html", status=1, stdin=stdin)
-    assert (stopped.stdout, prompt[:100] in stopped.stderr) == ("", True)
-    assert os.listdir() == ["q.jsonl"]
+    warned = cli(f"find {source}", stdin=stdin)
+    assert prompt[:100] in warned.stderr and "--ignore-common" in warned.stderr
     learnt = cli(f"find {source} --ignore-common", stdin=stdin)
     assert groups(learnt) == [["0", "30"]]
     assert groups(learnt, "text")[0][0].startswith(f"...{text(0, 10)[:40]}")

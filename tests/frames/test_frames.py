@@ -55,6 +55,7 @@ TABLES = {
     "dataset": datasets.Dataset.from_dict,
     "shuffled dataset": shuffled_dataset,
 }
+PLAIN = {"exact": True, "ignore_common": False}
 every_table = pytest.mark.parametrize("make", TABLES.values(), ids=TABLES)
 
 
@@ -73,7 +74,7 @@ def columns():
     ]
     return {
         "row": list(range(len(bodies))),
-        "title": [rng.choice([None, "", "news", "breaking news"]) for _ in bodies],
+        "title": [rng.choice([None, "", "news", "NEWS!"]) for _ in bodies],
         "body": bodies,
         "score": [rng.choice([None, 2.0, 9.0, 10.0, 10.5]) for _ in bodies],
         "site": [rng.choice([None, "north", "south"]) for _ in bodies],
@@ -92,13 +93,13 @@ def joined(columns):
 def test_each_table_and_rule_gives_what_brute_force_gives(make, keep, columns):
     table, texts = make(columns), joined(columns)
     expected = kept_in_place_of(texts, preferred_order(keep, texts, columns["score"]))
-    found = frames.duplicates(table, ["title", "body"], keep=keep, exact=True)
+    found = frames.duplicates(table, ["title", "body"], keep=keep, **PLAIN)
     assert column(found, "kept_row") == expected
     assert column(found, "duplicate") == [row != kept for row, kept in enumerate(expected)]
     sets = [shingle_set(each.split()) for each in texts]
     scores = [true_jaccard(sets[row], sets[kept]) for row, kept in enumerate(expected)]
     assert column(found, "similarity") == pytest.approx(scores)
-    kept = frames.drop_duplicates(table, ["title", "body"], keep=keep, exact=True)
+    kept = frames.drop_duplicates(table, ["title", "body"], keep=keep, **PLAIN)
     assert column(kept, "row") == sorted(set(expected))
     assert type(kept) is type(found) is type(table)
 
@@ -189,12 +190,12 @@ def test_max_follows_the_type_of_the_column(values):
 
 
 @pytest.mark.parametrize(("prompts", "size"), [(1, 15), (1, 60), (70, 6)])
-def test_shared_prompts_stop_drop_duplicates(prompts, size):
+def test_rows_that_share_a_prompt_are_kept(prompts, size):
     count = prompts * size
     questions = [f"{text(f'prompt {row % prompts}', 200)} {text(row, 12)}" for row in range(count)]
     frame = pl.DataFrame({"body": questions + questions[:9]})
-    with pytest.raises(InvalidValueError, match=r"because they share .*ignore_common=True"):
-        frames.drop_duplicates(frame, "body")
+    with pytest.warns(UserWarning, match=rf"Kept {count - prompts} .*ignore_common=True"):
+        assert frames.drop_duplicates(frame, "body").equals(frame[:count])
     assert frames.drop_duplicates(frame, "body", ignore_common=True).equals(frame[:count])
     assert len(frames.drop_duplicates(frame, "body", ignore_common=False)) == prompts
 

@@ -1,4 +1,5 @@
 import datetime as dt
+import functools
 import random
 import uuid
 from pathlib import Path
@@ -18,6 +19,8 @@ from writing import (
 import neardex
 from neardex import Index, InvalidTypeError, InvalidValueError, SettingsError
 
+plain_dedup = functools.partial(neardex.dedup, ignore_common=False)
+
 
 def kept_ids(verdicts):
     return [each.id for each in verdicts if each.kept]
@@ -35,7 +38,7 @@ def test_each_rule_keeps_what_brute_force_keeps(keep, monkeypatch):
     expected = kept_in_place_of(texts, preferred_order(keep, texts, scores))
     assert 30 < len(set(expected)) < 200
     with Index(":memory:", store_text=True) as index:
-        for dedup in (neardex.dedup, index.dedup, index.dedup):  # The last is a rerun.
+        for dedup in (plain_dedup, index.dedup, index.dedup):  # The last is a rerun.
             verdicts = list(dedup(documents, keep=keep, exact=True))
             assert [each.position for each in verdicts] == list(range(len(texts)))
             assert [int((each.match or each).id) for each in verdicts] == expected
@@ -152,7 +155,7 @@ def test_against_drops_what_brute_force_drops(keep, as_index, location, open_ind
         open_index(store_text=True, passages=True).add_many(test_set)
         against = open_index(read_only=True)
     with Index(":memory:", store_text=True) as index:
-        for dedup in (neardex.dedup, index.dedup):
+        for dedup in (plain_dedup, index.dedup):
             verdicts = list(dedup(training, against=against, keep=keep, exact=True))
             assert kept_ids(verdicts) == [clean[row][0] for row in sorted(kept)]
             leaks = [each for each in verdicts if each.match and each.match.id in test_shingles]

@@ -14,7 +14,7 @@ from neardex.cli.options.input import InputOptions
 from neardex.cli.output import format_fields
 from neardex.cli.terminal import terminal
 from neardex.db.location import is_url
-from neardex.jobs.reference import IndexReference, RecordsReference
+from neardex.jobs.reference import EmptyReferenceError, IndexReference, RecordsReference
 from neardex.jobs.stretches import Stretch, open_stretches
 from neardex.outputs import DATABASE_SUFFIXES, file_identity, index_files
 from neardex.plurals import format_count
@@ -45,6 +45,7 @@ class Against(contextlib.ExitStack):
         names = list(dict.fromkeys(options.against or ()))
         self.reference: IndexReference | None = None
         self.index: Index | None = None
+        self._current = names[0] if names else ""
         self.location: str | None = None
         self._readings: dict[str, Reading] = {}
         if any(map(_names_index, names)):
@@ -68,8 +69,6 @@ class Against(contextlib.ExitStack):
         """Read it. Any part that cannot be read is an error, since that could hide a match."""
         with self._naming_the_option():
             if self.index is not None:
-                if not len(self.index):
-                    raise SourceError(f"{self.location} holds no documents.")
                 self.reference = IndexReference(self.index)
             elif self._readings:
                 stretches = self._stretches(dataclasses.replace(settings, id_type="str"))
@@ -78,11 +77,8 @@ class Against(contextlib.ExitStack):
 
     def _stretches(self, settings: Settings) -> Iterator[Stretch]:
         for name, reading in self._readings.items():
+            self._current = name
             yield from open_stretches(reading, settings, None, None, may_cut=False)
-            if not reading.count:
-                raise SourceError(f"{name} holds no documents, or none that --glob admits.")
-            if reading.count == reading.empty:
-                raise SourceError(f"Every text in {name} is empty. Check --text-field.")
 
     def require_separate(self, reading: Reading) -> None:
         identities = set(map(file_identity, self.paths))
@@ -124,9 +120,13 @@ class Against(contextlib.ExitStack):
         try:
             yield
         except NeardexError as error:
-            reason = str(error)
-            if error.position is not None:
-                *_, reading = (each for each in self._readings.values() if each.count)
+            reason, name = str(error), self.location or self._current
+            reading = self._readings.get(name)
+            if isinstance(error, EmptyReferenceError):
+                reason = f"{name} holds no documents{', or none that --glob admits' * os.path.isdir(name)}."
+                if reading and reading.count:
+                    reason = f"Every text in {name} is empty. Check --text-field."
+            elif reading and error.position is not None:
                 reason = f"{reading.place(error.position)}: {error.args[0]}"
             reason = reason.replace("--text-field", "--against-text-field")
             raise SourceError(f"--against: {reason}") from None

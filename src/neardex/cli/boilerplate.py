@@ -1,6 +1,7 @@
 """`--ignore-common`, for `add`, `dedup` and `find`."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -107,3 +108,18 @@ def open_ignoring_common(
             )
         on_failure.pop_all()
     return index
+
+
+def warn_of_templates(sample: list["Text"], settings: "neardex.Settings") -> None:
+    """Warn if shared text makes different records of a sample match, as they then form a group."""
+    from neardex.jobs.dedup import DedupJob
+
+    with DedupJob(settings=dataclasses.replace(settings, partition_by=None, id_type="str")) as job:
+        for stretch in job.stretches([(str(row), text) for row, text in enumerate(sample)]):
+            job.decide(stretch)
+    if job.summary.spared.reasons:
+        terminal.warn(
+            "Warning: Some records match only because they share a text, such as"
+            f" {quote_passage(job.summary.spared.shared_text)}. Pass --ignore-common to compare"
+            " them without it."
+        )

@@ -23,7 +23,6 @@ from neardex.cli.reader import InputReader
 from neardex.cli.short_texts import note_short_texts
 from neardex.cli.terminal import escape_stdout, terminal
 from neardex.deduplicate import settings_for
-from neardex.ids import without_position
 from neardex.jobs.decisions import Decisions
 from neardex.jobs.dedup import DedupJob
 from neardex.keep import KEEP_VALUE, KeepRule
@@ -182,7 +181,7 @@ def _prepare(
         client = services.enter_context(dask.connect(options.scheduler))
         keywords = job.settings.as_dict() | {"id_type": "str"}
         job.find_duplicates = lambda batches: (
-            verdict._replace(id=without_position(verdict.id))
+            verdict
             for verdict in dask.dedup_stream(
                 batches, client=client, exact=options.exact, **keywords
             )

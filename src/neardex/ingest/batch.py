@@ -38,8 +38,6 @@ class Batch(msgspec.Struct, kw_only=True):
     """Where each document stands in the caller's stream, counting from 0."""
     added_at: Sequence[int] = ()
     """The original times of documents that are being copied from another index."""
-    labels: Sequence[Id] = ()
-    """The ids that the caller gave, if `ids` had to be made unique."""
     reference_matches: Sequence[Match[Id] | None] = ()
     """Each document's best match among those that `dedup` was given as `against`."""
 
@@ -161,7 +159,7 @@ class Batch(msgspec.Struct, kw_only=True):
 
 
 _COLUMNS = (
-    "ids", "texts", "metadata", "positions", "added_at", "labels", "reference_matches",
+    "ids", "texts", "metadata", "positions", "added_at", "reference_matches",
     "partitions", "digests", "fingerprints",
 )  # fmt: skip
 

@@ -59,14 +59,13 @@ class Decisions:
         for each in (self._ids, self._records, self._matches, self._changed_drops):
             each.close()
 
-    def add_batch(self, batch: Batch) -> Batch:
+    def add_batch(self, batch: Batch, stored_ids: Sequence[Any]) -> None:
         """Count a batch's records as kept, until it is said otherwise."""
         if len(batch):
             self._start = batch.positions[0] if self._start < 0 else self._start
             self._states += bytes(batch.positions[-1] + 1 - self._start - len(self._states))
             np.frombuffer(self._states, np.uint8)[np.array(batch.positions) - self._start] = KEPT
-            self._ids.append((batch.positions, batch.ids, batch.labels))
-        return batch
+            self._ids.append((batch.positions, stored_ids, batch.ids))
 
     def set_state(self, position: int, state: int) -> None:
         self._states[position - self._start] = state
@@ -159,7 +158,7 @@ class Decisions:
     def verdicts(self) -> Iterator[Verdict[Any]]:
         """Yield a verdict for each record of a job without an index, in the order of the input."""
         dropped, states, start = self.dropped_verdicts(), self._states, self._start
-        for positions, _, labels in self._ids:
-            for position, id in zip(positions, labels, strict=True):
+        for positions, _, ids in self._ids:
+            for position, id in zip(positions, ids, strict=True):
                 is_kept = states[position - start] == KEPT
                 yield Verdict(position, id, Outcome.ADDED, None) if is_kept else next(dropped)

@@ -195,7 +195,10 @@ class DedupJob:
         assert match
         # A record that repeats both the id and the text of a stored one is that very document.
         is_final = found.is_final if found else self.index is not None and match.id == verdict.id
-        reported = verdict._replace(match=self._source(bool(found)).as_reported(match))
+        id = without_position(verdict.id) if self.index is None else verdict.id
+        reported = Verdict(
+            verdict.position, id, verdict.outcome, self._source(bool(found)).as_reported(match)
+        )
         self._decisions.add_match(reported, (bool(found), match.id), is_final)
 
     def _source(self, is_reference: bool) -> StoredDocuments:
@@ -208,7 +211,9 @@ class DedupJob:
 
         def noted(batch: Batch) -> Batch:
             self.summary.outcomes[Outcome.ADDED] += len(batch)
-            return self._decisions.add_batch(labelled(batch) if self.index is None else batch)
+            stored = labelled(batch) if self.index is None else batch
+            self._decisions.add_batch(batch, stored.ids)
+            return stored
 
         def with_found(batch: Batch) -> Batch:
             matches = [found[each].match if each in found else None for each in batch.positions]
@@ -219,7 +224,7 @@ class DedupJob:
             return (
                 Verdict(position, id, Outcome.DROPPED, found[position].match)
                 for batch in batches
-                for position, id in zip(batch.positions, batch.labels, strict=True)
+                for position, id in zip(batch.positions, batch.ids, strict=True)
                 if position in found
             )
         if self.find_duplicates:

@@ -31,6 +31,13 @@ from neardex.text.encoding import Text
 _MANY = 5
 
 
+class EmptyReferenceError(InvalidValueError):
+    """The reference, or one of its sources, has no text, which is surely a mistake."""
+
+    def __init__(self) -> None:
+        super().__init__("against holds no text, so nothing could match it.")
+
+
 class Found(NamedTuple):
     """A record's match in the reference. Unless it `is_final`, it has yet to be confirmed."""
 
@@ -68,11 +75,8 @@ class IndexReference(StoredDocuments):
 
     def __init__(self, index: Index[Any]) -> None:
         self.index, self.count, self.short_count = index, len(index), 0
-        self._require_documents()
-
-    def _require_documents(self) -> None:
         if not self.count:
-            raise InvalidValueError("against holds no text, so nothing could match it.")
+            raise EmptyReferenceError
 
     def unquoted(self, passages: list[Text]) -> list[Text]:
         """Return those passages that can be ignored without hiding a quoted reference record."""
@@ -126,7 +130,6 @@ class RecordsReference(IndexReference):
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
             self._records.extend(self._distinct(stretches, settings.partition_by))
-            self._require_documents()
             on_failure.pop_all()
         texts = (each.text for each in self._records if isinstance(each.text, str | list))
         self._shared = passages_to_ignore(sample_texts(texts), settings) if learns else []
@@ -136,6 +139,7 @@ class RecordsReference(IndexReference):
         """Leave out the repeats, which would make a text seem to be shared by many records."""
         seen: set[int] = set()
         for stretch in stretches:
+            count_before = self.count
             ids = {
                 p: id for b in stretch.batches() for p, id in zip(b.positions, b.ids, strict=True)
             }
@@ -147,6 +151,8 @@ class RecordsReference(IndexReference):
                 if content not in seen:
                     seen.add(content)
                     yield record._replace(id=ids[record.position])
+            if self.count == count_before:
+                raise EmptyReferenceError
 
     def unquoted(self, passages: list[Text]) -> list[Text]:
         in_passages = self._sketcher.shingle_sets(list(map(encoding.encode, passages)))

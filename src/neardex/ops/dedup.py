@@ -108,7 +108,7 @@ class Deduplicator(Policy):
         matches: list[Match[Id] | None] = list(batch.reference_matches) or [None] * len(batch)
         for row, match in walk.matches.items():
             matches[row] = match.as_match(batch.digests[row])
-        ids, outcomes = batch.labels or batch.ids, walk.outcomes
+        ids, outcomes = batch.ids, walk.outcomes
         rows: Iterable[Any] = zip(batch.positions or [0], ids, outcomes, matches, strict=False)
         return map(
             _new_verdict, itertools.compress(rows, outcomes if self.report_kept else matches)
@@ -127,7 +127,7 @@ class Deduplicator(Policy):
 
 def labelled(batch: Batch) -> Batch:
     """Make ids that may repeat unique, for a temporary index."""
-    return batch.replace(ids=with_positions(batch.positions, batch.ids), labels=batch.ids)
+    return batch.replace(ids=with_positions(batch.positions, batch.ids))
 
 
 def temporary_options(settings: Settings, criteria: Criteria) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 from neardex import SourceError
-from neardex.cli.boilerplate import IgnoreCommonOption, open_ignoring_common
+from neardex.cli.boilerplate import IgnoreCommonOption, open_ignoring_common, warn_of_templates
 from neardex.cli.errors import UsageError
 from neardex.cli.groups import GroupPrinter
 from neardex.cli.options.common import (
@@ -119,7 +119,9 @@ def add(
     reader = InputReader(sources, input_options, sqlite_path(location), interactive=group)
     printer = GroupPrinter(reader, format) if group else None
     try:
-        documents = reader.documents(allow_empty=remove_missing, may_sample=ignore_common or if_new)
+        documents = reader.documents(
+            allow_empty=remove_missing, may_sample=ignore_common or compares
+        )
     except SourceError as error:
         error.committed = 0  # The message will say that nothing was added.
         raise
@@ -132,6 +134,8 @@ def add(
     else:
         index = database.open(location, reader.reading.paths, **keywords)
     with index:
+        if group and ignore_common is None and not reader.has_pipe:
+            warn_of_templates(reader.sample(is_stream=False), index.settings)
         with _explain_interrupt(index), reader.track("Adding"):
             # Remove first, or --if-new would drop a renamed file as a copy of its old entry.
             if remove_missing:

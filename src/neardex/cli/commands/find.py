@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import neardex
-from neardex.cli.boilerplate import IgnoreCommonOption, learn_boilerplate
+from neardex.cli.boilerplate import IgnoreCommonOption, learn_boilerplate, warn_of_templates
 from neardex.cli.errors import UsageError
 from neardex.cli.excerpts import excerpt, ignored_passages
 from neardex.cli.options.common import (
@@ -87,9 +87,10 @@ def find(
     reader = InputReader(sources, input_options.keeping(settings.partition_by), None, keep_metadata)
     if report is not None:
         check_output_path(report, overwrite=force, inputs=[*reader.reading.paths, *settings.files])
-    reading = reader.documents(may_sample=bool(ignore_common))
+    reading = reader.documents(may_sample=True)
     if ignore_common:
         keywords = learn_boilerplate(reader, keywords, is_stream=False)
+    sample = reader.sample(is_stream=False) if ignore_common is None and not passages else []
 
     options = keywords | resources.resource_keywords()
     store_text = exact or passages or report is not None
@@ -102,6 +103,8 @@ def find(
             count = index.add_many(documents, on_error=reader.on_error).added
         with show_progress("Finding groups"):
             groups = [] if passages else list(index.clusters(exact=exact))
+        if groups and sample:
+            warn_of_templates(sample, index.settings)
         if report is not None:
             from neardex.report import write_report
 
