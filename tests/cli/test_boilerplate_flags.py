@@ -69,7 +69,7 @@ def test_a_run_with_an_index_can_be_repeated_and_later_copies_are_dropped(
     assert len(cli("list i.db").rows) == 310
 
 
-@pytest.mark.parametrize("length", [1, 45])
+@pytest.mark.parametrize("length", [1, 30, 45, 70])
 def test_questions_of_any_length_are_kept(cli, save, length):
     cli("dedup -o out.jsonl", save("q.jsonl", records(questions(200, length))))
     assert lines("out.jsonl") == lines("q.jsonl")

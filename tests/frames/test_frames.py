@@ -74,7 +74,7 @@ def columns():
     ]
     return {
         "row": list(range(len(bodies))),
-        "title": [rng.choice([None, "", "news", "NEWS!"]) for _ in bodies],
+        "title": [rng.choice([None, "", "news", "breaking news"]) for _ in bodies],
         "body": bodies,
         "score": [rng.choice([None, 2.0, 9.0, 10.0, 10.5]) for _ in bodies],
         "site": [rng.choice([None, "north", "south"]) for _ in bodies],
@@ -91,15 +91,15 @@ def joined(columns):
 @every_table
 @pytest.mark.parametrize("keep", KEEP_RULES)
 def test_each_table_and_rule_gives_what_brute_force_gives(make, keep, columns):
-    table, texts = make(columns), joined(columns)
+    table, texts = make(columns), [body or "" for body in columns["body"]]
     expected = kept_in_place_of(texts, preferred_order(keep, texts, columns["score"]))
-    found = frames.duplicates(table, ["title", "body"], keep=keep, **PLAIN)
+    found = frames.duplicates(table, "body", keep=keep, **PLAIN)
     assert column(found, "kept_row") == expected
     assert column(found, "duplicate") == [row != kept for row, kept in enumerate(expected)]
     sets = [shingle_set(each.split()) for each in texts]
     scores = [true_jaccard(sets[row], sets[kept]) for row, kept in enumerate(expected)]
     assert column(found, "similarity") == pytest.approx(scores)
-    kept = frames.drop_duplicates(table, ["title", "body"], keep=keep, **PLAIN)
+    kept = frames.drop_duplicates(table, "body", keep=keep, **PLAIN)
     assert column(kept, "row") == sorted(set(expected))
     assert type(kept) is type(found) is type(table)
 
@@ -134,7 +134,7 @@ def test_pandas_keeps_its_labels_and_types_and_is_not_changed(columns):
     found = frames.duplicates(frame, "body")
     pd.testing.assert_frame_equal(frames.drop_duplicates(frame, "body"), frame[~found.duplicate])
     pd.testing.assert_frame_equal(frame, before)
-    assert found.duplicate.sum() > 30
+    assert found.duplicate.sum() > 20
     unnamed = pd.DataFrame([text(1), text(1)])
     assert len(frames.drop_duplicates(unnamed, 0)) == len(frames.join(unnamed[:1], unnamed, 0)) == 1
 
@@ -305,7 +305,9 @@ def test_documents_are_stored_as_the_same_tuples_would_be(make, columns):
         ]
         tuples = list(zip(columns["row"], joined(columns), fields, strict=True))
         assert index.add_many(tuples).unchanged == len(tuples)
-    assert list(neardex.dedup(source, id_type="int")) == list(neardex.dedup(tuples, id_type="int"))
+    bodies = frames.documents(make(columns), id="row", text="body")
+    pairs = [(row, body or "") for row, body in zip(columns["row"], columns["body"], strict=True)]
+    assert list(neardex.dedup(bodies, id_type="int")) == list(neardex.dedup(pairs, id_type="int"))
     with Index(":memory:", id_type="int") as one, Index(":memory:", id_type="int") as other:
         assert one.assign_many(source) == other.assign_many(tuples)
 

@@ -123,7 +123,8 @@ class Against(contextlib.ExitStack):
             reason, name = str(error), self.location or self._current
             reading = self._readings.get(name)
             if isinstance(error, EmptyReferenceError):
-                reason = f"{name} holds no documents{', or none that --glob admits' * os.path.isdir(name)}."
+                admitted = ", or none that --glob admits" if os.path.isdir(name) else ""
+                reason = f"{name} holds no documents{admitted}."
                 if reading and reading.count:
                     reason = f"Every text in {name} is empty. Check --text-field."
             elif reading and error.position is not None:

@@ -8,12 +8,11 @@ that are kept after all, only the first of each set with the very same words sta
 import dataclasses
 import itertools
 import re
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
 from neardex.boilerplate.quote import quote_passage
 from neardex.ingest.disk_list import DiskList
@@ -32,8 +31,9 @@ TEMPLATE = ""
 """The reason for keeping a filling of a template. Any other reason is the name of a part."""
 
 _FILLINGS_NEEDED = 3
-_LONG_RUN_WEIGHT = 8 * winnowing.WORD_WEIGHT
-_VARYING_SHARE = 0.2
+_CHANCE_WORDS, _LONG_RUN_WORDS = 3, 8
+_LONG_RUN_WEIGHT = _LONG_RUN_WORDS * winnowing.WORD_WEIGHT
+_VARYING_SHARE, _LARGE_SHARE = 0.2, 0.1
 _MEMBERS_AT_ONCE = _TEMPLATES_REMEMBERED = 1000
 _PROSE_WORDS = 4
 # From U+0E00 on there are scripts without spaces, in which eight characters are about four words.
@@ -171,7 +171,7 @@ class Confirmer:
     def _fill_template(self, family: Hashable, kept: Text | None, texts: list[Text]) -> list[bool]:
         if not (self._keeps_templates and texts):
             return [False] * len(texts)
-        template = self._templates.pop(family, None) or _Template(self._sketcher, kept)
+        template = self._templates.pop(family, None) or _Template(self._sketcher, kept, texts[0])
         self._templates[family] = template
         if len(self._templates) > _TEMPLATES_REMEMBERED:
             self._templates.popitem(last=False)
@@ -196,70 +196,67 @@ class Confirmer:
 
 
 class _Template:
-    """Finds the places where the texts of one family differ from the kept text, and each other.
+    """Tells the fillings of a template from edited copies, among the texts of one family.
 
-    A *place* is a gap between two words of the kept text, or one of its ends. It *varies* if three
-    texts have different words there, and if a fifth of all that differ do so there, which scattered
-    edits do not. If the kept text is not known, the first text stands in for it.
+    A *place* is a gap between two words of the kept text, or one of its ends. A text is a filling
+    if any of these holds:
+
+    - It differs at a place where three texts have different words, and where a fifth of all that
+      differ do so, which scattered edits do not.
+    - It is one of three that have different runs of eight words, anywhere.
+    - It and the kept text have different runs of eight words at one place, each a tenth of the
+      whole. Such texts lie near the threshold, so chance spreads them over many small families.
+
+    If the kept text is not known, the first text stands in for it.
     """
 
-    def __init__(self, sketcher: Sketcher, kept: Text | None) -> None:
-        self._winnower, self._text, self._has_stand_in = sketcher.winnower, kept, kept is None
-        self._waiting: list[Text] = []
-        self._words: list[int] | None = None
+    def __init__(self, sketcher: Sketcher, kept: Text | None, first: Text) -> None:
+        self._winnower, self._text = sketcher.winnower, first if kept is None else kept
+        self._has_stand_in, self._words = kept is None, self._split(self._text)
+        self._needed = _FILLINGS_NEEDED - self._has_stand_in
         self._long_runs: set[int] = set()
+        self._counts: Counter[int] = Counter()
+        self._fillings: defaultdict[int, set[int]] = defaultdict(set)
+        self._varying: set[int] = set()
         self._differing_count = self.filling_count = 0
 
     def are_fillings(self, texts: list[Text]) -> list[bool]:
-        """Say which texts differ where a place varies, or have one of three different long runs."""
-        self._waiting += texts
-        if self._words is None:
-            if len(self._waiting) < _FILLINGS_NEEDED:  # Most families stay this small.
-                return [False] * len(texts)
-            self._text = self._waiting[0] if self._text is None else self._text
-            self._words = self._split(self._text).tolist()
-            self._counts = np.zeros(len(self._words) + 1, np.int64)
-            self._fillings: list[set[int]] = [set() for _ in self._counts]
-            self._varies = np.zeros(len(self._counts), np.bool_)
-        runs = [self._own_runs(self._words, text) for text in self._waiting]
-        self._waiting = []
-        needed = _FILLINGS_NEEDED - self._has_stand_in
+        """Say which of some further texts are fillings of a template."""
+        kept_words = self._words.tolist()
+        runs = [tuple(self._own_runs(kept_words, text)) for text in texts]
         for own in filter(None, set(runs)):
-            self._count(own, needed)
-        has_enough = np.array([len(each) >= needed for each in self._fillings])
-        self._varies |= has_enough & (self._counts >= _VARYING_SHARE * self._differing_count)
-        has_long_runs = len(self._long_runs) >= needed
-        varying_before = [0, *self._varies.cumsum().tolist()]
-        stand_in_fills = self._has_stand_in and (has_long_runs or varying_before[-1] > 0)
-        fills = [
-            any(
-                varying_before[run.stop] > varying_before[run.start]
-                or (run.is_long and has_long_runs)
-                for run in own
-            )
-            if own
-            else stand_in_fills
-            for own in runs[-len(texts) :]
-        ]
+            self._count(own)
+        least = _VARYING_SHARE * self._differing_count
+        self._varying.update(
+            place
+            for place, fillings in self._fillings.items()
+            if len(fillings) >= self._needed and self._counts[place] >= least
+        )
+        fills = [any(map(self._is_filling, own)) for own in runs]
         self.filling_count += sum(fills)
+        if self._has_stand_in and self.filling_count:
+            return [is_filling or not own for is_filling, own in zip(fills, runs, strict=True)]
         return fills
 
-    def _count(self, runs: tuple["_Run", ...], needed: int) -> None:
+    def _is_filling(self, run: "_Run") -> bool:
+        is_one_of_several = run.is_long and len(self._long_runs) >= self._needed
+        return run.is_large or is_one_of_several or not self._varying.isdisjoint(run.places)
+
+    def _count(self, runs: tuple["_Run", ...]) -> None:
         self._differing_count += 1
-        for start, stop, words, is_long in runs:
-            self._counts[start:stop] += 1
-            if is_long and len(self._long_runs) < needed:
+        for places, words, is_long, _ in runs:
+            self._counts.update(places)
+            if is_long and len(self._long_runs) < self._needed:
                 self._long_runs.add(words)
-            for fillings in self._fillings[start:stop]:
-                if len(fillings) < needed:
-                    fillings.add(words)
+            for place in places:
+                if len(self._fillings[place]) < self._needed:
+                    self._fillings[place].add(words)
 
     def shared_text(self) -> Text:
-        """Return the longest stretch of the kept text in which no place varies."""
-        assert self._text is not None
+        """Return the longest stretch of the kept text in which few texts differ."""
         units, offsets = self._winnower.locate(encoding.encode(self._text))
-        offsets = offsets[units != winnowing.IGNORED]
-        cuts = [0, *np.flatnonzero(self._varies).tolist(), len(offsets)]
+        offsets, least = offsets[units != winnowing.IGNORED], _VARYING_SHARE * self._differing_count
+        cuts = [0, *sorted(place for place, n in self._counts.items() if n >= least), len(offsets)]
         start, stop = max(itertools.pairwise(cuts), key=lambda pair: pair[1] - pair[0])
         return self._text[offsets[start, 0] : offsets[stop - 1, 1]] if stop else self._text
 
@@ -267,21 +264,32 @@ class _Template:
         units = self._winnower.locate(encoding.encode(text))[0]
         return np.asarray(units[units != winnowing.IGNORED])
 
-    def _own_runs(self, kept_words: list[int], text: Text) -> tuple["_Run", ...]:
-        words, runs, i, j = self._split(text), [], 0, 0
+    def _own_runs(self, kept_words: list[int], text: Text) -> Iterator["_Run"]:
+        words, i, j = self._split(text), 0, 0
         for kept_start, start, size in equal_runs(kept_words, words.tolist()):
             if (i, j) != (kept_start, start):
-                own = words[j:start]
-                is_long = bool(winnowing.weights(own).sum() >= _LONG_RUN_WEIGHT)
-                runs.append(_Run(i, kept_start + 1, xxh3_64_intdigest(own.tobytes()), is_long))
+                if 0 < size < _CHANCE_WORDS and start + size < len(words):
+                    continue  # Any two passages have a word or two in common.
+                own, replaced = words[j:start], self._words[i:kept_start]
+                is_long = _is_long(own)
+                share = min(len(own) / max(len(words), 1), len(replaced) / max(len(kept_words), 1))
+                is_large = is_long and share >= _LARGE_SHARE and _is_long(replaced)
+                yield _Run(range(i, kept_start + 1), hash(own.tobytes()), is_long, is_large)
             i, j = kept_start + size, start + size
-        return tuple(runs)
 
 
 class _Run(NamedTuple):
-    """The hash of some words that a text has instead of the kept text's, at a range of places."""
+    """The hash of some words that a text has instead of the kept text's, and their places.
 
-    start: int
-    stop: int
+    A run `is_long` if it has eight words. It `is_large` if the words that it replaces are as many,
+    and both are a tenth of their texts.
+    """
+
+    places: range
     words: int
     is_long: bool
+    is_large: bool
+
+
+def _is_long(words: U64) -> bool:
+    return len(words) >= _LONG_RUN_WORDS and winnowing.weights(words).sum() >= _LONG_RUN_WEIGHT
