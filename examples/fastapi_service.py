@@ -26,7 +26,7 @@ class Base(DeclarativeBase):
 
 class Ticket(Base):
     __tablename__ = "tickets"
-    # An incident is named by its first ticket, so the id of a deleted one must not come again.
+    # SQLite would otherwise give a deleted ticket's id, which a link may still use, to a new one.
     __table_args__ = ({"sqlite_autoincrement": True},)
 
     id: Mapped[int] = mapped_column(primary_key=True)
@@ -70,8 +70,13 @@ async def open_ticket(tenant: str, text: Text):
         return {"id": ticket.id, "incident": assignment.group}
 
 
-@app.post("/{tenant}/search")
-async def search(tenant: str, text: Text):
+@app.post("/{tenant}/duplicates")
+async def find_duplicates(tenant: str, text: Text):
+    """List the tickets that a complete draft nearly repeats, before it is filed.
+
+    Whole texts are compared, so a few typed words will not find a long ticket. For a search box,
+    use the database's full-text search.
+    """
     async with sessions.begin() as session:
         matches = await with_index(
             session, lambda index: index.query(text, where={"tenant": tenant})

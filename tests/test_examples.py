@@ -269,7 +269,7 @@ def test_the_fastapi_service_groups_each_tenants_tickets(database, request, tmp_
         assert post("/acme/tickets") == {"id": 3, "incident": 1}
         assert client.delete("/other/tickets/1").status_code == 404
         assert client.delete("/acme/tickets/1").status_code == 204
-        assert post("/acme/search") == [{"id": 3, "similarity": 1.0}]
+        assert post("/acme/duplicates") == [{"id": 3, "similarity": 1.0}]
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
