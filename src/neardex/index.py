@@ -289,7 +289,7 @@ class Index(Generic[IdT]):
     @property
     def input_history(self) -> InputHistory:
         """What the index knows about files that were added to it. `Reading.batches` takes this."""
-        return read.StoredInputHistory(self._session)
+        return functools.partial(read.documents_with_prefix, self._session)
 
     # Adding and removing
 

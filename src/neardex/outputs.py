@@ -1,16 +1,22 @@
 """Writing a file or folder for the user: checking its path first, and replacing it atomically.
 
+Temporary files are made here too, so that a full disk is reported in one way.
+
 Paths are compared by name and by `stat` alone. Opening a SQLite file that this process is using,
 and closing it again, would release SQLite's locks on it.
 """
 
+import errno
+import io
 import os
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from typing import Any
 
-from neardex.errors import InvalidValueError
+from neardex.errors import DiskFullError, InvalidValueError, StorageError
 from neardex.permissions import permission_limit
 
 DATABASE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
@@ -85,6 +91,9 @@ def check_output_path(
         raise InvalidValueError(f"{path} is a folder. Name a file.")
     if not os.path.isdir(os.path.dirname(os.path.realpath(path))):
         raise InvalidValueError(f"The folder of {path} does not exist. Create it first.")
+    written = path if is_folder else os.path.dirname(os.path.realpath(path))
+    if not os.access(written, os.W_OK):
+        raise InvalidValueError(f"{path} cannot be written, because {written} is read-only.")
     if not os.path.exists(path):
         return
     if is_folder:
@@ -104,6 +113,27 @@ def _is_one_of(path: str, others: Iterable[str]) -> bool:
     if identity is None:
         return any(os.path.realpath(other) == name for other in others)
     return any(file_identity(other) == identity for other in others)
+
+
+@contextmanager
+def open_output(path: str, sources: Iterable[str] = ()) -> Iterator[Any]:
+    """Open an output for writing bytes.
+
+    A regular file appears only if the block succeeds. Standard output, a pipe or a device is
+    written in place. Call `check_output_path` first, because this replaces any file that is there.
+
+    Args:
+        path: The output's path, or "-" for standard output.
+        sources: The files that the content comes from. The new file is no more open than they are.
+    """
+    if path in STDOUT_NAMES:
+        sys.stdout.flush()
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    draft = nullcontext(path) if is_device(path) else atomic_file(path, sources=sources)
+    with draft as target, open(target, "wb") as file:
+        yield file
 
 
 @contextmanager
@@ -148,7 +178,8 @@ def atomic_folder(path: str, sources: Iterable[str] = ()) -> Iterator[str]:
     the `sources`, and one that exists keeps its permissions.
     """
     path = os.path.realpath(path)
-    draft = _draft_path(path)
+    # A folder that exists may be another disk, and the only place around that can be written.
+    draft = _draft_path(os.path.join(path, "neardex") if os.path.isdir(path) else path)
     mode = permission_limit(path, sources)
     os.mkdir(draft, mode)
     try:
@@ -168,17 +199,54 @@ def _draft_path(path: str) -> str:
 
 
 def _move_contents(source: str, target: str, folder_mode: int) -> None:
-    for folder, _, names in os.walk(source):
-        destination = os.path.normpath(os.path.join(target, os.path.relpath(folder, source)))
-        os.makedirs(destination, folder_mode, exist_ok=True)
-        for name in names:
-            _move(os.path.join(folder, name), os.path.join(destination, name))
+    """Replace no file until every new one is whole, and on the same disk as its place."""
+    drafts: dict[str, str] = {}
+    try:
+        for folder, _, names in os.walk(source):
+            destination = os.path.normpath(os.path.join(target, os.path.relpath(folder, source)))
+            os.makedirs(destination, folder_mode, exist_ok=True)
+            for name in names:
+                path = os.path.join(destination, name)
+                drafts[path] = _draft_path(path)
+                shutil.move(os.path.join(folder, name), drafts[path])
+        for path, draft in drafts.items():
+            os.replace(draft, path)
+    finally:
+        for draft in drafts.values():
+            with suppress(FileNotFoundError):
+                os.unlink(draft)
 
 
-def _move(source: str, target: str) -> None:
-    with suppress(FileNotFoundError):
-        os.unlink(target)  # If it were a link, a move between disks would write through it.
-    shutil.move(source, target)
+@contextmanager
+def naming_temporary_folder() -> Iterator[None]:
+    """Turn a failure to write a temporary file into an error that says which disk is at fault."""
+    try:
+        yield
+    except OSError as error:
+        kind = DiskFullError if error.errno in (errno.ENOSPC, errno.EDQUOT) else StorageError
+        raise kind(
+            f"A temporary file cannot be written in {tempfile.tempdir} ({error.strerror}). Make"
+            " room there, or name another folder in the environment variable TMPDIR."
+        ) from error
+
+
+def temporary_file() -> io.BufferedRandom:
+    """Open a file that has no name, and disappears when it is closed or no longer used."""
+    with naming_temporary_folder(), tempfile.TemporaryFile(prefix="neardex-") as file:
+        return _TemporaryFile(_RawTemporaryFile(os.dup(file.fileno()), "r+"))
+
+
+class _RawTemporaryFile(io.FileIO):
+    def write(self, data: Any) -> int:
+        with naming_temporary_folder():
+            return super().write(data)
+
+
+class _TemporaryFile(io.BufferedRandom):
+    def close(self) -> None:
+        self.raw.close()  # What is still in the buffer need not be written, and may not fit.
+
+    __del__ = close
 
 
 def _sync(path: str, flags: int) -> None:

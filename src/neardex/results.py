@@ -14,11 +14,6 @@ Metadata = dict[str, Any]
 UNREAD_PART = "unread_part"
 """The metadata key under which a file reader says what it had to leave out of a document's text."""
 
-
-class UnreadNote(str):
-    """The value that a file reader gives that key. Any other value is ordinary metadata."""
-
-
 Span = tuple[int, int]
 """A start and an end, as in `text[start:end]`."""
 

@@ -33,7 +33,7 @@ from neardex.results import ReferenceMatch
 from neardex.search.criteria import Criteria, Measure
 from neardex.sources import Reading, RecordWriter
 from neardex.sources.formats import format_named_by
-from neardex.sources.output import new_file
+from neardex.sources.streams import new_file
 from neardex.store.schema import REVISIONS
 
 _DROPPED_COLUMNS = ("id", "kept", "similarity", "identical", "source", "text", "kept_text")

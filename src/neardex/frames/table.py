@@ -20,8 +20,8 @@ from numpy.typing import NDArray
 from neardex import validation
 from neardex.errors import InvalidTypeError, InvalidValueError
 from neardex.jit import I64
-from neardex.sources import arrow
-from neardex.sources.fields import format_names
+from neardex.sources import parquet
+from neardex.sources.errors import format_names
 
 ColumnNames: TypeAlias = Hashable | Sequence[Hashable]
 """The name of a column, or a list of names. pandas allows names that are not strings."""
@@ -221,7 +221,7 @@ def convert(frame: nw.DataFrame[Any], library: nw.Implementation) -> nw.DataFram
 
 
 def python_values(cells: Cells) -> list[Any]:
-    return cells if isinstance(cells, list) else arrow.python_values(cells)
+    return cells if isinstance(cells, list) else parquet.python_values(cells)
 
 
 def json_values(cells: Cells) -> list[Any]:
@@ -229,11 +229,11 @@ def json_values(cells: Cells) -> list[Any]:
     if isinstance(cells, list):
         return msgspec.json.decode(msgspec.json.encode(cells, enc_hook=_as_json), type=list)
     if not pa.types.is_timestamp(cells.type):
-        return arrow.json_values(cells)
+        return parquet.json_values(cells)
     # Arrow spells a time by the unit of its column, which differs between pandas 2 and 3.
     if cells.type.unit != "ns":
         cells = cells.cast(pa.timestamp("us", cells.type.tz))
-    return [time and re.sub(r"(\.\d{6})000", r"\1", time) for time in arrow.json_values(cells)]
+    return [time and re.sub(r"(\.\d{6})000", r"\1", time) for time in parquet.json_values(cells)]
 
 
 def sort_keys(cells: Cells) -> list[Any]:
@@ -305,4 +305,4 @@ def _size_in_bytes(cells: Cells) -> int:
     if isinstance(cells, list):
         return sum(map(sys.getsizeof, cells))
     # Any part of a categorical column carries all the categories, and each of them only once.
-    return int(arrow.without_dictionary(cells).nbytes)
+    return int(parquet.without_dictionary(cells).nbytes)

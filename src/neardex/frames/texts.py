@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from neardex import validation
 from neardex.errors import InvalidValueError, SourceError
 from neardex.frames.table import Cells, RowNumbers, Table, python_values
-from neardex.sources import arrow, records
+from neardex.sources import parquet, records
 from neardex.sources.fields import Field, FieldSelection
 from neardex.text import encoding
 from neardex.text.encoding import PackedTexts
@@ -58,7 +58,7 @@ def _as_strings(cells: Cells, name: Hashable) -> Any:
     """Return a column of text as Arrow strings with no nulls, or None for any other column."""
     if isinstance(cells, list):
         return None
-    cells = arrow.without_dictionary(cells)
+    cells = parquet.without_dictionary(cells)
     text_types = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
     if cells.type not in text_types:
         return None

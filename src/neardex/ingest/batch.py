@@ -13,7 +13,7 @@ from neardex import validation
 from neardex.errors import NeardexError, SettingsError
 from neardex.ids import STR, Id, IdType
 from neardex.jit import U32, U64
-from neardex.results import UNREAD_PART, Match, UnreadNote
+from neardex.results import Match
 from neardex.settings import SIGNATURE_SETTINGS, SKETCH_SETTINGS, Settings, settings_differ
 from neardex.sketch.sketcher import Sketcher
 from neardex.text import encoding
@@ -89,14 +89,7 @@ class Batch(msgspec.Struct, kw_only=True):
             # The list that was being filled ends just before the document that failed.
             row = len(encoded_texts if len(encoded_texts) < len(ids) else encoded_metadata)
             raise naming_document(error, ids[row]) from None
-        partial = frozenset(itertools.compress(positions or [0], map(is_partly_read, metadata)))
-        return cls(
-            ids=ids,
-            texts=encoded_texts,
-            metadata=encoded_metadata,
-            positions=positions,
-            partly_read=partial,
-        )
+        return cls(ids=ids, texts=encoded_texts, metadata=encoded_metadata, positions=positions)
 
     def replace(self, **columns: Any) -> "Batch":
         return msgspec.structs.replace(self, **columns)
@@ -170,10 +163,6 @@ def _take(column: Sequence[_T], rows: Sequence[int]) -> Any:
     if isinstance(rows, range):
         return column[rows.start : rows.stop]
     return [column[row] for row in rows] if column else ()
-
-
-def is_partly_read(metadata: object) -> bool:
-    return type(metadata) is dict and type(metadata.get(UNREAD_PART)) is UnreadNote
 
 
 def naming_document(error: NeardexError, id: Id) -> NeardexError:

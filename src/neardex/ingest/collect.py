@@ -12,7 +12,7 @@ from typing import Any
 from neardex import metadata, validation
 from neardex.errors import InvalidTypeError, InvalidValueError, NeardexError
 from neardex.ids import ID_TYPES, STR, Id, IdType
-from neardex.ingest.batch import Batch, is_partly_read, naming_document
+from neardex.ingest.batch import Batch, naming_document
 from neardex.ingest.stream import (
     FLUSH,
     BatchSource,
@@ -21,6 +21,7 @@ from neardex.ingest.stream import (
     InputHistory,
     Marker,
     OnError,
+    PartlyRead,
     report_error,
 )
 from neardex.settings import Settings
@@ -205,7 +206,7 @@ class _Collector:
                     id = check_id(item[0])
                     text = encode(item[1], signature_length)
                     as_json = metadata.EMPTY if is_pair else metadata.encode(item[2])
-                    if not is_pair and is_partly_read(item[2]):
+                    if type(item) is PartlyRead:
                         self._partly_read.add(position)
                     ids.append(id)
                     fields.append(as_json)

@@ -2,10 +2,11 @@
 
 import os
 import pickle
-import tempfile
 from array import array
 from collections.abc import Iterable, Iterator
 from typing import Generic, TypeVar
+
+from neardex.outputs import temporary_file
 
 _T = TypeVar("_T")
 
@@ -18,7 +19,7 @@ class DiskList(Generic[_T]):
     """
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(prefix="neardex-")  # noqa: SIM115
+        self._file = temporary_file()
         self._offsets = array("q", [0])
 
     def __len__(self) -> int:

@@ -38,23 +38,16 @@ def report_error(error: NeardexError, on_error: OnError | None) -> None:
     on_error(error)
 
 
-class InputHistory(abc.ABC):
-    """What an index can tell a file reader, so that it recognises the records of an earlier run."""
+InputHistory: TypeAlias = Callable[[str], Iterator[tuple[int, str, str]]]
+"""Tells a file reader which records an index has from an earlier run.
 
-    @abc.abstractmethod
-    def documents_with_prefix(self, prefix: str) -> Iterator[tuple[int, str, str]]:
-        """Yield the number, id and JSON metadata of each document with a generated id.
+It takes the `name:` with which generated ids begin, and yields the number, the id and the JSON
+metadata of each document that has such an id.
+"""
 
-        Such an id is `name:number:digest`, and `prefix` is the `name:` to look for.
-        """
 
-    @abc.abstractmethod
-    def paths_named(self, file_name: str) -> list[str]:
-        """Return the paths that were saved for this file name."""
-
-    @abc.abstractmethod
-    def save_paths(self, paths_by_name: Mapping[str, list[str]]) -> None:
-        """Remember where the files with these names were read from."""
+class PartlyRead(tuple[Any, Any, Any]):
+    """The `(id, text, metadata)` of a partly read file, which is never a duplicate."""
 
 
 class BatchSource(abc.ABC):

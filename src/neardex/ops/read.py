@@ -1,17 +1,16 @@
 """Reading an index back: its documents, its description, and the files that were read into it."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from neardex import metadata
 from neardex.ids import Id
-from neardex.ingest.stream import InputHistory
 from neardex.results import Document
 from neardex.search.candidates import selected_numbers
 from neardex.search.filters import Filter
 from neardex.settings import Settings
-from neardex.store import blobs, documents, groups, id_index
+from neardex.store import documents, groups, id_index
 from neardex.store.documents import EPOCH, MICROSECOND, DocumentRows
 from neardex.store.executor import PageSizer
 from neardex.store.segments import PostingKind
@@ -139,28 +138,9 @@ def describe(transaction: Transaction) -> Info:
     )
 
 
-class StoredInputHistory(InputHistory):
-    """What an index knows about the files that were read into it."""
-
-    def __init__(self, session: Session) -> None:
-        self._session = session
-
-    def documents_with_prefix(self, prefix: str) -> Iterator[tuple[int, str, str]]:
-        after, stop = prefix, prefix[:-1] + chr(ord(prefix[-1]) + 1)
-        while True:
-            page = self._session.read(documents.with_generated_ids, after, stop)
-            if not page:
-                return
-            yield from page
-            after = page[-1][1]
-
-    def paths_named(self, file_name: str) -> list[str]:
-        return self._session.read(blobs.load_note, f"file {file_name}") or []
-
-    def save_paths(self, paths_by_name: Mapping[str, list[str]]) -> None:
-        def save(transaction: Transaction) -> None:
-            for file_name, paths in paths_by_name.items():
-                blobs.save_note(transaction, f"file {file_name}", paths)
-            transaction.save_state()
-
-        self._session.write(save)
+def documents_with_prefix(session: Session, prefix: str) -> Iterator[tuple[int, str, str]]:
+    """Yield the number, id and metadata of each document whose generated id has this prefix."""
+    after, stop = prefix, prefix[:-1] + chr(ord(prefix[-1]) + 1)
+    while page := session.read(documents.with_generated_ids, after, stop):
+        yield from page
+        after = page[-1][1]

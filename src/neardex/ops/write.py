@@ -17,7 +17,7 @@ from neardex import metadata
 from neardex.errors import NeardexError, committed_sentence
 from neardex.ids import Id
 from neardex.ingest import pipeline
-from neardex.ingest.batch import Batch, is_partly_read, naming_document
+from neardex.ingest.batch import Batch, naming_document
 from neardex.ingest.collect import collect_documents
 from neardex.ingest.stream import Content, Documents, InputHistory, OnError, report_error
 from neardex.ops.walk import Policy, WriteResult
@@ -68,8 +68,6 @@ def write_one(session: Session, policy: Policy, id: Id, text: Content, given: ob
     batch = Batch(ids=[id], texts=[encoded], metadata=[fields], signed_with=settings)
     batch.digests, batch.signatures = [encoding.digest(encoded)], signer.signatures
     batch.fingerprints = sketcher.fingerprints([encoded]) if settings.passages else ()
-    if given and is_partly_read(given):
-        batch.partly_read = frozenset([0])
     answer = session.write(_write_signed, policy, batch, signer)
     sketcher.spare_signers.append(signer)
     if isinstance(answer, NeardexError):
@@ -80,8 +78,7 @@ def write_one(session: Session, policy: Policy, id: Id, text: Content, given: ob
 def _write_signed(transaction: Transaction, policy: Policy, batch: Batch, signer: Signer) -> Any:
     """Nearly every single document has a new id, and so needs no walk."""
     settings, criteria, key = transaction.settings, policy.criteria, postings.id_key(batch.ids[0])
-    is_usual = settings is batch.signed_with and not batch.partly_read
-    if is_usual and not id_index.nominate(transaction, [key]):
+    if settings is batch.signed_with and not id_index.nominate(transaction, [key]):
         found: Sequence[ScoredDocument] = ()
         if criteria and settings.partition_by:
             (found,) = query.search_batch(transaction, batch, criteria)

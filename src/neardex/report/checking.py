@@ -18,7 +18,7 @@ from neardex.search.criteria import Criteria
 from neardex.search.filters import Where
 from neardex.sketch import spans, winnowing
 from neardex.sketch.sketcher import Sketcher
-from neardex.sources.types import UnreadPart
+from neardex.sources.records import UnreadPart
 from neardex.text import encoding
 from neardex.text.encoding import Text
 

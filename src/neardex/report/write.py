@@ -22,7 +22,7 @@ from neardex.report.page import Page, SavedDocument, histogram_bin
 from neardex.search.criteria import Criteria
 from neardex.search.filters import Where
 from neardex.sources import Reading
-from neardex.sources.output import new_file
+from neardex.sources.streams import new_file
 
 MAX_DOCUMENTS = 5_000
 MAX_PAIRS = 5_000

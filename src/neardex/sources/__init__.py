@@ -6,17 +6,17 @@ Example:
     index.add_many(read("feed.csv", text_fields=["body"]))
 
 `read` returns a `Reading`, which lists the input files (`files`), opens and decompresses each one
-(`stream`), and passes it to the reader for its format (`formats`). The readers yield records in
-chunks (`types`). For `dedup`, a `RecordWriter` writes the kept records back out (`writer`).
+(`streams`), and passes it to the reader for its format (`formats`). A reader yields rows, which
+become documents a chunk at a time (`records`). For `dedup`, a `RecordWriter` writes the kept
+records back out (`writer`).
 """
 
 from neardex.outputs import index_files
+from neardex.sources.documents import html_text
 from neardex.sources.files import is_whole_file
-from neardex.sources.html import html_text
 from neardex.sources.options import FORMATS
-from neardex.sources.reader import read
-from neardex.sources.reading import Reading
-from neardex.sources.types import DocumentTuple, Place, Unread
+from neardex.sources.reading import Reading, read
+from neardex.sources.records import DocumentTuple, Place, Unread
 from neardex.sources.writer import RecordWriter
 
 __all__ = [

@@ -16,7 +16,8 @@ from typing import Any
 
 from xxhash import xxh3_64_intdigest, xxh32_hexdigest
 
-_CHAT_FIELDS = ("messages", "conversations", "conversation")
+_Said = list[tuple[str, list[str]]]  # The role and the lines of each turn.
+
 _INSTRUCTION_ROLES = ("system", "developer")
 _USER_ROLES = ("user", "human")
 # The keys under which a turn, a part of one or a tool call holds what was said.
@@ -24,6 +25,7 @@ _CONTENT_KEYS = (
     *("content", "value", "text", "parts", "thinking", "refusal"),
     *("tool_calls", "function_call", "function"),
 )
+_REASONING_KEYS = ("reasoning_content", "reasoning")
 # A turn or a part that has nothing but these keys is empty.
 _DESCRIPTIVE_KEYS = ("role", "from", "type")
 _ARGUMENT_KEYS = ("arguments", "input")
@@ -39,26 +41,18 @@ _MEDIA_NAME = re.compile(
 _PIECE = re.compile(r"[^\W\u0e00-\U0010ffff]+|[^\s.,;:!?]")
 
 
-def chat_fields(names: Iterable[str]) -> list[str]:
-    """Return those of `names` that are usual for a field that holds a chat."""
-    return [name for name in names if name.lower() in _CHAT_FIELDS]
-
-
 def is_chat(value: Any) -> bool:
     """Say whether a value is a list of turns, each with a `role`, or a `from` and a `value`."""
-    return (
-        isinstance(value, list)
-        and bool(value)
-        and all(
-            isinstance(turn, dict) and ("role" in turn or ("from" in turn and "value" in turn))
-            for turn in value
-        )
-    )
+    return isinstance(value, list) and bool(value) and all(map(_is_turn, value))
+
+
+def _is_turn(item: Any) -> bool:
+    return isinstance(item, dict) and ("role" in item or ("from" in item and "value" in item))
 
 
 def media_fields(names: Iterable[str]) -> list[str]:
     """Return those of `names` that are usual for a field that holds images, sounds or files."""
-    return [name for name in names if _MEDIA_NAME.fullmatch(name)]
+    return sorted(filter(_MEDIA_NAME.fullmatch, names))
 
 
 def chat_text(turns: list[dict[str, Any]], media: Iterable[Any] = ()) -> str:
@@ -67,26 +61,34 @@ def chat_text(turns: list[dict[str, Any]], media: Iterable[Any] = ()) -> str:
     If the chat has attachments, a last line stands for them. `media` are those that its record
     holds beside the turns.
     """
-    attachments = list(filter(None, media))
-    said: list[tuple[str, str]] = []
-    for turn in turns:
-        lines, role = list(_read_turn(turn, attachments)), _role(turn)
-        if role not in _INSTRUCTION_ROLES:
-            said += [(role, line) for line in lines]
-    lines = [line for _, line in said]
+    said, attachments = _read_turns(turns, media)
+    lines = [line for _, lines in said for line in lines]
     if attachments:
         lines.append(" ".join(_attachment_words(attachments, said)))
     return "\n".join(lines)
 
 
+def chat_reasoning(turns: list[dict[str, Any]]) -> str:
+    """Join the reasoning that a model wrote beside its answers."""
+    values = (turn.get(key) for turn in turns for key in _REASONING_KEYS)
+    return "\n".join(value for value in values if value and isinstance(value, str))
+
+
 def chat_parts(turns: list[dict[str, Any]], media: Iterable[Any] = ()) -> dict[str, str]:
-    """Return what is said in each turn, without the system and developer turns."""
-    said = [turn for turn in turns if _role(turn) not in _INSTRUCTION_ROLES]
-    texts = ("\n".join(_read_turn(turn, [])) for turn in said)
-    return {f"turn {number}": text for number, text in enumerate(texts, 1) if text}
+    """Return each turn, the reasoning and a hash of the attachments, any of which may be empty."""
+    said, attachments = _read_turns(turns, media)
+    parts = {f"turn {number}": "\n".join(lines) for number, (_, lines) in enumerate(said, 1)}
+    hashed = xxh32_hexdigest(_as_bytes(_as_json(attachments))) if attachments else ""
+    return parts | {"the reasoning": chat_reasoning(turns), "the attachments": hashed}
 
 
-def _attachment_words(attachments: list[Any], said: list[tuple[str, str]]) -> Iterator[str]:
+def _read_turns(turns: list[dict[str, Any]], media: Iterable[Any]) -> tuple[_Said, list[Any]]:
+    attachments = list(filter(None, media))
+    said = [(_role(turn), list(_read_turn(turn, attachments))) for turn in turns]
+    return [turn for turn in said if turn[0] not in _INSTRUCTION_ROLES], attachments
+
+
+def _attachment_words(attachments: list[Any], said: _Said) -> Iterator[str]:
     """Make up as many words as the chat has, none of which a chat with other attachments gets.
 
     Two such chats then have a similarity of at most a third. One word would not do, since a long
@@ -96,12 +98,13 @@ def _attachment_words(attachments: list[Any], said: list[tuple[str, str]]) -> It
     """
     asked: list[str] = []
     answered: list[str] = []
-    for role, line in said:
-        (asked if role in _USER_ROLES else answered).extend(_PIECE.findall(line.casefold()))
+    for role, lines in said:
+        words = asked if role in _USER_ROLES else answered
+        words += _PIECE.findall("\n".join(lines).casefold())
     seed = xxh3_64_intdigest(_as_bytes(_as_json([attachments, asked])))
     pieces = list(map(_as_bytes, answered or [""]))
-    words = (xxh32_hexdigest(piece, seed + repeat) for repeat in count() for piece in pieces)
-    return islice(words, len(asked) + len(answered) + 1)
+    hashes = (xxh32_hexdigest(piece, seed + repeat) for repeat in count() for piece in pieces)
+    return islice(hashes, len(asked) + len(answered) + 1)
 
 
 def _role(turn: dict[str, Any]) -> str:
@@ -132,7 +135,7 @@ def _contents(item: dict[str, Any], attachments: list[Any]) -> list[Any]:
             attachments.append([name, _parsed(arguments)])
             contents += [name, arguments if isinstance(arguments, str) else _as_json(arguments)]
     if any(contents):
-        attachments += [item[key] for key in sorted(media_fields(item)) if item[key]]
+        attachments += [item[key] for key in media_fields(item) if item[key]]
     elif any(value for key, value in item.items() if key not in _DESCRIPTIVE_KEYS):
         attachments.append(item)
     return contents

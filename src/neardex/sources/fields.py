@@ -2,12 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from neardex.sources.chat import media_fields
+from neardex.sources.errors import NoSuchFieldError, format_names
 from neardex.sources.options import ReadOptions
-from neardex.sources.types import NoSuchFieldError
 
 # A name counts only if no name of an earlier group is present.
 _TEXT_NAMES = (
@@ -16,13 +16,16 @@ _TEXT_NAMES = (
     {"message", "comment", "review", "tweet", "post", "abstract", "sentence", "paragraph"},
     {"description"},
 )
+_CHAT_NAMES = ({"messages", "conversations", "conversation"},)
 _ID_NAMES = ({"id"}, {"docid", "documentid"}, {"uuid"})
 _TITLE_NAMES = ({"title"}, {"headline"})
-_MOST_NAMES_LISTED = 30
 
 EVERY = "*"
 """The step of a path that takes every item of a list."""
 ABSENT: Any = object()
+"""What lies at the end of a path that leads nowhere."""
+Columns = Callable[[str], list[Any]]
+"""Gives the value that each of some records has under a key."""
 
 
 class Field(NamedTuple):
@@ -34,27 +37,46 @@ class Field(NamedTuple):
     def __str__(self) -> str:
         return ".".join((self.key, *self.path))
 
+    @property
+    def quoted(self) -> str:
+        """The field as a message should name it."""
+        return f'"{self}"'.replace(f".{EVERY}", "[]")
+
+    def values(self, columns: Columns) -> list[Any]:
+        """Return each record's value, which is `ABSENT` where the path leads nowhere."""
+        values = columns(self.key)
+        return [_follow(value, self.path) for value in values] if self.path else values
+
 
 class FieldSelection(NamedTuple):
-    """The fields that give a record its id, its text and its metadata."""
+    """The fields that give a record its id, its text and its metadata.
 
-    id: Field | None
+    Attributes:
+        texts: The text fields that the record has.
+        id: The field that holds the id, if there is one.
+        metadata: The fields to keep. None stands for every key of an object that is not `taken`.
+        joined: Whether several text fields were asked for.
+        media: The fields that hold the images or sounds that a chat is about.
+        title: The field to put before a text of only a few words, if the text field was guessed.
+        extra: The metadata key and the field that `extra_field` names, if the record has it.
+        others: If the text field was guessed, the other columns. None stands for all other keys.
+        lifts_metadata: Whether the keys of an object named "metadata" move to the top level.
+    """
+
     texts: tuple[Field, ...]
-    metadata: tuple[Field, ...] | None
-    """`None` stands for every field that is not `taken`."""
-    title: Field | None = None
-    """The field to put before a text of only a few words, if the text field was guessed."""
+    id: Field | None = None
+    metadata: tuple[Field, ...] | None = ()
     joined: bool = False
-    """Whether several text fields were asked for. `texts` holds those that the record has."""
-    extra: Field | None = None
-    """The field that `extra_field` names, if the record has it."""
     media: tuple[Field, ...] = ()
-    """The fields that hold the images or sounds that a chat is about, if the text is a chat."""
+    title: Field | None = None
+    extra: tuple[str, Field] | None = None
+    others: tuple[str, ...] | None = ()
+    lifts_metadata: bool = False
 
     @property
     def text_names(self) -> tuple[str, ...]:
         """The fields that the texts are made from, each as a message should name it."""
-        names = tuple(f'"{field}"'.replace(f".{EVERY}", "[]") for field in self.texts)
+        names = tuple(field.quoted for field in self.texts)
         title = f'"{self.title}" (only where the text is a few words)'
         return (*names, title) if self.title else names
 
@@ -65,54 +87,59 @@ class FieldSelection(NamedTuple):
 
 
 def select(
-    names: Sequence[str], options: ReadOptions, noun: str = "column", *, guessed: bool = False
+    names: Sequence[str], options: ReadOptions, noun: str = "column", chats: Iterable[str] = ()
 ) -> FieldSelection:
-    """Choose among the `names` of a table's columns, or of an object's fields.
+    """Choose among the `names` of a table's columns or, with the noun "field", an object's keys.
 
-    Pass `guessed` if `options.text_fields` holds the guess made for an earlier record of the file.
+    `chats` are those of the names that hold a chat. In a table, every field that an option names
+    must exist. Objects differ, so one that lacks a field is no worse than a row with an empty cell.
     """
+    is_table = noun == "column"
 
-    by_number = noun == "column"
+    def found(wanted: Sequence[str], option: str, required: bool = is_table) -> tuple[Field, ...]:
+        fields = [find(names, name, by_number=is_table) for name in wanted]
+        if required and None in fields:
+            raise NoSuchFieldError(
+                f'no "{wanted[fields.index(None)]}" {noun} (found: {format_names(names)}).'
+                f" Name one with {option}."
+            )
+        return tuple(filter(None, fields))
 
-    def require(wanted: str, option: str) -> Field:
-        if field := find(names, wanted, by_number=by_number):
-            return field
-        raise NoSuchFieldError(
-            f'no "{wanted}" {noun} (found: {format_names(names)}). Name one with {option}.'
-        )
+    named = options.text_fields
+    texts = found(named, "--text-field") or found(named, "--text-field", required=True)
+    texts = texts or (_usual_text(names, noun, list(chats)),)
+    ids = found([options.id_field] if options.id_field else [], "--id-field", options.require_id)
+    usual = [name for name in usual_ids(names) if Field(name) not in texts]
+    ids += tuple(map(Field, ["id"] if "id" in usual else usual))
+    titles = [] if named else _usual(names, _TITLE_NAMES)[1]
+    # What a record's own metadata object holds counts as fields of the record.
+    extra_name, chosen = options.extra_field, options.metadata_fields
+    extra = found([extra_name, f"metadata.{extra_name}"] if extra_name else [], "", required=False)
+    return FieldSelection(
+        texts,
+        id=ids[0] if ids else None,
+        metadata=chosen if chosen is None else found(chosen, "--metadata-field"),
+        joined=len(named) > 1,
+        media=tuple(map(Field, media_fields(names))),
+        title=Field(titles[0]) if titles else None,
+        extra=(options.extra_key or str(extra_name), extra[0]) if extra else None,
+        others=() if named else None,
+        lifts_metadata=chosen is None and "metadata" in names,
+    )
 
-    wanted_texts = options.text_fields
-    joined = len(wanted_texts) > 1
-    if joined and noun != "column":  # Objects differ, and a field that one lacks is empty.
-        wanted_texts = tuple(name for name in wanted_texts if find(names, name)) or wanted_texts
-    texts = tuple(require(wanted, "--text-field") for wanted in wanted_texts)
-    titles = _usual(names, _TITLE_NAMES)[1] if guessed or not texts else []
-    title = Field(titles[0]) if titles else None
-    texts = texts or (_usual_text(names, noun),)
-    if options.id_field is not None and (
-        options.require_id or find(names, options.id_field, by_number=by_number)
-    ):
-        id = require(options.id_field, "--id-field")
-    elif ids := [name for name in usual_ids(names) if Field(name) not in texts]:
-        id = Field("id" if "id" in ids else ids[0])
-    else:
-        id = None
-    media = tuple(map(Field, sorted(media_fields(names))))
-    extra = None
-    if name := options.extra_field:
-        # What a record's own metadata object holds counts as fields of the record.
-        extra = find(names, name, by_number=by_number) or find(names, f"metadata.{name}")
-    if options.metadata_fields is None:
-        return FieldSelection(id, texts, None, title, joined, extra, media)
-    if noun == "column":
-        metadata = [require(wanted, "--metadata-field") for wanted in options.metadata_fields]
-    else:  # Objects differ, and one that lacks a label is no worse than an empty cell.
-        metadata = [field for wanted in options.metadata_fields if (field := find(names, wanted))]
-    return FieldSelection(id, texts, tuple(metadata), title, joined, extra, media)
+
+def with_other_columns(selection: FieldSelection, names: Iterable[str]) -> FieldSelection:
+    """Complete a selection for a table, with those of its columns that can serve as metadata."""
+    taken = selection.taken
+    rest = tuple(name for name in names if name not in taken)
+    return selection._replace(
+        metadata=tuple(map(Field, rest)) if selection.metadata is None else selection.metadata,
+        others=rest if selection.others is None else (),
+    )
 
 
 def find(names: Sequence[str], wanted: str, *, by_number: bool = False) -> Field | None:
-    """The field meant by a name, a path such as `post.parts[0].body`, or a number from 1."""
+    """Return the field meant by a name, a path such as `post.parts[0].body`, or a number from 1."""
     if (name := _match(names, wanted)) is not None:
         return Field(name)
     if by_number and is_number(wanted):
@@ -124,27 +151,12 @@ def find(names: Sequence[str], wanted: str, *, by_number: bool = False) -> Field
     return None
 
 
-def follow(value: Any, path: tuple[str, ...]) -> Any:
-    """What lies at the end of `path`, or `ABSENT`."""
-    for at, step in enumerate(path):
-        if isinstance(value, dict) and (key := _match(list(value), step)) is not None:
-            value = value[key]
-        elif isinstance(value, list) and step == EVERY:
-            found = [follow(item, path[at + 1 :]) for item in value]
-            return [item for item in found if item is not ABSENT] or (ABSENT if value else [])
-        elif isinstance(value, list) and is_number(step):
-            value = value[int(step)] if int(step) < len(value) else None
-        elif value is not None:
-            return ABSENT
-    return value
-
-
 def usual_ids(names: Sequence[str]) -> list[str]:
     return _usual(names, _ID_NAMES)[1]
 
 
 def text_rank(names: Sequence[str], options: ReadOptions) -> int | None:
-    """How surely `names` name the text, 0 being surest; `None` if they do not."""
+    """Say how surely `names` name the text, 0 being surest, or return None if they do not."""
     if wanted := [field for field in options.text_fields if not is_number(field)]:
         return 0 if any(find(names, field) for field in wanted) else None
     rank, found = _usual(names, _TEXT_NAMES)
@@ -155,15 +167,22 @@ def is_number(name: str) -> bool:
     return re.fullmatch("[0-9]{1,9}", name) is not None
 
 
-def format_names(names: Sequence[str]) -> str:
-    shown = [name if len(name) <= 40 else f"{name[:37]}..." for name in names[:_MOST_NAMES_LISTED]]
-    if len(names) > len(shown):
-        shown.append(f"and {len(names) - len(shown):,} more")
-    return ", ".join(shown) or "none"
+def _follow(value: Any, path: tuple[str, ...]) -> Any:
+    for at, step in enumerate(path):
+        if isinstance(value, dict) and (key := _match(list(value), step)) is not None:
+            value = value[key]
+        elif isinstance(value, list) and step == EVERY:
+            found = [_follow(item, path[at + 1 :]) for item in value]
+            return [item for item in found if item is not ABSENT] or (ABSENT if value else [])
+        elif isinstance(value, list) and is_number(step):
+            value = value[int(step)] if int(step) < len(value) else None
+        elif value is not None:
+            return ABSENT
+    return value
 
 
-def _usual_text(names: Sequence[str], noun: str) -> Field:
-    found = _usual(names, _TEXT_NAMES)[1]
+def _usual_text(names: Sequence[str], noun: str, chats: list[str]) -> Field:
+    found = _usual(names, _TEXT_NAMES)[1] or _usual(chats, _CHAT_NAMES)[1]
     if len(found) == 1 or "text" in found:
         return Field("text" if "text" in found else found[0])
     problem = f"more than one {noun} could be the text" if found else f'no "text" {noun}'

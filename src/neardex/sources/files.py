@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeAlias
 from neardex.errors import SourceError
 from neardex.outputs import SQLITE_SIDE_FILES, FileIdentity, file_identity
 from neardex.results import UNREAD_PART
-from neardex.sources.records import portable_path
-from neardex.sources.types import Unread
+from neardex.sources.errors import describe_os_error
+from neardex.sources.records import Unread, portable_path
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
@@ -35,18 +35,25 @@ class InputFile(NamedTuple):
         path: Its path, or "-" for standard input.
         size: Its size in bytes, or None for a pipe.
         identity: Its device and inode, or None for a pipe.
+        modified: When it was last changed, in nanoseconds.
         in_folder: Whether it was found in a folder, as opposed to being named as a source.
     """
 
     path: str
-    size: int | None
-    identity: FileIdentity | None
+    size: int | None = None
+    identity: FileIdentity | None = None
+    modified: int = 0
     in_folder: bool = False
 
     @property
     def name(self) -> str:
         """What to call the file in messages."""
         return "stdin" if self.path == STDIN else self.path
+
+    @property
+    def is_pipe(self) -> bool:
+        """Whether it can be read only once, and has no path that could serve as an id."""
+        return self.path == STDIN or self.size is None
 
 
 def is_whole_file(metadata: Mapping[str, Any] | None) -> bool:
@@ -112,31 +119,42 @@ def list_files(
         SourceError: If a source does not exist, cannot be listed, or is itself in `exclude`.
     """
     excluded = set(filter(None, map(file_identity, exclude)))
-    seen = set()
-    statuses = {source: _status(source) for source in sources}
-    named = {
-        _directory_entry(_file(source, status, in_folder=False))
-        for source, status in statuses.items()
-    }
-    for source, status in statuses.items():
-        if status and _identity(status) in excluded and _is_file_or_folder(status):
+    named = list(map(stat_file, sources))
+    named_entries, seen = set(map(_directory_entry, named)), set()
+    for source in named:
+        is_folder = source.path != STDIN and os.path.isdir(source.path)
+        # A terminal or a socket has no identity here, since it can be input and output at once.
+        if (file_identity(source.path) if is_folder else source.identity) in excluded:
             raise SourceError(
-                f"{InputFile(source, 0, None).name} is the index or an output of this command,"
-                " so it cannot be an input too."
+                f"{source.name} is the index or an output of this command, so it cannot be an input"
+                " too."
             )
-        found: Iterable[InputFile | Unread]
-        if status and stat.S_ISDIR(status.st_mode) and source != STDIN:
-            found = _walk(source, globs, excluded)
-        else:
-            found = [_file(source, status, in_folder=False)]
-        for file in found:
+        for file in _walk(source.path, globs, excluded) if is_folder else [source]:
             key = file if isinstance(file, Unread) else _directory_entry(file)
             if key not in seen:
                 seen.add(key)
                 # A file that is named counts as named, even if a folder reaches it first.
-                if isinstance(file, InputFile) and key in named:
-                    file = file._replace(in_folder=False)
-                yield file
+                in_folder = isinstance(file, InputFile) and key not in named_entries
+                yield file._replace(in_folder=True) if in_folder else file  # type: ignore[call-arg]
+
+
+def stat_file(path: str) -> InputFile:
+    """Describe a file as it is now. Anything but a regular file is described as a pipe.
+
+    Raises:
+        SourceError: If there is no such file.
+    """
+    if path == STDIN and sys.stdin is None:
+        raise SourceError("Standard input is closed. Name a file or a folder instead.")
+    try:
+        return _describe(path, os.stat(sys.stdin.fileno() if path == STDIN else path))
+    except (OSError, ValueError) as error:
+        if path == STDIN:  # sys.stdin has been replaced by an object in memory.
+            return InputFile(path)
+        if isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
+            raise SourceError(f"{path}: {describe_os_error(error)}") from None
+        advice = " To match a pattern, name a folder and pass --glob." if "*" in path else ""
+        raise SourceError(f"{path}: no such file or folder.{advice}") from None
 
 
 def is_live_database(file: InputFile) -> bool:
@@ -163,50 +181,20 @@ def is_live_database(file: InputFile) -> bool:
     return False
 
 
-def _is_file_or_folder(status: os.stat_result) -> bool:
-    """Tell files and folders from terminals and sockets, which can be input and output at once."""
-    return stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
-
-
 def _directory_entry(file: InputFile) -> object:
     """Return a key that is the same however the path is spelled, but differs for each link."""
-    return (
-        file.identity,
-        os.path.basename(file.path),
-        file_identity(os.path.dirname(file.path) or "."),
-    )
+    folder, name = os.path.split(file.path)
+    return file.identity, name, file_identity(folder or ".")
 
 
 def _identity(status: os.stat_result) -> FileIdentity:
     return status.st_dev, status.st_ino
 
 
-def _status(source: str) -> os.stat_result | None:
-    if source == STDIN:
-        if sys.stdin is None:
-            raise SourceError("Standard input is closed. Name a file or a folder instead.")
-        try:
-            return os.fstat(sys.stdin.fileno())
-        except (OSError, ValueError):
-            return None  # sys.stdin has been replaced by an object in memory.
-    try:
-        return os.stat(source)
-    except (FileNotFoundError, ValueError):
-        advice = " To match a pattern, name a folder and pass --glob." if "*" in source else ""
-        raise SourceError(f"{source}: no such file or folder.{advice}") from None
-    except OSError as error:
-        raise SourceError(f"{source}: {describe_os_error(error)}") from None
-
-
-def describe_os_error(error: OSError) -> str:
-    """Describe an error in words that can follow the file's name in a message."""
-    return f"cannot be read ({(error.strerror or str(error)).lower()})."
-
-
-def _file(path: str, status: os.stat_result | None, *, in_folder: bool) -> InputFile:
-    if status is None or not stat.S_ISREG(status.st_mode):
-        return InputFile(path, None, None, in_folder)
-    return InputFile(path, status.st_size, _identity(status), in_folder)
+def _describe(path: str, status: os.stat_result) -> InputFile:
+    if not stat.S_ISREG(status.st_mode):
+        return InputFile(path)
+    return InputFile(path, status.st_size, _identity(status), status.st_mtime_ns)
 
 
 def _walk(
@@ -231,7 +219,7 @@ def _walk(
                 names = sorted(os.listdir(path), reverse=True)
                 stack += [os.path.join(relative, name) for name in names]
             elif stat.S_ISREG(status.st_mode):
-                yield _file(path, status, in_folder=True)
+                yield _describe(path, status)
             else:
                 yield Unread(path, "not a regular file.")
         except OSError as error:

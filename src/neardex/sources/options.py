@@ -9,17 +9,17 @@ FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "xlsx", "text", "html", "do
 """The names that `read` accepts as `format`."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class ReadOptions:
-    """The options that the format readers need. `read` explains each of them."""
+    """The options that the readers need. `read` explains each of them."""
 
     format: str | None
     id_field: str | None
     text_fields: tuple[str, ...]
     metadata_fields: tuple[str, ...] | None
-    extra_field: str | None = None
-    extra_key: str | None = None
-    require_id: bool = True
+    extra_field: str | None
+    extra_key: str | None
+    require_id: bool
     header: bool | None
     header_row: int | None
     delimiter: str | None
@@ -28,12 +28,11 @@ class ReadOptions:
     sheet: str | None
     html_selector: str | None
     lines: bool
-    encoding: str
-    interactive: bool = False
-    encoding_given: bool = False
-    """Whether the user named `encoding`, which then overrides the one that a page declares."""
-    prefers_utf8: bool = False
-    """Whether a file that is one document is read as UTF-8 if it is that, despite `encoding`."""
+    encoding: str | None
+    interactive: bool
+    globs: tuple[str, ...]
+    base: str | None
+    has_several_files: bool = False
 
     def __post_init__(self) -> None:
         if self.format is not None and self.format not in FORMATS:
@@ -50,15 +49,11 @@ class ReadOptions:
                 f"{self.delimiter!r} cannot separate columns."
                 ' Give --delimiter one character, such as ";", or the word "tab".'
             )
-
-
-def codec_name(encoding: str | None) -> str:
-    """Python's own name for a text encoding."""
-    try:
-        "a".encode(encoding or "utf-8")  # Unlike a lookup, this refuses codecs such as "hex".
-    except (LookupError, ValueError):
-        raise InvalidValueError(
-            f'"{encoding}" is not a known encoding.'
-            " Give --encoding a name such as utf-8, cp1252, latin-1 or shift_jis."
-        ) from None
-    return codecs.lookup(encoding or "utf-8").name.removesuffix("-sig")
+        try:
+            "a".encode(self.encoding or "utf-8")  # Unlike a lookup, this refuses codecs like "hex".
+        except (LookupError, ValueError):
+            raise InvalidValueError(
+                f'"{self.encoding}" is not a known encoding.'
+                " Give --encoding a name such as utf-8, cp1252, latin-1 or shift_jis."
+            ) from None
+        self.encoding = self.encoding and codecs.lookup(self.encoding).name.removesuffix("-sig")

@@ -1,143 +1,146 @@
-"""Parquet, read in batches of rows."""
+"""Reading and writing Parquet, and turning Arrow's arrays into Python values."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import cache
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import groupby
 from typing import Any
 
-from neardex.sources import arrow
-from neardex.sources.chat import chat_fields, is_chat
-from neardex.sources.extras import import_pyarrow, translate_errors
-from neardex.sources.fields import Field, FieldSelection, select, text_rank
-from neardex.sources.options import ReadOptions
-from neardex.sources.parquet_size import estimate_row_size, limit_batch_rows
-from neardex.sources.records import (
-    DocumentColumns,
-    add_extra_values,
-    build_chunks,
-    build_ids_and_texts,
-    chosen_metadata,
-    details_of,
-    extra_values,
-    given_ids,
-    lift_metadata,
-)
-from neardex.sources.stream import ByteStream
-from neardex.sources.types import (
-    FileLayout,
-    FileReadError,
-    NoSuchFieldError,
-    ReaderItem,
-    RecordChunk,
-    RecordOrigin,
-)
+import msgspec
 
-_CHUNK_BYTES = 2**20
-_MAX_CHUNK_BYTES = 2**23
-_MAX_CHUNK_ROWS = 1024
-_WRITABLE_CODECS = ("none", "snappy", "gzip", "brotli", "lz4", "zstd")
+from neardex.sources.chat import is_chat
+from neardex.sources.errors import FileReadError, NoSuchFieldError, import_extra, translate_errors
+from neardex.sources.fields import FieldSelection, select, with_other_columns
+from neardex.sources.options import ReadOptions
+from neardex.sources.records import FileLayout, Origin, ReaderItem, build_chunks
+from neardex.sources.streams import ByteStream
+
+# A file's metadata counts a repeated value only once, so it cannot show that a batch will be small.
+# Rows are therefore read a few at a time, and gathered until there are enough.
+_BATCH_ROWS, _CHUNK_ROWS, _CHUNK_BYTES = 128, 1024, 2**20
+_ROW_GROUP_BYTES = 2**25
+_WRITABLE_CODECS = ("snappy", "gzip", "brotli", "lz4", "zstd")
 
 
 def read_parquet(
     stream: ByteStream, file: str, options: ReadOptions, *, every_column: bool
 ) -> Iterator[ReaderItem]:
-    """Only the columns in use are read, unless `every_column` asks for whole originals."""
+    """Yield the documents of a file. Only `every_column` gives originals that can be written."""
     with stream.seekable() as content, translate_errors("Parquet"):
         size = content.seek(0, 2)
         # Without these two settings a whole row group, or the whole file, is held in memory.
-        parquet = import_pyarrow(".parquet").ParquetFile(
-            content, buffer_size=2**20, pre_buffer=False
+        parquet = _pyarrow(".parquet").ParquetFile(content, buffer_size=2**20, pre_buffer=False)
+        schema, total = parquet.schema_arrow, parquet.metadata.num_rows
+        groups = list(map(parquet.metadata.row_group, range(parquet.num_row_groups)))
+        fields = _select_columns(schema, options)
+
+        def column(rows: Any, key: str) -> list[Any]:
+            return python_values(rows.column(key))
+
+        def tidy_column(rows: Any, key: str) -> list[Any]:
+            is_id = fields.id and fields.id.key == key and not fields.id.path
+            return (python_values if is_id else json_values)(rows.column(key))
+
+        layout = FileLayout("Parquet", schema, _codec(groups))
+        yield (
+            origin := Origin(file, "row", layout, fields, fields.text_names, column, tidy_column)
         )
-        schema = parquet.schema_arrow
-        selection = _select(schema, options)
-        layout = FileLayout("Parquet", schema=schema, codec=_codec(parquet.metadata))
-        origin = RecordOrigin(file, "row", layout, selection.text_names)
-        yield RecordChunk(origin)
-        strings = [
-            each.name for each in schema if str(each.type).endswith(("string", "string_view"))
-        ]
-        others = [] if options.text_fields else strings
-        labels = selection.metadata or ()
-
-        def build(numbers: Sequence[int], rows: Any, originals: Any) -> DocumentColumns:
-            def column(key: str) -> list[Any]:
-                return arrow.python_values(rows.column(key))
-
-            def json_column(key: str) -> list[Any]:
-                return arrow.json_values(rows.column(key))
-
-            given = given_ids(selection, column)
-            ids, texts = build_ids_and_texts(selection, file, numbers, column, given)
-            metadata = chosen_metadata(labels, json_column, len(rows))
-            if options.metadata_fields is None and Field("metadata") in labels:
-                lift_metadata(metadata)
-            extra = extra_values(selection, json_column)
-            add_extra_values(metadata, options.extra_key, extra)
-            return ids, texts, metadata, details_of(selection, cache(column), others)
-
-        fields = [selection.id, selection.title, selection.extra, *selection.texts, *labels]
-        fields += [*selection.media, *map(Field, others)]
-        columns = list(dict.fromkeys(field.key for field in fields if field))
-        done = 0
-        for rows in _read_chunks(content, parquet, None if every_column else columns):
-            numbers = range(done + 1, done + 1 + len(rows))
-            done += len(rows)
-            stream.consumed = size * done // parquet.metadata.num_rows
-            yield from build_chunks(origin, build, numbers, rows, rows)
+        used = [fields.id, fields.title, fields.extra and fields.extra[1], *fields.texts]
+        used += [*fields.media, *(fields.metadata or ())]
+        keys = dict.fromkeys([*(field.key for field in used if field), *(fields.others or ())])
+        row_size = max((each.total_byte_size // (each.num_rows or 1) for each in groups), default=0)
+        count = max(1, min(_BATCH_ROWS, _CHUNK_BYTES // (row_size + 1)))
+        wanted = None if every_column else list(keys)
+        done, gathered, gathered_size = 0, [], 0
+        for batch in parquet.iter_batches(count, columns=wanted, use_threads=False):
+            gathered.append(batch)
+            gathered_size += sum(without_dictionary(each).nbytes for each in batch.columns)
+            end = done + sum(map(len, gathered))
+            if end - done >= _CHUNK_ROWS or gathered_size >= _CHUNK_BYTES or end == total:
+                rows = _pyarrow().Table.from_batches(gathered)
+                stream.consumed = size * end // total
+                yield from build_chunks(origin, range(done + 1, end + 1), rows, rows)
+                done, gathered, gathered_size = end, [], 0
+        if done != total:
+            raise ValueError("it does not have as many rows as it says")
 
 
-def _codec(metadata: Any) -> str:
-    """Return the compression of the first column that has any, or "none"."""
-    if not metadata.num_row_groups:
-        return "snappy"
-    group = metadata.row_group(0)
-    codecs = (group.column(number).compression.lower() for number in range(group.num_columns))
-    codec = next((codec for codec in codecs if codec != "uncompressed"), "none")
-    return codec if codec in _WRITABLE_CODECS else "snappy"
-
-
-def _select(schema: Any, options: ReadOptions) -> FieldSelection:
-    if not options.text_fields and text_rank(schema.names, options) is None:
-        chats = [name for name in chat_fields(schema.names) if _holds_chats(schema.field(name))]
-        if len(chats) == 1:
-            options = replace(options, text_fields=(chats[0],))
+def _select_columns(schema: Any, options: ReadOptions) -> FieldSelection:
+    chats = [column.name for column in schema if _holds_chats(column.type)]
     try:
-        selection = select(schema.names, options)
+        fields = select(schema.names, options, chats=chats)
     except NoSuchFieldError as error:
         raise FileReadError(error) from None
-    if not any(_holds_chats(schema.field(field.key)) for field in selection.texts):
-        selection = selection._replace(media=())  # They may be large, and only a chat needs them.
-    if selection.metadata is not None:
-        return selection
+    if not any(field.key in chats for field in fields.texts):
+        fields = fields._replace(media=())  # They may be large, and only a chat needs them.
     # Raw bytes have no place in JSON, and pandas stores its row labels as a column.
-    rest = [
-        Field(column.name)
-        for column in schema
-        if column.name not in selection.taken
-        and "binary" not in str(column.type)
-        and not column.name.startswith("__index_level_")
-    ]
-    return selection._replace(metadata=tuple(rest))
+    names = (column.name for column in schema if "binary" not in str(column.type))
+    return with_other_columns(fields, (n for n in names if not n.startswith("__index_level_")))
 
 
-def _holds_chats(column: Any) -> bool:
-    """Say whether a column's type is a list of structs that have the keys of a chat's turns."""
-    turn = getattr(column.type, "value_type", None)
-    if turn is None:
-        return False
-    keys = [turn.field(number).name for number in range(turn.num_fields)]
-    return is_chat([dict.fromkeys(keys)])
+def _holds_chats(column_type: Any) -> bool:
+    """Say whether a type is a list of structs that have the keys of a chat's turns."""
+    turn = getattr(column_type, "value_type", column_type)
+    return turn is not column_type and is_chat(
+        [{turn.field(n).name: 0 for n in range(turn.num_fields)}]
+    )
 
 
-def _read_chunks(content: Any, parquet: Any, columns: list[str] | None) -> Iterator[Any]:
-    """Yield the rows of some columns, or of all, few enough at a time to keep memory flat."""
-    count = min(_MAX_CHUNK_ROWS, _CHUNK_BYTES // (estimate_row_size(content, parquet.metadata) + 1))
-    count = limit_batch_rows(content, parquet.metadata, max(1, count), _MAX_CHUNK_BYTES)
-    for batch in parquet.iter_batches(count, columns=columns, use_threads=False):
-        # The estimate is an average, so a batch of unusually long rows is cut up further.
-        size = sum(
-            arrow.without_dictionary(column).get_total_buffer_size() for column in batch.columns
-        )
-        step = max(1, len(batch) * _MAX_CHUNK_BYTES // (size + 1))
-        for start in range(0, len(batch), step):
-            yield batch if step >= len(batch) else batch.slice(start, step)
+def _codec(groups: list[Any]) -> str:
+    """Return the compression of the first column that has any, as pyarrow's writer names it."""
+    columns = (group.column(at) for group in groups[:1] for at in range(group.num_columns))
+    codecs = (column.compression.lower() for column in columns)
+    codec = next((codec for codec in codecs if codec != "uncompressed"), "none")
+    return codec if codec in (*_WRITABLE_CODECS, "none") else "snappy"
+
+
+@contextmanager
+def parquet_sink(layout: FileLayout, file: Any) -> Iterator[Any]:
+    """Write the kept rows, collecting them into row groups of about `_ROW_GROUP_BYTES`."""
+    group: list[Any] = []
+    size = 0
+
+    def write(rows: Any, kept: list[bool], is_last: bool = False) -> None:
+        nonlocal size
+        # pyarrow cannot filter columns of every type, such as string_view, but it can slice them.
+        runs = [list(run) for keep, run in groupby(range(len(kept)), kept.__getitem__) if keep]
+        if slices := [rows.slice(run[0], len(run)) for run in runs]:
+            group.append(_pyarrow().concat_tables(slices).combine_chunks())
+            size += group[-1].get_total_buffer_size()
+        if group and (is_last or size > _ROW_GROUP_BYTES):
+            writer.write_table(_pyarrow().concat_tables(group))
+            group.clear()
+            size = 0
+
+    writer = _pyarrow(".parquet").ParquetWriter(file, layout.columns, compression=layout.start)
+    with closing(writer):
+        yield write
+        write(None, [], is_last=True)
+
+
+def without_dictionary(array: Any) -> Any:
+    """Return a column with a value for each row, even if it is categorical."""
+    return array.dictionary_decode() if hasattr(array, "dictionary") else array
+
+
+def python_values(array: Any) -> list[Any]:
+    """Return a column's values. Times become text, since Python's cannot hold nanoseconds."""
+    if not _pyarrow().types.is_timestamp(array.type):
+        return list(array.to_pylist())
+    if array.type.tz != "UTC":
+        return list(array.cast("string").to_pylist())
+    # Arrow needs a time zone database even for UTC, and some systems have none.
+    times = python_values(array.cast(_pyarrow().timestamp(array.type.unit)))
+    return [time and f"{time}Z" for time in times]
+
+
+def json_values(array: Any) -> list[Any]:
+    """Return a column's values as JSON can hold them."""
+    values = python_values(array)
+    if str(array.type).removeprefix("large_") in ("string", "int32", "int64", "bool"):
+        return values
+    # The round trip spells dates and decimals as text, and turns NaN into null, at any depth.
+    return msgspec.json.decode(msgspec.json.encode(values, enc_hook=str), type=list)
+
+
+def _pyarrow(module: str = "") -> Any:
+    return import_extra(f"pyarrow{module}", "Parquet", "parquet")

@@ -1,48 +1,222 @@
-"""`Reading`, which yields the documents of all the sources in turn and tracks its progress."""
+"""`read`, and the `Reading` that yields the documents of all the sources in turn."""
 
-import dataclasses
 import os
+import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from bisect import bisect_right
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
+from hashlib import file_digest
 from itertools import chain, takewhile
+from typing import TYPE_CHECKING, Any
 
-from neardex.errors import (
-    InvalidValueError,
-    NeardexError,
-)
+from xxhash import xxh3_128
+
+from neardex import errors
+from neardex.errors import InvalidTypeError, InvalidValueError, NeardexError, SourceError
 from neardex.ingest.stream import FLUSH, BatchSource, InputHistory, StreamItem
-from neardex.outputs import check_output_path
-from neardex.sources.file_reader import FileReader
+from neardex.outputs import check_output_path, temporary_file
+from neardex.sources import formats
+from neardex.sources.errors import FileReadError, NoSuchFieldError, describe_os_error
 from neardex.sources.files import (
     HIDDEN,
     STDIN,
     InputFile,
     StrPath,
+    is_live_database,
     list_files,
+    stat_file,
 )
-from neardex.sources.formats import ReadContext, reason_to_skip
-from neardex.sources.generated_ids import GeneratedIds
 from neardex.sources.options import ReadOptions
-from neardex.sources.recent import RecentDocuments
-from neardex.sources.sync import IndexLike, find_deleted_files, find_moved_files
-from neardex.sources.types import (
-    DocumentTuple,
-    Place,
-    RecordChunk,
-    RecordText,
-    Unread,
-)
-from neardex.sources.writer import RecordWriter, may_be_whole_file
+from neardex.sources.records import DocumentTuple, Origin, Place, ReaderItem, RecordChunk, Unread
+from neardex.sources.reruns import GeneratedIds, find_deleted_files, find_moved_files
+from neardex.sources.streams import ByteStream
+from neardex.sources.writer import RecordWriter
 
-_MAX_METADATA_FIELDS = 1000
-_FIRST_TEXTS, _FIRST_TEXTS_BEFORE_PAUSE, _FIRST_BYTES = 20_000, 200, 2**25
+if TYPE_CHECKING:
+    from neardex.index import Index
+
+_Names = str | int | Iterable[str | int]
+_MAX_METADATA_FIELDS, _PLACES_KEPT = 1000, 300_000
+
+
+def read(
+    *sources: StrPath,
+    format: str | None = None,
+    id_field: str | int | None = None,
+    text_fields: _Names | None = None,
+    metadata_fields: _Names | None = None,
+    extra_field: str | None = None,
+    extra_key: str | None = None,
+    require_id: bool = True,
+    check_options: bool = True,
+    header: bool | None = None,
+    header_row: int | None = None,
+    delimiter: str | None = None,
+    quotes: bool | None = None,
+    short_rows: bool = False,
+    sheet: str | None = None,
+    html_selector: str | None = None,
+    lines: bool = False,
+    encoding: str | None = None,
+    interactive: bool = False,
+    glob: str | Iterable[str] | None = None,
+    base: StrPath | None = None,
+    exclude: Iterable[StrPath] = (),
+    on_bad: Callable[[NeardexError], object] | None = None,
+    on_unread: Callable[[Unread], object] | None = None,
+) -> "Reading":
+    """Read documents from files, folders or standard input.
+
+    Folders are listed at once, but files are opened only as the result is iterated. Errors in a
+    file's content are therefore raised during iteration: see `Reading`.
+
+    Args:
+        *sources: Paths of files and folders, or `"-"` for standard input.
+        format: One of `FORMATS`. By default, each file's suffix or first bytes decide.
+        id_field: The field that holds the id: a name in any letter case, a nested path such as
+            `post.id`, or a column number counting from 1. By default, a field with a usual name
+            such as `id` is used. A record with no id gets one made from its place and its text.
+        text_fields: The field or fields that hold the text, named as for `id_field`. Several are
+            joined by line breaks. By default, a field with a usual name such as `text` is used,
+            and where it holds only a few words, the record's title is put before them.
+        metadata_fields: The fields to keep as metadata. By default, all but the id and the text.
+        extra_field: A field to add to the metadata under exactly this name, wherever a record has
+            it. It may be the id or the text. For a whole file, `"modified"` is its time of change.
+        extra_key: Another name to give `extra_field` in the metadata.
+        require_id: Whether it is an error if a file lacks `id_field`. If not, the default applies.
+        check_options: Whether it is an error if an option, such as `sheet`, suits no source.
+        header: Whether a table has a row of column names. By default it is expected to have one,
+            but choosing a column by number is an error if that row looks like data.
+        header_row: The number of the row that holds the column names, counting from 1. By default
+            it is the first row of full width.
+        delimiter: The character between the columns of a CSV file, or `"tab"`. By default, a comma,
+            semicolon, tab or bar is detected.
+        quotes: Whether double quotes enclose the cells of a CSV or TSV file. If false, they are
+            part of the text. By default they enclose cells, and a TSV row that could be read
+            either way is a bad record.
+        short_rows: Accept a CSV row that ends early, at its text, although an unquoted line break
+            may have cut it in two.
+        sheet: The name of a workbook's sheet. By default, the one with a text column.
+        html_selector: A CSS selector for the part of each HTML page to read. By default, the
+            page's main content is read, without its navigation.
+        lines: Read each line of a text file that is not blank as a separate document.
+        encoding: The encoding of files that have no byte order mark. The default is UTF-8.
+        interactive: Whether the writer of standard input or a pipe awaits an answer to each line.
+            A first line such as `[]` is then a bad record, and not the start of one JSON document.
+        glob: One or more patterns, such as `"*.md"`, that choose which files of a folder to read.
+        base: The id of a whole file is its path relative to this folder. By default it is absolute.
+        exclude: Files and folders that must not be read, such as those that `index_files` lists.
+        on_bad: A function to call with the error of each bad record or file, after which reading
+            goes on. By default the error is raised.
+        on_unread: A function to call with an `Unread` whenever a file, or part of one, is skipped.
+
+    Returns:
+        A `Reading`, which yields `(id, text, metadata)` for each document and can be iterated once.
+
+    Raises:
+        InvalidTypeError: If a source is not a path.
+        InvalidValueError: If `format`, `header_row`, `delimiter` or `encoding` is not valid, or an
+            option applies to none of the sources.
+        SourceError: If a source does not exist, cannot be listed, or is itself in `exclude`.
+    """
+    for source in sources:
+        if not isinstance(source, str | os.PathLike):
+            raise InvalidTypeError(
+                f"A source is a path, not {type(source).__name__}. For several, use read(*paths)."
+            )
+    options = ReadOptions(
+        format=format,
+        id_field=None if id_field is None else str(id_field),
+        text_fields=_names(text_fields),
+        metadata_fields=None if metadata_fields is None else _names(metadata_fields),
+        extra_field=extra_field,
+        extra_key=extra_key,
+        require_id=require_id,
+        header=header,
+        header_row=header_row,
+        quotes=quotes,
+        delimiter="\t" if delimiter in ("tab", r"\t") else delimiter,
+        short_rows=short_rows,
+        sheet=sheet,
+        html_selector=html_selector,
+        lines=lines,
+        encoding=encoding,
+        interactive=interactive,
+        globs=_names(glob),
+        base=None if base is None else os.path.realpath(base),
+    )
+    paths = [os.fspath(source) for source in sources]
+    listing = [_unless_skipped(file, options) for file in list_files(paths, options.globs, exclude)]
+    files = [file for file in listing if isinstance(file, InputFile)]
+    options.has_several_files = len(files) > 1
+    if check_options and files:
+        _check_options(files, options)
+    return Reading(paths, listing, options, on_bad, on_unread)
+
+
+def _names(names: _Names | None) -> tuple[str, ...]:
+    return (str(names),) if isinstance(names, str | int) else tuple(map(str, names or ()))
+
+
+def _unless_skipped(file: InputFile | Unread, options: ReadOptions) -> InputFile | Unread:
+    """Turn a file found in a folder into an `Unread` if its name shows that it cannot be read."""
+    if isinstance(file, InputFile) and file.in_folder:
+        try:
+            formats.check_name(file, options)
+        except FileReadError as error:
+            return Unread(file.name, str(error))
+    return file
+
+
+def _check_options(files: list[InputFile], options: ReadOptions) -> None:
+    """Refuse an option that would be ignored, since the user expects another format."""
+
+    def may_be(file: InputFile, suited: Sequence[str]) -> bool:
+        named = options.format or formats.format_named_by(file.path)
+        if options.format or named not in (None, "text"):
+            return named in suited
+        # A pipe cannot be looked into, and a file that fails is reported when it is read.
+        with suppress(OSError, FileReadError, NeardexError):
+            if not file.is_pipe and file.size:
+                with _open(file) as content:
+                    return formats.choose_format(ByteStream(content).head, file, options) in suited
+        return True
+
+    tables = ("csv", "tsv", "xlsx")
+    with_fields = (*tables, "jsonl", "json", "parquet")
+    for option, is_given, suited in [
+        ("--text-field", options.text_fields, with_fields),
+        ("--id-field", options.id_field and options.require_id, with_fields),
+        ("--metadata-field", options.metadata_fields, with_fields),
+        ("--header or --no-header", options.header is not None, tables),
+        ("--header-row", options.header_row, tables),
+        ("--delimiter", options.delimiter, tables[:2]),
+        ("--quotes or --no-quotes", options.quotes is not None, tables[:2]),
+        ("--short-rows", options.short_rows, tables[:2]),
+        ("--lines", options.lines, ("text", *tables[:2])),
+        ("--sheet", options.sheet, ("xlsx",)),
+        ("--html-selector", options.html_selector, ("html",)),
+    ]:
+        if is_given and not any(may_be(file, suited) for file in files):
+            raise InvalidValueError(
+                f"{option} applies to none of the sources, since it is for {', '.join(suited)}."
+                " Leave it out, or name the format with --input-format."
+            )
+
+
+def _open(file: InputFile) -> AbstractContextManager[Any]:
+    if file.path == STDIN:
+        return nullcontext(sys.stdin.buffer)
+    if is_live_database(file):
+        raise FileReadError(formats.DATABASE)
+    return open(file.path, "rb")
 
 
 class Reading(BatchSource):
     """The documents of one or more sources, with counts of what has been read and skipped.
 
-    Call `read` to get one. It can be iterated only once, either directly or through `bursts`.
+    Call `read` to get one. It can be iterated only once, in any one of the ways that it offers.
 
     Attributes:
         count: The number of documents read so far. Files are read in chunks, so this can be a
@@ -53,45 +227,31 @@ class Reading(BatchSource):
         text_fields: The quoted names of the fields that texts came from, as the keys of a dict.
         metadata_fields: The first thousand or so names that the metadata has held, likewise.
         bytes_total: The total size of the files on disk, or None if a source is a pipe.
-        skips_partial_files: Whether a whole file that could be read only in part gives no
-            document. `writer` turns this on, since the rest may be what sets the file apart.
     """
 
     def __init__(
         self,
         sources: list[str],
+        listing: list[InputFile | Unread],
         options: ReadOptions,
-        globs: Sequence[str],
-        base: StrPath | None,
-        exclude: Iterable[StrPath],
         on_bad: Callable[[NeardexError], object] | None,
-        on_unread: Callable[[Unread], object] | None,
-        listing: list[InputFile | Unread] | None = None,
+        on_unread: Callable[[Unread], object] | None = None,
     ) -> None:
-        self._sources, self._options, self._globs = sources, options, globs
-        self._exclude = list(exclude)
-        self._base = None if base is None else os.path.realpath(base)
+        self._sources, self._listing, self._options = sources, listing, options
         self._on_bad, self._on_unread = on_bad, on_unread
-        self._listing = listing or [
-            self._skip_if_unsupported(file) for file in list_files(sources, globs, self._exclude)
-        ]
-        self._files = [file for file in self._listing if isinstance(file, InputFile)]
-        # An encoding that is named for the sake of one file must not garble the others.
-        is_many = len(self._files) > 1 or any(file.in_folder for file in self._files)
-        if is_many and not options.encoding.startswith("utf"):
-            self._options = dataclasses.replace(options, prefers_utf8=True)
+        self._files = [file for file in listing if isinstance(file, InputFile)]
         sizes = [file.size for file in self._files]
         self.bytes_total = None if None in sizes else sum(filter(None, sizes))
-        self.count = self.empty = self.bad = 0
+        self.count = self.empty = self.bad = self._bytes_before = 0
         self.unread: list[Unread] = []
         self.text_fields: dict[str, None] = {}
         self.metadata_fields: dict[str, None] = {}
-        self.recent = RecentDocuments()
-        self._file_reader = FileReader()
-        self._generated_ids = GeneratedIds(self._files, self._base)
+        self._places: list[tuple[int, str, str, Sequence[int]]] = []
+        self._saved_pipes: dict[str, Any] = {}
+        self._stream: ByteStream | None = None
         self._writer: RecordWriter | None = None
-        self.skips_partial_files = self._started = False
-        self._chunks_read_ahead: Iterator[RecordChunk | None] | None = None
+        self._ahead: Iterator[RecordChunk | None] | None = None
+        self._started = self._is_repeat = False
 
     def __iter__(self) -> Iterator[DocumentTuple]:
         """Yield `(id, text, metadata)` for each document, in the order of the sources.
@@ -105,7 +265,24 @@ class Reading(BatchSource):
             LimitError: If a record or a file is too large.
             MissingExtraError: If a file's format needs a library that is not installed.
         """
-        return _documents(filter(None, self.chunks()))
+        return _documents(self.chunks())
+
+    def chunks(self, history: InputHistory | None = None) -> Iterator[RecordChunk | None]:
+        """Begin the one pass over the sources. Every way of iterating a reading starts here.
+
+        Args:
+            history: The `input_history` of the index that the documents are to be added to. A
+                record with no id that is already stored then gets the id that it is stored under,
+                even if it has moved to another line.
+
+        Returns:
+            An iterator of chunks, none of them empty, with None wherever a pipe pauses.
+
+        Raises:
+            NeardexError: Whatever iterating the reading directly would raise.
+        """
+        chunks, self._ahead = self._ahead or self._start(), None
+        return map(GeneratedIds(self._files, self._options.base, history).adjust, chunks)
 
     def bursts(self) -> Iterator[Iterator[DocumentTuple]]:
         """Yield the documents in groups, ending a group whenever a pipe has no more data ready.
@@ -122,8 +299,7 @@ class Reading(BatchSource):
         """
         chunks = self.chunks()
         for first in filter(None, chunks):
-            rest = filter(None, takewhile(bool, chunks))
-            yield _documents(chain([first], rest))
+            yield _documents(chain([first], takewhile(bool, chunks)))
 
     def batches(self, history: InputHistory | None = None) -> Iterator[StreamItem]:
         """Yield the documents in the form that bulk calls take fastest, with a `FLUSH` at a pause.
@@ -131,25 +307,13 @@ class Reading(BatchSource):
         `Index.add_many` and its like call this themselves when they are given a reading.
 
         Args:
-            history: The `input_history` of the index that the documents are to be added to. A
-                record with no id that is already stored then gets the id that it is stored under,
-                even if it has moved to another line.
+            history: The `input_history` of the index that they are for, as for `chunks`.
 
         Raises:
             NeardexError: Whatever iterating the reading directly would raise.
         """
-        from neardex.sources.stored_ids import StoredIds  # Plain reading needs no numpy.
-
-        stored_ids = history and StoredIds(self._generated_ids, history, self._base)
-        for chunk in self.chunks():
-            if chunk is None:
-                yield FLUSH
-                continue
-            if stored_ids:
-                chunk = stored_ids.reuse(chunk)
-            yield from chunk.items()
-        if stored_ids:
-            stored_ids.finish()
+        for chunk in self.chunks(history):
+            yield from chunk.items() if chunk else [FLUSH]
 
     def read_ahead(self) -> bool:
         """Read the first documents now, so that a wrong option fails before other work begins.
@@ -162,85 +326,34 @@ class Reading(BatchSource):
         Raises:
             NeardexError: Whatever iterating the reading would raise for them.
         """
-        chunks = self.chunks()
+        chunks = self._ahead or self._start()
         first = next(filter(None, chunks), None)
-        self._chunks_read_ahead = chain([first], chunks) if first else iter(())
+        self._ahead = chain([first] if first else [], chunks)
         return first is not None
 
-    def preview(self) -> Iterator[RecordText]:
-        """Yield every text in a pass of its own, which passes over bad records in silence.
+    def again(self) -> "Reading":
+        """Return a fresh reading of the same documents, which does not repeat the warnings.
 
         Standard input or a pipe is read to its end and saved in a temporary file, so with those,
-        call this before anything else reads from them.
-        """
-        options = dataclasses.replace(self._options, metadata_fields=())
-        other = self._another_pass(options, lambda error: None)
-        return chain.from_iterable(chunk.texts for chunk in filter(None, other.chunks()))
-
-    def again(self) -> "Reading":
-        """Return a second reading of the same documents, which does not repeat the warnings.
-
-        Standard input or a pipe is saved as it is for `preview`. Two readings of such an input
-        must not overlap, so finish one before you start the other.
-        """
-        other = self._another_pass(self._options, self._on_bad and (lambda error: None))
-        other.skips_partial_files = self.skips_partial_files
-        return other
-
-    def _another_pass(
-        self, options: ReadOptions, on_bad: Callable[[NeardexError], object] | None
-    ) -> "Reading":
-        self._file_reader.opener.save_pipes(self._files)
-        other = Reading(
-            self._sources,
-            options,
-            self._globs,
-            self._base,
-            self._exclude,
-            on_bad,
-            None,
-            self._listing,
-        )
-        other._file_reader.opener = self._file_reader.opener.duplicate()
-        return other
-
-    def preview_start(self) -> list[RecordText]:
-        """Return the first texts, without waiting for the end of a pipe.
-
-        They are still yielded when the reading is iterated. Call this instead of `read_ahead`.
-
-        Returns:
-            About 20,000 texts or 32 MiB. It returns sooner if a pipe pauses after 200 texts.
+        call this before anything else reads from them, and finish each reading before the next.
 
         Raises:
-            NeardexError: Whatever iterating the reading would raise for them.
+            SourceError: If a file has changed since it was listed. The new reading checks that
+                again at the end of each file.
         """
-        chunks = self.chunks()
-        held: list[RecordChunk | None] = []
-        texts: list[RecordText] = []
-        length = 0
-        for chunk in chunks:
-            held.append(chunk)
-            if chunk:
-                texts += chunk.texts
-                length += sum(map(len, chunk.texts))
-            enough = _FIRST_TEXTS if chunk else _FIRST_TEXTS_BEFORE_PAUSE
-            if len(texts) >= enough or length >= _FIRST_BYTES:
-                break
-        self._chunks_read_ahead = chain(self._replay(held), chunks)
-        return texts
-
-    def _replay(self, chunks: list[RecordChunk | None]) -> Iterator[RecordChunk | None]:
-        """Yield the first chunks again, and count them again, since positions come from `count`."""
-        self.count = 0
-        for chunk in chunks:
-            self.count += len(chunk.ids) if chunk else 0
-            yield chunk
+        self._save_pipes()
+        on_bad = self._on_bad and (lambda error: None)
+        other = Reading(self._sources, self._listing, self._options, on_bad)
+        other._saved_pipes, other._is_repeat = self._saved_pipes, True
+        for file in self._files:
+            _check_unchanged(file)
+        return other
 
     @property
     def bytes_done(self) -> int:
         """How many bytes of the sources have been read so far, counted before decompression."""
-        done = self._file_reader.bytes_done
+        stream = self._stream  # A progress bar may ask from another thread.
+        done = self._bytes_before + (stream.consumed if stream else 0)
         return done if self.bytes_total is None else min(done, self.bytes_total)
 
     @property
@@ -256,11 +369,9 @@ class Reading(BatchSource):
         one. Standard input is listed only if it is redirected from a file, as `/dev/fd/0`.
         """
         paths = [source for source in self._sources if source != STDIN]
-        for file in self._files:
-            if file.in_folder:
-                paths.append(file.path)
-            elif file.path == STDIN and file.identity is not None:
-                paths.append(f"/dev/fd/{sys.stdin.fileno()}")
+        paths += [file.path for file in self._files if file.in_folder]
+        if any(file.path == STDIN and file.identity for file in self._files):
+            paths.append(f"/dev/fd/{sys.stdin.fileno()}")
         return list(dict.fromkeys(paths))
 
     def place(self, position: int) -> Place | None:
@@ -273,7 +384,11 @@ class Reading(BatchSource):
             Its place, or None if it has not been read yet or is no longer remembered. At least the
             last 300,000 documents are remembered.
         """
-        return self.recent.place(position)
+        at = bisect_right(self._places, position, key=lambda places: places[0]) - 1
+        if at < 0 or position >= self.count:
+            return None
+        start, file, unit, numbers = self._places[at]
+        return Place(file, unit, numbers[position - start])
 
     def writer(
         self,
@@ -308,10 +423,8 @@ class Reading(BatchSource):
             raise InvalidValueError("Ask for the writer before reading any document.")
         path = os.fspath(output)
         check_output_path(path, overwrite=overwrite, inputs=self.paths, allow_folder=True)
-        self._writer = RecordWriter(
-            path, self._sources, self._listing, self._options, self.paths, protect, dry_run
-        )
-        self.skips_partial_files = True
+        self._writer = RecordWriter(path, self._sources, self._listing, self.paths, dry_run)
+        self._writer.check(self._options, protect)
         return self._writer
 
     def digest(self) -> str:
@@ -322,9 +435,16 @@ class Reading(BatchSource):
         Returns:
             A hash of the names and the contents of the files.
         """
-        return self._file_reader.opener.digest(self._files)
+        self._save_pipes()
+        whole = xxh3_128()
+        for file in self._files:
+            # A file that cannot be opened is reported when its turn comes to be read.
+            with suppress(OSError, FileReadError), self._open(file) as content:
+                name = b"" if file.is_pipe else os.fsencode(os.path.basename(file.path))
+                whole.update(name + file_digest(content, xxh3_128).digest())
+        return whole.hexdigest()
 
-    def gone(self, index: IndexLike, *, force: bool = False) -> list[str]:
+    def gone(self, index: "Index[Any]", *, force: bool = False) -> list[str]:
         """Find the stored documents whose files have left this reading's folders, or have `moved`.
 
         Only whole files that match the reading's `glob` are considered. A file that exists but
@@ -341,11 +461,13 @@ class Reading(BatchSource):
             SourceError: If most of a folder's files are missing, as when a disk is not mounted.
             StorageError: If the index cannot be read.
         """
-        moved = self.moved(index)
-        deleted = find_deleted_files(index, self._sources, self._globs, self._base, moved, force)
-        return list(dict.fromkeys(deleted + moved))
+        gone, moved = [], self.moved(index)
+        for source in self._sources if index.settings.id_type == "str" else ():
+            if source != STDIN and os.path.isdir(source):
+                gone += find_deleted_files(index, source, self._options, set(moved), force)
+        return list(dict.fromkeys(gone + moved))
 
-    def moved(self, index: IndexLike) -> list[str]:
+    def moved(self, index: "Index[Any]") -> list[str]:
         """Find out whether this reading's whole files are already stored under other paths.
 
         That is the case after their folder, or the index, has been moved.
@@ -360,99 +482,119 @@ class Reading(BatchSource):
         Raises:
             StorageError: If the index cannot be read.
         """
+        options, suited = self._options, (None, *formats.DOCUMENT_FORMATS)
+        # A whole file's id is its path, so an index with another type of id holds only records.
+        if options.lines or index.settings.id_type != "str":
+            return []
 
-        def read_file(path: str) -> Reading:
-            return Reading([path], self._options, (), self._base, (), lambda error: None, None)
+        def read_file(file: InputFile) -> Reading:
+            return Reading([file.path], [file], options, lambda error: None)
 
-        paths = [
-            file.path
-            for file in self._files
-            if file.size and file.path != STDIN and may_be_whole_file(file, self._options)
-        ]
-        return find_moved_files(index, paths, read_file, self._base)
+        files = [file for file in self._files if file.size and not file.is_pipe]
+        files = [f for f in files if (options.format or formats.format_named_by(f.path)) in suited]
+        return find_moved_files(index, files, read_file, options.base)
 
-    def _skip_if_unsupported(self, file: InputFile | Unread) -> InputFile | Unread:
-        """Turn a file found in a folder into an `Unread` if its name shows it cannot be read."""
-        if isinstance(file, InputFile) and file.in_folder:
-            reason = reason_to_skip(file, self._options, asked_for=bool(self._globs))
-            return Unread(file.name, reason) if reason else file
-        return file
+    def _save_pipes(self) -> None:
+        for file in self._files:
+            if file.is_pipe and file.path not in self._saved_pipes:
+                copy = temporary_file()
+                with _open(file) as pipe:
+                    shutil.copyfileobj(pipe, copy)
+                copy.flush()
+                self._saved_pipes[file.path] = copy
 
-    def chunks(self) -> Iterator[RecordChunk | None]:
-        """Begin the one pass over the sources. Every way of iterating a reading starts here.
+    def _open(self, file: InputFile) -> AbstractContextManager[Any]:
+        if copy := self._saved_pipes.get(file.path):
+            copy.seek(0)
+        return nullcontext(copy) if copy else _open(file)
 
-        Returns:
-            An iterator of chunks, none of them empty, with None wherever a pipe pauses.
-        """
-        if self._chunks_read_ahead:
-            chunks, self._chunks_read_ahead = self._chunks_read_ahead, None
-            return chunks
+    def _start(self) -> Iterator[RecordChunk | None]:
         if self._started:
-            raise InvalidValueError(
-                "These sources have been read. Call read() again to start over."
-            )
+            raise InvalidValueError("These sources have been read. Call read() to start over.")
         self._started = True
-        return self._read_chunks()
+        return self._read_files()
 
-    def _read_chunks(self) -> Iterator[RecordChunk | None]:
+    def _read_files(self) -> Iterator[RecordChunk | None]:
         for file in self._listing:
-            if isinstance(file, Unread):
-                self._report_unread(file)
-                continue
             count_before, bad_before = self.count, self.bad
-            if file.size is None:
-                yield None  # Opening a pipe can block, so announce a pause first.
-            context = ReadContext(
-                self._options, self._base, self._writer is not None, self.skips_partial_files
-            )
-            with closing(
-                self._file_reader.read(file, context, skips_bad=self._on_bad is not None)
-            ) as items:
+            with closing(self._read_file(file)) as items:
                 for item in items:
+                    if self._writer:
+                        self._writer.expect(item)
                     if isinstance(item, NeardexError):
-                        self._report_bad(item)
+                        if self._on_bad is None:
+                            raise item
+                        self.bad += 1
+                        self._on_bad(item)
                     elif isinstance(item, Unread):
-                        self._report_unread(item)
-                    elif item is None:
-                        yield None
-                    elif self._track_chunk(item):
-                        item = item._replace(start=self.count - len(item.ids))
-                        yield self._generated_ids.make_distinct(item)
-            if self.count == count_before and self._writer:
-                keep = (
-                    self._writer.keep_unread if self.bad > bad_before else self._writer.keep_empty
-                )
-                keep(file.path)
+                        self.unread.append(item)
+                        if self._on_unread:
+                            self._on_unread(item)
+                    elif not isinstance(item, Origin):
+                        yield item and self._counted(item)
+            if self._writer and isinstance(file, InputFile) and self.count == count_before:
+                self._writer.keep_whole(file.path, is_unread=self.bad > bad_before)
 
-    def _track_chunk(self, chunk: RecordChunk) -> bool:
-        """Count a chunk, note its places and pass it to the writer. Say if it has documents."""
-        if self._writer:
-            self._writer.expect(chunk)
-        if not chunk.ids:
-            return False
-        self.recent.add(chunk)
-        self.text_fields |= dict.fromkeys(chunk.origin.text_fields)
+    def _read_file(self, file: InputFile | Unread) -> Generator[ReaderItem, None, None]:
+        """Yield what the reader of the file's format yields, followed by its error if it fails.
+
+        A folder may hold all sorts of files, so one that fails before its first document is
+        reported as unread instead of as an error.
+        """
+        if isinstance(file, Unread):
+            yield file
+            return
+        if file.size is None:
+            yield None  # Opening a pipe can block, so announce a pause first.
+        count_before, failure = self.count, None
+        try:
+            formats.check_name(file, self._options)
+            with self._open(file) as content:
+                self._stream = stream = ByteStream(content)
+                for item in formats.read_file(stream, file, self._options, bool(self._writer)):
+                    may_be_skipped = file.in_folder and self.count == count_before
+                    if may_be_skipped and isinstance(item, NoSuchFieldError):
+                        raise FileReadError(str(item).removeprefix(f"{file.name}, "))
+                    yield item
+        except FileReadError as error:
+            failure = error
+        except OSError as error:
+            failure = FileReadError(describe_os_error(error))
+        except errors.MissingExtraError as error:
+            failure = FileReadError(error, kind=errors.MissingExtraError)
+        except MemoryError:
+            failure = FileReadError("a record does not fit in memory.", kind=errors.LimitError)
+        self._bytes_before += file.size or (self._stream.consumed if self._stream else 0)
+        self._stream = None
+        if self._is_repeat:
+            _check_unchanged(file)
+        if failure and file.in_folder and self.count == count_before:
+            yield Unread(
+                file.name, f"line {failure.line}: {failure}" if failure.line else str(failure)
+            )
+        elif failure:
+            place = Place(file.name, "line" if failure.line else "", failure.line)
+            goes_on = self._on_bad and self.count > count_before
+            rest = " The rest of the file was not read." if goes_on else ""
+            yield failure.kind(f"{place}: {failure}{rest}")
+
+    def _counted(self, chunk: RecordChunk) -> RecordChunk:
+        chunk.start, origin = self.count, chunk.origin
+        if self._places and self.count - self._places[0][0] > 2 * _PLACES_KEPT:
+            self._places = [p for p in self._places if p[0] + len(p[3]) > self.count - _PLACES_KEPT]
+        self._places.append((self.count, origin.file, origin.unit, chunk.numbers))
+        self.text_fields |= dict.fromkeys(origin.text_fields)
         if len(self.metadata_fields) < _MAX_METADATA_FIELDS:
             self.metadata_fields |= dict.fromkeys(chain.from_iterable(filter(None, chunk.metadata)))
-        self.count += len(chunk.ids)
+        self.count += len(chunk)
         self.empty += chunk.texts.count("")
-        return True
-
-    def _report_bad(self, error: NeardexError) -> None:
-        if self._on_bad is None:
-            raise error
-        self.bad += 1
-        self._on_bad(error)
-
-    def _report_unread(self, unread: Unread) -> None:
-        self.unread.append(unread)
-        if self._writer and unread.reason != HIDDEN:
-            self._writer.keep_unread(unread.file)
-        if self._on_unread:
-            self._on_unread(unread)
+        return chunk
 
 
-def _documents(chunks: Iterable[RecordChunk]) -> Iterator[DocumentTuple]:
-    return chain.from_iterable(
-        zip(chunk.ids, chunk.texts, chunk.metadata, strict=True) for chunk in chunks
-    )
+def _check_unchanged(file: InputFile) -> None:
+    if not file.is_pipe and stat_file(file.path)._replace(in_folder=file.in_folder) != file:
+        raise SourceError(f"{file.name} changed while it was being read. Run the command again.")
+
+
+def _documents(chunks: Iterable[RecordChunk | None]) -> Iterator[DocumentTuple]:
+    return chain.from_iterable(chunk.documents() for chunk in chunks if chunk)

@@ -199,7 +199,7 @@ def _explain_interrupt(index: "Index") -> Iterator[None]:
 
 def _name_metadata_fields(reading: "Reading") -> None:
     """Say which fields went into the index, since some may be private."""
-    from neardex.sources.fields import format_names
+    from neardex.sources.errors import format_names
     from neardex.sources.files import READER_KEYS
 
     if names := [f'"{name}"' for name in reading.metadata_fields if name not in READER_KEYS]:

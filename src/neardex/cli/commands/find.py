@@ -130,7 +130,7 @@ class _Record(NamedTuple):
     @property
     def description(self) -> str:
         """The source, after the id unless that was only made from the source."""
-        from neardex.sources.generated_ids import AFTER_NAME
+        from neardex.sources.reruns import AFTER_NAME
 
         is_made_up = self.id == self.source or AFTER_NAME.search(self.id)
         return self.source if is_made_up else f"{self.id} ({self.source})"

@@ -1,0 +1,372 @@
+"""CSV and TSV, and the rules for a header, which hold for workbooks too.
+
+The structure of a file decides its separator and its header. Its words can only show that the
+structure has misled us, and then the result is an error.
+"""
+
+import csv
+import importlib.util
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from neardex.errors import LimitError, SourceError
+from neardex.plurals import format_count
+from neardex.sources.errors import FileReadError, NoSuchFieldError
+from neardex.sources.fields import is_number, select, text_rank, usual_ids, with_other_columns
+from neardex.sources.options import ReadOptions
+from neardex.sources.records import FileLayout, Origin, ReaderItem, build_chunks, column_of
+from neardex.sources.streams import HEAD_BYTES, MAX_RECORD_BYTES, TextStream, describe_decode_error
+
+SAMPLE_ROWS = 40
+"""How many rows decide the separator and the header."""
+
+_DELIMITERS = "\t;|,"  # The comma loses a tie, since it also turns up in prose and in numbers.
+_ONE_COLUMN = "\x1f"  # In a file of one column, commas are part of the text. This never is.
+_DECLARATION = re.compile(r'"?sep=([^"\r\n])"?\s*')  # A first line that Excel understands.
+_SEPARATING_COMMA = re.compile(r"(?<!\d),\S|,[^\s\d]")  # Neither prose nor a decimal number.
+# A number, a sentence or a long phrase.
+_NOT_A_NAME = re.compile(r"[-+]?[\d.,]+|.*[.?!。？！]|(\S+\s+){3}.*|.{40,}", re.DOTALL)
+_NO_HEADER = "If that row is a record, not the names of the columns, pass --no-header"
+_ROWS_OR_CELL = (
+    "double quotes enclose several lines that each look like a whole row. If they are one cell,"
+    " pass --quotes; if the quotes are part of the texts, pass --no-quotes."
+)
+_MAX_CELLS = 2**20
+
+# Python's parser refuses a cell of over 131,072 characters. The limit belongs to an instance of its
+# module, so we load one of our own, and leave the limit of every other user of `csv` as it is.
+_spec: Any = importlib.util.find_spec("_csv")
+_csv = importlib.util.module_from_spec(_spec)
+_spec.loader.exec_module(_csv)
+_csv.field_size_limit(2 * MAX_RECORD_BYTES)
+
+
+class Dialect(NamedTuple):
+    """How a CSV file is written.
+
+    Attributes:
+        spaced: Whether a space follows each separator.
+        quoted: Whether double quotes enclose cells.
+        header: The names of the columns or, if there is no header, the cells of the first row.
+        lines: Where that row is, counting from 0.
+        is_even: Whether there are at least three rows, and all have the same number of cells.
+    """
+
+    delimiter: str
+    spaced: bool
+    quoted: bool
+    header: Sequence[str] = ()
+    lines: range = range(0)
+    is_even: bool = False
+
+    def reader(self, lines: Iterable[str], strict: bool = False) -> Any:
+        quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        style = {"delimiter": self.delimiter, "skipinitialspace": self.spaced, "quoting": quoting}
+        return _csv.reader(lines, strict=strict, **style)
+
+
+def find_dialect(top: list[bytes], options: ReadOptions) -> Dialect:
+    """Work out the separator and the header from the first lines of a file."""
+    # Replacement does no harm here: the lines that are used are decoded again, strictly.
+    lines = [line[:HEAD_BYTES].decode(errors="replace") for line in top[:2_000]]
+    declared = _DECLARATION.fullmatch(lines[0]) if lines else None
+    skipped = (options.header_row or 1) - 1 + bool(declared)
+    given = options.delimiter or (declared and declared[1])
+    delimiter = given or _find_delimiter(lines[skipped:], options)
+    rows, ends = _sample(lines[skipped:], delimiter, options)
+    if not any(map(any, rows)):
+        if options.header_row and lines:
+            raise FileReadError(f"has no row {options.header_row}. Check --header-row.")
+        return Dialect(delimiter, False, options.quotes is not False, lines=range(skipped, skipped))
+    at = 0 if options.header_row else find_header(rows, options)
+    span = range(skipped + ends[at], skipped + ends[at + 1])
+    spaced = _is_spaced("".join(lines[span.start : span.stop]), delimiter)
+    is_even = len(rows) > 2 and _evenness(rows[:-1] if len(rows) > 3 else rows) == 1
+    return Dialect(delimiter, spaced, options.quotes is not False, rows[at], span, is_even)
+
+
+def find_header(rows: list[list[str]], options: ReadOptions) -> int:
+    """Return the position of the first row of full width. The rows must not all be empty.
+
+    A row's width reaches to its last cell that is not empty, and most rows have the full width.
+    """
+    widths = [max((at for at, cell in enumerate(row, 1) if cell), default=0) for row in rows]
+    full = 1 if options.header is False else _commonest(filter(None, widths))[0]
+    found = next(at for at, width in enumerate(widths) if width >= full)
+    for at in range(found - 1, -1, -1):
+        # A row that names the text is surely a title only if it is one cell, and stands apart.
+        is_title = sum(map(bool, rows[at])) == 1 and not any(rows[found - 1])
+        if not is_title and text_rank(rows[at], options) is not None:
+            raise FileReadError(
+                f"either row {at + 1} or row {found + 1} could hold the names of the columns."
+                " Say which with --header-row."
+            )
+    return found
+
+
+def _find_delimiter(lines: list[str], options: ReadOptions) -> str:
+    """Return the separator that splits the most rows, and over half, into as many cells."""
+    scores: dict[str, tuple[bool, float]] = {}
+    for delimiter in _DELIMITERS:
+        rows, ends = _sample(lines, delimiter, options)
+        first = next(filter(any, rows), [])
+        split = next((lines[ends[at]] for at, row in enumerate(rows) if len(row) > 1), "")
+        is_even = (evenness := _evenness(rows)) > 0.5
+        # A first row that is not split can be a title, but not if the separator reads as prose.
+        may_be_title = not (options.header_row or _is_spaced(split, delimiter))
+        if (is_even or options.header is not False) if len(first) > 1 else is_even and may_be_title:
+            scores[delimiter] = is_even, evenness
+    best = max(scores, key=scores.__getitem__, default=_ONE_COLUMN)
+    is_tie = best != "," and "," in scores and scores[","] == scores[best]
+    if is_tie and options.header is False and _SEPARATING_COMMA.search(lines[0]):
+        raise FileReadError(
+            f"either ',' or {best!r} could separate the columns. Say which with --delimiter."
+        )
+    return best
+
+
+def _sample(lines: list[str], delimiter: str, options: ReadOptions) -> tuple[list[Any], list[int]]:
+    """Return the first rows, and the lines at which they begin and end."""
+    reader = Dialect(delimiter, delimiter != " ", options.quotes is not False).reader(lines)
+    rows, ends = [], [0]
+    for row in islice(reader, SAMPLE_ROWS):
+        rows.append([cell.strip() for cell in row])
+        ends.append(reader.line_num)
+    return rows, ends
+
+
+def _evenness(rows: list[list[str]]) -> float:
+    """Return the share of the rows that have the commonest number of cells, if that is over 1."""
+    widths = [len(row) for row in rows if any(row)] or [1]
+    width, count = _commonest(widths)
+    return count / len(widths) if width > 1 else 0.0
+
+
+def _commonest(widths: Iterable[int]) -> tuple[int, int]:
+    return max(Counter(widths).items(), key=lambda pair: pair[::-1])
+
+
+def _is_spaced(line: str, delimiter: str) -> bool:
+    line = re.sub(r'"[^"]*"', "x", line)
+    return line.count(f"{delimiter} ") == line.count(delimiter) > 0
+
+
+class Table:
+    """Makes documents of the rows under a header. With no header, `first_row` gives the width.
+
+    Args:
+        origin: The file and its layout.
+        first_row: The names of the columns, or the first record.
+        options: The options that choose the fields.
+        used: The columns that hold anything, counting from 0, if that is known.
+
+    Attributes:
+        origin: The origin of the documents, with the fields that were chosen.
+        text_ends: For each text column, how many cells a row has if it ends with that column.
+    """
+
+    def __init__(
+        self, origin: Origin, first_row: list[str], options: ReadOptions, used: Iterable[int] = ()
+    ) -> None:
+        # A column with no name goes by its number, and a repeated name has its number added.
+        columns: dict[str, int] = {}
+        for at, cell in enumerate(first_row):
+            name = cell if cell and options.header is not False else str(at + 1)
+            while name in columns:
+                name = f"{name}_{at + 1}"
+            columns[name] = at
+        names = list(columns)
+        fields = _select_columns(names, first_row, options)
+        fields = with_other_columns(fields, [names[at] for at in used] or names)
+
+        def column(rows: list[Any], key: str) -> list[Any]:
+            return column_of(rows, columns[key])
+
+        def trimmed(rows: list[Any], key: str) -> list[Any]:
+            return [cell.strip() if type(cell) is str else cell for cell in column(rows, key)]
+
+        self.origin = Origin(*origin[:3], fields, fields.text_names, column, trimmed)
+        self.text_ends = {columns[field.key] + 1 for field in fields.texts}
+
+
+def _select_columns(names: list[str], first_row: list[str], options: ReadOptions) -> Any:
+    if options.header is False and len(names) == 1 and not options.text_fields:
+        options = replace(options, text_fields=("1",))
+    is_header = options.header or options.header_row or usual_ids(names)
+    is_header = is_header or text_rank(names, options) is not None
+    try:
+        fields = select(names, options)
+    except NoSuchFieldError as error:
+        advice = "If the names are in another row, pass --header-row."
+        if options.header is False:
+            advice = "With --no-header, columns go by number."
+        elif not is_header:
+            advice += f" {_NO_HEADER} and give the column's number."
+        raise NoSuchFieldError(f"{error} {advice}") from None
+    if options.header is False:
+        return fields
+    if not (options.text_fields and all(map(is_number, options.text_fields))):
+        for key in (field.key for field in fields.texts if first_row.count(field.key) > 1):
+            raise NoSuchFieldError(
+                f'more than one column is named "{key}". Give --text-field its number.'
+            )
+    elif not is_header and any(map(_NOT_A_NAME.fullmatch, first_row)):
+        raise NoSuchFieldError(
+            f"the first row does not look like a header. {_NO_HEADER}; otherwise pass --header."
+        )
+    return fields
+
+
+def read_csv(text: TextStream, file: str, options: ReadOptions) -> Iterator[ReaderItem]:
+    """Yield the documents of a CSV or TSV file, and the errors of its bad rows."""
+    blocks: Iterator[list[bytes]] = (lines for _, lines in text.blocks())
+    top: list[bytes] = []
+    for lines in blocks:
+        top += lines
+        is_enough = len(top) >= SAMPLE_ROWS + (options.header_row or 0) or not lines
+        if top and (is_enough or sum(map(len, top)) > 8 * HEAD_BYTES):
+            blocks = chain([] if lines else [lines], blocks)
+            break
+    dialect = find_dialect(top, options)
+    header = list(dialect.header)
+    if not header:
+        return
+    start = dialect.lines.start if options.header is False else dialect.lines.stop
+    columns = dialect.delimiter, options.header is False or header
+    layout = FileLayout("CSV", columns, b"".join(top[:start]), text.encoding)
+    try:
+        layout.start.decode()
+        if start > dialect.lines.start + 1:
+            next(dialect.reader(map(bytes.decode, top[dialect.lines.start : start]), strict=True))
+        table = Table(Origin(file, "line", layout), header, options)
+    except (NoSuchFieldError, UnicodeDecodeError, _csv.Error) as error:
+        raise FileReadError(_describe(error), dialect.lines.start + 1) from None
+    yield table.origin
+    # Files that were joined with `cat` repeat their header, which is no record.
+    repeat = header if options.header is not False and sum(map(bool, header)) > 1 else None
+    width = len(header)
+    blocks = chain([top[start:]] if top[start:] else [], blocks)
+    for block in _parse(blocks, dialect, start + 1, options):
+        if not block:
+            yield None
+        good: list[Any] = []
+        for number, row, original in block:
+            if row == repeat or (type(row) is list and not any(map(str.strip, row))):
+                continue
+            if type(row) is list and len(row) != width:
+                row = _fitted(row, header, table.text_ends, options)
+            if isinstance(row, Exception):
+                yield from _chunks(table.origin, good)
+                yield table.origin.error_at(number, _describe(row))
+                good = []
+            else:
+                good.append((number, row, original))
+        yield from _chunks(table.origin, good)
+
+
+def _chunks(origin: Origin, parsed: list[Any]) -> Iterator[ReaderItem]:
+    return build_chunks(origin, *(column_of(parsed, at) for at in range(3)))
+
+
+def _fitted(row: list[str], header: list[str], text_ends: set[int], options: ReadOptions) -> Any:
+    """Return a row with as many cells as the header has, or the error that it is."""
+    count, width = len(row), len(header)
+    if "".join(row[width:]).strip():
+        advice = "A text that holds the separator must be in double quotes; if the separator is"
+        advice += " another, name it with --delimiter."
+    elif count < min(text_ends):
+        advice = "A text with line breaks must be in double quotes."
+    elif count in text_ends and any(header[count:]) and row[-1].strip() and not options.short_rows:
+        advice = "It ends at its text, as if a line break had cut it in two. Such a text must be in"
+        advice += " double quotes; if the row is whole, pass --short-rows."
+    else:
+        return [*row[:width], *[""] * (width - count)]
+    return SourceError(f"{format_count(count, 'cell')} in a table of {width} columns. {advice}")
+
+
+def _parse(
+    blocks: Iterator[list[bytes]], dialect: Dialect, number: int, options: ReadOptions
+) -> Iterator[list[tuple[int, Any, bytes]]]:
+    """Yield lists of rows, each with its line and its bytes, and an empty list for a pause.
+
+    A row that cannot be parsed is given as its error. Each block gets a reader of its own, so that
+    a pipe is never asked for more than it has, and a row that is left open waits for the next.
+    """
+    # Many TSV files have no quoting at all, so a quote in one may be just part of the text.
+    may_be_unquoted = dialect.delimiter == "\t" and options.quotes is None
+    lines: list[bytes] = []
+    size = tried = 0
+    for block in chain(blocks, [None]):
+        lines += block or ()
+        size += sum(map(len, block or ()))
+        # A long row is parsed again only when it has doubled, which keeps the time linear.
+        if block and size < min(2 * tried, MAX_RECORD_BYTES):
+            continue
+        if size > _MAX_CELLS:
+            _check_cell_count(b"".join(lines), dialect.delimiter)
+        rows: list[tuple[int, Any, bytes]] = []
+        texts, done = [line.decode(errors="surrogateescape") for line in lines], 0
+        while done < len(lines):
+            first = done
+            reader = dialect.reader(map(texts.__getitem__, range(first, len(lines))), strict=True)
+            try:
+                for row in reader:
+                    end = first + reader.line_num
+                    if may_be_unquoted and end > done + 1 and _could_be_rows(lines[done:end], row):
+                        row = SourceError(_ROWS_OR_CELL)
+                    rows.append((number + done, row, b"".join(lines[done:end])))
+                    done = end
+            except _csv.Error as error:
+                is_open = "unexpected end" in str(error) and block is not None
+                if is_open and sum(map(len, lines[done:])) < MAX_RECORD_BYTES:
+                    break
+                row = texts[done].rstrip("\r\n").split("\t") if may_be_unquoted else error
+                rows.append((number + done, row, lines[done]))
+                done += 1
+        if rows:
+            yield _without_undecodable(rows, lines[:done])
+        if block == []:
+            yield []
+        lines, number = lines[done:], number + done
+        size = tried = sum(map(len, lines))
+
+
+def _without_undecodable(rows: list[Any], lines: list[bytes]) -> list[Any]:
+    """Replace each row that is not UTF-8 by its error."""
+    try:
+        b"".join(lines).decode()
+    except UnicodeDecodeError as error:
+        if len(rows) == 1:
+            return [(rows[0][0], error, b"")]
+        return [_without_undecodable([row], [row[2]])[0] for row in rows]
+    return rows
+
+
+def _could_be_rows(lines: list[bytes], cells: list[str]) -> bool:
+    """Say whether the lines of what was parsed as one TSV row could as well be a row each."""
+    filled = [line for line in lines if line.strip()]
+    # A program ends all its rows in the same way, so any other line break is part of a cell.
+    line_ends = {line[len(line.rstrip(b"\r\n")) :] for line in filled} - {b""}
+    is_even = {line.lstrip().count(b"\t") + 1 for line in filled} == {len(cells)} != {1}
+    return len(filled) > 1 and len(line_ends) == 1 and is_even
+
+
+def _check_cell_count(lines: bytes, delimiter: str) -> None:
+    """Refuse a row with so many cells that parsing it would take many times its size."""
+    separator = re.escape(delimiter.encode()[-1:])
+    cell = rb'(?:"[^"]*+")*+[^%b\r\n]*+%b' % (separator, separator)
+    if re.match(b"(?:%b){%d}+" % (cell, _MAX_CELLS), lines):
+        raise FileReadError(f"a row is past the limit of {_MAX_CELLS:,} cells.", kind=LimitError)
+
+
+def _describe(error: Exception) -> object:
+    if isinstance(error, UnicodeDecodeError):
+        return describe_decode_error(error)
+    if isinstance(error, _csv.Error):
+        problem = "never closed" if "unexpected end" in str(error) else "not closed at its end"
+        return f'a double quote opens a cell and is {problem}. Inside quotes, write one as "".'
+    return error
