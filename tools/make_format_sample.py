@@ -44,7 +44,6 @@ def fill(index: Index) -> None:
     index.add(10, TEXTS[0].upper(), {"tenant": 7}, replace=True)
     index.update(11, {"even": True})
     list(index.dedup([(100, text(100, 24), {"tenant": 7})], run="monday"))
-    index.input_history.save_paths({"feed.jsonl": ["in/feed.jsonl"]})
 
 
 if __name__ == "__main__":

@@ -107,12 +107,17 @@ def test_a_new_top_row_is_all_that_is_added_to_an_index_that_has_no_notes(cli, s
         assert index.add_many(read("moved/feed.csv")) == (1, 100, 0)
 
 
-def test_rows_that_moved_and_changed_their_metadata_are_not_added_again(cli, save):
-    cli("add n.db", save("feed.csv", table((text(n, 8), "old") for n in range(50))))
-    save("feed.csv", table((text(n, 8), "new") for n in range(-1, 50)))
-    assert "--replace" in cli("add n.db feed.csv", status=1).stderr
-    cli("add n.db feed.csv --replace")
-    assert [each.metadata for each in stored()] == [{"site": "new"}] * 51
+@pytest.mark.parametrize("options", ["", "--replace"])
+def test_another_person_with_the_same_text_on_the_same_line_is_a_new_record(cli, save, options):
+    for person in ["ann", "bo", "cy", "bo", "ann"]:
+        cli(f"add n.db {options}", save("export.csv", table([("Please call me back", person)])))
+    assert [each.metadata["site"] for each in stored()] == ["ann", "bo", "cy"]
+
+
+def test_the_order_of_the_columns_does_not_make_a_record_new(cli, save):
+    cli("add n.db", save("feed.csv", "text,site,day\none,wire,mon\n"))
+    cli("add n.db", save("feed.csv", "day,site,text\ntue,wire,two\nmon,wire,one\n"))
+    assert len(stored()) == 2
 
 
 @pytest.mark.parametrize("runs", [["."], ["kitchen", "garden"], ["kitchen/day.json", "."]])

@@ -38,5 +38,4 @@ def answers(index):
             for document in documents[:4]
             for name in index.settings.indexed_keys
         ]
-        found["noted paths"] = index.input_history.paths_named("feed.jsonl")
     return json.loads(json.dumps(found))

@@ -15,6 +15,12 @@ from tests.formats.questions import answers
 HERE = Path(__file__).parent
 
 
+def recorded_answers(revision):
+    recorded = json.loads((HERE / f"{revision}.json").read_text())
+    recorded.pop("noted paths", None)  # Nothing reads these notes, which 0.2.0 wrote.
+    return recorded
+
+
 def unpack(revision, folder):
     (folder / "sample.db").write_bytes(lzma.decompress((HERE / f"{revision}.db.xz").read_bytes()))
     return folder / "sample.db"
@@ -22,7 +28,7 @@ def unpack(revision, folder):
 
 @pytest.mark.parametrize("revision", REVISIONS)
 def test_a_released_index_gives_the_same_answers(revision, tmp_path):
-    expected = json.loads((HERE / f"{revision}.json").read_text())
+    expected = recorded_answers(revision)
     with Index(unpack(revision, tmp_path)) as index:
         assert index.check().problems == []
         assert answers(index) == expected
@@ -40,7 +46,7 @@ def test_a_released_index_is_read_without_being_changed(revision, tmp_path):
     path = unpack(revision, tmp_path)
     before, scheme = path.read_bytes(), 1 if revision <= "0002" else 2
     with Index(path, read_only=True) as index:
-        assert answers(index) == json.loads((HERE / f"{revision}.json").read_text())
+        assert answers(index) == recorded_answers(revision)
         assert (index.check().ok, index.info().format) == (True, f"{revision}/{scheme}")
     assert path.read_bytes() == before
 

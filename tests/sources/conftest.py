@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from neardex.sources import stream
+from neardex.sources import streams
 
 
 @pytest.fixture
@@ -29,5 +29,5 @@ def stdin(monkeypatch):
 @pytest.fixture
 def tiny_chunks(monkeypatch):
     """Cuts every input at many places, as only large files are otherwise."""
-    monkeypatch.setattr(stream, "CHUNK_BYTES", 7)
-    monkeypatch.setattr(stream, "HEAD_BYTES", 16)
+    monkeypatch.setattr(streams, "CHUNK_BYTES", 7)
+    monkeypatch.setattr(streams, "HEAD_BYTES", 16)

@@ -140,3 +140,11 @@ def test_a_chat_in_parquet_is_read_the_same_way(save, style):
     table = pytest.importorskip("pyarrow").Table.from_pylist([record])
     pytest.importorskip("pyarrow.parquet").write_table(table, "f.parquet")
     assert list(read("f.parquet")) == [("a", "Why?\nBecause.", None)]
+
+
+@pytest.mark.parametrize("key", ["reasoning_content", "reasoning"])
+def test_chats_that_differ_only_in_their_reasoning_are_kept(save, key):
+    turns = chat(("user", text(1, 300)), ("assistant", text(2, 300)))
+    records = [{"messages": [turns[0], turns[1] | {key: text(n, 20)}]} for n in (3, 4, 3)]
+    assert texts(save, *records)[1] == f"{text(1, 300)}\n{text(2, 300)}\n{text(4, 20)}"
+    assert [verdict.kept for verdict in dedup(read("f.jsonl"))] == [True, True, False]

@@ -1,5 +1,6 @@
 import csv
 import gzip
+import re
 
 import pytest
 
@@ -28,7 +29,6 @@ WAYS = {
     "cr": PLAIN.replace("e\n", "e\r"),
     "capitals": PLAIN.replace("id,text", "ID ,Text "),
     "title rows": "Review\nExported,today\n\n" + PLAIN,
-    "headings above the names": "Story,,Source\n" + PLAIN,
     "empty rows": PLAIN.replace("wire\n", "wire\n\n  \n,,\n") + ",,\n",
     "an empty last column": PLAIN.replace("e\n", "e,\n"),
     "the header again": PLAIN.replace("wire\n", "wire\nid,text,site\n"),
@@ -151,21 +151,26 @@ def test_a_wrong_option_is_refused_by_name(save, options):
 
 
 @pytest.mark.parametrize(
-    ("content", "last_line"),
+    "content",
     [
-        ("id,text,site\n1,fine,wire\n2,cut\nin two,wire\n3,last,wire\n", 4),
-        ("id,text,site\n1,fine,wire\n2,cut\n\nin\nfour,wire\n3,last,wire\n", 6),
-        ("text,site\nfine,wire\ncut\nin two,wire\nlast,wire\n", 4),
+        "id,text,site\n1,fine,wire\n2,cut\nin two,wire\n3,last,wire\n",
+        "text,site\nfine,wire\ncut\nin two,wire\nlast,wire\n",
     ],
 )
-@pytest.mark.parametrize("chunks", ["save", "tiny_chunks"])
-def test_an_unquoted_line_break_is_not_read_as_two_rows(save, request, chunks, content, last_line):
-    request.getfixturevalue(chunks)
-    path = save("f.csv", content + ("9,more,wire\n" if "id" in content else "more,wire\n") * 50)
-    with pytest.raises(SourceError, match=f"line 3: .*line {last_line} .*--short-rows"):
-        list(read(path))
-    texts = [text for _, text, _ in read(path, on_bad=lambda error: None)]
-    assert texts == ["fine", "last", *["more"] * 50]
+def test_an_unquoted_line_break_is_not_read_as_two_rows(save, request, content):
+    path = save("f.csv", content)
+    assert [text for _, text, _ in read(path, on_bad=lambda error: None)] == ["fine", "last"]
+    request.getfixturevalue("tiny_chunks")
+    save("f.csv", content + content.partition("\n")[2] * 30)
+    reading = read(path, on_bad=(errors := []).append)
+    assert "in two" not in [text for _, text, _ in reading]
+    assert len(errors) == 31
+    assert re.search("line 3: .*line 4 .*--short-rows", str(errors[0]))
+
+
+def test_a_text_with_several_unquoted_line_breaks_is_refused(save):
+    with pytest.raises(SourceError, match=r"line 4: .*must be in double quotes"):
+        list(read(save("f.csv", "id,text,site\n2,cut\n\nin\nfour,wire\n3,last,wire\n")))
 
 
 def test_rows_may_end_early(save):
@@ -273,3 +278,72 @@ def test_a_row_with_millions_of_cells_is_refused(save, cell):
 
 def test_a_quoted_text_may_hold_millions_of_commas(save):
     assert list(read(save("f.csv", f'id,text\na,"{"," * 2**21}"\n'))) == [("a", "," * 2**21, None)]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_a_row_below_an_empty_line_is_not_the_header(save, suffix):
+    rows = [
+        ["id", "type", "notes"],
+        ["1", "call", "a"],
+        [],
+        ["2", "comment", "b"],
+        ["3", "call", "c"],
+    ]
+    save("f.csv", "".join(",".join(row) + "\n" for row in rows))
+    if suffix == "xlsx":
+        book = pytest.importorskip("openpyxl").Workbook()
+        for row in rows:
+            book.active.append(row)
+        book.save("f.xlsx")
+    with pytest.raises(SourceError, match=r"found: id, type, notes.*--text-field"):
+        list(read(f"f.{suffix}"))
+    assert [text for _, text, _ in read(f"f.{suffix}", text_fields="notes")] == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("content", "row"),
+    [("Story,,Source\n" + PLAIN, 2), ("id,text,\n1,comment,x\n2,b,y\n3,c,z\n", 1)],
+    ids=["headings above the names", "no name for the last column"],
+)
+def test_a_header_that_is_not_the_first_row_of_full_width_must_be_named(save, stdin, content, row):
+    stdin(content.encode())
+    for source in save("f.csv", content), "-":
+        with pytest.raises(SourceError, match=r"--header-row|looks like a table"):
+            list(read(source))
+    assert len(list(read("f.csv", header_row=row))) == 4 - row
+
+
+def test_one_comma_in_every_line_of_a_single_column_is_text(save):
+    texts = ["Well, no", "Yes, thanks", "Later, then"]
+    assert [text for _, text, _ in read(save("f.csv", "\n".join(["text", *texts])))] == texts
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("options", [{"text_fields": "text"}, {"delimiter": "tab"}])
+@pytest.mark.parametrize("source", ["in", "in/export.txt"])
+def test_a_txt_file_is_a_table_if_an_option_says_so(save, encoding, options, source):
+    save("in/export.txt", WAYS["tabs"].encode(encoding))
+    assert list(read(source, **options)) == DOCUMENTS
+    assert len(list(read(source))) == 1
+
+
+def test_an_essay_beside_a_table_is_still_one_document(save):
+    sources = save("f.csv", PLAIN), save("essay.txt", "Well, then\nSo, it goes\nOn, and on\n")
+    assert len(list(read(*sources, text_fields="text"))) == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "flag"),
+    [
+        ("f.txt", {"text_fields": "story"}, "--text-field"),
+        ("f.txt", {"delimiter": ";"}, "--delimiter"),
+        ("f.pdf", {"id_field": "key"}, "--id-field"),
+        ("f.jsonl", {"header": False}, "--header"),
+        ("f.jsonl", {"lines": True}, "--lines"),
+        ("f.csv", {"sheet": "Data"}, "--sheet"),
+        ("f.md", {"html_selector": "p"}, "--html-selector"),
+    ],
+)
+def test_an_option_that_applies_to_no_source_is_refused(save, name, options, flag):
+    with pytest.raises(InvalidValueError, match=f"^{flag} .*none of the sources"):
+        read(save(name, "Some words.\nAnd more.\n"), **options)

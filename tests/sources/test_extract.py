@@ -146,3 +146,45 @@ def test_a_missing_library_gives_the_install_command(save, monkeypatch):
     reading = read("papers")
     assert list(reading) == []
     assert "neardex[documents]" in reading.unread[0].reason
+
+
+def annotated(entries, appearance):
+    """Returns a page with one annotation, which shows `appearance` if that is given."""
+    writer = pypdf.PdfWriter(clone_from=io.BytesIO(pdf(WORDS)))
+
+    def parse(source):
+        return pypdf.generic.read_object(io.BytesIO(source.encode()), None)
+
+    annotation = parse(f"<< /Type /Annot /F 4 /Rect [10 20 190 50] /DA (/F 9 Tf 0 g) {entries} >>")
+    name, resources = pypdf.generic.NameObject, writer.pages[0]["/Resources"]
+    if appearance:
+        stream = pypdf.generic.DecodedStreamObject()
+        stream.update(
+            parse("<< /Subtype /Form /BBox [0 0 180 30] >>") | {name("/Resources"): resources}
+        )
+        stream.set_data(f"BT /F 9 Tf 2 10 Td ({appearance}) Tj ET".encode())
+        normal = {name("/N"): writer._add_object(stream)}
+        annotation[name("/AP")] = pypdf.generic.DictionaryObject(normal)
+    added = writer.add_annotation(0, annotation)
+    if "Widget" in entries:
+        form = writer.root_object[name("/AcroForm")] = parse("<< /Fields [] >>")
+        form["/Fields"].append(added.indirect_reference)
+        form[name("/DR")] = resources
+    content = io.BytesIO()
+    writer.write(content)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize("appearance", ["The tap drips", None])
+@pytest.mark.parametrize(
+    "entries",
+    [
+        "/Subtype /Widget /FT /Tx /T (fault) /V (The tap drips)",
+        "/Subtype /FreeText /Contents (The tap drips)",
+    ],
+    ids=["form", "annotation"],
+)
+def test_what_was_typed_onto_a_pdf_is_part_of_its_text(save, entries, appearance):
+    assert (
+        text_of(save("f.pdf", annotated(entries, appearance))) == "Words on a page\nThe tap drips"
+    )

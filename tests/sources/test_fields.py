@@ -63,3 +63,15 @@ def test_a_text_field_that_no_record_has_is_reported(save):
     reading = read(write("f.jsonl", [{"a": "x"}, {"b": "y"}]), text_fields=["a", "b", "bdoy"])
     assert [text for _, text, _ in reading] == ["x", "y"]
     assert [note.reason for note in reading.unread] == ['no record has the --text-field "bdoy".']
+
+
+@pytest.mark.parametrize("name", ["f.csv", "f.jsonl", "f.parquet", "f.xlsx"])
+def test_a_record_has_its_parts_or_the_other_fields_of_a_guess(save, name):
+    write(name, [{"id": id, "body": LONG, "question": "Why?", "note": ""} for id in "ab"])
+    [guessed] = read(name, metadata_fields=[]).chunks()
+    [named] = read(name, text_fields=["body", "note", "question"]).chunks()
+    record = guessed.record(1)
+    assert record[:4] == (1, "b", LONG, None)
+    assert (record.parts, record.other_fields) == ({}, {"question": "Why?", "note": ""})
+    record = named.record(1)
+    assert (record.parts, record.other_fields) == ({'"body"': LONG, '"question"': "Why?"}, {})

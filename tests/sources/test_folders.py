@@ -123,8 +123,12 @@ def test_an_encoding_named_for_one_file_does_not_garble_the_utf8_files(save, suf
     content = f"From: a\n\n{essay}" if suffix == "eml" else essay
     pack = gzip.compress if suffix.endswith("gz") else bytes
     paths = [save(f"docs/{e}.{suffix}", pack(content.encode(e))) for e in ("cp1252", "utf-8")]
-    for sources in ["docs"], paths:
-        assert [text for _, text, _ in read(*sources, encoding="cp1252")] == [essay, essay]
+    with pytest.raises(SourceError, match=r"utf-8.*is UTF-8, which --encoding cp1252 would garble"):
+        list(read(*paths, encoding="cp1252"))
+    for encoding, unread in ("cp1252", paths[1]), (None, paths[0]):
+        reading = read("docs", encoding=encoding)
+        assert [text for _, text, _ in reading] == [essay]
+        assert [each.file for each in reading.unread] == [unread]
 
 
 def test_an_encoding_is_obeyed_for_a_file_that_is_named_alone(save):

@@ -44,7 +44,7 @@ cells = st.text('ab,;"\t\r\n é', max_size=8)
 
 def check(path, **options):
     errors = []
-    for id, text, metadata in read(path, on_bad=errors.append, **options):
+    for id, text, metadata in read(path, on_bad=errors.append, check_options=False, **options):
         assert id and isinstance(id, str)
         assert isinstance(text, str) or all(isinstance(token, str) for token in text)
         assert metadata is None or isinstance(metadata, dict)

@@ -2,7 +2,7 @@ import pytest
 
 from neardex import dedup
 from neardex.errors import InvalidTypeError, InvalidValueError, LimitError, SourceError
-from neardex.sources import extract, html_text, read
+from neardex.sources import html_text, read, streams
 
 pytest.importorskip("selectolax")
 
@@ -126,6 +126,52 @@ def test_html_must_be_a_string():
 
 
 def test_a_page_past_the_size_limit_is_refused(save, monkeypatch):
-    monkeypatch.setattr(extract, "MAX_TEXT_BYTES", 10)
+    monkeypatch.setattr(streams, "MAX_TEXT_BYTES", 10)
     with pytest.raises(LimitError):
         text_of(save("f.html", ARTICLE))
+
+
+STORIES = [
+    f"{ARTICLE} Then true the wheel.",
+    "Oil the chain after rain, and wipe off what is left.",
+]
+
+
+@pytest.mark.parametrize("hiding", ["hidden", 'style="display: none"'])
+@pytest.mark.parametrize("shown", ["<main>Loading...</main>", "<p>Loading...</p>"])
+def test_content_that_waits_in_a_hidden_element_is_read(save, hiding, shown):
+    for number, story in enumerate([*STORIES, STORIES[0]]):
+        save(f"site/{number}.html", f"{shown}<div {hiding}><p>{story}</div><script>show()</script>")
+    assert text_of("site/1.html") == f"Loading...\n{STORIES[1]}"
+    assert [verdict.kept for verdict in dedup(read("site"))] == [True, True, False]
+
+
+def test_pages_are_not_dropped_for_a_long_hidden_notice(save):
+    notice = " ".join(f"clause{number}" for number in range(500))
+    for number, story in enumerate(STORIES):
+        save(f"site/{number}.html", f"<p>{story}</p><div hidden>{notice}</div>")
+    assert all(verdict.kept for verdict in dedup(read("site")))
+    for hidden in f"<div hidden>{LINKS}</div>", f"<div hidden role=dialog>{notice}</div>":
+        assert html_text(f"<p>{ARTICLE}</p>{hidden}") == ARTICLE
+
+
+def test_a_page_that_only_a_script_fills_is_partly_read(save):
+    for number, story in enumerate(STORIES):
+        save(f"site/{number}.html", f"<p>Loading...</p><script>show({story!r})</script>")
+    reading = read("site")
+    assert all(verdict.kept for verdict in dedup(reading))
+    assert ["scripts" in each.reason for each in reading.unread] == [True, True]
+
+
+def test_markdown_has_the_text_of_the_same_page_in_html(save):
+    source = (
+        "# Boats &amp; tides\n\nSee the **new** [time*table*](https://example.org/a/long/path).\n\n"
+        "| Route | Leaves |\n|---|--:|\n| North quay | Dawn |\n\n1. `a < b`\n\n"
+        "<!-- a note --><div>Last</div><div>line</div>\n"
+    )
+    page = (
+        "<h1>Boats &amp; tides</h1><p>See the new timetable.<table><tr><th>Route<th>Leaves<tr>"
+        "<td>North quay<td>Dawn</table><ol><li>a &lt; b</ol>Last<br>line"
+    )
+    assert text_of(save("f.md", source)) == html_text(page)
+    assert text_of("f.md", format="text") == source

@@ -110,7 +110,7 @@ def test_a_misspelt_metadata_field_is_reported(save):
     ("line", "message"),
     [
         (b'{"id": "x", "text": "cut', "not valid JSON"),
-        (b'{"id": "x", "body": "t"}', r'no "text" field \(found: id, body\).*--text-field'),
+        (b'{"id": "x", "story": "t"}', r'no "text" field \(found: id, story\).*--text-field'),
         (b'{"id": "x", "text": 12}', "holds a number"),
         (b'{"id": "x", "text": {"en": "t"}}', '"text.en"'),
         (b'{"id": true, "text": "t"}', "--id-field"),
@@ -199,3 +199,10 @@ def test_a_text_field_that_a_record_lacks_is_empty(save, name):
 def test_a_short_text_that_starts_with_its_title_is_unchanged(save):
     [(_, text, _)] = read(save("f.jsonl", json.dumps({"title": "Tides", "text": "Tides\n2001"})))
     assert text == "Tides\n2001"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_first_record_does_not_choose_the_text_of_the_others(save, order):
+    records = [{"description": "d"}, *({"description": "d", "text": text} for text in "ab")]
+    path = save("f.jsonl", "\n".join(map(json.dumps, records[::order])))
+    assert [text for _, text, _ in read(path)] == ["d", "a", "b"][::order]

@@ -2,6 +2,7 @@ from email.message import EmailMessage
 
 import pytest
 
+from neardex import dedup
 from neardex.errors import SourceError
 from neardex.sources import read
 
@@ -70,3 +71,41 @@ def test_a_body_with_no_charset_is_utf8_or_the_named_encoding(text_of):
 def test_a_message_that_cannot_be_read_is_explained(text_of, content, reason):
     with pytest.raises(SourceError, match=reason):
         text_of(content)
+
+
+@pytest.mark.parametrize("kind", ["related", "alternative", "mixed"])
+def test_messages_that_differ_only_in_a_picture_are_kept(save, kind):
+    for name in "ab":
+        mail = message()
+        add = getattr(mail, "add_attachment" if kind == "mixed" else f"add_{kind}")
+        add(name.encode(), "image", "png")
+        save(f"mail/{name}.eml", bytes(mail))
+    for documents in read("mail"), list(read("mail")):
+        assert [verdict.kept for verdict in dedup(documents)] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("label", "codec", "text"),
+    [
+        ("iso-8859-1", "cp1252", "cœur d’or"),
+        ("gb2312", "gbk", "這裡說"),
+        ("shift_jis", "cp932", "①番"),
+        ("windows-874", "cp874", "ทะเล"),
+        ("ks_c_5601-1987", "cp949", "똠"),
+    ],
+)
+def test_a_charset_means_what_it_means_to_a_browser(save, text_of, label, codec, text):
+    assert text_of(f"Content-Type: text/plain; charset={label}\n\n{text}".encode(codec)) == text
+    pytest.importorskip("selectolax")
+    for meta in (
+        f"charset={label}",
+        f'http-equiv="Content-Type" content="text/html; charset={label}"',
+    ):
+        page = f"<!-- <meta charset=koi8-r> --><meta {meta}><p>{text}"
+        assert [each for _, each, _ in read(save("f.html", page.encode(codec)))] == [text]
+
+
+def test_base64_is_never_read_as_the_text(text_of):
+    assert text_of(b"Content-Transfer-Encoding: base64 \n\nTG93IHRpZGU=\n") == "Low tide"
+    with pytest.raises(SourceError, match="cut short"):
+        text_of(b"Content-Transfer-Encoding: base64\n\nTG93IHRpZ")

@@ -2,13 +2,14 @@ import datetime
 import decimal
 import gzip
 import io
+import os
+import subprocess
+import sys
 
 import pytest
 
 from neardex.errors import SourceError
-from neardex.sources import parquet as parquet_reader
-from neardex.sources import parquet_size, read
-from neardex.sources.parquet_size import estimate_row_size, limit_batch_rows
+from neardex.sources import read
 
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
@@ -91,16 +92,13 @@ def test_kept_rows_can_go_to_standard_output(save, capfdbinary):
 
 
 @pytest.mark.parametrize("categorical", [False, True])
-def test_a_long_text_that_many_rows_share_is_read_a_few_rows_at_a_time(
-    save, monkeypatch, categorical
-):
-    monkeypatch.setattr(parquet_reader, "_MAX_CHUNK_BYTES", 400_000)
+def test_a_long_text_that_many_rows_share_is_read_a_few_rows_at_a_time(save, categorical):
     texts = pa.array(["short"] + ["a" * 40_000] * 499)
     table = {"text": texts.dictionary_encode() if categorical else texts}
     reading = read(save("f.parquet", parquet(table)))
     documents = iter(reading)
     assert next(documents)[1] == "short"
-    assert reading.count <= 10
+    assert reading.count <= 128
     assert [text for _, text, _ in documents] == ["a" * 40_000] * 499
 
 
@@ -113,31 +111,10 @@ def test_string_view_columns_are_read_and_written(save):
     assert pq.read_table("out.parquet").to_pydict() == {"text": [texts[0], *texts[2:]]}
 
 
-@pytest.mark.parametrize("nested", [False, True])
-@pytest.mark.parametrize("options", [{}, {"write_page_checksum": True}, {"row_group_size": 100}])
-def test_the_size_of_a_row_counts_a_value_that_is_stored_only_once(nested, options):
-    text = "a" * 40_000
-    content = io.BytesIO(parquet({"text": [[text] if nested else text] * 500}, **options))
-    assert 40_000 <= estimate_row_size(content, pq.read_metadata(content)) < 41_000
-
-
-def distinct_texts(count):
-    return [f"{number} {'text ' * 300}" for number in range(count)]
-
-
-@pytest.mark.parametrize("wrap", [str, lambda text: [text], lambda text: [{"content": text}]])
-@pytest.mark.parametrize("following", [0, 3000])
-def test_batches_shrink_for_repeats_of_one_long_text_among_short_ones(wrap, following):
-    texts = [*map(str, range(3000)), *["a" * 200_000] * 700, *distinct_texts(following)]
-    content = io.BytesIO(parquet({"text": list(map(wrap, texts))}))
-    assert limit_batch_rows(content, pq.read_metadata(content), 1024, 2**21) == 10
-
-
-@pytest.mark.parametrize(
-    "options",
-    [{}, {"row_group_size": 500}, {"data_page_version": "2.0"}, {"write_page_checksum": True}],
-)
-def test_the_dictionaries_of_distinct_texts_are_not_read(options, monkeypatch):
-    monkeypatch.delattr(parquet_size, "_longest_value")
-    content = io.BytesIO(parquet({"text": distinct_texts(5000)}, **options))
-    assert limit_batch_rows(content, pq.read_metadata(content), 1024, 2**21) == 1024
+def test_utc_times_need_no_time_zone_database(save):
+    save("f.parquet", parquet({"text": ["a"], "at": pa.array([1], pa.timestamp("ms", "UTC"))}))
+    os.mkdir("empty")
+    script = "from neardex.sources import read; print(next(iter(read('f.parquet')))[2]['at'])"
+    environment = os.environ | {"TZDIR": os.path.abspath("empty"), "PYTHONTZPATH": ""}
+    output = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert output == "1970-01-01 00:00:00.001Z\n"

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from neardex.errors import InvalidValueError, LimitError, SourceError
-from neardex.sources import json_array, json_lines, json_syntax, read
+from neardex.sources import json_files, read
 
 CONTENT = b'{"id": "a", "text": "one"}\n'
 
@@ -57,8 +57,7 @@ def test_zstd_with_the_largest_window_is_read(save):
 
 @pytest.mark.parametrize("wrap", [b"%s\n", b"[%s]"])
 def test_a_record_with_too_many_values_is_refused_before_it_is_parsed(save, monkeypatch, wrap):
-    for module in json_array, json_lines, json_syntax:
-        monkeypatch.setattr(module, "MAX_VALUES", 100)
+    monkeypatch.setattr(json_files, "MAX_VALUES", 100)
     record = b'{"text": "a", "x": [' + b"{}," * 200 + b"not even JSON]}"
     with pytest.raises(LimitError, match=r"line 1: .*limit of 100 keys and values"):
         list(read(save("f.jsonl.gz", gzip.compress(wrap % record))))
@@ -165,3 +164,13 @@ def test_reading_text_formats_loads_no_heavy_library(save):
         "print({'numpy', 'numba', 'sqlalchemy', 'pyarrow', 'openpyxl', 'pypdf'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("when", ["before", "during"])
+def test_a_second_reading_refuses_a_file_that_has_changed(save, when):
+    reading = read(save("f.jsonl", CONTENT), on_bad=lambda error: None)
+    assert list(reading.again()) == list(reading)
+    again = reading.again()
+    save("f.jsonl", CONTENT * 2)
+    with pytest.raises(SourceError, match=r"f\.jsonl changed"):
+        reading.again() if when == "before" else list(again)

@@ -116,11 +116,7 @@ def test_a_piped_mime_message_asks_how_to_read_it(stdin):
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("start", ["<!DOCTYPE html>", '<?xml version="1.0"?>\n<!-- a -->\n<html>'])
-def test_piped_html_reaches_the_extractor_whole_and_undecoded(stdin, monkeypatch, start, encoding):
-    page = f"{start}<p>{'café ' * 100_000}</p>".encode(encoding)
-    stdin(gzip.compress(page))
-    monkeypatch.setattr(
-        "neardex.sources.extract.extract_text",
-        lambda content, format, options: (f"{format} {content.read() == page}", None),
-    )
-    assert texts("-") == ["html True"]
+def test_piped_html_is_read_whole_and_in_its_own_encoding(stdin, start, encoding):
+    pytest.importorskip("selectolax")
+    stdin(gzip.compress(f"{start}<meta charset=cp1252><p>{'café ' * 20_000}".encode(encoding)))
+    assert texts("-") == [("café " * 20_000).strip()]

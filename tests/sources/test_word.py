@@ -4,7 +4,7 @@ import zipfile
 import pytest
 
 from neardex.errors import LimitError, SourceError
-from neardex.sources import read, word
+from neardex.sources import office, read
 
 pytest.importorskip("lxml")
 pytest.importorskip("selectolax")
@@ -14,7 +14,7 @@ STRICT = "http://purl.oclc.org/ooxml/{}/{}"
 EMBEDDING = '<p><r><t>Before</t></r></p><altChunk r:id="a"/><p><r><t>After</t></r></p>'
 
 
-def docx(body, *, form=USUAL, embedded=("", ""), mode="Internal", prolog=""):
+def docx(body, *, form=USUAL, embedded=("", ""), mode="Internal", prolog="", kind="aFChunk"):
     main = form.format("wordprocessingml", "main")
     links = form.format("officeDocument", "relationships")
 
@@ -32,7 +32,7 @@ def docx(body, *, form=USUAL, embedded=("", ""), mode="Internal", prolog=""):
             f'{prolog}<document xmlns="{main}" xmlns:r="{links}"><body>{body}</body></document>',
         )
         if embedded[0]:
-            archive.writestr("word/_rels/main.xml.rels", link("aFChunk", f"../{embedded[0]}", mode))
+            archive.writestr("word/_rels/main.xml.rels", link(kind, f"../{embedded[0]}", mode))
             archive.writestr(*embedded)
     return content.getvalue()
 
@@ -72,7 +72,7 @@ def test_other_embedded_content_is_reported_with_its_cause(text_of):
 
 
 def test_repeated_embedding_is_limited(text_of, monkeypatch):
-    monkeypatch.setattr(word, "MAX_TEXT_BYTES", 12)
+    monkeypatch.setattr(office, "MAX_TEXT_BYTES", 12)
     with pytest.raises(LimitError):
         text_of(docx(EMBEDDING * 3, embedded=("a.html", "Words")))
 
@@ -116,3 +116,10 @@ def test_pictures_that_may_be_pages_are_reported(save, word_count, pictures, is_
     assert len(text.split()) == word_count
     assert ["large picture" in each.reason for each in reading.unread] == [True] * is_flagged
     assert ("unread_part" in metadata) == is_flagged
+
+
+@pytest.mark.parametrize("kind", ["footnotes", "endnotes"])
+def test_notes_follow_the_body(text_of, kind):
+    notes = f"<{kind} xmlns='w'><note><p><r><t>See above.</t></r></p></note></{kind}>"
+    content = docx("<p><r><t>Body</t></r></p>", embedded=("notes.xml", notes), kind=kind)
+    assert text_of(content).split() == ["Body", "See", "above."]

@@ -1,11 +1,15 @@
+import contextlib
 import gzip
 import os
+import re
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 
-from neardex.errors import InvalidValueError, SourceError
+from neardex.errors import InvalidValueError, SourceError, StorageError
+from neardex.ingest.disk_list import DiskList
 from neardex.sources import read
 
 
@@ -133,3 +137,62 @@ def test_paths_lists_each_source_and_the_files_read_from_folders(save, stdin):
         save(name, "text")
     paths = read("a.txt", "docs", "-", "a.txt").paths
     assert paths == ["a.txt", "docs", "docs/b.txt", "docs/sub/c.txt"]
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_list_of_lines_is_not_replaced_by_its_own_path(save, dry_run):
+    reading = read(save("titles.txt", "one\ntwo\n"))
+    writer = reading.writer("clean.txt", dry_run=dry_run)
+    with pytest.raises(InvalidValueError, match="--lines"), writer:
+        list(reading)
+    assert os.listdir() == ["titles.txt"]
+
+
+def test_an_existing_folder_is_written_without_touching_its_parent(save, tmp_path):
+    save("in/a.jsonl", '"one"\n')
+    os.makedirs("disk/out")
+    reading = read("in")
+    with reading.writer("disk/out") as writer:
+        writer.write(True for _ in reading)
+        assert os.listdir("disk") == ["out"]
+    assert os.listdir("disk/out") == ["a.jsonl"]
+
+
+@pytest.fixture
+def full_disk():
+    """Lets no file grow past 100 kB within a block, in which writing then fails."""
+    resource = pytest.importorskip("resource")
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    @contextlib.contextmanager
+    def limited():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, before[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+    return limited
+
+
+def test_old_outputs_stay_until_all_the_new_ones_are_whole(save, full_disk):
+    for name, count in ("a", 1), ("b", 50_000):
+        save(f"in/{name}.jsonl", '"one"\n' * count)
+        save(f"out/{name}.jsonl", "old")
+    with pytest.raises(SourceError, match="cannot be written"), full_disk():
+        dedup("in", output="out", overwrite=True)
+    assert [path.read_text() for path in Path("out").iterdir()] == ["old", "old"]
+
+
+@pytest.mark.parametrize("use", ["pipe", "compressed", "list"])
+def test_a_temporary_file_that_does_not_fit_names_its_folder(save, stdin, full_disk, use):
+    stdin(bytes(200_000))
+    path = save("f.pdf.gz", gzip.compress(bytes(200_000)))
+    calls = {
+        "pipe": lambda: read("-").again(),
+        "compressed": lambda: list(read(path, on_bad=lambda error: None)),
+        "list": lambda: DiskList().extend(range(50_000)),
+    }
+    message = f"{re.escape(tempfile.gettempdir())}.*TMPDIR"
+    with pytest.raises(StorageError, match=message), full_disk():
+        calls[use]()

@@ -147,11 +147,19 @@ def test_a_stray_cell_is_one_more_column_unless_the_sheet_would_be_huge(save):
         DOCUMENTS[0],
         ("8", "1984", {"16384": "stray"}),
     ]
-    book["Data"]["A20000"] = "stray"
-    with pytest.raises(LimitError, match="20,000 rows and 16,384 columns"):
+    for number in range(4, 3_000):
+        book["Data"].cell(number, number, "stray")
+    with pytest.raises(LimitError, match="2,999 rows and 3,000 columns"):
         list(read(save("f.xlsx", saved(book))))
 
 
 def test_the_header_row_can_be_named(save):
     path = save("f.xlsx", saved(workbook(Data=[["text", "a", "b"], *ROWS])))
     assert list(read(path, header_row=2)) == DOCUMENTS
+
+
+@pytest.mark.parametrize("number", [-1e12, 1e12, 1e300])
+def test_a_number_that_no_date_can_have_stays_a_number(save, number):
+    book = workbook(Data=[["text", "day"], ["one", number]])
+    book["Data"]["B2"].number_format = "yyyy-mm-dd"
+    assert [each[1:] for each in read(save("f.xlsx", saved(book)))] == [("one", {"day": number})]

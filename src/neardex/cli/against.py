@@ -167,7 +167,14 @@ def _read(
     input_formats = {options.input_format, *map(format_named_by, inputs)}
     if format_named_by(name) not in (None, "text", *input_formats):
         keywords |= {"format": None, "lines": False}  # They describe another kind of file.
-    return read(name, **keywords, extra_field=partition_key, require_id=False, on_unread=_refuse)
+    return read(
+        name,
+        **keywords,
+        extra_field=partition_key,
+        require_id=False,
+        check_options=False,
+        on_unread=_refuse,
+    )
 
 
 def _refuse(unread: Unread) -> None:

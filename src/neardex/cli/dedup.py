@@ -97,7 +97,6 @@ def run_dedup(
             extra_key=None if location is None else KEEP_VALUE,
         )
         reading, is_stream = reader.reading, may_stream and reader.has_pipe
-        reading.skips_partial_files = True
         against.require_separate(reading)
         inputs = [*reading.paths, *settings.files, *against.paths]
         _check_outputs(options, inputs, index_path)

@@ -12,9 +12,11 @@ from neardex.plurals import format_count
 
 if TYPE_CHECKING:
     from neardex.sources import Reading
+    from neardex.sources.records import RecordChunk
     from neardex.text.encoding import Text
 
 _MAX_SKIP_MESSAGES = 100
+_FIRST_TEXTS, _FIRST_TEXTS_BEFORE_PAUSE, _FIRST_BYTES = 20_000, 200, 2**25
 
 
 class InputReader:
@@ -88,9 +90,21 @@ class InputReader:
 
         if is_stream:
             terminal.info("Waiting for the first records, to find their boilerplate.")
-        texts = self.reading.preview_start() if is_stream else self.reading.preview()
+        chunks = self._first_chunks() if is_stream else filter(None, self.reading.again().chunks())
+        texts = (text for chunk in chunks for text in chunk.texts)
         # A text that may be over the limit is left for the main pass, which can say where it is.
         return sample_texts(text for text in texts if len(text) <= MAX_TEXT_BYTES // 4)
+
+    def _first_chunks(self) -> Iterator["RecordChunk"]:
+        """Yield the start of a stream, of which less will do if it pauses."""
+        size = 0
+        for chunk in self.reading.look_ahead():
+            if chunk:
+                yield chunk
+                size += sum(map(len, chunk.texts))
+            enough = _FIRST_TEXTS if chunk else _FIRST_TEXTS_BEFORE_PAUSE
+            if self.reading.count >= enough or size >= _FIRST_BYTES:
+                return
 
     @property
     def has_pipe(self) -> bool:

@@ -20,14 +20,14 @@ def note_short_texts(reading: "Reading", settings: "Settings", given: Mapping[st
     """
     from neardex.sketch import winnowing
     from neardex.sketch.sketcher import Sketcher
-    from neardex.sources.recent import START_LENGTH
+    from neardex.sources.reading import START_LENGTH
     from neardex.text import encoding
 
     defaults = type(settings)
     if given.keys() & {"unit", "k"} or (settings.unit, settings.k) != (defaults.unit, defaults.k):
         return
     # A text that is repeated many times, such as "N/A", should not outvote the others.
-    starts = [start for start in set(reading.recent.text_starts) if start.strip()]
+    starts = {start for start in reading.text_starts if isinstance(start, str) and start.strip()}
     if len(starts) < _MIN_TEXTS:
         return
     # Ignored passages weigh nothing. A start that was cut short may be followed by any length.

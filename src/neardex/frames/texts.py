@@ -12,7 +12,6 @@ from neardex import validation
 from neardex.errors import InvalidValueError, SourceError
 from neardex.frames.table import Cells, RowNumbers, Table, python_values
 from neardex.sources import parquet, records
-from neardex.sources.fields import Field, FieldSelection
 from neardex.text import encoding
 from neardex.text.encoding import PackedTexts
 
@@ -51,7 +50,7 @@ class TableTexts:
         if not others and not isinstance(first, list) and not pa.types.is_nested(first.type):
             return {}
         values = {str(name): python_values(column[row : row + 1]) for name, column in cells.items()}
-        return records.texts_and_parts(values, [str(name) for name in self.columns])[1][0]
+        return next(records.texts_and_parts(values, list(map(str, self.columns)))[1])
 
 
 def _as_strings(cells: Cells, name: Hashable) -> Any:
@@ -93,11 +92,8 @@ def _texts_of_other_types(
 ) -> list[Any]:
     """Read numbers, lists of tokens and chats by the same rules as in a file."""
     values = {str(name): python_values(column) for name, column in cells.items()}
-    fields = tuple(Field(str(name)) for name in columns)
     try:
-        return records.build_texts(
-            FieldSelection(None, fields, (), joined=len(fields) > 1), values.__getitem__
-        )
+        return records.texts_and_parts(values, list(map(str, columns)))[0]
     except SourceError:
         raise InvalidValueError(
             f"The text must be in columns of strings, numbers, lists of strings or chats, and"

@@ -171,7 +171,7 @@ class DedupJob:
                     written = reading.count
                 elif writer:
                     for chunk in filter(None, copied.chunks()):
-                        writer.write(decisions.kept_flags(chunk.start, len(chunk.ids)))
+                        writer.write(decisions.kept_flags(chunk.start, len(chunk)))
                 yield decisions
 
     def decide(self, stretch: Stretch) -> Decisions:

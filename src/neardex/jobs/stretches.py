@@ -138,7 +138,7 @@ class _Chunks(Stretch):
 
     def records(self, positions: Sequence[int] | None = None) -> Iterator[Record]:
         for chunk in filter(None, self._again()):
-            for position in _among(positions, chunk.start, chunk.start + len(chunk.ids)):
+            for position in _among(positions, chunk.start, chunk.start + len(chunk.texts)):
                 yield chunk.record(position - chunk.start)
 
 

@@ -307,6 +307,7 @@ def _open_pdf(pdfium: Any, content: Any) -> Any:
 def _read_page(pdfium: Any, document: Any, index: int) -> tuple[str, float]:
     """Return a page's text and, if that may be only a stamp, how much of it pictures cover."""
     with closing(document[index]) as page:
+        typed = list(_undrawn_annotations(pdfium.raw, page))
         # This makes form values and annotations part of the page, once it is loaded again.
         pdfium.raw.FPDFPage_Flatten(page, pdfium.raw.FLAT_NORMALDISPLAY)
     with closing(document[index]) as page:
@@ -321,7 +322,22 @@ def _read_page(pdfium: Any, document: Any, index: int) -> tuple[str, float]:
                 bounds, group = group.get_matrix().on_rect(*bounds), group.container
             left, bottom, right, top = bounds
             area += (right - left) * (top - bottom)
-        return text.strip(), area / (page.get_width() * page.get_height())
+        return "\n".join([text.strip(), *typed]).strip(), area / (
+            page.get_width() * page.get_height()
+        )
+
+
+def _undrawn_annotations(raw: Any, page: Any) -> Iterator[str]:
+    """Yield the typed annotations that are left for a viewer to draw, which PDFium does not do."""
+    for number in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, number)
+        is_typed = raw.FPDFAnnot_GetSubtype(annotation) == raw.FPDF_ANNOT_FREETEXT
+        if is_typed and not raw.FPDFAnnot_HasKey(annotation, b"AP"):
+            size = raw.FPDFAnnot_GetStringValue(annotation, b"Contents", None, 0)
+            text = (raw.FPDF_WCHAR * (size // 2))()
+            raw.FPDFAnnot_GetStringValue(annotation, b"Contents", text, size)
+            yield bytes(text)[:-2].decode("utf-16-le", "replace")
+        raw.FPDFPage_CloseAnnot(annotation)
 
 
 def _is_stamp(texts: Iterable[str]) -> bool:

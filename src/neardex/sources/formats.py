@@ -170,13 +170,13 @@ def _is_table(head: bytes, file: InputFile, options: ReadOptions) -> bool:
     dialect = find_dialect(head.splitlines(keepends=True), options)
     names, is_split = dialect.header, len(dialect.header) > 1
     # Prose can begin with a line such as "text, images", but its commas have spaces after them.
-    is_regular = is_split and dialect.is_even and not dialect.spaced and all(names[1:])
+    is_regular = dialect.is_even and not dialect.spaced and sum(map(bool, names)) > 1
     is_named = text_rank(names, options) is not None or (is_split and usual_ids(names))
     if is_expected:
         return bool(is_named or is_regular or (is_described and is_split))
     if is_named and is_split and all(len(name.split()) <= 2 for name in names):
         return True
-    if is_regular and names[0] and not file.in_folder:
+    if is_regular and not file.in_folder:
         raise FileReadError(f"looks like a table. Name its text with --text-field.{_AS_TEXT}")
     return False
 

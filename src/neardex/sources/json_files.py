@@ -81,7 +81,7 @@ def read_json(
 
     unseen = dict.fromkeys(options.text_fields, "--text-field") if options.text_fields[1:] else {}
     unseen |= dict.fromkeys(options.metadata_fields or (), "--metadata-field")
-    count, values = 0, []
+    count = 0
     for block in _parse_values(text, is_array) if spans_lines else _parse_lines(text):
         if block is None:
             yield None

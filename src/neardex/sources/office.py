@@ -26,7 +26,7 @@ from neardex.sources.errors import FileReadError, NoSuchFieldError, format_names
 from neardex.sources.fields import text_rank
 from neardex.sources.options import ReadOptions
 from neardex.sources.records import FileLayout, Origin, ReaderItem, Unread, build_chunks
-from neardex.sources.tables import SAMPLE_ROWS, Table, find_header
+from neardex.sources.tables import SAMPLE_ROWS, TableColumns, find_header
 
 # Real documents shrink to about a tenth. One built to exhaust memory shrinks to a thousandth.
 _MOST_INFLATION = 100
@@ -84,7 +84,8 @@ def read_word(content: Any) -> documents.Extract:
     """Return the body and its notes, as if tracked changes were accepted."""
     etree = import_extra("lxml.etree", "A docx file", "documents")
     parser = etree.XMLParser(resolve_entities=False, remove_blank_text=True, collect_ids=False)
-    texts, pictures, embedded_size = [], [], 0
+    texts, embedded_size = [], 0
+    pictures: list[tuple[float, float, bool]] = []
     with _open_archive(content, "docx") as (archive, main):
         related = _related(archive, main)
         for part in filter(None, [main, related.get("footnotes"), related.get("endnotes")]):
@@ -167,7 +168,7 @@ def read_xlsx(content: Any, file: str, options: ReadOptions) -> Iterator[ReaderI
     top = [rows.get(number, {}) for number in range(1, last + 1)]
     layout = FileLayout("xlsx", last and header, (title, top))
     try:
-        origin = Table(Origin(file, "row", layout), header, options, used).origin
+        origin = TableColumns(Origin(file, "row", layout), header, options, used).origin
     except NoSuchFieldError as error:
         raise FileReadError(f'in the sheet "{title}", {error}') from None
     yield origin

@@ -28,7 +28,15 @@ from neardex.sources.files import (
     stat_file,
 )
 from neardex.sources.options import ReadOptions
-from neardex.sources.records import DocumentTuple, Origin, Place, ReaderItem, RecordChunk, Unread
+from neardex.sources.records import (
+    DocumentTuple,
+    Origin,
+    Place,
+    ReaderItem,
+    RecordChunk,
+    RecordText,
+    Unread,
+)
 from neardex.sources.reruns import GeneratedIds, find_deleted_files, find_moved_files
 from neardex.sources.streams import ByteStream
 from neardex.sources.writer import RecordWriter
@@ -37,7 +45,7 @@ if TYPE_CHECKING:
     from neardex.index import Index
 
 _Names = str | int | Iterable[str | int]
-_MAX_METADATA_FIELDS, _PLACES_KEPT = 1000, 300_000
+_MAX_METADATA_FIELDS, _PLACES_KEPT, _STARTS_KEPT, START_LENGTH = 1000, 300_000, 400, 1200
 
 
 def read(
@@ -226,6 +234,7 @@ class Reading(BatchSource):
         unread: The files, and parts of files, that have been skipped, each with the reason.
         text_fields: The quoted names of the fields that texts came from, as the keys of a dict.
         metadata_fields: The first thousand or so names that the metadata has held, likewise.
+        text_starts: The beginnings of a few hundred texts, evenly spread over the documents.
         bytes_total: The total size of the files on disk, or None if a source is a pipe.
     """
 
@@ -242,16 +251,18 @@ class Reading(BatchSource):
         self._files = [file for file in listing if isinstance(file, InputFile)]
         sizes = [file.size for file in self._files]
         self.bytes_total = None if None in sizes else sum(filter(None, sizes))
-        self.count = self.empty = self.bad = self._bytes_before = 0
+        self.count = self.empty = self.bad = self._bytes_before = self._halvings = 0
         self.unread: list[Unread] = []
         self.text_fields: dict[str, None] = {}
         self.metadata_fields: dict[str, None] = {}
         self._places: list[tuple[int, str, str, Sequence[int]]] = []
+        self.text_starts: list[RecordText] = []
         self._saved_pipes: dict[str, Any] = {}
         self._stream: ByteStream | None = None
         self._writer: RecordWriter | None = None
-        self._ahead: Iterator[RecordChunk | None] | None = None
-        self._started = self._is_repeat = False
+        self._ahead: list[RecordChunk | None] = []
+        self._rest: Iterator[RecordChunk | None] | None = self._read_files()
+        self._is_repeat = False
 
     def __iter__(self) -> Iterator[DocumentTuple]:
         """Yield `(id, text, metadata)` for each document, in the order of the sources.
@@ -281,8 +292,17 @@ class Reading(BatchSource):
         Raises:
             NeardexError: Whatever iterating the reading directly would raise.
         """
-        chunks, self._ahead = self._ahead or self._start(), None
+        if self._rest is None:
+            raise InvalidValueError("These sources have been read. Call read() to start over.")
+        chunks, self._rest = chain(self._replay(), self._rest), None
         return map(GeneratedIds(self._files, self._options.base, history).adjust, chunks)
+
+    def look_ahead(self) -> Iterator[RecordChunk | None]:
+        """Yield the first chunks without using them up. They are held in memory until then."""
+        yield from self._ahead
+        for chunk in self._rest or ():
+            self._ahead.append(chunk)
+            yield chunk
 
     def bursts(self) -> Iterator[Iterator[DocumentTuple]]:
         """Yield the documents in groups, ending a group whenever a pipe has no more data ready.
@@ -326,10 +346,7 @@ class Reading(BatchSource):
         Raises:
             NeardexError: Whatever iterating the reading would raise for them.
         """
-        chunks = self._ahead or self._start()
-        first = next(filter(None, chunks), None)
-        self._ahead = chain([first] if first else [], chunks)
-        return first is not None
+        return any(self.look_ahead())
 
     def again(self) -> "Reading":
         """Return a fresh reading of the same documents, which does not repeat the warnings.
@@ -419,7 +436,7 @@ class Reading(BatchSource):
                 does not exist, or already exists and `overwrite` is false.
             SourceError: If the suffixes of the input files show that they differ in format.
         """
-        if self._started:
+        if self._rest is None or self._ahead:
             raise InvalidValueError("Ask for the writer before reading any document.")
         path = os.fspath(output)
         check_output_path(path, overwrite=overwrite, inputs=self.paths, allow_folder=True)
@@ -508,11 +525,11 @@ class Reading(BatchSource):
             copy.seek(0)
         return nullcontext(copy) if copy else _open(file)
 
-    def _start(self) -> Iterator[RecordChunk | None]:
-        if self._started:
-            raise InvalidValueError("These sources have been read. Call read() to start over.")
-        self._started = True
-        return self._read_files()
+    def _replay(self) -> Iterator[RecordChunk | None]:
+        while self._ahead:
+            if chunk := self._ahead.pop(0):
+                self.count = chunk.start + len(chunk)
+            yield chunk
 
     def _read_files(self) -> Iterator[RecordChunk | None]:
         for file in self._listing:
@@ -586,6 +603,13 @@ class Reading(BatchSource):
         self.text_fields |= dict.fromkeys(origin.text_fields)
         if len(self.metadata_fields) < _MAX_METADATA_FIELDS:
             self.metadata_fields |= dict.fromkeys(chain.from_iterable(filter(None, chunk.metadata)))
+        step = 2**self._halvings
+        self.text_starts += [
+            text[:START_LENGTH] for text in chunk.texts[-self.count % step :: step]
+        ]
+        while len(self.text_starts) > _STARTS_KEPT:
+            del self.text_starts[1::2]
+            self._halvings += 1
         self.count += len(chunk)
         self.empty += chunk.texts.count("")
         return chunk

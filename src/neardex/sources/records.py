@@ -237,15 +237,17 @@ def build_chunks(
 
 def texts_and_parts(
     columns: Mapping[str, list[Any]], text_fields: Sequence[str]
-) -> tuple[list[RecordText], list[Mapping[str, RecordText]]]:
+) -> tuple[list[RecordText], Iterator[Mapping[str, RecordText]]]:
     """Return the text and the parts of each row of a table, by the same rules as in a file.
+
+    The parts are made only as they are asked for.
 
     Raises:
         SourceError: If a text column holds something other than text, tokens or chats.
     """
     texts, media = (tuple(map(Field, names)) for names in (text_fields, media_fields(columns)))
     fields = FieldSelection(texts, joined=len(texts) > 1, media=media)
-    return _texts(fields, columns.__getitem__)[1], list(_parts(fields, columns.__getitem__))
+    return _texts(fields, columns.__getitem__)[1], _parts(fields, columns.__getitem__)
 
 
 def chosen_metadata(fields: Sequence[Field], columns: Columns, count: int) -> list[RecordMetadata]:

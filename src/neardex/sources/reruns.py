@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from xxhash import xxh3_64_intdigest
 
-from neardex import metadata
 from neardex.errors import SourceError
 from neardex.ingest.stream import InputHistory
 from neardex.sources.files import InputFile, file_id, is_whole_file, matches_globs, path_from_id
@@ -79,7 +78,9 @@ class _StoredRecords:
     """
 
     def __init__(self, name: str, history: InputHistory) -> None:
-        import numpy as np  # Plain reading does not need it.
+        import numpy as np  # Plain reading needs neither of these.
+
+        from neardex import metadata
 
         numbers, keys, id_hashes = array("Q"), array("Q"), array("Q")
         self._name, self._ids, self._id_ends = name, bytearray(), array("Q", [0])

@@ -28,6 +28,10 @@ from neardex.sources.options import ReadOptions
 CHUNK_BYTES = 2**19  # Small enough to stay in the processor's cache from one pass to the next.
 HEAD_BYTES = 2**16
 MAX_RECORD_BYTES = MAX_TEXT_BYTES + 2 * MAX_METADATA_BYTES
+ENCODING_ADVICE = (
+    "Save the file as UTF-8 or, if all the sources have its encoding, name that with --encoding"
+    " (often cp1252 from Windows or mac-roman from a Mac)."
+)
 PAUSE = b""
 """An empty chunk, which means that a pipe is still open but has no more data ready."""
 
@@ -182,14 +186,8 @@ def decode(data: bytes, options: ReadOptions | None) -> str:
 
 
 def describe_decode_error(error: Exception, encoding: str = "UTF-8") -> str:
-    found = (
-        f" (byte 0x{error.object[error.start]:02X})" if type(error) is UnicodeDecodeError else ""
-    )
-    return (
-        f"not valid {encoding.upper()}{found}. Save the file as UTF-8 or, if all the sources have"
-        " its encoding, name that with --encoding (often cp1252 from Windows or mac-roman from a"
-        " Mac)."
-    )
+    byte = f" (byte 0x{error.object[error.start]:02X})" if type(error) is UnicodeDecodeError else ""
+    return f"not valid {encoding.upper()}{byte}. {ENCODING_ADVICE}"
 
 
 def detect_compression(head: bytes) -> str | None:

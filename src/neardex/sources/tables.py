@@ -35,6 +35,10 @@ _ROWS_OR_CELL = (
     "double quotes enclose several lines that each look like a whole row. If they are one cell,"
     " pass --quotes; if the quotes are part of the texts, pass --no-quotes."
 )
+_CUT_IN_TWO = (
+    "the row stops at its text, and line {} has the cells that it lacks. A text with line breaks"
+    " must be in double quotes; if these are separate rows, pass --short-rows."
+)
 _MAX_CELLS = 2**20
 
 # Python's parser refuses a cell of over 131,072 characters. The limit belongs to an instance of its
@@ -85,7 +89,8 @@ def find_dialect(top: list[bytes], options: ReadOptions) -> Dialect:
     at = 0 if options.header_row else find_header(rows, options)
     span = range(skipped + ends[at], skipped + ends[at + 1])
     spaced = _is_spaced("".join(lines[span.start : span.stop]), delimiter)
-    is_even = len(rows) > 2 and _evenness(rows[:-1] if len(rows) > 3 else rows) == 1
+    # The last row may have been cut short.
+    is_even = len(table := rows[at:]) > 2 and _evenness(table[: max(3, len(table) - 1)]) == 1
     return Dialect(delimiter, spaced, options.quotes is not False, rows[at], span, is_even)
 
 
@@ -113,7 +118,7 @@ def _find_delimiter(lines: list[str], options: ReadOptions) -> str:
     scores: dict[str, tuple[bool, float]] = {}
     for delimiter in _DELIMITERS:
         rows, ends = _sample(lines, delimiter, options)
-        first = next(filter(any, rows), [])
+        first: list[str] = next(filter(any, rows), [])
         split = next((lines[ends[at]] for at, row in enumerate(rows) if len(row) > 1), "")
         is_even = (evenness := _evenness(rows)) > 0.5
         # A first row that is not split can be a title, but not if the separator reads as prose.
@@ -155,7 +160,7 @@ def _is_spaced(line: str, delimiter: str) -> bool:
     return line.count(f"{delimiter} ") == line.count(delimiter) > 0
 
 
-class Table:
+class TableColumns:
     """Makes documents of the rows under a header. With no header, `first_row` gives the width.
 
     Args:
@@ -242,29 +247,38 @@ def read_csv(text: TextStream, file: str, options: ReadOptions) -> Iterator[Read
         layout.start.decode()
         if start > dialect.lines.start + 1:
             next(dialect.reader(map(bytes.decode, top[dialect.lines.start : start]), strict=True))
-        table = Table(Origin(file, "line", layout), header, options)
+        table = TableColumns(Origin(file, "line", layout), header, options)
     except (NoSuchFieldError, UnicodeDecodeError, _csv.Error) as error:
         raise FileReadError(_describe(error), dialect.lines.start + 1) from None
     yield table.origin
     # Files that were joined with `cat` repeat their header, which is no record.
     repeat = header if options.header is not False and sum(map(bool, header)) > 1 else None
-    width = len(header)
+    width, stopped, lacking = len(header), 0, 0
     blocks = chain([top[start:]] if top[start:] else [], blocks)
     for block in _parse(blocks, dialect, start + 1, options):
         if not block:
             yield None
         good: list[Any] = []
         for number, row, original in block:
-            if row == repeat or (type(row) is list and not any(map(str.strip, row))):
+            if type(row) is list and (row == repeat or not any(map(str.strip, row))):
                 continue
-            if type(row) is list and len(row) != width:
-                row = _fitted(row, header, table.text_ends, options)
-            if isinstance(row, Exception):
+            if lacking and type(row) is list and len(row) == lacking + 1:
+                good = [each for each in good if each[0] < stopped]
+                number, row, lacking = stopped, SourceError(_CUT_IN_TWO.format(number)), 0
+            elif type(row) is not list or len(row) == width:
+                lacking = 0
+            else:
+                may_be_cut = len(row) in table.text_ends and any(header[len(row) :])
+                if len(row) > 1 or not lacking:
+                    is_open = may_be_cut and row[-1].strip() and not options.short_rows
+                    stopped, lacking = number, width - len(row) if is_open else 0
+                row = _fitted(row, width, min(table.text_ends))
+            if type(row) is list:
+                good.append((number, row, original))
+            else:
                 yield from _chunks(table.origin, good)
                 yield table.origin.error_at(number, _describe(row))
                 good = []
-            else:
-                good.append((number, row, original))
         yield from _chunks(table.origin, good)
 
 
@@ -272,20 +286,17 @@ def _chunks(origin: Origin, parsed: list[Any]) -> Iterator[ReaderItem]:
     return build_chunks(origin, *(column_of(parsed, at) for at in range(3)))
 
 
-def _fitted(row: list[str], header: list[str], text_ends: set[int], options: ReadOptions) -> Any:
+def _fitted(row: list[str], width: int, min_width: int) -> list[str] | SourceError:
     """Return a row with as many cells as the header has, or the error that it is."""
-    count, width = len(row), len(header)
+    counts = f"{format_count(len(row), 'cell')} in a table of {width} columns."
     if "".join(row[width:]).strip():
-        advice = "A text that holds the separator must be in double quotes; if the separator is"
-        advice += " another, name it with --delimiter."
-    elif count < min(text_ends):
-        advice = "A text with line breaks must be in double quotes."
-    elif count in text_ends and any(header[count:]) and row[-1].strip() and not options.short_rows:
-        advice = "It ends at its text, as if a line break had cut it in two. Such a text must be in"
-        advice += " double quotes; if the row is whole, pass --short-rows."
-    else:
-        return [*row[:width], *[""] * (width - count)]
-    return SourceError(f"{format_count(count, 'cell')} in a table of {width} columns. {advice}")
+        return SourceError(
+            f"{counts} A text that holds the separator must be in double quotes;"
+            " if the separator is another, name it with --delimiter."
+        )
+    if len(row) < min_width:
+        return SourceError(f"{counts} A text with line breaks must be in double quotes.")
+    return [*row[:width], *[""] * (width - len(row))]
 
 
 def _parse(
@@ -352,7 +363,10 @@ def _could_be_rows(lines: list[bytes], cells: list[str]) -> bool:
     # A program ends all its rows in the same way, so any other line break is part of a cell.
     line_ends = {line[len(line.rstrip(b"\r\n")) :] for line in filled} - {b""}
     is_even = {line.lstrip().count(b"\t") + 1 for line in filled} == {len(cells)} != {1}
-    return len(filled) > 1 and len(line_ends) == 1 and is_even
+    # If the first row begins with a number, such as an id, real rows below it have digits there.
+    starts = [line.partition(b"\t")[0] for line in filled]
+    is_numbered = not starts[0].isdigit() or all(re.search(rb"\d", start) for start in starts)
+    return len(filled) > 1 and len(line_ends) == 1 and is_even and is_numbered
 
 
 def _check_cell_count(lines: bytes, delimiter: str) -> None:

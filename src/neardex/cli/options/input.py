@@ -68,9 +68,7 @@ class InputOptions:
     ] = None
     header_row: Annotated[
         int | None,
-        _option(
-            "NUMBER", "The row that holds the column names. Default: the first below any titles."
-        ),
+        _option("NUMBER", "The row that holds the column names. Default: the first of full width."),
     ] = None
     quotes: Annotated[
         bool | None,
@@ -97,7 +95,7 @@ class InputOptions:
         bool,
         _flag(
             "--short-rows",
-            "Accept CSV rows that end early, even if they look like one row split by a line break.",
+            "Accept CSV rows that end at their text, as if a line break had cut them short.",
         ),
     ] = False
 

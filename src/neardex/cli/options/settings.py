@@ -148,7 +148,7 @@ def validate_settings(settings: dict[str, Any]) -> dict[str, Any]:
 
 def _read_texts(option_name: str, paths: list[str], format: str | None = None) -> list[Any]:
     from neardex.sources import read
-    from neardex.sources.text import ENCODING_ADVICE
+    from neardex.sources.streams import ENCODING_ADVICE
 
     try:
         reading = read(*paths, format=format)
