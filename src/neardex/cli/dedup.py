@@ -32,7 +32,7 @@ from neardex.results import ReferenceMatch
 from neardex.search.criteria import Criteria, Measure
 from neardex.sources import Reading, RecordWriter
 from neardex.sources.formats import format_named_by
-from neardex.sources.output import new_file
+from neardex.sources.streams import new_file
 from neardex.store.schema import REVISIONS
 
 _DROPPED_COLUMNS = ("id", "kept", "similarity", "identical", "source", "text", "kept_text")
@@ -96,7 +96,6 @@ def run_dedup(
             extra_key=None if location is None else KEEP_VALUE,
         )
         reading, is_stream = reader.reading, may_stream and reader.has_pipe
-        reading.skips_partial_files = True
         against.require_separate(reading)
         inputs = [*reading.paths, *settings.files, *against.paths]
         _check_outputs(options, inputs, index_path)
