@@ -7,19 +7,19 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks import chart, results
+from benchmarks import results
 
 SUITES = (
-    "compare", "features", "passages", "startup", "formats", "dedup", "scale", "sizes", "quality",
-    "short_texts", "million", "release", "shortcuts", "growth", "application", "frames",
+    "compare", "release", "shortcuts", "growth", "dedup", "features", "startup", "scale", "sizes",
+    "quality", "short_texts",
 )  # fmt: skip
 
 
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(prog="python -m benchmarks")
     commands = top.add_subparsers(dest="suite", required=True)
-    for name in (*SUITES, "chart"):
-        module = chart if name == "chart" else importlib.import_module(f"benchmarks.suites.{name}")
+    for name in SUITES:
+        module = importlib.import_module(f"benchmarks.suites.{name}")
         command = commands.add_parser(
             name,
             help=module.__doc__.splitlines()[0],
@@ -27,24 +27,17 @@ def parser() -> argparse.ArgumentParser:
             formatter_class=argparse.ArgumentDefaultsHelpFormatter,
         )
         command.set_defaults(module=module, error=command.error)
-        command.add_argument(
-            "--results", type=Path, default="build/benchmarks", help="folder of the saved tables"
-        )
         module.add_arguments(command)
     return top
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     options = parser().parse_args(arguments)
-    if options.module is chart:
-        chart.draw(options)
-        return
     print(results.machine(), end="\n\n", flush=True)
     try:
         with tempfile.TemporaryDirectory(prefix="neardex-benchmarks-") as scratch:
             for table in options.module.run(options, Path(scratch)):
                 print(table.markdown(), end="\n\n", flush=True)
-                results.save(table, options.results)
     finally:
         gc.unfreeze()  # See `timing.settle`.
 

@@ -43,7 +43,7 @@ def environment(given: str) -> Environment:
 
 
 def speedup(label: str, ours: float, theirs: float, at_least: float) -> Figure:
-    """From the time that each takes for the same work. The baseline is not a peer on the chart."""
+    """From the time that each takes for the same work."""
     return Figure(f"{label}: speed against the {NAME}", theirs / ours, "x", at_least)
 
 

@@ -30,3 +30,11 @@ def on_one_template(count: int) -> Iterator[Document]:
     template = " ".join(_some_words(2 * own + 2))
     for id, text in generator.documents(0, count, words=2 * own, duplicate_share=0):
         yield id, " ".join([template, *text.split()[:own]])
+
+
+def after_one_prompt(count: int) -> Iterator[Document]:
+    """Each has a few words of its own, so any two have a Jaccard of about 0.86."""
+    words, rng = _some_words(generator.WORDS), random.Random(0)
+    prompt = " ".join(words[:100])
+    for number in range(count):
+        yield str(number), " ".join([prompt, *rng.choices(words, k=7), f"own{number}"])

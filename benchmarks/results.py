@@ -1,18 +1,15 @@
-"""Tables of figures and their targets: printed as Markdown, and saved for the chart."""
+"""Tables of figures and their targets, which are printed as Markdown."""
 
 import dataclasses
 import functools
-import json
 import os
 import platform
-import re
 import sqlite3
 from collections.abc import Sequence
 from importlib import metadata
-from pathlib import Path
 
 Cell = str | int | float | None
-_PACKAGES = ("neardex", "numba", "gaoya", "rensa", "datasketch", "pylance", "redis", "hiredis")
+_PACKAGES = ("neardex", "numba", "gaoya", "pylance")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +50,6 @@ def speedup(
 @dataclasses.dataclass(frozen=True)
 class Table:
     title: str
-    """Also names the saved file, so a rerun replaces the table."""
     note: str
     columns: list[str]
     rows: list[list[Cell]]
@@ -90,20 +86,3 @@ def machine() -> str:
         f" Python {platform.python_version()}, SQLite {sqlite3.sqlite_version},"
         f" {', '.join(versions)}"
     )
-
-
-def save(table: Table, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    name = re.sub(r"\W+", "-", table.title.lower()).strip("-")
-    saved = {"machine": machine(), **dataclasses.asdict(table)}
-    (folder / f"{name}.json").write_text(json.dumps(saved, indent=1))
-
-
-def load(folder: Path) -> list[Table]:
-    tables = []
-    for path in sorted(folder.glob("*.json")):
-        saved = json.loads(path.read_text())
-        del saved["machine"]
-        saved["figures"] = [Figure(**figure) for figure in saved["figures"]]
-        tables.append(Table(**saved))
-    return tables

@@ -1,4 +1,4 @@
-"""Shingling in Python, for the peers that take tokens, and for the true Jaccard."""
+"""Shingling in Python, for the true Jaccard."""
 
 import string
 from collections.abc import Callable

@@ -1,13 +1,13 @@
 """The benchmarks run, and measure the right thing. Times are not asserted."""
 
+import gc
 import importlib
 import itertools
 
-import pytest
 from writing import true_jaccard
 
-from benchmarks import corpora, files, generator, processes, results, shingling, truth, workers
-from benchmarks.__main__ import main
+from benchmarks import corpora, files, generator, processes, shingling, truth, workers
+from benchmarks.__main__ import parser
 from benchmarks.contenders import roster
 
 
@@ -32,15 +32,14 @@ def test_a_child_does_not_inherit_the_peak_memory_of_its_parent():
     assert processes.python("-c", "b'x' * 100_000_000").megabytes > 100
 
 
-def test_every_installed_library_finds_the_near_copies_in_a_file(tmp_path, capsys):
+def test_every_installed_library_finds_the_near_copies_in_a_file(tmp_path):
     documents = generator.documents(0, 200, duplicate_share=0.4)
     corpus = files.write(tmp_path, "tiny", "jsonl", documents)
     sizes = ["--processes=2", "--rounds=1", "--queries=10", "--adds=1", "--sample=10"]
-    main(["compare", str(corpus), *sizes, "--results", str(tmp_path)])
-
-    (table,) = results.load(tmp_path)
+    options = parser().parse_args(["compare", str(corpus), *sizes])
+    (table,) = options.module.run(options, tmp_path)
+    gc.unfreeze()
     peers = roster.installed(roster.PEERS)
-    assert table.markdown() in capsys.readouterr().out
     assert len(table.rows) == 1 + len(peers)
     assert len(table.figures) == 5 * len(peers)
     for row in table.rows:
@@ -69,12 +68,3 @@ def test_each_trial_runs_on_its_own_source_and_gives_its_medians(tmp_path, monke
     trial = importlib.import_module("made_up_trial").trial
     trials = {name: (workers.Environment(source=str(tmp_path / name)), trial) for name in sources}
     assert workers.medians(trials) == {"old": {"work": 2}, "new": {"work": 7}}
-
-
-def test_the_chart_is_drawn_from_saved_tables(tmp_path):
-    pytest.importorskip("matplotlib")
-    ratios = [results.speedup("query", "one", 1, 30, 10), results.speedup("add", "two", 4, 1, 1)]
-    assert [ratio.met for ratio in ratios] == [True, False]
-    results.save(results.Table("Made up", "", ["Library"], [], ratios), tmp_path)
-    main(["chart", "--results", str(tmp_path), "-o", str(tmp_path / "chart.png")])
-    assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")

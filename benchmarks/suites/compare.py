@@ -1,4 +1,4 @@
-"""neardex, gaoya, Lance, rensa and datasketch side by side, from raw text, on any corpus."""
+"""neardex, gaoya and Lance side by side, from raw text, on any corpus."""
 
 import contextlib
 import itertools
@@ -15,7 +15,7 @@ from benchmarks import corpora, generator, indexes, shingling, timing, truth, wo
 from benchmarks import options as shared
 from benchmarks.contenders import roster
 from benchmarks.contenders.base import THRESHOLD, Contender
-from benchmarks.contenders.roster import LANCE, NEARDEX, POSTGRES, REDIS, Entry
+from benchmarks.contenders.roster import NEARDEX, POSTGRES, Entry
 from benchmarks.corpora import Corpus, Document, columns
 from benchmarks.results import Cell, Figure, Table, speedup
 
@@ -25,22 +25,7 @@ Times = dict[str, dict[str, float]]
 _WARM_UP = 50
 _LOOP = "check and add"
 _REPEATED_PEERS = ("gaoya",)  # Its rates differ by a fifth from one process to the next.
-_TARGETS = {
-    "gaoya": {"query": 0.5, "query_many": 2},
-    LANCE: {"add_many": 2, "query": 2, "add": 2, _LOOP: 2},
-    REDIS: {"query": 10, "add": 4},
-}
-_TEMPLATED_TARGETS = {"gaoya": {"add_many": 1, "query": 0.7, "query_many": 1.5}}
-_CORPUS_TARGETS = {
-    "news": {"gaoya": {"add_many": 2.2, "query": 1, "query_many": 2.5}, REDIS: {"add_many": 50}},
-    "tweets": {"gaoya": {"add_many": 0.5}, LANCE: {"add_many": 1}},
-    "licences": {"gaoya": {"add_many": 1.5}},
-    "chinese": {"gaoya": {"add_many": 1.5}},
-    "udhr": {"gaoya": {"add_many": 1.5}},
-    "headers": _TEMPLATED_TARGETS,
-    "earnings": _TEMPLATED_TARGETS,
-}
-_POSTGRES_TARGETS = {"add_many": 10, "query": 2}
+_GOAL = 2  # Times the speed of each peer, at every job.
 
 
 class Plan(NamedTuple):
@@ -63,7 +48,7 @@ class Measured(NamedTuple):
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_corpus(parser)
     shared.add_choices(parser, "--corpora", corpora.NAMES, "which ones, with --data")
-    shared.add_choices(parser, "--peers", roster.PEERS, "redis is datasketch on Redis")
+    shared.add_choices(parser, "--peers", roster.PEERS, "the libraries to compare with")
     parser.add_argument("--postgres", action="store_true", help="add neardex on PostgreSQL")
     shared.add_count(parser, "--processes", 3, "that measure neardex and gaoya, one after another")
     shared.add_rounds(parser, 3)
@@ -160,7 +145,7 @@ def _table(corpus: Corpus, runs: list[Measured], plan: Plan, bare_insert: float)
         f"{corpus.describe()}; medians of {plan.rounds} rounds, and for neardex and gaoya also of"
         f" {len(runs)} processes. Queries run against nine tenths of the corpus, and half of them"
         f" are unseen: {min(plan.queries, len(queries)):,} singly, {len(queries):,} in bulk."
-        f" datasketch's bulk rates, and Lance's for queries, are on at most {plan.sample:,}"
+        f" Lance's rate for bulk queries is on at most {plan.sample:,}"
         " documents. Recall and"
         f" precision are against {len(true):,} pairs with a true Jaccard of {THRESHOLD} or more,"
         " not counting a document's match with itself. A bare, durable SQLite transaction took"
@@ -256,10 +241,4 @@ def _figures(corpus: str, times: Times) -> Iterator[Figure]:
     for work, taken in times.items():
         for peer in taken:
             if peer not in (NEARDEX, POSTGRES):
-                targets = _TARGETS.get(peer, {}) | _CORPUS_TARGETS.get(corpus, {}).get(peer, {})
-                target = targets.get(work)
-                yield speedup(f"{work}, {corpus}", peer, taken[NEARDEX], taken[peer], target)
-    for work, target in _POSTGRES_TARGETS.items():
-        if POSTGRES in (taken := times[work]) and REDIS in taken:
-            label = f"{work} on PostgreSQL, {corpus}"
-            yield speedup(label, REDIS, taken[POSTGRES], taken[REDIS], target)
+                yield speedup(f"{work}, {corpus}", peer, taken[NEARDEX], taken[peer], _GOAL)

@@ -12,13 +12,9 @@ from pathlib import Path
 import neardex
 from benchmarks import files, generator, indexes, processes, timing
 from benchmarks import options as shared
-from benchmarks.contenders import roster
-from benchmarks.results import Cell, Table, speedup
+from benchmarks.results import Cell, Table
 from benchmarks.suites.feature_list import FEATURES, INDEXES, Feature, Inputs, Record
 from neardex.sources import read
-
-_HASHES = 128
-_SIGNATURE_WORDS = {"a tweet": 20, "a news story": 220, "a long document": 5000}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -145,35 +141,4 @@ def _file_formats(options: Namespace, scratch: Path) -> Iterator[Table]:
         )
 
 
-def _signatures(options: Namespace, scratch: Path) -> Iterator[Table]:
-    signers = {"neardex": partial(neardex.minhash_signature, num_hashes=_HASHES)}
-    if roster.installed(["datasketch"]):
-        from benchmarks.contenders.with_datasketch import Signer
-
-        sign = Signer(_HASHES)
-        signers["datasketch"] = lambda t: sign(
-            map(str.encode, map(" ".join, zip(t, t[1:], t[2:], strict=False)))
-        )
-    rows: list[list[Cell]] = []
-    figures = []
-    for name, words in _SIGNATURE_WORDS.items():
-        texts = generator.documents(0, options.calls, words=words)
-        tokens = [neardex.tokenize(text) for _, text in texts]
-        trials = {
-            who: partial(timing.median_seconds, each, tokens) for who, each in signers.items()
-        }
-        times = timing.medians(trials, options.rounds)
-        rows.append([name, words, *(taken * 1e6 for taken in times.values())])
-        if "datasketch" in times:
-            figures.append(speedup(f"minhash_signature, {name}", "datasketch", *times.values(), 5))
-    yield Table(
-        "Signatures",
-        f"From a list of tokens to {_HASHES} hashes over 3-shingles. datasketch uses `update_batch`"
-        " with xxHash and permutations drawn once, which is faster than its defaults.",
-        ["Text", "Words", *(f"{who}, µs" for who in signers)],
-        rows,
-        figures,
-    )
-
-
-_PARTS = {"index": _index_features, "files": _file_formats, "signatures": _signatures}
+_PARTS = {"index": _index_features, "files": _file_formats}

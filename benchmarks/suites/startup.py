@@ -7,10 +7,8 @@ from pathlib import Path
 
 from benchmarks import files, generator, indexes, processes
 from benchmarks import options as shared
-from benchmarks.contenders import roster
-from benchmarks.results import Cell, Figure, Table, speedup
+from benchmarks.results import Cell, Figure, Table
 
-_IMPORT = "import datasketch"
 _FIRST_RUN_DOCUMENTS = 5000  # Enough to need the kernels that write and search segments.
 
 
@@ -35,21 +33,14 @@ def _one_off(query: tuple[object, ...], options: Namespace) -> Table:
         "neardex query": partial(processes.neardex, *query),
         "python -c pass": partial(processes.python, "-c", "pass"),
     }
-    if roster.installed(["datasketch"]):
-        trials[_IMPORT] = partial(processes.python, "-c", _IMPORT)
     processes.costs(trials, 1)
     costs = processes.costs(trials, options.rounds)
-    targets = {"neardex --help": 2, "neardex query": 0.5} if _IMPORT in costs else {}
     return Table(
         "Start-up",
         f"Whole processes, with the files in the system's cache; medians of {options.rounds}"
         f" rounds. The index holds {options.documents:,} documents.",
         ["Command", "Seconds", "Peak MB"],
         [[name, *cost] for name, cost in costs.items()],
-        [
-            speedup(name, _IMPORT, costs[name].seconds, costs[_IMPORT].seconds, target)
-            for name, target in targets.items()
-        ],
     )
 
 
