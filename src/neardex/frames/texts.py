@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 from neardex import validation
 from neardex.errors import InvalidValueError, SourceError
 from neardex.frames.table import Cells, RowNumbers, Table, python_values
-from neardex.sources import arrow, records
-from neardex.sources.fields import Field, FieldSelection
+from neardex.sources import parquet, records
 from neardex.text import encoding
 from neardex.text.encoding import PackedTexts
 
@@ -51,14 +50,14 @@ class TableTexts:
         if not others and not isinstance(first, list) and not pa.types.is_nested(first.type):
             return {}
         values = {str(name): python_values(column[row : row + 1]) for name, column in cells.items()}
-        return records.texts_and_parts(values, [str(name) for name in self.columns])[1][0]
+        return next(records.texts_and_parts(values, list(map(str, self.columns)))[1])
 
 
 def _as_strings(cells: Cells, name: Hashable) -> Any:
     """Return a column of text as Arrow strings with no nulls, or None for any other column."""
     if isinstance(cells, list):
         return None
-    cells = arrow.without_dictionary(cells)
+    cells = parquet.without_dictionary(cells)
     text_types = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
     if cells.type not in text_types:
         return None
@@ -93,11 +92,8 @@ def _texts_of_other_types(
 ) -> list[Any]:
     """Read numbers, lists of tokens and chats by the same rules as in a file."""
     values = {str(name): python_values(column) for name, column in cells.items()}
-    fields = tuple(Field(str(name)) for name in columns)
     try:
-        return records.build_texts(
-            FieldSelection(None, fields, (), joined=len(fields) > 1), values.__getitem__
-        )
+        return records.texts_and_parts(values, list(map(str, columns)))[0]
     except SourceError:
         raise InvalidValueError(
             f"The text must be in columns of strings, numbers, lists of strings or chats, and"
