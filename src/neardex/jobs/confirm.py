@@ -10,7 +10,7 @@ import itertools
 import re
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from neardex.ingest.disk_list import DiskList
 from neardex.jit import U64
 from neardex.plurals import format_count
 from neardex.report.differences import equal_runs
+from neardex.results import Match
 from neardex.search.criteria import Measure
 from neardex.settings import Settings
 from neardex.sketch import winnowing
@@ -30,7 +31,10 @@ from neardex.text.encoding import Text
 TEMPLATE = ""
 """The reason for keeping a filling of a template. Any other reason is the name of a part."""
 
-_FILLINGS_NEEDED = 3
+FILLINGS_NEEDED = 3
+NEAR_THRESHOLD = 0.87
+"""Two texts that each have a tenth of their own have a similarity of 0.82, which is rarely estimated
+above this. A smaller family than `FILLINGS_NEEDED` has no fillings unless a match is below it."""
 _CHANCE_WORDS, _LONG_RUN_WORDS = 3, 8
 _LONG_RUN_WEIGHT = _LONG_RUN_WORDS * winnowing.WORD_WEIGHT
 _VARYING_SHARE, _LARGE_SHARE = 0.2, 0.1
@@ -106,23 +110,23 @@ class Confirmer:
         self._spared.close()
 
     def confirm(
-        self, family: Hashable, original: Original, members: Iterable[tuple[Record, bool]]
+        self, family: Hashable, original: Original, members: Iterable[tuple[Record, Match[Any]]]
     ) -> Iterator[Spared]:
         """Yield the members that are not to be dropped for `original`, in their order.
 
-        Each member comes with whether its text is identical to the original's. A family may be
+        Each member comes with its match. A family may be
         given again with further members, as those of a stream arrive.
         """
         judged = (
-            (record, self.differing_part(record, original, is_identical), is_identical)
-            for record, is_identical in members
+            (record, match, self.differing_part(record, original, match.identical))
+            for record, match in members
             if isinstance(record.text, str | list)  # A signature has no words to look at.
         )
-        doubtful = ((record, part) for record, part, is_same in judged if part or not is_same)
+        doubtful = ((record, match, part) for record, match, part in judged if part or not match.identical)
         while block := list(itertools.islice(doubtful, _MEMBERS_AT_ONCE)):
-            texts: list[Text] = [record.text for record, part in block if not part]
+            texts = [(record.text, match.similarity) for record, match, part in block if not part]
             fills = iter(self._fill_template(family, original.record.text, texts))
-            for record, part in block:
+            for record, _, part in block:
                 if part or next(fills):
                     yield Spared(record, part or TEMPLATE, self._earlier_copy(family, record))
 
@@ -168,10 +172,10 @@ class Confirmer:
                 return name
         return None
 
-    def _fill_template(self, family: Hashable, kept: Text | None, texts: list[Text]) -> list[bool]:
+    def _fill_template(self, family: Hashable, kept: Text | None, texts: Sequence[tuple[Text, float]]) -> list[bool]:
         if not (self._keeps_templates and texts):
             return [False] * len(texts)
-        template = self._templates.pop(family, None) or _Template(self._sketcher, kept, texts[0])
+        template = self._templates.pop(family, None) or _Template(self._sketcher, kept, texts[0][0])
         self._templates[family] = template
         if len(self._templates) > _TEMPLATES_REMEMBERED:
             self._templates.popitem(last=False)
@@ -212,18 +216,24 @@ class _Template:
 
     def __init__(self, sketcher: Sketcher, kept: Text | None, first: Text) -> None:
         self._winnower, self._text = sketcher.winnower, first if kept is None else kept
-        self._has_stand_in, self._words = kept is None, self._split(self._text)
-        self._needed = _FILLINGS_NEEDED - self._has_stand_in
+        self._has_stand_in = kept is None
+        self._needed = FILLINGS_NEEDED - self._has_stand_in
         self._long_runs: set[int] = set()
         self._counts: Counter[int] = Counter()
         self._fillings: defaultdict[int, set[int]] = defaultdict(set)
         self._varying: set[int] = set()
         self._differing_count = self.filling_count = 0
 
-    def are_fillings(self, texts: list[Text]) -> list[bool]:
-        """Say which of some further texts are fillings of a template."""
-        kept_words = self._words.tolist()
-        runs = [tuple(self._own_runs(kept_words, text)) for text in texts]
+    def are_fillings(self, texts: Sequence[tuple[Text, float]]) -> list[bool]:
+        """Say which further texts are fillings. Each comes with its similarity to the kept text."""
+        encoded = [encoding.encode(self._text), *(encoding.encode(text) for text, _ in texts)]
+        units = self._winnower.units(encoding.pack(encoded))
+        kept, *others = (units.at(row) for row in range(len(encoded)))
+        kept = kept[kept != winnowing.IGNORED]
+        runs = [
+            tuple(_own_runs(kept, words[words != winnowing.IGNORED], similarity < NEAR_THRESHOLD))
+            for words, (_, similarity) in zip(others, texts, strict=True)
+        ]
         for own in filter(None, set(runs)):
             self._count(own)
         least = _VARYING_SHARE * self._differing_count
@@ -260,22 +270,19 @@ class _Template:
         start, stop = max(itertools.pairwise(cuts), key=lambda pair: pair[1] - pair[0])
         return self._text[offsets[start, 0] : offsets[stop - 1, 1]] if stop else self._text
 
-    def _split(self, text: Text) -> U64:
-        units = self._winnower.locate(encoding.encode(text))[0]
-        return np.asarray(units[units != winnowing.IGNORED])
 
-    def _own_runs(self, kept_words: list[int], text: Text) -> Iterator["_Run"]:
-        words, i, j = self._split(text), 0, 0
-        for kept_start, start, size in equal_runs(kept_words, words.tolist()):
-            if (i, j) != (kept_start, start):
-                if 0 < size < _CHANCE_WORDS and start + size < len(words):
-                    continue  # Any two passages have a word or two in common.
-                own, replaced = words[j:start], self._words[i:kept_start]
-                is_long = _is_long(own)
-                share = min(len(own) / max(len(words), 1), len(replaced) / max(len(kept_words), 1))
-                is_large = is_long and share >= _LARGE_SHARE and _is_long(replaced)
-                yield _Run(range(i, kept_start + 1), hash(own.tobytes()), is_long, is_large)
-            i, j = kept_start + size, start + size
+def _own_runs(kept: U64, words: U64, may_be_large: bool) -> Iterator["_Run"]:
+    i = j = 0
+    for kept_start, start, size in equal_runs(kept.tolist(), words.tolist()):
+        if (i, j) != (kept_start, start):
+            if 0 < size < _CHANCE_WORDS and start + size < len(words):
+                continue  # Any two passages have a word or two in common.
+            own, replaced = words[j:start], kept[i:kept_start]
+            is_long = _is_long(own)
+            is_large = may_be_large and is_long and _is_long(replaced)
+            is_large = is_large and min(len(own) / len(words), len(replaced) / len(kept)) >= _LARGE_SHARE
+            yield _Run(range(i, kept_start + 1), hash(own.tobytes()), is_long, is_large)
+        i, j = kept_start + size, start + size
 
 
 class _Run(NamedTuple):

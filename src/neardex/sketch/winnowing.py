@@ -80,9 +80,13 @@ class Winnower:
             hashes, lengths = shingles(units, self.shingle_weight)
             self._ignored = sorting.unique(hashes[lengths > 0])
 
+    def units(self, packed: encoding.PackedTexts) -> Ragged:
+        """Return the units of each text, with `IGNORED` in the place of each ignored one."""
+        return self._mask_boilerplate(self._tokenizer.units(packed))
+
     def fingerprints(self, packed: encoding.PackedTexts) -> Ragged:
         """Return the fingerprints of each text."""
-        units = self._mask_boilerplate(self._tokenizer.units(packed))
+        units = self.units(packed)
         hashes, lengths = shingles(units, self.shingle_weight)
         _winnow(*units, lengths, self.run_weight, hashes)
         return Ragged(hashes[: units.bounds[-1]].copy(), units.bounds)
