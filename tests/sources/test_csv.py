@@ -169,7 +169,7 @@ def test_an_unquoted_line_break_is_not_read_as_two_rows(save, request, content):
 
 
 def test_a_text_with_several_unquoted_line_breaks_is_refused(save):
-    with pytest.raises(SourceError, match=r"line 4: .*must be in double quotes"):
+    with pytest.raises(SourceError, match=r"line 2: .*line 5 .*must be in double quotes"):
         list(read(save("f.csv", "id,text,site\n2,cut\n\nin\nfour,wire\n3,last,wire\n")))
 
 

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain, compress, groupby
+from itertools import chain, compress
 from typing import Any
 
 import msgspec
@@ -16,8 +16,16 @@ from neardex.sources.chat import is_chat
 from neardex.sources.errors import FileReadError, NoSuchFieldError, too_long_error
 from neardex.sources.fields import ABSENT, FieldSelection, find, select, text_rank
 from neardex.sources.options import ReadOptions
-from neardex.sources.records import FileLayout, Origin, ReaderItem, Unread, build_chunks, column_of
-from neardex.sources.streams import MAX_RECORD_BYTES, PAUSE, TextStream, describe_decode_error
+from neardex.sources.records import (
+    FileLayout,
+    Origin,
+    ReaderItem,
+    Unread,
+    build_chunks,
+    column_of,
+    runs,
+)
+from neardex.sources.streams import MAX_RECORD_BYTES, PAUSE, TextStream, unless_undecodable
 
 # Written as \uXXXX escapes, a text takes up to three times its bytes.
 MAX_JSON_BYTES = MAX_RECORD_BYTES + 2 * MAX_TEXT_BYTES
@@ -66,18 +74,19 @@ def read_json(
     yield origin
     selections: dict[tuple[str, ...], FieldSelection] = {}
 
-    def selection_for(value: Any) -> FieldSelection | Exception:
+    def choose(value: Any) -> FieldSelection | Exception:
         if type(value) is not dict:
             return value if isinstance(value, SourceError) else _not_an_object(value)
-        if not (fields := selections.get(keys := tuple(value))):
-            try:
-                fields = select(keys, options, "field", (k for k in keys if is_chat(value[k])))
-            except NoSuchFieldError as error:
-                inner = next(_lists_of_objects(value), None)
-                return NoSuchFieldError(f"{error} {_UNWRAP.format(inner)}") if inner else error
-            if len(selections) < _MAX_SELECTIONS:
-                selections[keys] = fields
-        return fields
+        if fields := selections.get(tuple(value)):
+            return fields
+        try:
+            fields = select(list(value), options, "field", (k for k in value if is_chat(value[k])))
+        except NoSuchFieldError as error:
+            inner = next(_lists_of_objects(value), None)
+            return NoSuchFieldError(f"{error} {_UNWRAP.format(inner)}") if inner else error
+        if len(selections) >= _MAX_SELECTIONS:
+            selections.clear()
+        return selections.setdefault(tuple(value), fields)
 
     unseen = dict.fromkeys(options.text_fields, "--text-field") if options.text_fields[1:] else {}
     unseen |= dict.fromkeys(options.metadata_fields or (), "--metadata-field")
@@ -87,18 +96,21 @@ def read_json(
             yield None
         elif block[1]:
             numbers, values, originals = block
-            values = [{"text": value} if type(value) is str else value for value in values]
-            count, start = count + len(values), 0
+            count += len(values)
+            chosen: list[Any] = [None] * len(values)
+            if set(map(type, values)) == {dict}:
+                chosen = list(map(selections.get, map(tuple, values)))
+            if not all(chosen):
+                values = [{"text": value} if type(value) is str else value for value in values]
+                chosen = list(map(choose, values))
             unseen = {name: option for name, option in unseen.items() if not _any_has(values, name)}
-            for fields, run in groupby(values, selection_for):
-                rows = list(run)
-                part, start = slice(start, start + len(rows)), start + len(rows)
+            for fields, part in runs(chosen):
                 if isinstance(fields, Exception):
                     yield from (origin.error_at(number, fields) for number in numbers[part])
                 else:
-                    _restore_ids(fields, rows, originals[part])
+                    _restore_ids(fields, values[part], originals[part])
                     source = origin._replace(fields=fields, text_fields=fields.text_names)
-                    yield from build_chunks(source, numbers[part], rows, originals[part])
+                    yield from build_chunks(source, numbers[part], values[part], originals[part])
     if count == 1 and not options.text_fields and (key := _wrapped_records(values[0], options)):
         yield Unread(file, f"read as one document. {_UNWRAP.format(key)}")
     for name, option in unseen.items() if count else ():
@@ -138,10 +150,9 @@ def _decode_leniently(line: bytes) -> Any:
     try:
         # Files that were joined with `cat` bring their byte order marks along.
         return _LENIENT.decode(line.decode().lstrip("\ufeff").rstrip("\r\n"))
-    except UnicodeDecodeError as error:
-        return SourceError(describe_decode_error(error))
     except (ValueError, RecursionError) as error:
-        return SourceError(f"{_describe(error)} Each line must hold one whole JSON object.")
+        reason = f"{_describe(error)} Each line must hold one whole JSON object."
+        return unless_undecodable(SourceError(reason), line)
 
 
 def _parse_values(stream: TextStream, is_array: bool) -> Iterator[_Block | None]:
@@ -175,7 +186,7 @@ def _parse_values(stream: TextStream, is_array: bool) -> Iterator[_Block | None]
                     # In an array the space before a record is its indentation, which is kept.
                     original = text[done:end] if is_array else f"{text[start:end]}\n"
                     originals.append(original.encode(errors="surrogateescape"))
-                    values.append(_unless_undecodable(value, originals[-1]))
+                    values.append(unless_undecodable(value, originals[-1]))
                     expected, done = "," if is_array else "value", end
         except (ValueError, RecursionError) as error:
             at = getattr(error, "pos", done)
@@ -194,14 +205,6 @@ def _parse_values(stream: TextStream, is_array: bool) -> Iterator[_Block | None]
             yield None
     if is_array and expected != "[":
         raise FileReadError('the JSON array has no closing "]". The file may be cut short.', line)
-
-
-def _unless_undecodable(value: Any, original: bytes) -> Any:
-    try:
-        original.decode()
-    except UnicodeDecodeError as error:
-        return SourceError(describe_decode_error(error))
-    return value
 
 
 def _check_value_count(text: str, start: int, line: int) -> None:

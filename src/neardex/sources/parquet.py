@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from itertools import groupby
 from typing import Any
 
 import msgspec
@@ -11,7 +10,7 @@ from neardex.sources.chat import is_chat
 from neardex.sources.errors import FileReadError, NoSuchFieldError, import_extra, translate_errors
 from neardex.sources.fields import FieldSelection, select, with_other_columns
 from neardex.sources.options import ReadOptions
-from neardex.sources.records import FileLayout, Origin, ReaderItem, build_chunks
+from neardex.sources.records import FileLayout, Origin, ReaderItem, build_chunks, runs
 from neardex.sources.streams import ByteStream
 
 # A file's metadata counts a repeated value only once, so it cannot show that a batch will be small.
@@ -53,7 +52,9 @@ def read_parquet(
         done, gathered, gathered_size = 0, [], 0
         for batch in parquet.iter_batches(count, columns=wanted, use_threads=False):
             gathered.append(batch)
-            gathered_size += sum(without_dictionary(each).nbytes for each in batch.columns)
+            gathered_size += sum(
+                without_dictionary(each).get_total_buffer_size() for each in batch.columns
+            )
             end = done + sum(map(len, gathered))
             if end - done >= _CHUNK_ROWS or gathered_size >= _CHUNK_BYTES or end == total:
                 rows = _pyarrow().Table.from_batches(gathered)
@@ -102,8 +103,7 @@ def parquet_sink(layout: FileLayout, file: Any) -> Iterator[Any]:
     def write(rows: Any, kept: list[bool], is_last: bool = False) -> None:
         nonlocal size
         # pyarrow cannot filter columns of every type, such as string_view, but it can slice them.
-        runs = [list(run) for keep, run in groupby(range(len(kept)), kept.__getitem__) if keep]
-        if slices := [rows.slice(run[0], len(run)) for run in runs]:
+        if slices := [rows[part] for is_kept, part in runs(map(bool, kept)) if is_kept]:
             group.append(_pyarrow().concat_tables(slices).combine_chunks())
             size += group[-1].get_total_buffer_size()
         if group and (is_last or size > _ROW_GROUP_BYTES):
@@ -125,7 +125,7 @@ def without_dictionary(array: Any) -> Any:
 def python_values(array: Any) -> list[Any]:
     """Return a column's values. Times become text, since Python's cannot hold nanoseconds."""
     if not _pyarrow().types.is_timestamp(array.type):
-        return list(array.to_pylist())
+        return array.to_pylist()  # type: ignore[no-any-return]
     if array.type.tz != "UTC":
         return list(array.cast("string").to_pylist())
     # Arrow needs a time zone database even for UTC, and some systems have none.

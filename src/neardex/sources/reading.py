@@ -602,7 +602,9 @@ class Reading(BatchSource):
         self._places.append((self.count, origin.file, origin.unit, chunk.numbers))
         self.text_fields |= dict.fromkeys(origin.text_fields)
         if len(self.metadata_fields) < _MAX_METADATA_FIELDS:
-            self.metadata_fields |= dict.fromkeys(chain.from_iterable(filter(None, chunk.metadata)))
+            self.metadata_fields |= dict.fromkeys(
+                sorted(set().union(*filter(None, chunk.metadata)))
+            )
         step = 2**self._halvings
         self.text_starts += [
             text[:START_LENGTH] for text in chunk.texts[-self.count % step :: step]

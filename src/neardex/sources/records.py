@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -170,14 +171,15 @@ class RecordChunk:
     @cached_property
     def ids(self) -> list[str]:
         """The ids. The missing ones are made on first use, which a pass that copies never needs."""
-        for row in self.rows_without_id:
-            self._ids[row] = self._make_id(row)
-        return self._ids
+        return self._with_made_ids(self.rows_without_id)
 
-    def _make_id(self, row: int) -> str:
-        text = self._plain_texts[row]
-        data = (text if isinstance(text, str) else "\0".join(text)).encode("utf-8", "surrogatepass")
-        return f"{self.file_name}:{self.numbers[row]}:{xxh3_64_hexdigest(data)[:12]}"
+    def _with_made_ids(self, rows: Iterable[int]) -> list[str]:
+        ids, texts, numbers, name = self._ids, self._plain_texts, self.numbers, self.file_name
+        for row in rows:
+            text = texts[row] if type(texts[row]) is str else "\0".join(texts[row])
+            digest = xxh3_64_hexdigest(text.encode("utf-8", "surrogatepass"))
+            ids[row] = f"{name}:{numbers[row]}:{digest[:12]}"
+        return ids
 
     def record(self, row: int) -> Record:
         """Return one record of the chunk, counting from 0."""
@@ -185,7 +187,11 @@ class RecordChunk:
         columns = partial(origin.column, rows)
         keys = rows[0].keys() - fields.taken if fields.others is None else fields.others
         others = {key: value for key in sorted(keys) if type(value := columns(key)[0]) is str}
-        document = self._ids[row] or self._make_id(row), self.texts[row], self.metadata[row]
+        document = (
+            self._ids[row] or self._with_made_ids([row])[row],
+            self.texts[row],
+            self.metadata[row],
+        )
         place = Place(origin.file, origin.unit, self.numbers[row])
         [parts] = _parts(fields, columns)
         return Record(self.start + row, *document, place, parts, others, self.partly_read)
@@ -213,6 +219,13 @@ class RecordChunk:
 ReaderItem: TypeAlias = RecordChunk | Origin | NeardexError | Unread | None
 """What a reader yields: documents, an origin whose header must be written even if no record follows
 it, the error of a bad record, a part that it passed over, or None when a pipe pauses."""
+
+
+def runs(keys: Iterable[Any]) -> Iterator[tuple[Any, slice]]:
+    """Yield each key with the slice that its run of equal keys takes up."""
+    stop = 0
+    for key, run in groupby(keys):
+        yield key, slice(stop, stop := stop + len(list(run)))
 
 
 def build_chunks(
@@ -252,13 +265,18 @@ def texts_and_parts(
 
 def chosen_metadata(fields: Sequence[Field], columns: Columns, count: int) -> list[RecordMetadata]:
     """Return each record's values of these fields by name, without the empty ones."""
-    records: list[dict[str, Any]] = [{} for _ in range(count)] if fields else []
-    for chosen in fields:
-        name = str(chosen)
-        for record, value in zip(records, chosen.values(columns), strict=True):
-            if value != "" and value is not None and value is not ABSENT:
+    records: list[Any] = [None] * count
+    for chosen in dict.fromkeys(fields):
+        name, values = str(chosen), chosen.values(columns)
+        if records[:1] == [None]:
+            records = [{name: value} for value in values]
+        else:
+            for record, value in zip(records, values, strict=True):
                 record[name] = value
-    return [record or None for record in records] or [None] * count
+        for row, value in enumerate(values) if chosen.path or not all(values) else ():
+            if value is None or value == "" or value is ABSENT:
+                del records[row][name]
+    return records if all(records) else [record or None for record in records]
 
 
 def portable_path(path: str) -> str:
@@ -271,11 +289,11 @@ def portable_path(path: str) -> str:
 
 def _metadata(fields: FieldSelection, columns: Columns, rows: Any) -> list[RecordMetadata]:
     if fields.metadata is None:
-        objects = list(map(dict.copy, rows))
+        records: list[Any] = list(map(dict.copy, rows))
         for key in fields.taken:
-            for record in objects:
+            for record in records:
                 del record[key]
-        records = [record or None for record in objects]
+        records = records if all(records) else [record or None for record in records]
     else:
         records = chosen_metadata(fields.metadata, columns, len(rows))
     # What a record's own metadata object holds is moved up, to where filters can reach it.

@@ -19,7 +19,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from typing import Any
 
-from neardex.errors import LimitError
+from neardex.errors import LimitError, SourceError
 from neardex.limits import MAX_METADATA_BYTES, MAX_TEXT_BYTES
 from neardex.outputs import open_output, temporary_file
 from neardex.sources.errors import FileReadError, import_extra, too_long_error, translate_errors
@@ -188,6 +188,15 @@ def decode(data: bytes, options: ReadOptions | None) -> str:
 def describe_decode_error(error: Exception, encoding: str = "UTF-8") -> str:
     byte = f" (byte 0x{error.object[error.start]:02X})" if type(error) is UnicodeDecodeError else ""
     return f"not valid {encoding.upper()}{byte}. {ENCODING_ADVICE}"
+
+
+def unless_undecodable(value: Any, original: bytes) -> Any:
+    """Return the value of a record or, if its bytes are not UTF-8, the error that says so."""
+    try:
+        original.decode()
+    except UnicodeDecodeError as error:
+        return SourceError(describe_decode_error(error))
+    return value
 
 
 def detect_compression(head: bytes) -> str | None:

@@ -7,10 +7,11 @@ structure has misled us, and then the result is an error.
 import csv
 import importlib.util
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 from neardex.errors import LimitError, SourceError
@@ -18,8 +19,8 @@ from neardex.plurals import format_count
 from neardex.sources.errors import FileReadError, NoSuchFieldError
 from neardex.sources.fields import is_number, select, text_rank, usual_ids, with_other_columns
 from neardex.sources.options import ReadOptions
-from neardex.sources.records import FileLayout, Origin, ReaderItem, build_chunks, column_of
-from neardex.sources.streams import HEAD_BYTES, MAX_RECORD_BYTES, TextStream, describe_decode_error
+from neardex.sources.records import FileLayout, Origin, ReaderItem, build_chunks, column_of, runs
+from neardex.sources.streams import HEAD_BYTES, MAX_RECORD_BYTES, TextStream, unless_undecodable
 
 SAMPLE_ROWS = 40
 """How many rows decide the separator and the header."""
@@ -244,46 +245,47 @@ def read_csv(text: TextStream, file: str, options: ReadOptions) -> Iterator[Read
     columns = dialect.delimiter, options.header is False or header
     layout = FileLayout("CSV", columns, b"".join(top[:start]), text.encoding)
     try:
-        layout.start.decode()
+        if undecodable := unless_undecodable(None, layout.start):
+            raise undecodable
         if start > dialect.lines.start + 1:
             next(dialect.reader(map(bytes.decode, top[dialect.lines.start : start]), strict=True))
         table = TableColumns(Origin(file, "line", layout), header, options)
-    except (NoSuchFieldError, UnicodeDecodeError, _csv.Error) as error:
-        raise FileReadError(_describe(error), dialect.lines.start + 1) from None
+    except (SourceError, _csv.Error) as error:
+        reason = error if isinstance(error, SourceError) else _describe(error)
+        raise FileReadError(reason, dialect.lines.start + 1) from None
     yield table.origin
     # Files that were joined with `cat` repeat their header, which is no record.
     repeat = header if options.header is not False and sum(map(bool, header)) > 1 else None
-    width, stopped, lacking = len(header), 0, 0
+    width, text_end, stopped, lacking = len(header), min(table.text_ends), 0, 0
     blocks = chain([top[start:]] if top[start:] else [], blocks)
     for block in _parse(blocks, dialect, start + 1, options):
-        if not block:
+        if block is None:
             yield None
-        good: list[Any] = []
-        for number, row, original in block:
-            if type(row) is list and (row == repeat or not any(map(str.strip, row))):
-                continue
-            if lacking and type(row) is list and len(row) == lacking + 1:
-                good = [each for each in good if each[0] < stopped]
-                number, row, lacking = stopped, SourceError(_CUT_IN_TWO.format(number)), 0
-            elif type(row) is not list or len(row) == width:
+            continue
+        numbers, rows, originals = block
+        for at, row in enumerate(rows):
+            if type(row) is not list:
                 lacking = 0
+            elif len(row) == width and row[text_end - 1].strip() and row != repeat and not lacking:
+                continue
+            elif row == repeat or not "".join(row).strip():
+                rows[at] = None
+            elif lacking and len(row) == lacking + 1:
+                first = bisect_left(numbers, stopped)
+                error = SourceError(_CUT_IN_TWO.format(numbers[at]))
+                rows[first : at + 1] = [error, *[None] * (at - first)]
+                numbers[first], lacking = stopped, 0
             else:
-                may_be_cut = len(row) in table.text_ends and any(header[len(row) :])
                 if len(row) > 1 or not lacking:
-                    is_open = may_be_cut and row[-1].strip() and not options.short_rows
-                    stopped, lacking = number, width - len(row) if is_open else 0
-                row = _fitted(row, width, min(table.text_ends))
-            if type(row) is list:
-                good.append((number, row, original))
-            else:
-                yield from _chunks(table.origin, good)
-                yield table.origin.error_at(number, _describe(row))
-                good = []
-        yield from _chunks(table.origin, good)
-
-
-def _chunks(origin: Origin, parsed: list[Any]) -> Iterator[ReaderItem]:
-    return build_chunks(origin, *(column_of(parsed, at) for at in range(3)))
+                    may_be_cut = len(row) in table.text_ends and any(header[len(row) :])
+                    may_be_cut = may_be_cut and row[-1].strip() and not options.short_rows
+                    stopped, lacking = numbers[at], width - len(row) if may_be_cut else 0
+                rows[at] = _fitted(row, width, text_end)
+        for kind, part in runs(list(map(type, rows))):
+            if kind is list:
+                yield from build_chunks(table.origin, numbers[part], rows[part], originals[part])
+            elif kind is SourceError:
+                yield from map(table.origin.error_at, numbers[part], rows[part])
 
 
 def _fitted(row: list[str], width: int, min_width: int) -> list[str] | SourceError:
@@ -301,8 +303,8 @@ def _fitted(row: list[str], width: int, min_width: int) -> list[str] | SourceErr
 
 def _parse(
     blocks: Iterator[list[bytes]], dialect: Dialect, number: int, options: ReadOptions
-) -> Iterator[list[tuple[int, Any, bytes]]]:
-    """Yield lists of rows, each with its line and its bytes, and an empty list for a pause.
+) -> Iterator[tuple[list[int], list[Any], list[bytes]] | None]:
+    """Yield the line numbers, the cells and the bytes of some rows, or None for a pause.
 
     A row that cannot be parsed is given as its error. Each block gets a reader of its own, so that
     a pipe is never asked for more than it has, and a row that is left open waits for the next.
@@ -319,42 +321,35 @@ def _parse(
             continue
         if size > _MAX_CELLS:
             _check_cell_count(b"".join(lines), dialect.delimiter)
-        rows: list[tuple[int, Any, bytes]] = []
-        texts, done = [line.decode(errors="surrogateescape") for line in lines], 0
-        while done < len(lines):
-            first = done
+        # Bad bytes must not stop the parser in the middle of a row, so they are looked for later.
+        texts = [line.decode("utf-8", "replace") for line in lines]
+        rows, ends = [], [0]
+        while (first := ends[-1]) < len(lines):
             reader = dialect.reader(map(texts.__getitem__, range(first, len(lines))), strict=True)
             try:
                 for row in reader:
-                    end = first + reader.line_num
-                    if may_be_unquoted and end > done + 1 and _could_be_rows(lines[done:end], row):
-                        row = SourceError(_ROWS_OR_CELL)
-                    rows.append((number + done, row, b"".join(lines[done:end])))
-                    done = end
+                    rows.append(row)
+                    ends.append(first + reader.line_num)
             except _csv.Error as error:
                 is_open = "unexpected end" in str(error) and block is not None
-                if is_open and sum(map(len, lines[done:])) < MAX_RECORD_BYTES:
+                if is_open and sum(map(len, lines[ends[-1] :])) < MAX_RECORD_BYTES:
                     break
-                row = texts[done].rstrip("\r\n").split("\t") if may_be_unquoted else error
-                rows.append((number + done, row, lines[done]))
-                done += 1
-        if rows:
-            yield _without_undecodable(rows, lines[:done])
+                cells = texts[ends[-1]].rstrip("\r\n").split("\t")
+                rows.append(cells if may_be_unquoted else _describe(error))
+                ends.append(ends[-1] + 1)
+        originals = lines[: ends[-1]]
+        if len(rows) < len(originals):
+            originals = [b"".join(lines[start:end]) for start, end in pairwise(ends)]
+            for at, (start, end) in enumerate(pairwise(ends) if may_be_unquoted else ()):
+                if end > start + 1 and _could_be_rows(lines[start:end], rows[at]):
+                    rows[at] = SourceError(_ROWS_OR_CELL)
+        if "\ufffd" in "".join(texts):
+            rows = list(map(unless_undecodable, rows, originals))
+        yield [number + end for end in ends[:-1]], rows, originals
         if block == []:
-            yield []
-        lines, number = lines[done:], number + done
+            yield None
+        lines, number = lines[ends[-1] :], number + ends[-1]
         size = tried = sum(map(len, lines))
-
-
-def _without_undecodable(rows: list[Any], lines: list[bytes]) -> list[Any]:
-    """Replace each row that is not UTF-8 by its error."""
-    try:
-        b"".join(lines).decode()
-    except UnicodeDecodeError as error:
-        if len(rows) == 1:
-            return [(rows[0][0], error, b"")]
-        return [_without_undecodable([row], [row[2]])[0] for row in rows]
-    return rows
 
 
 def _could_be_rows(lines: list[bytes], cells: list[str]) -> bool:
@@ -377,10 +372,6 @@ def _check_cell_count(lines: bytes, delimiter: str) -> None:
         raise FileReadError(f"a row is past the limit of {_MAX_CELLS:,} cells.", kind=LimitError)
 
 
-def _describe(error: Exception) -> object:
-    if isinstance(error, UnicodeDecodeError):
-        return describe_decode_error(error)
-    if isinstance(error, _csv.Error):
-        problem = "never closed" if "unexpected end" in str(error) else "not closed at its end"
-        return f'a double quote opens a cell and is {problem}. Inside quotes, write one as "".'
-    return error
+def _describe(error: Exception) -> SourceError:
+    problem = "never closed" if "unexpected end" in str(error) else "not closed at its end"
+    return SourceError(f'a double quote opens a cell and is {problem}. In quotes, write one as "".')
