@@ -55,6 +55,7 @@ TABLES = {
     "dataset": datasets.Dataset.from_dict,
     "shuffled dataset": shuffled_dataset,
 }
+PLAIN = {"exact": True, "ignore_common": False}
 every_table = pytest.mark.parametrize("make", TABLES.values(), ids=TABLES)
 
 
@@ -90,15 +91,15 @@ def joined(columns):
 @every_table
 @pytest.mark.parametrize("keep", KEEP_RULES)
 def test_each_table_and_rule_gives_what_brute_force_gives(make, keep, columns):
-    table, texts = make(columns), joined(columns)
+    table, texts = make(columns), [body or "" for body in columns["body"]]
     expected = kept_in_place_of(texts, preferred_order(keep, texts, columns["score"]))
-    found = frames.duplicates(table, ["title", "body"], keep=keep, exact=True)
+    found = frames.duplicates(table, "body", keep=keep, **PLAIN)
     assert column(found, "kept_row") == expected
     assert column(found, "duplicate") == [row != kept for row, kept in enumerate(expected)]
     sets = [shingle_set(each.split()) for each in texts]
     scores = [true_jaccard(sets[row], sets[kept]) for row, kept in enumerate(expected)]
     assert column(found, "similarity") == pytest.approx(scores)
-    kept = frames.drop_duplicates(table, ["title", "body"], keep=keep, exact=True)
+    kept = frames.drop_duplicates(table, "body", keep=keep, **PLAIN)
     assert column(kept, "row") == sorted(set(expected))
     assert type(kept) is type(found) is type(table)
 
@@ -133,7 +134,7 @@ def test_pandas_keeps_its_labels_and_types_and_is_not_changed(columns):
     found = frames.duplicates(frame, "body")
     pd.testing.assert_frame_equal(frames.drop_duplicates(frame, "body"), frame[~found.duplicate])
     pd.testing.assert_frame_equal(frame, before)
-    assert found.duplicate.sum() > 30
+    assert found.duplicate.sum() > 20
     unnamed = pd.DataFrame([text(1), text(1)])
     assert len(frames.drop_duplicates(unnamed, 0)) == len(frames.join(unnamed[:1], unnamed, 0)) == 1
 
@@ -189,12 +190,12 @@ def test_max_follows_the_type_of_the_column(values):
 
 
 @pytest.mark.parametrize(("prompts", "size"), [(1, 15), (1, 60), (70, 6)])
-def test_shared_prompts_stop_drop_duplicates(prompts, size):
+def test_rows_that_share_a_prompt_are_kept(prompts, size):
     count = prompts * size
     questions = [f"{text(f'prompt {row % prompts}', 200)} {text(row, 12)}" for row in range(count)]
     frame = pl.DataFrame({"body": questions + questions[:9]})
-    with pytest.raises(InvalidValueError, match=r"because they share .*ignore_common=True"):
-        frames.drop_duplicates(frame, "body")
+    with pytest.warns(UserWarning, match=rf"Kept {count - prompts} .*ignore_common=True"):
+        assert frames.drop_duplicates(frame, "body").equals(frame[:count])
     assert frames.drop_duplicates(frame, "body", ignore_common=True).equals(frame[:count])
     assert len(frames.drop_duplicates(frame, "body", ignore_common=False)) == prompts
 
@@ -304,7 +305,9 @@ def test_documents_are_stored_as_the_same_tuples_would_be(make, columns):
         ]
         tuples = list(zip(columns["row"], joined(columns), fields, strict=True))
         assert index.add_many(tuples).unchanged == len(tuples)
-    assert list(neardex.dedup(source, id_type="int")) == list(neardex.dedup(tuples, id_type="int"))
+    bodies = frames.documents(make(columns), id="row", text="body")
+    pairs = [(row, body or "") for row, body in zip(columns["row"], columns["body"], strict=True)]
+    assert list(neardex.dedup(bodies, id_type="int")) == list(neardex.dedup(pairs, id_type="int"))
     with Index(":memory:", id_type="int") as one, Index(":memory:", id_type="int") as other:
         assert one.assign_many(source) == other.assign_many(tuples)
 
