@@ -1,5 +1,6 @@
 """Reading and writing Parquet, and turning Arrow's arrays into Python values."""
 
+import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -16,6 +17,7 @@ from neardex.sources.streams import ByteStream
 # A file's metadata counts a repeated value only once, so it cannot show that a batch will be small.
 # Rows are therefore read a few at a time, and gathered until there are enough.
 _BATCH_ROWS, _CHUNK_ROWS, _CHUNK_BYTES = 128, 1024, 2**20
+_STRING_TYPE = re.compile(r"(dictionary<values=)?(large_)?string")
 _ROW_GROUP_BYTES = 2**25
 _WRITABLE_CODECS = ("snappy", "gzip", "brotli", "lz4", "zstd")
 
@@ -75,7 +77,9 @@ def _select_columns(schema: Any, options: ReadOptions) -> FieldSelection:
         fields = fields._replace(media=())  # They may be large, and only a chat needs them.
     # Raw bytes have no place in JSON, and pandas stores its row labels as a column.
     names = (column.name for column in schema if "binary" not in str(column.type))
-    return with_other_columns(fields, (n for n in names if not n.startswith("__index_level_")))
+    fields = with_other_columns(fields, (n for n in names if not n.startswith("__index_level_")))
+    strings = {column.name for column in schema if _STRING_TYPE.match(str(column.type))}
+    return fields._replace(others=tuple(name for name in fields.others or () if name in strings))
 
 
 def _holds_chats(column_type: Any) -> bool:
