@@ -1,8 +1,8 @@
 """Reading and writing Parquet, and turning Arrow's arrays into Python values."""
 
+import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from itertools import groupby
 from typing import Any
 
 import msgspec
@@ -11,12 +11,13 @@ from neardex.sources.chat import is_chat
 from neardex.sources.errors import FileReadError, NoSuchFieldError, import_extra, translate_errors
 from neardex.sources.fields import FieldSelection, select, with_other_columns
 from neardex.sources.options import ReadOptions
-from neardex.sources.records import FileLayout, Origin, ReaderItem, build_chunks
+from neardex.sources.records import FileLayout, Origin, ReaderItem, build_chunks, runs
 from neardex.sources.streams import ByteStream
 
 # A file's metadata counts a repeated value only once, so it cannot show that a batch will be small.
 # Rows are therefore read a few at a time, and gathered until there are enough.
 _BATCH_ROWS, _CHUNK_ROWS, _CHUNK_BYTES = 128, 1024, 2**20
+_STRING_TYPE = re.compile(r"(dictionary<values=)?(large_)?string")
 _ROW_GROUP_BYTES = 2**25
 _WRITABLE_CODECS = ("snappy", "gzip", "brotli", "lz4", "zstd")
 
@@ -53,7 +54,9 @@ def read_parquet(
         done, gathered, gathered_size = 0, [], 0
         for batch in parquet.iter_batches(count, columns=wanted, use_threads=False):
             gathered.append(batch)
-            gathered_size += sum(without_dictionary(each).nbytes for each in batch.columns)
+            gathered_size += sum(
+                without_dictionary(each).get_total_buffer_size() for each in batch.columns
+            )
             end = done + sum(map(len, gathered))
             if end - done >= _CHUNK_ROWS or gathered_size >= _CHUNK_BYTES or end == total:
                 rows = _pyarrow().Table.from_batches(gathered)
@@ -74,7 +77,9 @@ def _select_columns(schema: Any, options: ReadOptions) -> FieldSelection:
         fields = fields._replace(media=())  # They may be large, and only a chat needs them.
     # Raw bytes have no place in JSON, and pandas stores its row labels as a column.
     names = (column.name for column in schema if "binary" not in str(column.type))
-    return with_other_columns(fields, (n for n in names if not n.startswith("__index_level_")))
+    fields = with_other_columns(fields, (n for n in names if not n.startswith("__index_level_")))
+    strings = {column.name for column in schema if _STRING_TYPE.match(str(column.type))}
+    return fields._replace(others=tuple(name for name in fields.others or () if name in strings))
 
 
 def _holds_chats(column_type: Any) -> bool:
@@ -102,8 +107,7 @@ def parquet_sink(layout: FileLayout, file: Any) -> Iterator[Any]:
     def write(rows: Any, kept: list[bool], is_last: bool = False) -> None:
         nonlocal size
         # pyarrow cannot filter columns of every type, such as string_view, but it can slice them.
-        runs = [list(run) for keep, run in groupby(range(len(kept)), kept.__getitem__) if keep]
-        if slices := [rows.slice(run[0], len(run)) for run in runs]:
+        if slices := [rows[part] for is_kept, part in runs(map(bool, kept)) if is_kept]:
             group.append(_pyarrow().concat_tables(slices).combine_chunks())
             size += group[-1].get_total_buffer_size()
         if group and (is_last or size > _ROW_GROUP_BYTES):
@@ -125,7 +129,7 @@ def without_dictionary(array: Any) -> Any:
 def python_values(array: Any) -> list[Any]:
     """Return a column's values. Times become text, since Python's cannot hold nanoseconds."""
     if not _pyarrow().types.is_timestamp(array.type):
-        return list(array.to_pylist())
+        return array.to_pylist()  # type: ignore[no-any-return]
     if array.type.tz != "UTC":
         return list(array.cast("string").to_pylist())
     # Arrow needs a time zone database even for UTC, and some systems have none.
