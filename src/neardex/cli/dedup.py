@@ -23,7 +23,7 @@ from neardex.cli.reader import InputReader
 from neardex.cli.short_texts import note_short_texts
 from neardex.cli.terminal import escape_stdout, terminal
 from neardex.deduplicate import settings_for
-from neardex.jobs.decisions import Decisions
+from neardex.jobs.decisions import GROUPS_SHOWN, Decisions
 from neardex.jobs.dedup import DedupJob
 from neardex.keep import KEEP_VALUE, KeepRule
 from neardex.outputs import STDOUT_NAMES, check_output_path, index_files, is_device
@@ -36,7 +36,6 @@ from neardex.sources.streams import new_file
 from neardex.store.schema import REVISIONS
 
 _DROPPED_COLUMNS = ("id", "kept", "similarity", "identical", "source", "text", "kept_text")
-_GROUPS_SHOWN = 5
 
 
 def add_new(
@@ -99,7 +98,7 @@ def run_dedup(
         against.require_separate(reading)
         inputs = [*reading.paths, *settings.files, *against.paths]
         _check_outputs(options, inputs, index_path)
-        copied, writer = reading if is_stream else reading.again(), None
+        copied, writer = reading if is_stream else reading.skim(), None
         if options.output is not None:
             protected = [*inputs, *(index_files(index_path) if index_path else ())]
             protected += filter(None, [options.dropped])
@@ -117,6 +116,7 @@ def run_dedup(
             replace=options.replace,
             run=reading.digest() if location is not None and not is_stream else None,
             drops_stored=is_stream,
+            lists_drops=options.dropped is not None,
             needs_kept_texts=is_stream and options.dropped is not None,
             resources=database.resource_keywords(),
         )
@@ -301,7 +301,7 @@ class _Printer:
             terminal.info(
                 f"Compared the text in {fields}." if fields else "Compared the whole texts."
             )
-        if largest := summary.group_sizes.most_common(_GROUPS_SHOWN):
+        if largest := summary.group_sizes.most_common(GROUPS_SHOWN):
             terminal.info("The largest groups of near-duplicates, each with the start of one text:")
         for group, size in largest:
             terminal.info(f"{size + 1:>9,}  {excerpt(summary.group_texts[group], self._ignored)}")

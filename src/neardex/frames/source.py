@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from neardex import metadata as metadata_json
 from neardex import validation
@@ -86,7 +87,7 @@ class TableDocuments(BatchSource):
     def batches(self, history: InputHistory | None = None) -> Iterator[StreamItem]:
         return (item for chunk in self.chunks() for item in chunk.items())
 
-    def again(self) -> "TableDocuments":
+    def skim(self) -> "TableDocuments":
         return self
 
     def chunks(self) -> Iterator["_TableChunk"]:
@@ -140,10 +141,19 @@ class _TableChunk:
         texts = map(encoding.decode, self.texts) if self._is_packed else self.texts
         return zip(ids, texts, fields, strict=True)
 
-    def record(self, row: int) -> Record:
-        text = encoding.decode(self.texts[row]) if self._is_packed else self.texts[row]
-        parts = self._source.texts.parts_of(self._cells, row)
-        return Record(self.start + row, self.ids[row], text, self._metadata[row], parts=parts)
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @functools.cached_property
+    def has_parts(self) -> bool:
+        first, *others = self._cells.values()
+        return bool(others) or isinstance(first, list) or pa.types.is_nested(first.type)
+
+    def records(self, rows: Sequence[int]) -> Iterator[Record]:
+        for row in rows:
+            text = encoding.decode(self.texts[row]) if self._is_packed else self.texts[row]
+            parts = self._source.texts.parts_of(self._cells, row) if self.has_parts else {}
+            yield Record(self.start + row, self.ids[row], text, self._metadata[row], parts=parts)
 
 
 def _id_as_text(id: Any) -> Any:

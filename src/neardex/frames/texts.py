@@ -46,9 +46,6 @@ class TableTexts:
 
     def parts_of(self, cells: Mapping[Hashable, Cells], row: int) -> Mapping[str, Any]:
         """Return the parts of one row's text, given the cells of the text columns."""
-        (first, *others) = cells.values()
-        if not others and not isinstance(first, list) and not pa.types.is_nested(first.type):
-            return {}
         values = {str(name): python_values(column[row : row + 1]) for name, column in cells.items()}
         return next(records.texts_and_parts(values, list(map(str, self.columns)))[1])
 

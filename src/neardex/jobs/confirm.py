@@ -32,9 +32,9 @@ TEMPLATE = ""
 """The reason for keeping a filling of a template. Any other reason is the name of a part."""
 
 FILLINGS_NEEDED = 3
-NEAR_THRESHOLD = 0.87
-"""Two texts that each have a tenth of their own have a similarity of 0.82, which is rarely estimated
-above this. A smaller family than `FILLINGS_NEEDED` has no fillings unless a match is below it."""
+# Two texts that each have a tenth of their own have a similarity of 0.82, and few estimates of that
+# are higher than this.
+_NEAR_THRESHOLD = 0.87
 _CHANCE_WORDS, _LONG_RUN_WORDS = 3, 8
 _LONG_RUN_WEIGHT = _LONG_RUN_WORDS * winnowing.WORD_WEIGHT
 _VARYING_SHARE, _LARGE_SHARE = 0.2, 0.1
@@ -49,6 +49,11 @@ def is_prose(value: str) -> bool:
     words = (word for word in value.split(None, 100) if not any(map(str.isdigit, word)))
     has_words = next(itertools.islice(words, _PROSE_WORDS - 1, None), None) is not None
     return has_words or _QUESTION_OR_UNSPACED.search(value) is not None
+
+
+def evidence_of_template(match: Match[Any]) -> int:
+    """Weigh a match. A family whose total is under `FILLINGS_NEEDED` cannot have a filling."""
+    return 0 if match.identical else FILLINGS_NEEDED if match.similarity < _NEAR_THRESHOLD else 1
 
 
 class Original(NamedTuple):
@@ -122,7 +127,9 @@ class Confirmer:
             for record, match in members
             if isinstance(record.text, str | list)  # A signature has no words to look at.
         )
-        doubtful = ((record, match, part) for record, match, part in judged if part or not match.identical)
+        doubtful = (
+            (record, match, part) for record, match, part in judged if part or not match.identical
+        )
         while block := list(itertools.islice(doubtful, _MEMBERS_AT_ONCE)):
             texts = [(record.text, match.similarity) for record, match, part in block if not part]
             fills = iter(self._fill_template(family, original.record.text, texts))
@@ -172,7 +179,9 @@ class Confirmer:
                 return name
         return None
 
-    def _fill_template(self, family: Hashable, kept: Text | None, texts: Sequence[tuple[Text, float]]) -> list[bool]:
+    def _fill_template(
+        self, family: Hashable, kept: Text | None, texts: Sequence[tuple[Text, float]]
+    ) -> list[bool]:
         if not (self._keeps_templates and texts):
             return [False] * len(texts)
         template = self._templates.pop(family, None) or _Template(self._sketcher, kept, texts[0][0])
@@ -231,7 +240,7 @@ class _Template:
         kept, *others = (units.at(row) for row in range(len(encoded)))
         kept = kept[kept != winnowing.IGNORED]
         runs = [
-            tuple(_own_runs(kept, words[words != winnowing.IGNORED], similarity < NEAR_THRESHOLD))
+            tuple(_own_runs(kept, words[words != winnowing.IGNORED], similarity < _NEAR_THRESHOLD))
             for words, (_, similarity) in zip(others, texts, strict=True)
         ]
         for own in filter(None, set(runs)):
@@ -280,7 +289,9 @@ def _own_runs(kept: U64, words: U64, may_be_large: bool) -> Iterator["_Run"]:
             own, replaced = words[j:start], kept[i:kept_start]
             is_long = _is_long(own)
             is_large = may_be_large and is_long and _is_long(replaced)
-            is_large = is_large and min(len(own) / len(words), len(replaced) / len(kept)) >= _LARGE_SHARE
+            is_large = (
+                is_large and min(len(own) / len(words), len(replaced) / len(kept)) >= _LARGE_SHARE
+            )
             yield _Run(range(i, kept_start + 1), hash(own.tobytes()), is_long, is_large)
         i, j = kept_start + size, start + size
 

@@ -10,12 +10,13 @@ import numpy as np
 from neardex.errors import SourceError
 from neardex.ingest.batch import Batch
 from neardex.ingest.disk_list import DiskList
-from neardex.jobs.confirm import Original
+from neardex.jobs.confirm import FILLINGS_NEEDED, Original, evidence_of_template
 from neardex.jobs.stretches import Stretch
 from neardex.results import Match, Outcome, ReferenceMatch, Verdict
 from neardex.sources.records import Record
 
 REFUSED, KEPT, DROPPED = range(3)
+GROUPS_SHOWN = 5
 
 FamilyKey = tuple[bool, Any]
 """Whether a matched document belongs to the reference, and the id that it is stored under."""
@@ -35,7 +36,7 @@ class Family(NamedTuple):
     key: FamilyKey
     original: Original
     size: int
-    members: Iterator[tuple[Record, bool]]
+    members: Iterator[tuple[Record, Match[Any]]]
 
 
 class Decisions:
@@ -51,7 +52,8 @@ class Decisions:
         self._matches: DiskList[tuple[Any, ...]] = DiskList()
         self._family_numbers: dict[FamilyKey, int] = {}
         self._position_by_turn, self._family_by_turn = array("q"), array("q")
-        self._original_slots = array("q")
+        self._evidence_by_turn = bytearray()
+        self._original_slots: dict[int, int] = {}
         self._changed_drops: DiskList[Drop] = DiskList()
         self._changed_slots: dict[int, int] = {}
 
@@ -75,6 +77,7 @@ class Decisions:
         assert verdict.match
         self.set_state(verdict.position, DROPPED)
         self._position_by_turn.append(verdict.position)
+        self._evidence_by_turn.append(evidence_of_template(verdict.match))
         numbers = self._family_numbers
         self._family_by_turn.append(numbers.setdefault(key, len(numbers)))
         self._matches.append((verdict.id, is_final, key[0], *verdict.match))
@@ -85,42 +88,57 @@ class Decisions:
         self._changed_drops.append(drop)
 
     def families(
-        self, stretch: Stretch, look_up: Callable[[FamilyKey], Original]
+        self, stretch: Stretch, look_up: Callable[[FamilyKey], Original], *, needs_all: bool
     ) -> Iterator[Family]:
         """Read again the records that matched and those they matched, and yield their families.
 
-        `look_up` gives a matched document that is not a record of this stretch.
+        `look_up` gives a matched document that is not a record of this stretch. Unless the caller
+        `needs_all`, it gets only the families that may be on a template, and the largest others.
         """
         if not self._family_numbers:
             return
-        wanted = {id for in_reference, id in self._family_numbers if not in_reference}
-        kept_positions = {}
+        families = np.array(self._family_by_turn)
+        sizes, evidence = np.bincount(families), np.bincount(families, self._evidence_by_turn)
+        is_wanted = needs_all | (evidence >= FILLINGS_NEEDED)
+        is_wanted[np.argsort(-sizes * ~is_wanted, kind="stable")[:GROUPS_SHOWN]] = True
+        keys = list(itertools.compress(self._family_numbers, is_wanted))
+        kept_positions = self._positions_of_kept(
+            {id for in_reference, id in keys if not in_reference}
+        )
+        positions = np.array(self._position_by_turn)
+        needed = np.union1d(
+            positions[is_wanted[families]], np.fromiter(kept_positions.values(), np.int64)
+        )
+        self._records.extend(stretch.records(needed.data))
+        if len(self._records) != len(needed):
+            raise SourceError("The input changed while it was being read. Run this again.")
+        self._slot_by_turn = needed.searchsorted(positions).data
+        turns, stops = np.argsort(families, kind="stable").data, sizes.cumsum().data
+        for key in keys:
+            number = self._family_numbers[key]
+            if not key[0] and key[1] in kept_positions:
+                self._original_slots[number] = int(needed.searchsorted(kept_positions[key[1]]))
+                original = Original(self._records[self._original_slots[number]])
+            else:
+                self._original_slots[number] = len(self._records)
+                self._records.append((original := look_up(key)).record)
+            members = turns[stops[number] - sizes[number] : stops[number]]
+            yield Family(key, original, len(members), self._members(members))
+
+    def _positions_of_kept(self, wanted: set[Any]) -> dict[Any, int]:
+        found = {}
         for positions, ids, _ in self._ids:
             rows = zip(positions, ids, strict=True)
             for position, id in itertools.compress(rows, map(wanted.__contains__, ids)):
                 if self._states[position - self._start] == KEPT:
-                    kept_positions[False, id] = position
-        needed = np.union1d(self._position_by_turn, np.fromiter(kept_positions.values(), np.int64))
-        self._records.extend(stretch.records(needed.data))
-        if len(self._records) != len(needed):
-            raise SourceError("The input changed while it was being read. Run this again.")
-        self._slot_by_turn = needed.searchsorted(self._position_by_turn).data
-        turns = np.argsort(self._family_by_turn, kind="stable").data
-        bounds = itertools.pairwise([0, *np.bincount(self._family_by_turn).cumsum().tolist()])
-        for key, (start, stop) in zip(self._family_numbers, bounds, strict=True):
-            if key in kept_positions:
-                self._original_slots.append(int(needed.searchsorted(kept_positions[key])))
-                original = Original(self._records[self._original_slots[-1]])
-            else:
-                self._original_slots.append(len(self._records))
-                self._records.append((original := look_up(key)).record)
-            yield Family(key, original, stop - start, self._members(turns[start:stop]))
+                    found[id] = position
+        return found
 
-    def _members(self, turns: Sequence[int]) -> Iterator[tuple[Record, bool]]:
+    def _members(self, turns: Sequence[int]) -> Iterator[tuple[Record, Match[Any]]]:
         for turn in turns:
-            id, is_final, *_, is_identical = self._matches[turn]
+            id, is_final, _, *match = self._matches[turn]
             if not is_final:
-                yield self._records[self._slot_by_turn[turn]]._replace(id=id), is_identical
+                yield self._records[self._slot_by_turn[turn]]._replace(id=id), Match(*match)
 
     def kept_flags(self, start: int, count: int) -> list[bool]:
         """Say for each of some records whether it is kept. One that was refused is not."""
@@ -145,7 +163,7 @@ class Decisions:
         return itertools.starmap(self._verdict, self._dropped_turns())
 
     def drops(self) -> Iterator[Drop]:
-        """Yield the dropped records themselves, in the order of the input."""
+        """Yield the dropped records themselves, in order, if `families` has read them all."""
         for position, turn in self._dropped_turns():
             if position in self._changed_slots:
                 yield self._changed_drops[self._changed_slots[position]]

@@ -93,6 +93,7 @@ class DedupJob:
         replace: As for `Index.dedup`.
         run: As for `Index.dedup`.
         drops_stored: Drop a record that the index has under its id, which is otherwise unchanged.
+        lists_drops: Whether the caller will ask the `Decisions` for their `drops`.
         needs_kept_texts: Have the temporary index store texts, so that every `Drop` has both.
         resources: The keywords `cache_bytes` and `threads` for a temporary index.
         find_duplicates: A function to take the second step instead, as on a cluster. It is given
@@ -110,6 +111,7 @@ class DedupJob:
     replace: bool = False
     run: str | None = None
     drops_stored: bool = False
+    lists_drops: bool = False
     needs_kept_texts: bool = False
     resources: dict[str, Any] = dataclasses.field(default_factory=dict)
     find_duplicates: Callable[[Iterator[Batch]], Iterable[Verdict[Any]]] | None = None
@@ -244,9 +246,11 @@ class DedupJob:
 
     def _confirm(self, stretch: Stretch) -> None:
         decisions, summary = self._decisions, self.summary
+        is_alone = stretch.is_whole and self.index is None and self.reference is None
+        needs_all = self.lists_drops or stretch.has_parts or not is_alone
         with contextlib.closing(DiskList[Any]()) as to_store:
             families = decisions.families(
-                stretch, lambda key: self._source(key[0]).original(key[1])
+                stretch, lambda key: self._source(key[0]).original(key[1]), needs_all=needs_all
             )
             for key, original, size, members in families:
                 for record, reason, copy in self._confirmer.confirm(key, original, members):

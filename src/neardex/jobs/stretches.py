@@ -32,11 +32,12 @@ class Chunk(Protocol):
     @property
     def start(self) -> int: ...
     @property
-    def ids(self) -> Sequence[Any]: ...
+    def has_parts(self) -> bool: ...
     @property
     def texts(self) -> Sequence[Any]: ...
     def items(self) -> Iterable[StreamItem]: ...
-    def record(self, row: int) -> Record: ...
+    def records(self, rows: Sequence[int]) -> Iterator[Record]: ...
+    def __len__(self) -> int: ...
 
 
 @runtime_checkable
@@ -44,11 +45,18 @@ class ChunkSource(Protocol):
     """A source that knows the parts of its records, such as a `Reading`."""
 
     def chunks(self) -> Iterator[Chunk | None]: ...
-    def again(self) -> "ChunkSource": ...
+    def skim(self) -> "ChunkSource": ...
 
 
 class Stretch(abc.ABC):
-    """Some consecutive records of an input."""
+    """Some consecutive records of an input.
+
+    Attributes:
+        is_whole: Whether they are all of the input.
+        has_parts: Whether any may have parts, or other fields. It is known after `batches`.
+    """
+
+    is_whole, has_parts = True, False
 
     @abc.abstractmethod
     def batches(self) -> Iterator[Batch]:
@@ -75,9 +83,9 @@ def open_stretches(
     if isinstance(documents, ChunkSource):
         if may_cut and getattr(documents, "bytes_total", 0) is None:
             runs = _read_ahead(documents.chunks(), lambda chunk: chunk.texts)
-            return (_Chunks(run, run.__iter__, check, run[0].start) for run in runs)
-        unread = documents.again()  # This saves a pipe, which has to be done before it is read.
-        return iter([_Chunks(documents.chunks(), lambda: unread.again().chunks(), check, 0)])
+            return (_cut(_Chunks(run, run.__iter__, check, run[0].start)) for run in runs)
+        documents.skim()  # This saves a pipe, which has to be done before it is read.
+        return iter([_Chunks(documents.chunks(), lambda: documents.skim().chunks(), check, 0)])
     batches = check(documents)
     if isinstance(documents, Collection):
         return iter([_Batches(batches, lambda: check(documents, lambda error: None))])
@@ -85,7 +93,12 @@ def open_stretches(
         return _saved(batches)
     with_pauses = (each for batch in batches for each in [batch, None][: 1 + batch.flush])
     runs_of_batches = _read_ahead(with_pauses, lambda batch: batch.texts)
-    return (_Batches(iter(run), run.__iter__) for run in runs_of_batches)
+    return (_cut(_Batches(iter(run), run.__iter__)) for run in runs_of_batches)
+
+
+def _cut(stretch: Stretch) -> Stretch:
+    stretch.is_whole = False
+    return stretch
 
 
 def _read_ahead(
@@ -133,13 +146,17 @@ class _Chunks(Stretch):
         self._first, self._again, self._check, self._start = first, again, check, start
 
     def batches(self) -> Iterator[Batch]:
-        items = (item for chunk in self._first if chunk for item in chunk.items())
-        return self._check(_Items(items, self._start))
+        return self._check(_Items(self._items(), self._start))
+
+    def _items(self) -> Iterator[StreamItem]:
+        for chunk in filter(None, self._first):
+            self.has_parts = self.has_parts or chunk.has_parts
+            yield from chunk.items()
 
     def records(self, positions: Sequence[int] | None = None) -> Iterator[Record]:
         for chunk in filter(None, self._again()):
-            for position in _among(positions, chunk.start, chunk.start + len(chunk.texts)):
-                yield chunk.record(position - chunk.start)
+            wanted = _among(positions, chunk.start, chunk.start + len(chunk))
+            yield from chunk.records([position - chunk.start for position in wanted])
 
 
 class _Items(BatchSource):

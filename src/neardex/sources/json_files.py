@@ -3,7 +3,7 @@
 import codecs
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain, compress
 from typing import Any
@@ -20,6 +20,8 @@ from neardex.sources.records import (
     FileLayout,
     Origin,
     ReaderItem,
+    Record,
+    RecordChunk,
     Unread,
     build_chunks,
     column_of,
@@ -90,31 +92,57 @@ def read_json(
 
     unseen = dict.fromkeys(options.text_fields, "--text-field") if options.text_fields[1:] else {}
     unseen |= dict.fromkeys(options.metadata_fields or (), "--metadata-field")
+
+    def build(numbers: Sequence[int], values: list[Any], originals: Any) -> Iterator[ReaderItem]:
+        chosen: list[Any] = [None] * len(values)
+        if set(map(type, values)) == {dict}:
+            chosen = list(map(selections.get, map(tuple, values)))
+        if not all(chosen):
+            values[:] = [{"text": value} if type(value) is str else value for value in values]
+            chosen = list(map(choose, values))
+        for fields, part in runs(chosen):
+            if isinstance(fields, Exception):
+                yield from (origin.error_at(number, fields) for number in numbers[part])
+            else:
+                _restore_ids(fields, values[part], originals[part])
+                source = origin._replace(fields=fields, text_fields=fields.text_names)
+                yield from build_chunks(source, numbers[part], values[part], originals[part])
+
     count = 0
-    for block in _parse_values(text, is_array) if spans_lines else _parse_lines(text):
+    for block in _parse_values(text, is_array) if spans_lines else _split_into_lines(text):
         if block is None:
             yield None
-        elif block[1]:
-            numbers, values, originals = block
+            continue
+        numbers, values, originals = block
+        if originals and not spans_lines and options.is_known_good():
+            yield _UnparsedLines(origin, numbers, originals, build)
+        elif originals:
+            values = values if spans_lines else _parse_lines(originals)
             count += len(values)
-            chosen: list[Any] = [None] * len(values)
-            if set(map(type, values)) == {dict}:
-                chosen = list(map(selections.get, map(tuple, values)))
-            if not all(chosen):
-                values = [{"text": value} if type(value) is str else value for value in values]
-                chosen = list(map(choose, values))
+            yield from build(numbers, values, originals)
             unseen = {name: option for name, option in unseen.items() if not _any_has(values, name)}
-            for fields, part in runs(chosen):
-                if isinstance(fields, Exception):
-                    yield from (origin.error_at(number, fields) for number in numbers[part])
-                else:
-                    _restore_ids(fields, values[part], originals[part])
-                    source = origin._replace(fields=fields, text_fields=fields.text_names)
-                    yield from build_chunks(source, numbers[part], values[part], originals[part])
     if count == 1 and not options.text_fields and (key := _wrapped_records(values[0], options)):
         yield Unread(file, f"read as one document. {_UNWRAP.format(key)}")
     for name, option in unseen.items() if count else ():
         yield Unread(file, f'no record has the {option} "{name}".')
+
+
+class _UnparsedLines(RecordChunk):
+    """Lines that are known to be good records, and so are parsed only if they are asked for."""
+
+    def __init__(
+        self, origin: Origin, numbers: Sequence[int], lines: list[bytes], build: Callable[..., Any]
+    ) -> None:
+        self.origin, self.numbers, self.originals, self._build = origin, numbers, lines, build
+        self.texts, self.metadata, self.rows_without_id = [], [], []
+
+    def records(self, rows: Sequence[int]) -> Iterator[Record]:
+        numbers, lines = [self.numbers[row] for row in rows], [self.originals[row] for row in rows]
+        chunks = self._build(numbers, _parse_lines(lines), lines)
+        parsed = (record for chunk in chunks for record in chunk.records(range(len(chunk))))
+        return (
+            each._replace(position=self.start + row) for row, each in zip(rows, parsed, strict=True)
+        )
 
 
 def _restore_ids(fields: FieldSelection, records: list[Any], originals: list[bytes]) -> None:
@@ -125,16 +153,19 @@ def _restore_ids(fields: FieldSelection, records: list[Any], originals: list[byt
             record[fields.id.key] = as_typed[fields.id.key]
 
 
-def _parse_lines(text: TextStream) -> Iterator[_Block | None]:
+def _split_into_lines(text: TextStream) -> Iterator[_Block | None]:
     for first, block in text.blocks(MAX_JSON_BYTES):
         if block and len(block[0]) > MAX_VALUES:
             _check_value_count(block[0].decode("latin-1").lstrip("\xef\xbb\xbf"), 0, first)
         numbers, lines = _numbered(first, block)
-        try:
-            values = list(map(_decode_strictly, lines))
-        except (ValueError, RecursionError):
-            values = list(map(_decode_leniently, lines))
-        yield (numbers, values, lines) if block else None
+        yield (numbers, [], lines) if block else None
+
+
+def _parse_lines(lines: list[bytes]) -> list[Any]:
+    try:
+        return list(map(_decode_strictly, lines))
+    except (ValueError, RecursionError):
+        return list(map(_decode_leniently, lines))
 
 
 def _numbered(first: int, lines: list[bytes]) -> tuple[Sequence[int], list[bytes]]:

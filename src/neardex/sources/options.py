@@ -1,6 +1,7 @@
 """The user's choices about how to read, checked once."""
 
 import codecs
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from neardex.errors import InvalidValueError
@@ -33,6 +34,8 @@ class ReadOptions:
     globs: tuple[str, ...]
     base: str | None
     has_several_files: bool = False
+    is_known_good: Callable[[], bool] = bool
+    """Says whether an earlier reading has found every record to be good. See `Reading.skim`."""
 
     def __post_init__(self) -> None:
         if self.format is not None and self.format not in FORMATS:

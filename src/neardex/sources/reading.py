@@ -1,5 +1,6 @@
 """`read`, and the `Reading` that yields the documents of all the sources in turn."""
 
+import dataclasses
 import os
 import shutil
 import sys
@@ -262,7 +263,7 @@ class Reading(BatchSource):
         self._writer: RecordWriter | None = None
         self._ahead: list[RecordChunk | None] = []
         self._rest: Iterator[RecordChunk | None] | None = self._read_files()
-        self._is_repeat = False
+        self._is_repeat = self._is_good = False
 
     def __iter__(self) -> Iterator[DocumentTuple]:
         """Yield `(id, text, metadata)` for each document, in the order of the sources.
@@ -364,6 +365,18 @@ class Reading(BatchSource):
         other._saved_pipes, other._is_repeat = self._saved_pipes, True
         for file in self._files:
             _check_unchanged(file)
+        return other
+
+    def skim(self) -> "Reading":
+        """Return a reading as `again` does, whose chunks are only for copying and for `records`.
+
+        Once this reading has ended without a fault, that one need not parse every line of JSON.
+
+        Raises:
+            SourceError: As for `again`.
+        """
+        other = self.again()
+        other._options = dataclasses.replace(self._options, is_known_good=lambda: self._is_good)
         return other
 
     @property
@@ -551,6 +564,7 @@ class Reading(BatchSource):
                         yield item and self._counted(item)
             if self._writer and isinstance(file, InputFile) and self.count == count_before:
                 self._writer.keep_whole(file.path, is_unread=self.bad > bad_before)
+        self._is_good = not (self.bad or self.missed)
 
     def _read_file(self, file: InputFile | Unread) -> Generator[ReaderItem, None, None]:
         """Yield what the reader of the file's format yields, followed by its error if it fails.

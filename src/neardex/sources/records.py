@@ -181,8 +181,19 @@ class RecordChunk:
             ids[row] = f"{name}:{numbers[row]}:{digest[:12]}"
         return ids
 
-    def record(self, row: int) -> Record:
-        """Return one record of the chunk, counting from 0."""
+    @property
+    def has_parts(self) -> bool:
+        """Whether a record may have `parts` or `other_fields`."""
+        fields = self.origin.fields
+        others = self._rows[0].keys() - fields.taken if fields.others is None else fields.others
+        texts = fields.texts[0].values(partial(self.origin.column, self._rows))
+        return bool(others) or len(fields.texts) > 1 or not _all_strings(texts)
+
+    def records(self, rows: Sequence[int]) -> Iterator[Record]:
+        """Return some records of the chunk, counting from 0."""
+        return map(self._record, rows)
+
+    def _record(self, row: int) -> Record:
         origin, fields, rows = self.origin, self.origin.fields, self._rows[row : row + 1]
         columns = partial(origin.column, rows)
         keys = rows[0].keys() - fields.taken if fields.others is None else fields.others
