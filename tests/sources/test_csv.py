@@ -347,3 +347,10 @@ def test_an_essay_beside_a_table_is_still_one_document(save):
 def test_an_option_that_applies_to_no_source_is_refused(save, name, options, flag):
     with pytest.raises(InvalidValueError, match=f"^{flag} .*none of the sources"):
         read(save(name, "Some words.\nAnd more.\n"), **options)
+
+
+def test_empty_rows_at_the_top_never_hide_the_table(save):
+    assert list(read(save("f.csv", ",,\n" * 100 + PLAIN))) == DOCUMENTS
+    for content, options in ("\n" * 5_000 + PLAIN, {}), ("\n" + PLAIN, {"header_row": 1}):
+        with pytest.raises(SourceError, match="--header-row"):
+            list(read(save("f.csv", content), **options))

@@ -94,6 +94,7 @@ def run_dedup(
             extra_field=rule.field,
             # An index must get the same metadata as from `add`, or the records would seem changed.
             extra_key=None if location is None else KEEP_VALUE,
+            check_options=not options.against,  # An option may be meant for those files.
         )
         reading, is_stream = reader.reading, may_stream and reader.has_pipe
         against.require_separate(reading)

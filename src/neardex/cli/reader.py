@@ -32,6 +32,7 @@ class InputReader:
         extra_field: A field to put in the metadata, whichever fields the options choose.
         extra_key: Another name to give it there.
         interactive: Whether the command promises an answer to each line of standard input.
+        check_options: Whether every option must apply to one of these sources.
         index_path: The index's SQLite file, if it has one. It is never read as a source, and the
             ids of whole files are paths relative to its folder.
 
@@ -52,6 +53,7 @@ class InputReader:
         extra_field: str | None = None,
         extra_key: str | None = None,
         interactive: bool = False,
+        check_options: bool = True,
     ) -> None:
         from neardex.outputs import index_files
         from neardex.sources import read
@@ -73,6 +75,7 @@ class InputReader:
             extra_field=extra_field,
             extra_key=extra_key,
             interactive=interactive,
+            check_options=check_options,
             base=index_path and os.path.dirname(index_path),
             # The shell may have redirected standard output to a file in one of the folders.
             exclude=["/dev/stdout", *(index_files(index_path) if index_path else ())],

@@ -306,11 +306,16 @@ def _open_pdf(pdfium: Any, content: Any) -> Any:
 
 def _read_page(pdfium: Any, document: Any, index: int) -> tuple[str, float]:
     """Return a page's text and, if that may be only a stamp, how much of it pictures cover."""
-    with closing(document[index]) as page:
-        typed = list(_undrawn_annotations(pdfium.raw, page))
-        # This makes form values and annotations part of the page, once it is loaded again.
+    page = document[index]
+    typed = list(_undrawn_annotations(pdfium.raw, page))
+    # This makes form values and annotations part of the page, once it is loaded again.
+    if (
         pdfium.raw.FPDFPage_Flatten(page, pdfium.raw.FLAT_NORMALDISPLAY)
-    with closing(document[index]) as page:
+        == pdfium.raw.FLATTEN_SUCCESS
+    ):
+        page.close()
+        page = document[index]
+    with closing(page):
         # PDFium puts U+FFFE in place of a hyphen that splits a word at the end of a line.
         text = page.get_textpage().get_text_range().replace("\ufffe", "").replace("\r\n", "\n")
         area = 0.0

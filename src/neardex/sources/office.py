@@ -231,12 +231,13 @@ def _read_sheets(archive: ZipFile, main: str, wanted: str | None) -> dict[str, _
         cache(numbers.is_date_format),
     )
 
+    parsers = {"s": lambda at: strings[int(at)], "b": "1".__eq__, "d": dates.from_ISO8601}
+
     def value_of(cell: Any, number_format: str) -> Any:
         kind, text = cell.get("t", "n"), cell.findtext(cell.tag[:-1] + "v")
         if kind == "inlineStr" or not text:
-            return "".join(map(_cell_text, cell.iterfind("{*}is")))
+            return "".join(map(_cell_text, cell.findall(cell.tag[:-1] + "is")))
         if kind != "n":
-            parsers = {"s": lambda at: strings[int(at)], "b": "1".__eq__, "d": dates.from_ISO8601}
             return parsers.get(kind, _unescape)(text)
         value = int(text) if text.lstrip("-").isdigit() else float(text)
         with suppress(OverflowError, ValueError):  # A number that no date can have stays a number.
@@ -268,8 +269,8 @@ def _read_sheets(archive: ZipFile, main: str, wanted: str | None) -> dict[str, _
 
 def _cell_text(string: Any) -> str:
     """Join the runs of a cell's text, without its ruby readings."""
-    runs = chain(string.iterfind("{*}t"), string.iterfind("{*}r/{*}t"))
-    return _unescape("".join(run.text or "" for run in runs))
+    runs = [string, *(child for child in string if child.tag.endswith("}r"))]
+    return _unescape("".join(run.findtext(run.tag.rpartition("}")[0] + "}t", "") for run in runs))
 
 
 def _unescape(text: str) -> str:

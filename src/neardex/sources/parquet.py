@@ -42,9 +42,8 @@ def read_parquet(
             return (python_values if is_id else json_values)(rows.column(key))
 
         layout = FileLayout("Parquet", schema, _codec(groups))
-        yield (
-            origin := Origin(file, "row", layout, fields, fields.text_names, column, tidy_column)
-        )
+        origin = Origin(file, "row", layout, fields, fields.text_names, column, tidy_column)
+        yield origin
         used = [fields.id, fields.title, fields.extra and fields.extra[1], *fields.texts]
         used += [*fields.media, *(fields.metadata or ())]
         keys = dict.fromkeys([*(field.key for field in used if field), *(fields.others or ())])

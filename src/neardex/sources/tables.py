@@ -11,7 +11,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice, pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 from neardex.errors import LimitError, SourceError
@@ -48,6 +48,9 @@ _spec: Any = importlib.util.find_spec("_csv")
 _csv = importlib.util.module_from_spec(_spec)
 _spec.loader.exec_module(_csv)
 _csv.field_size_limit(2 * MAX_RECORD_BYTES)
+
+_Rows = tuple[list[int], list[Any], list[bytes]]
+"""The line numbers, the cells and the bytes of some rows."""
 
 
 class Dialect(NamedTuple):
@@ -138,10 +141,12 @@ def _find_delimiter(lines: list[str], options: ReadOptions) -> str:
 def _sample(lines: list[str], delimiter: str, options: ReadOptions) -> tuple[list[Any], list[int]]:
     """Return the first rows, and the lines at which they begin and end."""
     reader = Dialect(delimiter, delimiter != " ", options.quotes is not False).reader(lines)
-    rows, ends = [], [0]
-    for row in islice(reader, SAMPLE_ROWS):
+    rows, ends, filled = [], [0], 0
+    for row in reader:
         rows.append([cell.strip() for cell in row])
         ends.append(reader.line_num)
+        if (filled := filled + any(rows[-1])) == SAMPLE_ROWS:
+            break
     return rows, ends
 
 
@@ -239,7 +244,13 @@ def read_csv(text: TextStream, file: str, options: ReadOptions) -> Iterator[Read
             break
     dialect = find_dialect(top, options)
     header = list(dialect.header)
-    if not header:
+    if not any(header):
+        if any(
+            line.strip(b' \t\r\n,;|"')
+            for lines in chain([top[dialect.lines.stop :]], blocks)
+            for line in lines
+        ):
+            raise FileReadError("has no names of columns at its top. Give their --header-row.")
         return
     start = dialect.lines.start if options.header is False else dialect.lines.stop
     columns = dialect.delimiter, options.header is False or header
@@ -254,11 +265,22 @@ def read_csv(text: TextStream, file: str, options: ReadOptions) -> Iterator[Read
         reason = error if isinstance(error, SourceError) else _describe(error)
         raise FileReadError(reason, dialect.lines.start + 1) from None
     yield table.origin
+    body = chain([top[start:]] if top[start:] else [], blocks)
+    yield from _read_rows(_parse(body, dialect, start + 1, options), table, header, options)
+
+
+def _read_rows(
+    blocks: Iterator[_Rows | None], table: TableColumns, header: list[str], options: ReadOptions
+) -> Iterator[ReaderItem]:
+    """Pass over the rows that are no records, and refuse those that do not fit the header.
+
+    A row that stops at its text may have been cut in two by a line break. Its line is remembered as
+    `stopped`, and it is refused if the next row has just the cells that it is `lacking`.
+    """
     # Files that were joined with `cat` repeat their header, which is no record.
     repeat = header if options.header is not False and sum(map(bool, header)) > 1 else None
     width, text_end, stopped, lacking = len(header), min(table.text_ends), 0, 0
-    blocks = chain([top[start:]] if top[start:] else [], blocks)
-    for block in _parse(blocks, dialect, start + 1, options):
+    for block in blocks:
         if block is None:
             yield None
             continue
@@ -281,7 +303,7 @@ def read_csv(text: TextStream, file: str, options: ReadOptions) -> Iterator[Read
                     may_be_cut = may_be_cut and row[-1].strip() and not options.short_rows
                     stopped, lacking = numbers[at], width - len(row) if may_be_cut else 0
                 rows[at] = _fitted(row, width, text_end)
-        for kind, part in runs(list(map(type, rows))):
+        for kind, part in runs(map(type, rows)):
             if kind is list:
                 yield from build_chunks(table.origin, numbers[part], rows[part], originals[part])
             elif kind is SourceError:
@@ -303,8 +325,8 @@ def _fitted(row: list[str], width: int, min_width: int) -> list[str] | SourceErr
 
 def _parse(
     blocks: Iterator[list[bytes]], dialect: Dialect, number: int, options: ReadOptions
-) -> Iterator[tuple[list[int], list[Any], list[bytes]] | None]:
-    """Yield the line numbers, the cells and the bytes of some rows, or None for a pause.
+) -> Iterator[_Rows | None]:
+    """Yield the rows of each block of lines, or None for a pause.
 
     A row that cannot be parsed is given as its error. Each block gets a reader of its own, so that
     a pipe is never asked for more than it has, and a row that is left open waits for the next.
@@ -320,7 +342,7 @@ def _parse(
         if block and size < min(2 * tried, MAX_RECORD_BYTES):
             continue
         if size > _MAX_CELLS:
-            _check_cell_count(b"".join(lines), dialect.delimiter)
+            _check_cell_count(lines, dialect.delimiter)
         # Bad bytes must not stop the parser in the middle of a row, so they are looked for later.
         texts = [line.decode("utf-8", "replace") for line in lines]
         rows, ends = [], [0]
@@ -364,11 +386,13 @@ def _could_be_rows(lines: list[bytes], cells: list[str]) -> bool:
     return len(filled) > 1 and len(line_ends) == 1 and is_even and is_numbered
 
 
-def _check_cell_count(lines: bytes, delimiter: str) -> None:
+def _check_cell_count(lines: list[bytes], delimiter: str) -> None:
     """Refuse a row with so many cells that parsing it would take many times its size."""
     separator = re.escape(delimiter.encode()[-1:])
     cell = rb'(?:"[^"]*+")*+[^%b\r\n]*+%b' % (separator, separator)
-    if re.match(b"(?:%b){%d}+" % (cell, _MAX_CELLS), lines):
+    too_many = re.compile(b"(?:%b){%d}+" % (cell, _MAX_CELLS))
+    # Such a row is either one long line, or was left open and so comes first.
+    if too_many.match(max(lines, key=len)) or too_many.match(b"".join(lines)):
         raise FileReadError(f"a row is past the limit of {_MAX_CELLS:,} cells.", kind=LimitError)
 
 
