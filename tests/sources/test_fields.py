@@ -75,3 +75,8 @@ def test_a_record_has_its_parts_or_the_other_fields_of_a_guess(save, name):
     assert (record.parts, record.other_fields) == ({}, {"question": "Why?", "note": ""})
     (record,) = named.records([1])
     assert (record.parts, record.other_fields) == ({'"body"': LONG, '"question"': "Why?"}, {})
+
+
+def test_other_fields_count_even_if_the_first_record_has_none(save):
+    [chunk] = read(write("f.jsonl", [{"body": LONG}, {"body": LONG, "question": "Why?"}])).chunks()
+    assert chunk.has_parts

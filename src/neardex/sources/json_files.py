@@ -112,11 +112,12 @@ def read_json(
     for block in _parse_values(text, is_array) if spans_lines else _split_into_lines(text):
         if block is None:
             yield None
+        if block is None or not block[0]:
             continue
         numbers, values, originals = block
-        if originals and not spans_lines and options.is_known_good():
+        if not spans_lines and options.is_known_good():
             yield _UnparsedLines(origin, numbers, originals, build)
-        elif originals:
+        else:
             values = values if spans_lines else _parse_lines(originals)
             count += len(values)
             yield from build(numbers, values, originals)

@@ -185,7 +185,8 @@ class RecordChunk:
     def has_parts(self) -> bool:
         """Whether a record may have `parts` or `other_fields`."""
         fields = self.origin.fields
-        others = self._rows[0].keys() - fields.taken if fields.others is None else fields.others
+        # The objects of one chunk need not all have the same keys.
+        others = set().union(*self._rows) - fields.taken if fields.others is None else fields.others
         texts = fields.texts[0].values(partial(self.origin.column, self._rows))
         return bool(others) or len(fields.texts) > 1 or not _all_strings(texts)
 
