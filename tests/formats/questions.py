@@ -1,6 +1,7 @@
 """What a sample index is asked."""
 
 import json
+from pathlib import Path
 
 
 def answers(index):
@@ -39,3 +40,9 @@ def answers(index):
             for name in index.settings.indexed_keys
         ]
     return json.loads(json.dumps(found))
+
+
+def recorded_answers(revision):
+    recorded = json.loads(Path(__file__).with_name(f"{revision}.json").read_text())
+    recorded.pop("noted paths", None)  # Nothing reads these notes, which 0.2.0 wrote.
+    return recorded

@@ -1,7 +1,6 @@
 """An index made by any release opens in this one, and gives the answers it gave then."""
 
 import contextlib
-import json
 import lzma
 import sqlite3
 from pathlib import Path
@@ -10,15 +9,9 @@ import pytest
 
 from neardex import Index
 from neardex.store.schema import REVISIONS
-from tests.formats.questions import answers
+from tests.formats.questions import answers, recorded_answers
 
 HERE = Path(__file__).parent
-
-
-def recorded_answers(revision):
-    recorded = json.loads((HERE / f"{revision}.json").read_text())
-    recorded.pop("noted paths", None)  # Nothing reads these notes, which 0.2.0 wrote.
-    return recorded
 
 
 def unpack(revision, folder):

@@ -3,7 +3,6 @@
 import contextlib
 import io
 import itertools
-import json
 import os
 import signal
 import sqlite3
@@ -20,8 +19,8 @@ from neardex.store import merge, state
 from neardex.store.migrate import _statements_since, scripts_folder
 from neardex.store.schema import REVISIONS
 from stress.processes import finish, start
-from tests.formats.questions import answers
-from tests.formats.test_formats import HERE, unpack
+from tests.formats.questions import answers, recorded_answers
+from tests.formats.test_formats import unpack
 
 
 def copy_to_postgres(sample, location, revision):
@@ -64,7 +63,7 @@ def old_index(request, tmp_path, revision):
 def assert_whole(location, made_as, is_now):
     with Index(location, read_only=True) as index:
         assert (index.info().format, index.check().problems) == (f"{is_now}/1", [])
-        assert answers(index) == json.loads((HERE / f"{made_as}.json").read_text())
+        assert answers(index) == recorded_answers(made_as)
 
 
 @pytest.mark.parametrize("revision", ["0001"])
@@ -84,7 +83,7 @@ def test_a_merge_that_an_earlier_release_began_is_finished_in_steps(old_index, r
             transaction.save_state(layout=state.new_token())
         return has_merged
 
-    expected, steps = json.loads((HERE / f"{revision}.json").read_text()), 0
+    expected, steps = recorded_answers(revision), 0
     with Index(old_index, read_only=True) as reader:
         assert answers(reader) == expected
         with Index(old_index) as index:

@@ -615,7 +615,14 @@ class Reading(BatchSource):
             self._places = [p for p in self._places if p[0] + len(p[3]) > self.count - _PLACES_KEPT]
         self._places.append((self.count, origin.file, origin.unit, chunk.numbers))
         self.text_fields |= dict.fromkeys(origin.text_fields)
-        if len(self.metadata_fields) < _MAX_METADATA_FIELDS:
+        # Looking at every record takes time, and a table whose columns are all known has no news.
+        columns = origin.fields.metadata
+        is_known = (
+            columns
+            and not origin.fields.extra
+            and self.metadata_fields.keys() >= set(map(str, columns))
+        )
+        if not is_known and len(self.metadata_fields) < _MAX_METADATA_FIELDS:
             self.metadata_fields |= dict.fromkeys(
                 sorted(set().union(*filter(None, chunk.metadata)))
             )
