@@ -13,8 +13,7 @@ from typing import NamedTuple
 import typer
 from typer.core import TyperOption
 
-from neardex.cli.app import COMMAND_GROUPS, app
-from neardex.cli.help import HelpSection
+from neardex.cli.app import COMMAND_GROUPS, HelpSection, app
 
 PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
 MARKER = "<!-- The rest is written by `python -m tools.make_command_reference`. -->\n"

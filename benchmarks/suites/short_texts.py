@@ -11,7 +11,7 @@ from benchmarks import corpora
 from benchmarks import options as shared
 from benchmarks.results import Cell, Table
 from neardex import Index, dedup, tokenize
-from neardex.tuning.advice import advise, with_typo
+from neardex.tuning import advise, with_typo
 
 _SETTINGS: list[dict[str, Any]] = [
     {},

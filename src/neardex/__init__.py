@@ -80,7 +80,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from neardex.banding import Banding
-    from neardex.boilerplate.find import find_boilerplate
+    from neardex.boilerplate import find_boilerplate
     from neardex.deduplicate import dedup
     from neardex.functions import (
         compare,
@@ -123,7 +123,7 @@ else:
         "banding",
         "settings",
         "functions",
-        "boilerplate.find",
+        "boilerplate",
         "index",
         "deduplicate",
         "ops.backup",

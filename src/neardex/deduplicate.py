@@ -9,8 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Unpack, overload
 
 from neardex import validation
-from neardex.boilerplate.find import passages_to_ignore
-from neardex.boilerplate.sample import sample_texts
+from neardex.boilerplate import passages_to_ignore, sample_input
 from neardex.errors import InvalidValueError, NeardexError
 from neardex.index import Index
 from neardex.ingest.pipeline import thread_count
@@ -21,7 +20,6 @@ from neardex.jobs.dedup import CACHE_BYTES, DedupJob
 from neardex.jobs.reference import IndexReference, RecordsReference
 from neardex.jobs.stretches import Stretch, open_stretches
 from neardex.keep import KeepRule
-from neardex.limits import MAX_TEXT_BYTES
 from neardex.ops.write import signature_length
 from neardex.results import IdT, Verdict
 from neardex.search.criteria import Criteria, Measure
@@ -176,8 +174,7 @@ def _run(
             job.reference = stack.enter_context(contextlib.closing(_open_reference(job, against)))
         if learns and (first := next(stretches, None)):
             stretches = itertools.chain([first], stretches)
-            texts = (each.text for each in first.records() if isinstance(each.text, str | list))
-            sample = sample_texts(text for text in texts if len(text) <= MAX_TEXT_BYTES // 4)
+            sample = sample_input(record.text for record in first.records())
             passages = passages_to_ignore(sample, job.settings)
             unquoted = job.reference.unquoted(passages) if job.reference else passages
             job.settings = job.settings.ignoring(unquoted)

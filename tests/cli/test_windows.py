@@ -48,7 +48,7 @@ def test_a_text_is_searched_for_as_it_was_typed(windows_cli, save, monkeypatch, 
 
 
 def test_wildcards_in_sources_are_expanded_and_brackets_are_not(windows_cli, save, monkeypatch):
-    monkeypatch.setattr("neardex.cli.options.common.SHELL_EXPANDS_WILDCARDS", False)
+    monkeypatch.setattr("neardex.cli.options.SHELL_EXPANDS_WILDCARDS", False)
     for seed, name in enumerate(["a1.txt", "a2.txt", "b[1].txt", "b1.txt", "c/d/e.md"]):
         save(name, text(seed))
     windows_cli("add", "n.db", "a?.txt", "b[1].*", "**/*.md")

@@ -7,7 +7,7 @@ import pytest
 from writing import edited, text
 
 from neardex import Index
-from neardex.tuning.advice import advise, with_typo
+from neardex.tuning import advise, with_typo
 
 CHARACTERS = {"unit": "char", "k": 3}
 

@@ -5,7 +5,7 @@ import csv
 import pytest
 
 from neardex import Index, dedup
-from neardex.tuning.advice import advise
+from neardex.tuning import advise
 
 
 def advice_for(documents):

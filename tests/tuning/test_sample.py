@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from neardex.tuning import sample as sampling
-from neardex.tuning.sample import draw_sample
+from neardex import tuning
+from neardex.tuning import draw_sample
 
 
 def documents(texts):
@@ -27,11 +27,11 @@ def test_a_sample_is_repeatable_in_order_and_spread_over_the_input():
 
 @pytest.mark.parametrize(("length", "held", "read"), [(1, 10, 400), (5000, 2, 80)])
 def test_an_endless_input_is_read_and_held_only_in_part(monkeypatch, length, held, read):
-    monkeypatch.setattr(sampling, "SAMPLE_SIZE", 10)
+    monkeypatch.setattr(tuning, "SAMPLE_SIZE", 10)
     sample = draw_sample(documents(itertools.repeat("a" * length)), 10)
     assert (len(sample.texts), sample.documents_read, sample.read_all) == (held, read, False)
 
 
 def test_a_very_long_text_is_shortened_and_counted():
-    sample = draw_sample(documents(["a" * (sampling.MAX_TEXT_LENGTH + 1), "b"]))
-    assert (len(sample.texts[0]), sample.shortened) == (sampling.MAX_TEXT_LENGTH, 1)
+    sample = draw_sample(documents(["a" * (tuning.MAX_TEXT_LENGTH + 1), "b"]))
+    assert (len(sample.texts[0]), sample.shortened) == (tuning.MAX_TEXT_LENGTH, 1)

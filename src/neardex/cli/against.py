@@ -8,9 +8,7 @@ from itertools import chain
 
 from neardex import Index, NeardexError, Settings, SourceError
 from neardex.cli.errors import UsageError
-from neardex.cli.options.database import CreateOptions, sqlite_path
-from neardex.cli.options.dedup import DedupCommandOptions
-from neardex.cli.options.input import InputOptions
+from neardex.cli.options import CreateOptions, DedupCommandOptions, InputOptions, sqlite_path
 from neardex.cli.output import format_fields
 from neardex.cli.terminal import terminal
 from neardex.db.location import is_url
@@ -30,6 +28,7 @@ class Against(contextlib.ExitStack):
         paths: Its files and folders, which no output may replace.
         index: The index, if it is one, which is open only for reading.
         location: Where it is, if it is an index.
+        partition_key: The field by which that index is partitioned, if any.
         reference: What the job searches, once `load` has been called.
     """
 
@@ -47,12 +46,13 @@ class Against(contextlib.ExitStack):
         self.index: Index | None = None
         self._current = names[0] if names else ""
         self.location: str | None = None
+        self.partition_key: str | None = None
         self._readings: dict[str, Reading] = {}
         if any(map(_names_index, names)):
             _check_lone_index(names, options)
             index = dataclasses.replace(database, journal=None).open(names[0], read_only=True)
             self.index, path = self.enter_context(index), sqlite_path(names[0])
-            self.location = index.info().location
+            self.location, self.partition_key = index.info().location, index.settings.partition_by
             self.paths = index_files(path) if path else []
             return
         if STDIN in names and STDIN in sources:
@@ -65,7 +65,7 @@ class Against(contextlib.ExitStack):
             }
         self.paths = [path for reading in self._readings.values() for path in reading.paths]
 
-    def load(self, settings: Settings, *, ignores_shared_text: bool) -> None:
+    def load(self, settings: Settings, *, ignores_shared_text: bool) -> IndexReference | None:
         """Read it. Any part that cannot be read is an error, since that could hide a match."""
         with self._naming_the_option():
             if self.index is not None:
@@ -74,6 +74,7 @@ class Against(contextlib.ExitStack):
                 stretches = self._stretches(dataclasses.replace(settings, id_type="str"))
                 self.reference = RecordsReference(stretches, settings, ignores_shared_text)
                 self.callback(self.reference.close)
+        return self.reference
 
     def _stretches(self, settings: Settings) -> Iterator[Stretch]:
         for name, reading in self._readings.items():

@@ -1,4 +1,12 @@
-"""The Typer application: listing the commands, collecting their options, and reporting errors."""
+"""The Typer application: listing the commands, laying out their help, and reporting errors.
+
+`--help` shows an option if it is in `COMMON_OPTIONS`, or if one of the command's examples uses it.
+`--help-all` shows them all.
+
+The help is plain text. Typer can group options under headings itself, but only when it draws the
+help with rich. Importing that part of Typer was measured at 60 ms, which is as long as starting
+Python and importing the rest of it.
+"""
 
 import dataclasses
 import functools
@@ -7,9 +15,10 @@ import os
 import shlex
 import sys
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, NoReturn
+from typing import Any, NoReturn
 
 import typer
+from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 
 import neardex
 from neardex.cli.commands import inspection, maintenance, search
@@ -17,12 +26,15 @@ from neardex.cli.commands.add import add
 from neardex.cli.commands.compare import compare
 from neardex.cli.commands.dedup import dedup
 from neardex.cli.commands.find import find
-from neardex.cli.commands.report import report
 from neardex.cli.commands.tune import tune
 from neardex.cli.errors import ExitStatus, UsageError, describe_error
-from neardex.cli.help import HelpAllOption, PlainHelpCommand, PlainHelpGroup
-from neardex.cli.options.common import QuietOption
+from neardex.cli.options import HelpSection, flag
 from neardex.cli.terminal import hide_passwords, terminal
+
+COMMON_OPTIONS = {"--threshold", "--limit", "--where", "--format", "--force", "--help-all"}
+COMMON_OPTIONS |= {"--text-field", "--glob", "--skip-bad"}
+
+_NAME_WIDTH = 21  # An option with a longer name has its description on the next line.
 
 COMMAND_GROUPS: dict[str, dict[str, Callable[..., None]]] = {
     "Work directly on files": {"find": find, "dedup": dedup, "compare": compare},
@@ -31,7 +43,7 @@ COMMAND_GROUPS: dict[str, dict[str, Callable[..., None]]] = {
         "query": search.query,
         "pairs": search.pairs,
         "clusters": search.clusters,
-        "report": report,
+        "report": search.report,
     },
     "Inspect an index": {
         "info": inspection.info,
@@ -52,6 +64,84 @@ COMMAND_GROUPS: dict[str, dict[str, Callable[..., None]]] = {
 }
 
 
+def _print_all_help(ctx: typer.Context, requested: bool) -> None:
+    if requested and not ctx.resilient_parsing:
+        ctx.meta["help_all"] = True
+        print(ctx.get_help())
+        raise typer.Exit
+
+
+_HELP_ALL = flag("--help-all", "Show every option.", callback=_print_all_help, is_eager=True)
+_QUIET = flag("--quiet", "Hide progress and summaries.", "-q")
+
+
+class _PlainHelp:
+    """Writes the description from a docstring, and then the lines that follow its "Examples:"."""
+
+    help: str | None
+
+    def split_help(self) -> tuple[str, list[str]]:
+        """Return the description and the examples."""
+        description, _, examples = str(self.help).partition("\n\nExamples:\n")
+        return description, [line.strip() for line in examples.splitlines()]
+
+    def format_help_text(self, ctx: Any, formatter: Any) -> None:
+        description, examples = self.split_help()
+        formatter.write_paragraph()
+        with formatter.indentation():
+            formatter.write_text(description)
+        with formatter.section("Examples"):
+            # The examples are not wrapped, so that they can be copied.
+            formatter.write("".join(f"  {example}\n" for example in examples))
+
+
+class PlainHelpCommand(_PlainHelp, TyperCommand):
+    """A command whose help gives its description, examples, arguments and options."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [*(name for name, _ in self.argument_rows()), "[OPTIONS]"]
+
+    def argument_rows(self) -> list[tuple[str, str]]:
+        """Return the name and the description of each argument."""
+        arguments = (param for param in self.params if isinstance(param, TyperArgument))
+        return [(str(argument.metavar), str(argument.help)) for argument in arguments]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        common = COMMON_OPTIONS.union(*map(str.split, self.split_help()[1]))
+        sections = {"Arguments": self.argument_rows()}
+        sections.update((title, []) for title in HelpSection)
+        for option in self.params:
+            if isinstance(option, TyperOption) and (record := option.get_help_record(ctx)):
+                # Typer's own description would end in notation such as "[x>=0]".
+                row = record[0], f"{option.help} Required." if option.required else str(option.help)
+                if ctx.meta.get("help_all"):
+                    sections[option.rich_help_panel or HelpSection.GENERAL].append(row)
+                elif not common.isdisjoint(option.opts + option.secondary_opts):
+                    sections[HelpSection.GENERAL].append(row)
+        _write_sections(formatter, sections)
+
+
+class PlainHelpGroup(_PlainHelp, TyperGroup):
+    """A program whose help lists its commands by purpose, followed by its own options."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        name_width = max(map(len, self.commands))
+        for name, command in self.commands.items():
+            assert isinstance(command, TyperCommand)
+            row = name.ljust(name_width), str(command.help).partition("\n")[0]
+            sections.setdefault(str(command.rich_help_panel), []).append(row)
+        records = (option.get_help_record(ctx) for option in self.get_params(ctx))
+        _write_sections(formatter, sections | {"Options": list(filter(None, records))})
+
+
+def _write_sections(formatter: Any, sections: dict[str, list[tuple[str, str]]]) -> None:
+    for title, rows in sections.items():
+        if rows:
+            with formatter.section(title):
+                formatter.write_dl(rows, col_max=_NAME_WIDTH)
+
+
 def wrap_command(command: Callable[..., None]) -> Callable[..., None]:
     """Turn a command's function into one that Typer can call.
 
@@ -69,8 +159,8 @@ def wrap_command(command: Callable[..., None]) -> Callable[..., None]:
                 parameters.append(keyword(field.name, annotation=field.type, default=field.default))
         else:
             parameters.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
-    parameters.append(keyword("quiet", annotation=QuietOption, default=False))
-    parameters.append(keyword("help_all", annotation=HelpAllOption, default=False))
+    parameters.append(keyword("quiet", annotation=bool, default=_QUIET))
+    parameters.append(keyword("help_all", annotation=bool, default=_HELP_ALL))
 
     @functools.wraps(command)
     def wrapper(*, quiet: bool, help_all: bool, **values: Any) -> None:
@@ -147,11 +237,11 @@ def _print_version(requested: bool) -> None:
         raise typer.Exit
 
 
-_VERSION = typer.Option("--version", callback=_print_version, help="Show the version.")
+_VERSION = flag("--version", "Show the version.", callback=_print_version)
 
 
 @app.callback()
-def _top_level_options(version: Annotated[bool, _VERSION] = False) -> None:
+def _top_level_options(version: bool = _VERSION) -> None:
     """Find near-duplicate texts.
 
     If you have a folder or a data file, start with `neardex find`, which changes nothing. To search

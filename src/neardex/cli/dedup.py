@@ -8,19 +8,26 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from neardex import Index, IndexNotFoundError, InvalidValueError, Settings, SourceError
+from neardex import Index, IndexNotFoundError, InvalidValueError, SourceError
 from neardex.cli.against import Against
-from neardex.cli.boilerplate import learn_boilerplate, open_ignoring_common
 from neardex.cli.errors import UsageError
-from neardex.cli.excerpts import differing_excerpts, excerpt, ignored_passages
-from neardex.cli.options.common import OutputFormat
-from neardex.cli.options.database import CreateOptions, sqlite_path
-from neardex.cli.options.dedup import DedupCommandOptions
-from neardex.cli.options.input import InputOptions
-from neardex.cli.options.settings import IndexSettingsOptions, settings_needed
-from neardex.cli.output import RowWriter, format_fields, open_row_writer, resolve_format
+from neardex.cli.options import (
+    CreateOptions,
+    DedupCommandOptions,
+    IndexSettingsOptions,
+    InputOptions,
+    OutputFormat,
+    settings_needed,
+    sqlite_path,
+)
+from neardex.cli.output import (
+    RowWriter,
+    differing_excerpts,
+    excerpt,
+    format_fields,
+    ignored_passages,
+)
 from neardex.cli.reader import InputReader
-from neardex.cli.short_texts import note_short_texts
 from neardex.cli.terminal import escape_stdout, terminal
 from neardex.deduplicate import settings_for
 from neardex.jobs.decisions import GROUPS_SHOWN, Decisions
@@ -30,7 +37,7 @@ from neardex.outputs import STDOUT_NAMES, check_output_path, index_files, is_dev
 from neardex.plurals import format_count
 from neardex.results import ReferenceMatch
 from neardex.search.criteria import Criteria, Measure
-from neardex.sources import Reading, RecordWriter
+from neardex.sources import RecordWriter
 from neardex.sources.formats import format_named_by
 from neardex.sources.streams import new_file
 from neardex.store.schema import REVISIONS
@@ -38,26 +45,142 @@ from neardex.store.schema import REVISIONS
 _DROPPED_COLUMNS = ("id", "kept", "similarity", "identical", "source", "text", "kept_text")
 
 
+class DedupCommand:
+    """One run of the `dedup` command, with its options."""
+
+    def __init__(
+        self,
+        options: DedupCommandOptions,
+        input_options: InputOptions,
+        settings: IndexSettingsOptions,
+        database: CreateOptions,
+    ) -> None:
+        self._options, self._input_options, location = options, input_options, options.location
+        self._rule, self._keywords = KeepRule.parse(options.keep), settings.load()
+        self._settings_files, self._index_path = settings.files, location and sqlite_path(location)
+        # The file would remember the journal of a dry run.
+        self._database = (
+            dataclasses.replace(database, journal=None) if options.dry_run else database
+        )
+        needs_stored = input_options.metadata_fields or options.against
+        self._stored = (
+            self._database.stored_settings(location) if location and needs_stored else None
+        )
+        self._partition_key = settings.partition_by or (self._stored or settings).partition_by
+
+    def run(self, sources: list[str]) -> None:
+        """Deduplicate the sources, write the outputs, and print the summary."""
+        options, key = self._options, self._partition_key
+        with Against(options, self._input_options, self._database, sources, key) as against:
+            reader = self._open_sources(sources, against)
+            inputs = [*reader.reading.paths, *self._settings_files, *against.paths]
+            outputs = _Outputs(options, reader, inputs, self._index_path)
+            # The outputs are completed first, and only then is the index's transaction committed.
+            # So a record counts as seen only once an output holds it.
+            with reader.track("Deduplicating"), contextlib.ExitStack() as services, outputs.open():
+                job = services.enter_context(self._prepare_job(reader, against, services))
+                printer = _Printer(job, outputs.rows, against)
+                for decisions in job.copy(reader.reading, outputs.copied, outputs.writer):
+                    printer.print_drops(decisions)
+            printer.summarize(reader, outputs.writer, options.dry_run)
+            reader.note_short_texts(job.settings, self._keywords)
+
+    def _open_sources(self, sources: list[str], against: Against) -> InputReader:
+        options, has_index = self._options, self._options.location is not None
+        key = self._partition_key or against.partition_key
+        # A pipe to a pipe may never end, so its records are passed on as they are decided.
+        may_stream = self._rule.kind == "first" and options.scheduler is None
+        may_stream &= is_device(options.output or options.dropped or "")
+        reader = InputReader(
+            sources,
+            self._input_options.keeping(key),
+            self._index_path,
+            keep_metadata=has_index or bool(key) or may_stream,
+            may_stream=may_stream,
+            extra_field=self._rule.field,
+            # An index must get the same metadata as from `add`, or the records would seem changed.
+            extra_key=KEEP_VALUE if has_index else None,
+            check_options=not options.against,  # An option may be meant for those files.
+        )
+        against.require_separate(reader.reading)
+        return reader
+
+    def _prepare_job(
+        self, reader: InputReader, against: Against, services: contextlib.ExitStack
+    ) -> DedupJob:
+        """Make the job, with any reference, and any index or cluster, which `services` closes."""
+        options, location = self._options, self._options.location
+        inherited = {"against": None if location else against.index}
+        job = DedupJob(
+            settings=self._stored or settings_for(self._keywords | inherited),
+            criteria=Criteria(exact=options.exact, measure=options.measure),
+            rule=self._rule,
+            against_only=options.against_only,
+            keeps_templates=options.ignore_common is not False,
+            on_error=reader.on_error,
+            replace=options.replace,
+            is_stream=reader.is_stream,
+            lists_drops=options.dropped is not None,
+            resources=self._database.resource_keywords(),
+        )
+        job.reference = against.load(job.settings, ignores_shared_text=job.keeps_templates)
+        if location is not None:
+            job.run = None if reader.is_stream else reader.reading.digest()
+            job.index = services.enter_context(self._open_index(location, reader, against))
+            job.settings = job.index.settings
+        elif options.ignore_common:
+            job.settings = reader.ignore_boilerplate(job.settings, job.reference)
+        if options.scheduler is not None:
+            from neardex import dask
+
+            client = services.enter_context(dask.connect(options.scheduler))
+            keywords: dict[str, Any] = job.settings.as_dict() | {"id_type": "str"}
+            job.find_duplicates = lambda batches: (
+                verdict
+                for verdict in dask.dedup_stream(
+                    batches, client=client, exact=options.exact, **keywords
+                )
+                if verdict.match
+            )
+        return job
+
+    @contextlib.contextmanager
+    def _open_index(self, location: str, reader: InputReader, against: Against) -> Iterator[Index]:
+        """Open `--index` in one transaction, unless the job is to commit a stream as it goes."""
+        options, database = self._options, self._database
+        keywords = settings_needed(options.exact, options.measure) | self._keywords
+        with contextlib.ExitStack() as stack:
+            if options.dry_run:
+                location = stack.enter_context(_dry_run_location(database, location))
+            index = stack.enter_context(
+                reader.open_index(
+                    database, location, keywords, options.ignore_common, against.reference
+                )
+            )
+            if options.dry_run or not reader.is_stream:
+                stack.enter_context(_rolled_back(index) if options.dry_run else index.transaction())
+            yield index
+
+
 def add_new(
     index: Index,
     reader: InputReader,
     format: OutputFormat | None,
-    keeps_templates: bool,
-    *,
+    ignore_common: bool | None,
+    replace: bool,
     measure: Measure,
     exact: bool,
-    replace: bool,
 ) -> Counter[str]:
     """Add the records that the job keeps, print the others, and count each outcome."""
     job = DedupJob(
         settings=index.settings,
         criteria=Criteria(exact=exact, measure=measure),
-        keeps_templates=keeps_templates,
+        keeps_templates=ignore_common is not False,
         on_error=reader.on_error,
         index=index,
         replace=replace,
     )
-    with job, open_row_writer(format, _DROPPED_COLUMNS) as rows:
+    with job, RowWriter(format, _DROPPED_COLUMNS) as rows:
         printer = _Printer(job, rows)
         for stretch in job.stretches(reader.reading):
             printer.print_drops(job.decide(stretch))
@@ -65,183 +188,85 @@ def add_new(
     return job.summary.outcomes
 
 
-def run_dedup(
-    sources: list[str],
-    options: DedupCommandOptions,
-    input_options: InputOptions,
-    settings: IndexSettingsOptions,
-    database: CreateOptions,
-) -> None:
-    """Deduplicate the sources, write the outputs, and print the summary."""
-    location, rule, keywords = options.location, KeepRule.parse(options.keep), settings.load()
-    if options.dry_run:
-        database = dataclasses.replace(database, journal=None)  # The file would remember it.
-    index_path, key = location and sqlite_path(location), settings.partition_by
-    needs_stored = location is not None and (input_options.metadata_fields or options.against)
-    stored = database.stored_settings(location) if location and needs_stored else None
-    key = key or (stored.partition_by if stored else None)
-    with Against(options, input_options, database, sources, key) as against:
-        key = key or (None if against.index is None else against.index.settings.partition_by)
-        # A pipe to a pipe may never end, so its records are passed on as they are decided.
-        may_stream = rule.kind == "first" and options.scheduler is None
-        may_stream &= is_device(options.output or options.dropped or "")
-        reader = InputReader(
-            sources,
-            input_options.keeping(key),
-            index_path,
-            keep_metadata=location is not None or bool(key) or may_stream,
-            extra_field=rule.field,
-            # An index must get the same metadata as from `add`, or the records would seem changed.
-            extra_key=None if location is None else KEEP_VALUE,
-            check_options=not options.against,  # An option may be meant for those files.
-        )
-        reading, is_stream = reader.reading, may_stream and reader.has_pipe
-        against.require_separate(reading)
-        inputs = [*reading.paths, *settings.files, *against.paths]
-        _check_outputs(options, inputs, index_path)
-        copied, writer = reading if is_stream else reading.skim(), None
-        if options.output is not None:
-            protected = [*inputs, *(index_files(index_path) if index_path else ())]
-            protected += filter(None, [options.dropped])
-            writer = copied.writer(
-                options.output, overwrite=options.force, protect=protected, dry_run=options.dry_run
+class _Outputs:
+    """The files that `dedup` writes. Creating this checks that none replaces one of the `inputs`.
+
+    Attributes:
+        copied: The reading that the kept records are copied from.
+        writer: The writer of `--output`, if there is one.
+        rows: The writer of `--dropped`, if there is one and the outputs are open.
+    """
+
+    def __init__(
+        self,
+        options: DedupCommandOptions,
+        reader: InputReader,
+        inputs: list[str],
+        index_path: str | None,
+    ) -> None:
+        self._options, self._reader = options, reader
+        self._made_from = [*inputs, *filter(None, [index_path])]
+        output, dropped, force = options.output, options.dropped, options.force
+        checks: dict[str, Any] = {"overwrite": force, "index_file": index_path, "inputs": inputs}
+        if output is not None:
+            check_output_path(output, allow_folder=True, **checks)
+        if dropped is not None:
+            check_output_path(dropped, other_outputs=filter(None, [output]), **checks)
+            if format_named_by(dropped) not in (None, "text", "csv", "json", "jsonl"):
+                raise UsageError(f"--dropped takes a .jsonl or a .csv file, not {dropped}.")
+        self.copied = reader.reading if reader.is_stream else reader.reading.skim()
+        self.rows: RowWriter | None = None
+        self.writer: RecordWriter | None = None
+        if output is not None:
+            others = [*inputs, *(index_files(index_path) if index_path else ()), dropped]
+            self.writer = self.copied.writer(
+                output, overwrite=force, protect=filter(None, others), dry_run=options.dry_run
             )
-        job = DedupJob(
-            settings=stored
-            or settings_for(keywords | {"against": None if location else against.index}),
-            criteria=Criteria(exact=options.exact, measure=options.measure),
-            rule=rule,
-            against_only=options.against_only,
-            keeps_templates=options.ignore_common is not False,
-            on_error=reader.on_error,
-            replace=options.replace,
-            run=reading.digest() if location is not None and not is_stream else None,
-            drops_stored=is_stream,
-            lists_drops=options.dropped is not None,
-            needs_kept_texts=is_stream and options.dropped is not None,
-            resources=database.resource_keywords(),
-        )
-        # The outputs are completed first, and only then is the index's transaction committed. So a
-        # record counts as seen only once an output holds it.
-        with (
-            reader.track("Deduplicating"),
-            contextlib.ExitStack() as services,
-            _open_outputs(options, writer, [*inputs, *filter(None, [index_path])]) as rows,
-        ):
-            # Reading the first records makes a wrong option or output fail before the work.
-            allow_empty = writer is not None and writer.names_folder
-            reader.documents(allow_empty=allow_empty, may_sample=True)
-            if not (reader.has_stdin or reader.has_pipe):
-                copied.read_ahead()
-            _prepare(job, options, keywords, reader, against, database, services)
-            printer = _Printer(services.enter_context(job), rows, against)
-            for decisions in job.copy(reading, copied, writer):
-                printer.print_drops(decisions)
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[None]:
+        """Open the outputs, and complete them only if the block succeeds."""
+        options, reader, writer = self._options, self._reader, self.writer
+        with contextlib.ExitStack() as stack:
+            if options.output in STDOUT_NAMES:
+                stack.enter_context(escape_stdout())
+            if (path := options.dropped) is not None:
+                named: OutputFormat = "csv" if format_named_by(path) == "csv" else "jsonl"
+                columns = (*_DROPPED_COLUMNS, "against") if options.against else _DROPPED_COLUMNS
+                file = stack.enter_context(new_file(path, self._made_from))
+                rows = RowWriter(None if path == "-" else named, columns, file)
+                self.rows = stack.enter_context(rows)
             if writer:
-                _check_folder(writer, options, input_options.skip_bad)
-        printer.summarize(reading, writer, options.dry_run)
-        note_short_texts(reading, job.settings, keywords)
+                stack.enter_context(writer)
+            # Reading the first records makes a wrong option or output fail before the work.
+            reader.documents(allow_empty=bool(writer and writer.names_folder), may_sample=True)
+            if not (reader.has_stdin or reader.has_pipe):
+                self.copied.read_ahead()
+            yield
+            if writer:
+                self._check_folder(writer)
 
-
-def _prepare(
-    job: DedupJob,
-    options: DedupCommandOptions,
-    keywords: dict[str, Any],
-    reader: InputReader,
-    against: Against,
-    database: CreateOptions,
-    services: contextlib.ExitStack,
-) -> None:
-    """Give a job its settings, its reference, and its index or cluster, which `services` closes."""
-    location, is_stream = options.location, job.drops_stored
-    against.load(job.settings, ignores_shared_text=job.keeps_templates)
-    job.reference = against.reference
-    choose = job.reference.unquoted if job.reference else None
-    if location is None and options.ignore_common:
-        learnt = learn_boilerplate(
-            reader, job.settings.as_dict(), is_stream=is_stream, choose=choose
-        )
-        job.settings = Settings.from_options(learnt)
-    elif location is not None:
-        keywords = settings_needed(options.exact, options.measure) | keywords
-        if options.dry_run:
-            location = services.enter_context(_dry_run_location(database, location))
-        if options.ignore_common:
-            index = open_ignoring_common(
-                database, location, reader, keywords, is_stream=is_stream, choose=choose
+    def _check_folder(self, writer: RecordWriter) -> None:
+        """Do not let an output folder seem clean while it holds files that may not be."""
+        options = self._options
+        if options.against and writer.unread_files:
+            if self._reader.on_error is None:
+                raise SourceError(
+                    f"{writer.unread_files[0]} could not be read, so it may hold matches of"
+                    " --against. Nothing was written. Pass --skip-bad to leave such files out."
+                )
+            writer.copies_unread = False
+        # These are not deleted, since one may be the only copy that an earlier run kept.
+        if leftovers := writer.find_leftovers():
+            message = (
+                f"{options.output} already holds {format_count(len(leftovers), 'file')} that this"
+                f" run leaves out, such as {leftovers[0]}."
             )
-        else:
-            index = database.open(location, reader.reading.paths, **keywords)
-        job.index, job.settings = services.enter_context(index), index.settings
-        if options.dry_run or not is_stream:
-            services.enter_context(_rolled_back(index) if options.dry_run else index.transaction())
-    if options.scheduler is not None:
-        from neardex import dask
-
-        client = services.enter_context(dask.connect(options.scheduler))
-        keywords = job.settings.as_dict() | {"id_type": "str"}
-        job.find_duplicates = lambda batches: (
-            verdict
-            for verdict in dask.dedup_stream(
-                batches, client=client, exact=options.exact, **keywords
-            )
-            if verdict.match
-        )
-
-
-def _check_outputs(options: DedupCommandOptions, inputs: list[str], index_path: str | None) -> None:
-    checks: dict[str, Any] = {
-        "overwrite": options.force,
-        "index_file": index_path,
-        "inputs": inputs,
-    }
-    if options.output is not None:
-        check_output_path(options.output, allow_folder=True, **checks)
-    if options.dropped is not None:
-        check_output_path(options.dropped, other_outputs=filter(None, [options.output]), **checks)
-        if format_named_by(options.dropped) not in (None, "text", "csv", "json", "jsonl"):
-            raise UsageError(f"--dropped takes a .jsonl or a .csv file, not {options.dropped}.")
-
-
-@contextlib.contextmanager
-def _open_outputs(
-    options: DedupCommandOptions, writer: RecordWriter | None, quoted: list[str]
-) -> Iterator[RowWriter | None]:
-    """Complete the outputs only if the block succeeds. Give the writer of `--dropped`."""
-    with contextlib.ExitStack() as stack:
-        rows, path = None, options.dropped
-        if options.output in STDOUT_NAMES:
-            stack.enter_context(escape_stdout())
-        if path is not None:
-            named: OutputFormat = "csv" if format_named_by(path) == "csv" else "jsonl"
-            columns = (*_DROPPED_COLUMNS, "against") if options.against else _DROPPED_COLUMNS
-            file = stack.enter_context(new_file(path, quoted))
-            format = resolve_format(None) if path == "-" else named
-            rows = stack.enter_context(open_row_writer(format, columns, file))
-        if writer:
-            stack.enter_context(writer)
-        yield rows
-
-
-def _check_folder(writer: RecordWriter, options: DedupCommandOptions, skips_bad: bool) -> None:
-    """Do not let an output folder seem clean while it holds files that may not be."""
-    if options.against and writer.unread_files:
-        if not skips_bad:
-            raise SourceError(
-                f"{writer.unread_files[0]} could not be read, so it may hold matches of --against."
-                " Nothing was written. Pass --skip-bad to leave such files out."
-            )
-        writer.copies_unread = False
-    # These are not deleted, since one may be the only copy that an earlier run kept.
-    if leftovers := writer.find_leftovers():
-        message = (
-            f"{options.output} already holds {format_count(len(leftovers), 'file')} that this run"
-            f" leaves out, such as {leftovers[0]}."
-        )
-        # With an index, the folder may be meant to collect what each of many runs has kept.
-        if options.against and options.location is None:
-            raise SourceError(f"{message} Nothing was written. Empty the folder, or name another.")
-        terminal.warn(f"Warning: {message} Nothing is deleted from the folder.")
+            # With an index, the folder may be meant to collect what each of many runs has kept.
+            if options.against and options.location is None:
+                advice = "Empty the folder, or name another."
+                raise SourceError(f"{message} Nothing was written. {advice}")
+            terminal.warn(f"Warning: {message} Nothing is deleted from the folder.")
 
 
 class _Printer:
@@ -259,13 +284,11 @@ class _Printer:
         if self._rows is None:
             return
         for match, record, kept in decisions.drops():
-            texts: list[Any] = [excerpt(record.text, self._ignored), None]
-            if match.identical or kept.text is not None:
-                texts = (
-                    [texts[0]] * 2
-                    if match.identical
-                    else differing_excerpts(record.text, kept.text)
-                )
+            if match.identical or kept.text is None:
+                start = excerpt(record.text, self._ignored)
+                texts = [start, start if match.identical else None]
+            else:
+                texts = [*differing_excerpts(record.text, kept.text)]
             values = record.id, match.id, match.similarity, match.identical, str(record.place)
             row = dict(zip(_DROPPED_COLUMNS, (*values, *texts), strict=True))
             if self._against and self._against.reference:
@@ -281,9 +304,9 @@ class _Printer:
             for message in spared.describe("--text-field", "--ignore-common", "--no-ignore-common"):
                 terminal.warn(message)
 
-    def summarize(self, reading: Reading, writer: RecordWriter | None, is_dry_run: bool) -> None:
+    def summarize(self, reader: InputReader, writer: RecordWriter | None, is_dry_run: bool) -> None:
         """Say how many records were kept, what was compared, and which groups were the largest."""
-        summary = self._summary
+        summary, reading = self._summary, reader.reading
         self.warn_of_spared()
         total, dropped = summary.outcomes.total(), summary.outcomes["dropped"]
         kept = f"{total - dropped:,} of {format_count(total, 'document')}"

@@ -1,4 +1,4 @@
-"""Printing results as a table, JSON Lines or CSV.
+"""Printing results as a table, JSON Lines or CSV, and the short pieces of texts that they show.
 
 Every format escapes users' text, so that it cannot control a terminal or run in a spreadsheet.
 """
@@ -7,16 +7,19 @@ import contextlib
 import csv
 import io
 import json
+import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, BinaryIO
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, BinaryIO, Self
 from uuid import UUID
 
-from neardex.cli.options.common import OutputFormat
+from neardex.cli.options import OutputFormat
 from neardex.cli.terminal import UNSAFE_CHARACTER, escape_controls, stdout_console, terminal
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
+
+    from neardex import Settings
 
 OutputRow = Mapping[str, Any]
 
@@ -25,6 +28,11 @@ _NUMERIC_COLUMNS = ("similarity", "coverage", "copied", "cluster", "size")
 _TRUNCATED_COLUMNS = ("metadata", "passage")
 _TRUNCATED_LENGTH = 60
 
+_EXCERPT_LENGTH = 80
+_DIFFERENCES_SHOWN, _CONTEXT_WORDS, _CONTEXT_LENGTH = 3, 3, 30
+_WORDS_BEFORE = re.compile(rf"(\S+\s*){{1,{_CONTEXT_WORDS}}}+$")
+_WORDS_AFTER = re.compile(rf"(\s*\S+){{1,{_CONTEXT_WORDS}}}")
+
 
 def resolve_format(format: OutputFormat | None) -> OutputFormat:
     """Return `format` if it was given, and otherwise the default for standard output."""
@@ -32,17 +40,30 @@ def resolve_format(format: OutputFormat | None) -> OutputFormat:
 
 
 class RowWriter:
-    """Collects rows and writes them a page at a time, so that a long result appears as it comes.
+    """Writes rows a page at a time, to `file` or standard output. Use it in a `with` block.
 
-    Tables and CSV show only `columns`, whereas JSON Lines includes every key of a row.
+    Tables and CSV show only `columns`, whereas JSON Lines includes every key of a row. If the block
+    fails, the rows that it produced before the error are still written.
     """
 
-    def __init__(self, format: OutputFormat, columns: Sequence[str], file: BinaryIO) -> None:
-        self.count = 0
-        self._format, self._columns, self._file = format, columns, file
+    def __init__(
+        self, format: OutputFormat | None, columns: Sequence[str], file: BinaryIO | None = None
+    ) -> None:
+        self.format, self.count = resolve_format(format), 0
+        self._columns, self._file = columns, file or sys.stdout.buffer
         self._page: list[OutputRow] = []
         self._widths = {name: len(name) for name in columns}
         self._has_header = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        if error_type is None:
+            self.flush()
+        elif self.count:
+            with contextlib.suppress(OSError):
+                self.flush()
 
     def write(self, row: OutputRow) -> None:
         """Add a row, which may not appear until the page is full."""
@@ -55,9 +76,9 @@ class RowWriter:
         """Write the rows that have been collected so far."""
         page, self._page = self._page, []
         with terminal.hide_progress():
-            if self._format == "jsonl":
+            if self.format == "jsonl":
                 self._file.write(_json_lines(page).encode())
-            elif self._format == "csv":
+            elif self.format == "csv":
                 self._write_csv(page)
             elif page:
                 self._write_table(page)
@@ -131,30 +152,11 @@ def _as_text(value: object) -> str:
     return str(value) if isinstance(value, str | UUID) else json.dumps(value, ensure_ascii=False)
 
 
-@contextlib.contextmanager
-def open_row_writer(
-    format: OutputFormat | None, columns: Sequence[str], file: BinaryIO | None = None
-) -> Iterator[RowWriter]:
-    """Provide a writer of rows to `file`, or to standard output by default.
-
-    If the block fails, the rows that it produced before the error are still written.
-    """
-    writer = RowWriter(resolve_format(format), columns, file or sys.stdout.buffer)
-    try:
-        yield writer
-    except BaseException:
-        if writer.count:
-            with contextlib.suppress(OSError):
-                writer.flush()
-        raise
-    writer.flush()
-
-
 def print_rows(
     format: OutputFormat | None, columns: Sequence[str], rows: Iterable[OutputRow]
 ) -> int:
     """Print `rows` on standard output, and return how many there were."""
-    with open_row_writer(format, columns) as writer:
+    with RowWriter(format, columns) as writer:
         for row in rows:
             writer.write(row)
     return writer.count
@@ -193,3 +195,57 @@ def format_size(byte_count: float) -> str:
     from rich.filesize import decimal
 
     return decimal(round(byte_count))
+
+
+def excerpt(text: str | Sequence[str], ignored: Sequence[str] = ()) -> str:
+    """Return the start of a text, on one line, after any `ignored` passage that it begins with."""
+    if ignored and isinstance(text, str):
+        skipped = max((len(passage) for passage in ignored if text.startswith(passage)), default=0)
+        if skipped and (rest := excerpt(text[skipped:])):
+            return f"...{rest}"
+    head = text[: 4 * _EXCERPT_LENGTH]
+    line = " ".join(_as_string(head).split())
+    is_whole = len(line) <= _EXCERPT_LENGTH and len(head) == len(text)
+    return line if is_whole else f"{line[:_EXCERPT_LENGTH]}..."
+
+
+def differing_excerpts(a: str | Sequence[str], b: str | Sequence[str]) -> list[str]:
+    """Show the first few places where two texts differ, or their starts if there are none."""
+    from neardex.report.differences import differing_spans
+
+    a, b = _as_string(a), _as_string(b)
+    places = differing_spans(a, b)
+    if not places:
+        return [excerpt(a), excerpt(b)]
+    # Differences that lie close together are shown as one.
+    joined = [places[0]]
+    for in_a, in_b in places[1:]:
+        (start_a, end_a), (start_b, _) = joined[-1]
+        if len(a[end_a : in_a[0]].split(None, 2 * _CONTEXT_WORDS)) <= 2 * _CONTEXT_WORDS:
+            joined[-1] = (start_a, in_a[1]), (start_b, in_b[1])
+        else:
+            joined.append((in_a, in_b))
+    shown = joined[:_DIFFERENCES_SHOWN]
+    return [_in_context(text, [place[side] for place in shown]) for side, text in enumerate((a, b))]
+
+
+def _in_context(text: str, spans: list[tuple[int, int]]) -> str:
+    """Return each span with a few words on either side, and "..." for what is left out."""
+    pieces, first, last = [], len(text), 0
+    for start, end in spans:
+        before = _WORDS_BEFORE.search(text, max(0, start - _CONTEXT_LENGTH), start)
+        after = _WORDS_AFTER.match(text, end, end + _CONTEXT_LENGTH)
+        start, end = before.start() if before else start, after.end() if after else end
+        pieces.append(excerpt(text[start:end]))
+        first, last = min(first, start), len(text) if pieces[-1].endswith("...") else end
+    line = " ... ".join(pieces)
+    return f"{'...' if text[:first].strip() else ''}{line}{'...' if text[last:].strip() else ''}"
+
+
+def _as_string(text: str | Sequence[str]) -> str:
+    return text if isinstance(text, str) else " ".join(text)
+
+
+def ignored_passages(settings: "Settings") -> list[str]:
+    """Return the ignored passages that are text, in the form that `excerpt` takes."""
+    return [passage.strip() for passage in settings.ignore if isinstance(passage, str)]

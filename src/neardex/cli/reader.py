@@ -1,22 +1,31 @@
-"""Reading a command's sources, and telling the user about anything that could not be read."""
+"""Reading a command's sources, finding their boilerplate, and telling the user about them."""
 
 import contextlib
+import dataclasses
 import os
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
+import neardex
 from neardex import NeardexError, SourceError
-from neardex.cli.options.input import InputOptions
+from neardex.cli.options import InputOptions, OpenOptions
 from neardex.cli.terminal import show_progress, terminal
+from neardex.outputs import index_files
 from neardex.plurals import format_count
 
 if TYPE_CHECKING:
+    from neardex import Index, Settings
+    from neardex.jobs.reference import IndexReference
     from neardex.sources import Reading
     from neardex.sources.records import RecordChunk
     from neardex.text.encoding import Text
 
 _MAX_SKIP_MESSAGES = 100
 _FIRST_TEXTS, _FIRST_TEXTS_BEFORE_PAUSE, _FIRST_BYTES = 20_000, 200, 2**25
+_PASSAGES_SHOWN = 5
+_MIN_CHARACTER_K = 5
+_TEXTS_TO_JUDGE_LENGTH = 10
+_ENOUGH_WORDS = 53  # From this length on, a text with three changed words matches by default.
 
 
 class InputReader:
@@ -28,17 +37,17 @@ class InputReader:
     Args:
         sources: The files and folders to read, with "-" for standard input.
         options: How to read them.
-        keep_metadata: Whether the command has any use for the other fields of each record.
-        extra_field: A field to put in the metadata, whichever fields the options choose.
-        extra_key: Another name to give it there.
-        interactive: Whether the command promises an answer to each line of standard input.
-        check_options: Whether every option must apply to one of these sources.
         index_path: The index's SQLite file, if it has one. It is never read as a source, and the
             ids of whole files are paths relative to its folder.
+        keep_metadata: Whether the command has any use for the other fields of each record.
+        may_stream: Whether the command passes its results on before a pipe has ended.
+        **keywords: Further keywords of `neardex.sources.read`.
 
     Attributes:
         reading: The underlying stream, with its counts and positions.
         has_stdin: Whether standard input is among the sources.
+        has_pipe: Whether a source is a pipe. The program at its other end may await results.
+        is_stream: Whether the command has a pipe and `may_stream`, so must not wait for its end.
         on_error: What to pass as `on_error` to the library. It is None without `--skip-bad`.
         on_skip: If set, it is given the message about each record that is skipped, and the
             record's position, which is None if it could not be read.
@@ -48,71 +57,32 @@ class InputReader:
         self,
         sources: Sequence[str],
         options: InputOptions,
-        index_path: str | None,
+        index_path: str | None = None,
+        *,
         keep_metadata: bool = True,
-        extra_field: str | None = None,
-        extra_key: str | None = None,
-        interactive: bool = False,
-        check_options: bool = True,
+        may_stream: bool = False,
+        **keywords: Any,
     ) -> None:
-        from neardex.outputs import index_files
         from neardex.sources import read
 
-        self.has_stdin = "-" in sources
-        self._skipped_count = 0
+        self._skipped_count, self._globs = 0, options.glob
         self._skip_messages: list[str] = []
         self.on_skip: Callable[[str, int | None], None] | None = None
-        self._globs = options.glob or []
-        self.on_error: Callable[[NeardexError], None] | None = (
-            self._skip_record if options.skip_bad else None
-        )
-        keywords = options.read_keywords()
+        self.on_error = self._skip_record if options.skip_bad else None
+        keywords |= options.read_keywords()
         if not keep_metadata:
             keywords["metadata_fields"] = []
         self.reading = read(
             *sources,
             **keywords,
-            extra_field=extra_field,
-            extra_key=extra_key,
-            interactive=interactive,
-            check_options=check_options,
             base=index_path and os.path.dirname(index_path),
             # The shell may have redirected standard output to a file in one of the folders.
             exclude=["/dev/stdout", *(index_files(index_path) if index_path else ())],
             on_bad=self.on_error,
             on_unread=lambda unread: terminal.warn(f"Not read: {unread}"),
         )
-
-    def sample(self, *, is_stream: bool) -> list["Text"]:
-        """Return a sample of the distinct texts, before the documents are read.
-
-        It is drawn from the whole input, or if that `is_stream` and may never end, from its start.
-        """
-        from neardex.boilerplate.sample import sample_texts
-        from neardex.limits import MAX_TEXT_BYTES
-
-        if is_stream:
-            terminal.info("Waiting for the first records, to find their boilerplate.")
-        chunks = self._first_chunks() if is_stream else filter(None, self.reading.again().chunks())
-        texts = (text for chunk in chunks for text in chunk.texts)
-        # A text that may be over the limit is left for the main pass, which can say where it is.
-        return sample_texts(text for text in texts if len(text) <= MAX_TEXT_BYTES // 4)
-
-    def _first_chunks(self) -> Iterator["RecordChunk"]:
-        """Yield the start of a stream, of which less will do if it pauses."""
-        size = 0
-        for chunk in self.reading.look_ahead():
-            if chunk:
-                yield chunk
-                size += sum(map(len, chunk.texts))
-            enough = _FIRST_TEXTS if chunk else _FIRST_TEXTS_BEFORE_PAUSE
-            if self.reading.count >= enough or size >= _FIRST_BYTES:
-                return
-
-    @property
-    def has_pipe(self) -> bool:
-        """Whether a source is a pipe. The program at its other end may be waiting for results."""
-        return self.reading.bytes_total is None
+        self.has_stdin, self.has_pipe = "-" in sources, self.reading.bytes_total is None
+        self.is_stream = may_stream and self.has_pipe
 
     def documents(self, *, allow_empty: bool = False, may_sample: bool = False) -> "Reading":
         """Return the documents, ready to pass to a bulk call.
@@ -181,3 +151,131 @@ class InputReader:
         located = SourceError(f"{place}: {error.args[0]}")
         located.committed = error.committed
         return located
+
+    def sample(self) -> list["Text"]:
+        """Return a sample of the distinct texts, before the documents are read.
+
+        It is drawn from the whole input, or from the start of a stream.
+        """
+        from neardex.boilerplate import sample_input
+
+        chunks = self._first_chunks() if self.is_stream else self.reading.again().chunks()
+        return sample_input(text for chunk in filter(None, chunks) for text in chunk.texts)
+
+    def _first_chunks(self) -> Iterator["RecordChunk"]:
+        """Yield the start of a stream, of which less will do if it pauses."""
+        terminal.info("Waiting for the first records, to find their boilerplate.")
+        size = 0
+        for chunk in self.reading.look_ahead():
+            if chunk:
+                yield chunk
+                size += sum(map(len, chunk.texts))
+            enough = _FIRST_TEXTS if chunk else _FIRST_TEXTS_BEFORE_PAUSE
+            if self.reading.count >= enough or size >= _FIRST_BYTES:
+                return
+
+    def ignore_boilerplate(
+        self, settings: "Settings", reference: "IndexReference | None" = None
+    ) -> "Settings":
+        """Print the input's boilerplate, and return the settings with it added to `ignore`.
+
+        A passage is not ignored if that would hide a record of the `reference`.
+        """
+        from neardex.boilerplate import passages_to_ignore, quote_passage
+
+        sample = self.sample()
+        passages = passages_to_ignore(sample, settings)
+        if passages and reference:
+            passages = reference.unquoted(passages)
+        sampled = f"a sample of {format_count(len(sample), 'text')}"
+        if not passages:
+            terminal.info(f"Found no boilerplate to ignore in {sampled}.")
+            return settings
+        found = format_count(len(passages), "common passage")
+        terminal.info(f"Ignoring {found}, found in {sampled}:")
+        for passage in passages[:_PASSAGES_SHOWN]:
+            terminal.info(f"  {quote_passage(passage)}")
+        if len(passages) > _PASSAGES_SHOWN:
+            terminal.info(f"  and {len(passages) - _PASSAGES_SHOWN:,} more.")
+        if settings.unit == "char" and settings.k < _MIN_CHARACTER_K:
+            terminal.warn(
+                f"Warning: Every run of {settings.k} characters in those passages is ignored"
+                " wherever it occurs, which may leave little to compare. Use"
+                f" --k {_MIN_CHARACTER_K} or more."
+            )
+        return settings.ignoring(passages)
+
+    @contextlib.contextmanager
+    def open_index(
+        self,
+        database: OpenOptions,
+        location: str,
+        keywords: dict[str, Any],
+        ignore_common: bool | None,
+        reference: "IndexReference | None" = None,
+    ) -> Iterator["Index"]:
+        """Open or create the index that is to get the input, with the settings in `keywords`.
+
+        With `ignore_common`, an index that holds no documents learns the input's boilerplate.
+        """
+        stored = database.stored_settings(location) if ignore_common else None
+        if stored and set(keywords.get("ignore", ())) <= set(stored.ignore):
+            keywords = keywords | {"ignore": stored.ignore}  # It may have learnt more before.
+        with database.open(location, self.reading.paths, **keywords) as index:
+            if ignore_common and not len(index):
+                index.rebuild(ignore=self.ignore_boilerplate(index.settings, reference).ignore)
+            elif ignore_common and index.settings.ignore:
+                passages = format_count(len(index.settings.ignore), "passage")
+                terminal.info(f"Ignoring the {passages} that the index has stored.")
+            elif ignore_common:
+                terminal.warn(
+                    "The index ignores no boilerplate. --ignore-common learns it only for an index"
+                    " that holds no documents yet."
+                )
+            yield index
+
+    def note_short_texts(self, settings: "Settings", given: Mapping[str, Any]) -> None:
+        """Point to `tune` if most of the texts that were read are short.
+
+        Nothing is said if the user chose the shingles, in the `given` settings or for the index.
+        """
+        from neardex.sketch.sketcher import Sketcher
+        from neardex.sketch.winnowing import WORD_WEIGHT
+        from neardex.sources.reading import START_LENGTH
+        from neardex.text.encoding import encode
+
+        is_default = (settings.unit, settings.k) == (neardex.Settings.unit, neardex.Settings.k)
+        # A text that is repeated many times, such as "N/A", should not outvote the others.
+        starts = {
+            each for each in self.reading.text_starts if isinstance(each, str) and each.strip()
+        }
+        if given.keys() & {"unit", "k"} or not is_default or len(starts) < _TEXTS_TO_JUDGE_LENGTH:
+            return
+        # Ignored passages weigh nothing. A start that was cut short may be followed by any length.
+        locate = Sketcher(settings).locate
+        weights = (locate(encode(each)).total_weight for each in starts if len(each) < START_LENGTH)
+        # With only a bare majority, `tune`, which takes a larger sample, might advise no change.
+        if sum(weight < _ENOUGH_WORDS * WORD_WEIGHT for weight in weights) > 0.65 * len(starts):
+            advice = "Run `neardex tune` on them to find better settings."
+            if settings.ignore:  # `tune` would only advise the settings that are already in use.
+                advice = "To match texts with typos, try --unit char --k 5, and review the matches."
+            terminal.info(
+                "Most of these texts are so short that a few changed words hide a near-duplicate."
+                f" {advice}"
+            )
+
+
+def warn_of_templates(sample: list["Text"], settings: "Settings") -> None:
+    """Warn if shared text makes different records of a sample match, as they then form a group."""
+    from neardex.boilerplate import quote_passage
+    from neardex.jobs.dedup import DedupJob
+
+    with DedupJob(settings=dataclasses.replace(settings, partition_by=None, id_type="str")) as job:
+        for stretch in job.stretches([(str(row), text) for row, text in enumerate(sample)]):
+            job.decide(stretch)
+    if job.summary.spared.reasons:
+        terminal.warn(
+            "Warning: Some records match only because they share a text, such as"
+            f" {quote_passage(job.summary.spared.shared_text)}. Pass --ignore-common to compare"
+            " them without it."
+        )

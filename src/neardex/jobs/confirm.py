@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neardex.boilerplate.quote import quote_passage
+from neardex.boilerplate import quote_passage
 from neardex.ingest.disk_list import DiskList
 from neardex.jit import U64
 from neardex.plurals import format_count

@@ -92,9 +92,9 @@ class DedupJob:
             uses a temporary index, and ids may repeat.
         replace: As for `Index.dedup`.
         run: As for `Index.dedup`.
-        drops_stored: Drop a record that the index has under its id, which is otherwise unchanged.
+        is_stream: Whether the input is a pipe whose records are passed on as they are decided. No
+            record is passed on twice, so one that the `index` has under its id is dropped too.
         lists_drops: Whether the caller will ask the `Decisions` for their `drops`.
-        needs_kept_texts: Have the temporary index store texts, so that every `Drop` has both.
         resources: The keywords `cache_bytes` and `threads` for a temporary index.
         find_duplicates: A function to take the second step instead, as on a cluster. It is given
             batches, and yields a verdict for each document that it drops.
@@ -110,9 +110,8 @@ class DedupJob:
     index: Index[Any] | None = None
     replace: bool = False
     run: str | None = None
-    drops_stored: bool = False
+    is_stream: bool = False
     lists_drops: bool = False
-    needs_kept_texts: bool = False
     resources: dict[str, Any] = dataclasses.field(default_factory=dict)
     find_duplicates: Callable[[Iterator[Batch]], Iterable[Verdict[Any]]] | None = None
 
@@ -130,7 +129,8 @@ class DedupJob:
         with contextlib.ExitStack() as stack:
             if self.index is None:
                 options = temporary_options(settings, criteria)
-                options["store_text"] |= self.needs_kept_texts
+                # A stream cannot be read again for the kept texts of its earlier stretches.
+                options["store_text"] |= self.is_stream and self.lists_drops
                 temporary = stack.enter_context(Index.temporary(**options, **resources))
                 self._stored: StoredDocuments = _Labelled(temporary)
             else:
@@ -159,10 +159,10 @@ class DedupJob:
     ) -> Iterator[Decisions]:
         """Decide about some files, and have the writer of `copied` write the records to keep.
 
-        `copied` is a second reading of the same files. For a pipe that may never end it is the
-        same reading, and each stretch is committed to the `index` once it has been written.
+        `copied` is a second reading of the same files. For a stream it is the same reading, and
+        each stretch is committed to the `index` once it has been written.
         """
-        is_stream, written = copied is reading, 0
+        is_stream, written = self.is_stream, 0
         for stretch in self.stretches(reading, may_cut=is_stream):
             with contextlib.ExitStack() as stack:
                 if self.index is not None and is_stream:
@@ -183,7 +183,7 @@ class DedupJob:
         found = self.reference.search(stretch.records(), self._criteria) if self.reference else {}
         for verdict in self._decide_by_signatures(stretch, found):
             outcome = verdict.outcome
-            if outcome is Outcome.UNCHANGED and self.drops_stored:
+            if outcome is Outcome.UNCHANGED and self.is_stream:
                 outcome = Outcome.DROPPED
             if outcome is Outcome.DROPPED:
                 self._add_match(verdict, found.get(verdict.position))
@@ -233,7 +233,7 @@ class DedupJob:
             return self.find_duplicates(batches)
         if self.rule != KEEP_FIRST:
             batches = in_preferred_order(batches, self.rule)
-        keeps_texts = self.index is not None or self.needs_kept_texts or self.criteria.needs_texts
+        keeps_texts = self.index is not None or self._stored.index.settings.store_text
         write = bulk_write(self._stored.index, self._policy, self.on_error and self._refuse)
         return write.run(batches, with_found if found else None, keeps_texts)
 
@@ -255,6 +255,7 @@ class DedupJob:
             for key, original, size, members in families:
                 for record, reason, copy in self._confirmer.confirm(key, original, members):
                     size -= 1
+                    copy = None if self.against_only else copy
                     if drop := self._stored_copy(record) or (copy and _as_copy(record, copy)):
                         decisions.change_drop(drop)
                         summary.against_count += isinstance(drop.match, ReferenceMatch)

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neardex.boilerplate.find import passages_to_ignore
-from neardex.boilerplate.sample import sample_texts
+from neardex.boilerplate import passages_to_ignore, sample_texts
 from neardex.errors import InvalidValueError
 from neardex.index import Index, search_documents
 from neardex.ingest.disk_list import DiskList

@@ -8,6 +8,7 @@ enough has been read ahead.
 import abc
 import bisect
 import contextlib
+import dataclasses
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
@@ -16,7 +17,7 @@ from neardex.errors import NeardexError
 from neardex.ingest.batch import Batch
 from neardex.ingest.collect import collect_documents_or_texts
 from neardex.ingest.disk_list import DiskList
-from neardex.ingest.stream import BatchSource, OnError, StreamItem
+from neardex.ingest.stream import OnError, RecordSource, StreamItem
 from neardex.settings import Settings
 from neardex.sources.records import Record
 from neardex.text import encoding
@@ -83,9 +84,9 @@ def open_stretches(
     if isinstance(documents, ChunkSource):
         if may_cut and getattr(documents, "bytes_total", 0) is None:
             runs = _read_ahead(documents.chunks(), lambda chunk: chunk.texts)
-            return (_cut(_Chunks(run, run.__iter__, check, run[0].start)) for run in runs)
+            return (_Chunks(run, run.__iter__, check, run[0].start, is_whole=False) for run in runs)
         documents.skim()  # This saves a pipe, which has to be done before it is read.
-        return iter([_Chunks(documents.chunks(), lambda: documents.skim().chunks(), check, 0)])
+        return iter([_Chunks(documents.chunks(), lambda: documents.skim().chunks(), check)])
     batches = check(documents)
     if isinstance(documents, Collection):
         return iter([_Batches(batches, lambda: check(documents, lambda error: None))])
@@ -93,12 +94,7 @@ def open_stretches(
         return _saved(batches)
     with_pauses = (each for batch in batches for each in [batch, None][: 1 + batch.flush])
     runs_of_batches = _read_ahead(with_pauses, lambda batch: batch.texts)
-    return (_cut(_Batches(iter(run), run.__iter__)) for run in runs_of_batches)
-
-
-def _cut(stretch: Stretch) -> Stretch:
-    stretch.is_whole = False
-    return stretch
+    return (_Batches(iter(run), run.__iter__, is_whole=False) for run in runs_of_batches)
 
 
 def _read_ahead(
@@ -133,51 +129,45 @@ def _among(positions: Sequence[int] | None, start: int, stop: int) -> Sequence[i
     return positions[bisect.bisect_left(positions, start) : bisect.bisect_left(positions, stop)]
 
 
+@dataclasses.dataclass
 class _Chunks(Stretch):
-    """Records of files or of a table."""
+    """Records of files or of a table, of which the first is at position `start`."""
 
-    def __init__(
-        self,
-        first: Iterable[Chunk | None],
-        again: Callable[[], Iterable[Chunk | None]],
-        check: Callable[[BatchSource], Iterator[Batch]],
-        start: int,
-    ) -> None:
-        self._first, self._again, self._check, self._start = first, again, check, start
+    first: Iterable[Chunk | None]
+    again: Callable[[], Iterable[Chunk | None]]
+    check: Callable[[RecordSource], Iterator[Batch]]
+    start: int = 0
+    is_whole: bool = True
 
     def batches(self) -> Iterator[Batch]:
-        return self._check(_Items(self._items(), self._start))
+        source = RecordSource(lambda history: self._items())
+        source.start = self.start
+        return self.check(source)
 
     def _items(self) -> Iterator[StreamItem]:
-        for chunk in filter(None, self._first):
+        for chunk in filter(None, self.first):
             self.has_parts = self.has_parts or chunk.has_parts
             yield from chunk.items()
 
     def records(self, positions: Sequence[int] | None = None) -> Iterator[Record]:
-        for chunk in filter(None, self._again()):
+        for chunk in filter(None, self.again()):
             wanted = _among(positions, chunk.start, chunk.start + len(chunk))
             yield from chunk.records([position - chunk.start for position in wanted])
 
 
-class _Items(BatchSource):
-    def __init__(self, items: Iterator[StreamItem], start: int) -> None:
-        self._items, self.start = items, start
-
-    def batches(self, history: object = None) -> Iterator[StreamItem]:
-        return self._items
-
-
+@dataclasses.dataclass
 class _Batches(Stretch):
     """Documents from Python, whose texts have no parts."""
 
-    def __init__(self, first: Iterator[Batch], again: Callable[[], Iterable[Batch]]) -> None:
-        self._first, self._again = first, again
+    first: Iterator[Batch]
+    again: Callable[[], Iterable[Batch]]
+    is_whole: bool = True
 
     def batches(self) -> Iterator[Batch]:
-        return self._first
+        return self.first
 
     def records(self, positions: Sequence[int] | None = None) -> Iterator[Record]:
-        for batch in filter(None, self._again()):
+        for batch in filter(None, self.again()):
             rows = {position: row for row, position in enumerate(batch.positions)}
             for position in _among(positions, batch.positions[0], batch.positions[-1] + 1):
                 if (row := rows.get(position)) is not None:

@@ -1,87 +1,64 @@
 """The `add` command."""
 
 import contextlib
+import heapq
+import itertools
 import os
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
+import neardex
 from neardex import SourceError
-from neardex.cli.boilerplate import IgnoreCommonOption, open_ignoring_common, warn_of_templates
+from neardex.cli import options
 from neardex.cli.errors import UsageError
-from neardex.cli.groups import GroupPrinter
-from neardex.cli.options.common import (
-    FormatOption,
-    IndexArgument,
-    MeasureOption,
-    SchedulerOption,
-    SourcesArgument,
-    flag,
-    reject_combination,
-)
-from neardex.cli.options.database import CreateOptions, sqlite_path
-from neardex.cli.options.input import InputOptions
-from neardex.cli.options.settings import IndexSettingsOptions, settings_needed
-from neardex.cli.reader import InputReader
-from neardex.cli.short_texts import note_short_texts
+from neardex.cli.options import OutputFormat, flag, reject_combination
+from neardex.cli.output import OutputRow, RowWriter
+from neardex.cli.reader import InputReader, warn_of_templates
 from neardex.cli.terminal import terminal
 from neardex.plurals import format_count
 
 if TYPE_CHECKING:
     from neardex import Counts, Index
+    from neardex.ingest.stream import InputHistory, StreamItem
     from neardex.sources import Reading
+
+_GROUP_COLUMNS = ("id", "group", "is_new", "match", "similarity")
 
 
 def add(
-    location: IndexArgument,
-    sources: SourcesArgument,
+    location: str = options.INDEX,
+    sources: list[str] = options.SOURCES,
     *,
-    replace: Annotated[
-        bool,
-        flag(
-            "--replace",
-            "Update documents whose text or metadata has changed, instead of stopping with an"
-            " error.",
-        ),
-    ] = False,
-    remove_missing: Annotated[
-        bool,
-        flag("--remove-missing", "Remove documents whose files are no longer in these folders."),
-    ] = False,
-    if_new: Annotated[
-        bool, flag("--if-new", "Skip near-duplicates of stored documents, and list them.")
-    ] = False,
-    group: Annotated[
-        bool,
-        flag(
-            "--group",
-            "Store each document in the group of its best match, or in a new one, and print its"
-            " group.",
-        ),
-    ] = False,
-    exact: Annotated[
-        bool,
-        flag(
-            "--exact",
-            "With --if-new or --group, use the exact similarity instead of an estimate. A new index"
-            " will store its texts.",
-        ),
-    ] = False,
-    measure: MeasureOption = "jaccard",
-    ignore_common: IgnoreCommonOption = None,
-    force: Annotated[
-        bool,
-        flag(
-            "--force",
-            "Go on even if most of a folder's files are missing, or are already stored under other"
-            " paths.",
-        ),
-    ] = False,
-    format: FormatOption = None,
-    input_options: InputOptions,
-    settings: IndexSettingsOptions,
-    database: CreateOptions,
-    scheduler: SchedulerOption = None,
+    replace: bool = flag(
+        "--replace",
+        "Update documents whose text or metadata has changed, instead of stopping with an error.",
+    ),
+    remove_missing: bool = flag(
+        "--remove-missing", "Remove documents whose files are no longer in these folders."
+    ),
+    if_new: bool = flag("--if-new", "Skip near-duplicates of stored documents, and list them."),
+    group: bool = flag(
+        "--group",
+        "Store each document in the group of its best match, or in a new one, and print its group.",
+    ),
+    exact: bool = flag(
+        "--exact",
+        "With --if-new or --group, use the exact similarity instead of an estimate. A new index"
+        " will store its texts.",
+    ),
+    measure: options.Measure = options.MEASURE,
+    ignore_common: bool | None = options.IGNORE_COMMON,
+    force: bool = flag(
+        "--force",
+        "Go on even if most of a folder's files are missing, or are already stored under other"
+        " paths.",
+    ),
+    format: OutputFormat | None = options.FORMAT,
+    input_options: options.InputOptions,
+    settings: options.IndexSettingsOptions,
+    database: options.CreateOptions,
+    scheduler: str | None = options.SCHEDULER,
 ) -> None:
     """Add documents to an index, creating it if necessary.
 
@@ -97,45 +74,37 @@ def add(
     """
     reject_combination(if_new=if_new, group=group, scheduler=scheduler)
     compares = if_new or group
-    if exact and not compares:
-        raise UsageError(
-            "--exact can only be used with --if-new or --group. To allow exact queries, use"
-            " --store-text."
-        )
-    if measure != "jaccard" and not compares:
-        raise UsageError(
-            "--measure can only be used with --if-new or --group. To allow it in queries, use"
-            " --passages."
-        )
+    for name, is_given, setting in [
+        ("--exact", exact, "--store-text"),
+        ("--measure", measure != "jaccard", "--passages"),
+    ]:
+        if is_given and not compares:
+            raise UsageError(
+                f"{name} can only be used with --if-new or --group. To allow it in queries, use"
+                f" {setting}."
+            )
     if remove_missing and not any(map(os.path.isdir, sources)):
         raise UsageError(
             "--remove-missing only works on folders, and no SOURCE is a folder."
             " To remove other documents, use `neardex remove` or `neardex prune`."
         )
-    keywords = settings_needed(exact, measure) | settings.load()
+    keywords = options.settings_needed(exact, measure) | settings.load()
     if input_options.metadata_fields:
         stored = database.stored_settings(location)
         input_options = input_options.keeping((stored or settings).partition_by)
-    reader = InputReader(sources, input_options, sqlite_path(location), interactive=group)
-    printer = GroupPrinter(reader, format) if group else None
+    path = options.sqlite_path(location)
+    reader = InputReader(sources, input_options, path, may_stream=True, interactive=group)
+    printer = _GroupPrinter(reader, format) if group else None
     try:
-        documents = reader.documents(
-            allow_empty=remove_missing, may_sample=ignore_common or compares
-        )
+        reader.documents(allow_empty=remove_missing, may_sample=ignore_common or compares)
     except SourceError as error:
         error.committed = 0  # The message will say that nothing was added.
         raise
 
     counts: Counter[str] = Counter()
-    if ignore_common:
-        index = open_ignoring_common(
-            database, location, reader, keywords, is_stream=reader.has_pipe
-        )
-    else:
-        index = database.open(location, reader.reading.paths, **keywords)
-    with index:
+    with reader.open_index(database, location, keywords, ignore_common) as index:
         if group and ignore_common is None and not reader.has_pipe:
-            warn_of_templates(reader.sample(is_stream=False), index.settings)
+            warn_of_templates(reader.sample(), index.settings)
         with _explain_interrupt(index), reader.track("Adding"):
             # Remove first, or --if-new would drop a renamed file as a copy of its old entry.
             if remove_missing:
@@ -145,22 +114,15 @@ def add(
             if if_new:
                 from neardex.cli.dedup import add_new
 
-                options: dict[str, Any] = {"measure": measure, "exact": exact, "replace": replace}
-                counts += add_new(index, reader, format, ignore_common is not False, **options)
+                counts += add_new(index, reader, format, ignore_common, replace, measure, exact)
             elif printer:
-                counts += printer.assign_and_print(
-                    index,
-                    measure=measure,
-                    exact=exact,
-                    replace=replace,
-                    on_error=reader.on_error,
-                )
+                counts += printer.assign_and_print(index, replace, measure, exact)
             else:
-                counts.update(_add_all(index, documents, reader, replace, scheduler)._asdict())
+                counts.update(_add_all(index, reader, replace, scheduler)._asdict())
         terminal.info(f"{_summarize(counts)} The index holds {len(index):,}.")
         if counts["added"] or counts["replaced"]:
             _name_metadata_fields(reader.reading)
-        note_short_texts(reader.reading, index.settings, keywords)
+        reader.note_short_texts(index.settings, keywords)
 
 
 def _reject_moved_files(reading: "Reading", index: "Index") -> None:
@@ -173,19 +135,71 @@ def _reject_moved_files(reading: "Reading", index: "Index") -> None:
         )
 
 
-def _add_all(
-    index: "Index",
-    documents: "Reading",
-    reader: InputReader,
-    replace: bool,
-    scheduler: str | None,
-) -> "Counts":
+def _add_all(index: "Index", reader: InputReader, replace: bool, scheduler: str | None) -> "Counts":
+    documents = reader.reading
     if scheduler is None:
         return index.add_many(documents, replace=replace, on_error=reader.on_error)
     from neardex import dask
 
     with dask.connect(scheduler) as client:
         return dask.add(index, documents, client=client, replace=replace, on_error=reader.on_error)
+
+
+class _GroupPrinter:
+    """Prints a row for each record, in the order of the input. Create it before reading any.
+
+    In JSON Lines, a record that is skipped gets a row too, since a program may be waiting for it.
+    """
+
+    def __init__(self, reader: InputReader, format: OutputFormat | None) -> None:
+        self._reader, self._writer = reader, RowWriter(format, _GROUP_COLUMNS)
+        self._next_position, self._arrivals = 0, itertools.count()
+        # A batch's errors come after its answers, so rows wait in this heap for those before them.
+        self._waiting: list[tuple[int, bool, int, OutputRow]] = []
+        reader.on_skip = self._add_skipped
+
+    def assign_and_print(
+        self, index: "Index", replace: bool, measure: options.Measure, exact: bool
+    ) -> Counter[str]:
+        """Store each record in a group, print its row once it is committed, and count outcomes."""
+        from neardex.index import write_each
+        from neardex.ingest.stream import RecordSource
+        from neardex.ops.assign import Assigner
+        from neardex.search.criteria import best_match
+
+        criteria = best_match(None, None, measure=measure, exact=exact)
+        policy, counts = Assigner(criteria=criteria, replace=replace), Counter[str]()
+        records, on_error = RecordSource(self._records), self._reader.on_error
+        with self._writer:
+            answers = write_each(index, policy, records, on_error, index.input_history)
+            for position, id, outcome, (group, is_new, match) in answers:
+                counts[outcome] += 1
+                counts["groups"] += is_new
+                values = id, group, is_new, match and match.id, match and match.similarity
+                self._add(position, dict(zip(_GROUP_COLUMNS, values, strict=True)))
+        return counts
+
+    def _records(self, history: "InputHistory | None") -> Iterator["StreamItem[Any]"]:
+        for item in self._reader.reading.batches(history):
+            yield item
+            if item is neardex.FLUSH:  # All before it are answered, and the next may never come.
+                self._writer.flush()
+
+    def _add_skipped(self, message: str, position: int | None) -> None:
+        self._add(position, dict.fromkeys(_GROUP_COLUMNS) | {"is_new": False, "error": message})
+
+    def _add(self, position: int | None, row: OutputRow) -> None:
+        # A record that could not be read has no position. It goes before the next one that has.
+        turn = (self._reader.reading.count, False) if position is None else (position, True)
+        heapq.heappush(self._waiting, (*turn, next(self._arrivals), row))
+        while self._waiting and self._waiting[0][0] <= self._next_position:
+            _, has_position, _, row = heapq.heappop(self._waiting)
+            self._next_position += has_position
+            if "error" not in row:
+                self._writer.write(row)
+            elif self._writer.format == "jsonl":
+                self._writer.write(row)
+                self._writer.flush()
 
 
 @contextlib.contextmanager

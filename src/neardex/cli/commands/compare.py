@@ -4,12 +4,11 @@ import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import neardex
-from neardex.cli.options.common import FormatOption, argument
-from neardex.cli.options.input import InputOptions
-from neardex.cli.options.settings import TextSettingsOptions
+from neardex.cli import options
+from neardex.cli.options import OutputFormat, argument
 from neardex.cli.output import key_value_table, print_record
 from neardex.cli.reader import InputReader
 from neardex.cli.terminal import escape_controls
@@ -26,12 +25,12 @@ _SHORT_TEXT_SHINGLES = 20
 
 
 def compare(
-    file_a: Annotated[str, argument("FILE_A", "A file of one document, or - for standard input.")],
-    file_b: Annotated[str, argument("FILE_B", "The file to compare it with.")],
+    file_a: str = argument("FILE_A", "A file of one document, or - for standard input."),
+    file_b: str = argument("FILE_B", "The file to compare it with."),
     *,
-    format: FormatOption = None,
-    input_options: InputOptions,
-    settings: TextSettingsOptions,
+    format: OutputFormat | None = options.FORMAT,
+    input_options: options.InputOptions,
+    settings: options.TextSettingsOptions,
 ) -> None:
     """Compare two texts and show the passages they share.
 
@@ -51,8 +50,8 @@ def compare(
     print_record(format, record, lambda: _render(comparison, names, texts, checked))
 
 
-def _read_single_text(source: str, options: InputOptions) -> Any:
-    reading = InputReader([source], options, index_path=None).reading
+def _read_single_text(source: str, input_options: options.InputOptions) -> Any:
+    reading = InputReader([source], input_options).reading
     texts = [text for _, text, _ in islice(reading, 2)]
     if len(texts) != 1:
         raise neardex.SourceError(

@@ -1,19 +1,15 @@
-"""The `dedup` command."""
+"""The `dedup` command, which `neardex.cli.dedup` runs."""
 
-from neardex.cli.options.common import SourcesArgument
-from neardex.cli.options.database import CreateOptions
-from neardex.cli.options.dedup import DedupCommandOptions
-from neardex.cli.options.input import InputOptions
-from neardex.cli.options.settings import IndexSettingsOptions
+from neardex.cli import options
 
 
 def dedup(
-    sources: SourcesArgument,
+    sources: list[str] = options.SOURCES,
     *,
-    options: DedupCommandOptions,
-    input_options: InputOptions,
-    settings: IndexSettingsOptions,
-    database: CreateOptions,
+    command: options.DedupCommandOptions,
+    input_options: options.InputOptions,
+    settings: options.IndexSettingsOptions,
+    database: options.CreateOptions,
 ) -> None:
     """Copy documents, leaving out the near-duplicates.
 
@@ -29,7 +25,7 @@ def dedup(
         neardex dedup today.csv -o new.csv --index seen.db
         neardex dedup prompts.jsonl -o unique.jsonl --ignore-common
     """
-    options.check(settings)
-    from neardex.cli.dedup import run_dedup  # It loads the library, which --help does not need.
+    command.check(settings)
+    from neardex.cli.dedup import DedupCommand  # It loads the library, which --help does not need.
 
-    run_dedup(sources, options, input_options, settings, database)
+    DedupCommand(command, input_options, settings, database).run(sources)

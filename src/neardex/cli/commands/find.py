@@ -3,33 +3,20 @@
 import contextlib
 import dataclasses
 import os
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import neardex
-from neardex.cli.boilerplate import IgnoreCommonOption, learn_boilerplate, warn_of_templates
+from neardex.cli import options
 from neardex.cli.errors import UsageError
-from neardex.cli.excerpts import excerpt, ignored_passages
-from neardex.cli.options.common import (
-    ForceOption,
-    FormatOption,
-    OutputFormat,
-    SourcesArgument,
-    flag,
-    option,
-    reject_combination,
-    reject_index_as_source,
-)
-from neardex.cli.options.database import ResourceOptions
-from neardex.cli.options.input import InputOptions
-from neardex.cli.options.settings import MatchSettingsOptions
-from neardex.cli.output import format_fields, open_row_writer, resolve_format
-from neardex.cli.reader import InputReader
-from neardex.cli.short_texts import note_short_texts
+from neardex.cli.options import OutputFormat, flag, option, reject_combination
+from neardex.cli.output import RowWriter, excerpt, format_fields, ignored_passages, resolve_format
+from neardex.cli.reader import InputReader, warn_of_templates
 from neardex.cli.terminal import escape_controls, show_progress, terminal
 from neardex.ingest.disk_list import DiskList
-from neardex.outputs import STDOUT_NAMES, check_output_path
+from neardex.outputs import DATABASE_SUFFIXES, STDOUT_NAMES, check_output_path
 from neardex.plurals import format_count
 
 if TYPE_CHECKING:
@@ -41,27 +28,22 @@ _WARNINGS_SHOWN = 10
 
 
 def find(
-    sources: SourcesArgument,
+    sources: list[str] = options.SOURCES,
     *,
-    report: Annotated[
-        str | None, option("FILE", "Also write an HTML page that shows the texts side by side.")
-    ] = None,
-    exact: Annotated[
-        bool, flag("--exact", "Use the exact similarity instead of an estimate.")
-    ] = False,
-    passages: Annotated[
-        bool,
-        flag(
-            "--passages",
-            "Look for copied passages instead, and list how much of each document is shared.",
-        ),
-    ] = False,
-    ignore_common: IgnoreCommonOption = None,
-    format: FormatOption = None,
-    force: ForceOption = False,
-    input_options: InputOptions,
-    settings: MatchSettingsOptions,
-    resources: ResourceOptions,
+    report: str | None = option(
+        "FILE", "Also write an HTML page that shows the texts side by side."
+    ),
+    exact: bool = options.EXACT,
+    passages: bool = flag(
+        "--passages",
+        "Look for copied passages instead, and list how much of each document is shared.",
+    ),
+    ignore_common: bool | None = options.IGNORE_COMMON,
+    format: OutputFormat | None = options.FORMAT,
+    force: bool = options.FORCE,
+    input_options: options.InputOptions,
+    settings: options.MatchSettingsOptions,
+    resources: options.ResourceOptions,
 ) -> None:
     """List the groups of near-duplicates in files or folders.
 
@@ -74,7 +56,12 @@ def find(
         neardex find essays/ sources/ --passages --report essays.html
         neardex find products.csv --text-field title --unit char
     """
-    reject_index_as_source(sources)
+    for source in sources:
+        if source.lower().endswith(DATABASE_SUFFIXES) and os.path.isfile(source):
+            raise neardex.SourceError(
+                f"{source} is named like a database, and `find` reads only documents. If it is an"
+                f" index, run `neardex clusters {shlex.quote(source)}`."
+            )
     reject_combination(passages=passages, exact=exact)
     reject_combination(passages=passages, threshold=settings.threshold is not None)
     reject_combination(passages=passages, partition_by=settings.partition_by)
@@ -84,19 +71,21 @@ def find(
     if any(map(os.path.isdir, sources)):  # One odd file should not hide what the others hold.
         input_options = dataclasses.replace(input_options, skip_bad=True)
     keep_metadata = bool(input_options.metadata_fields or settings.partition_by)
-    reader = InputReader(sources, input_options.keeping(settings.partition_by), None, keep_metadata)
+    input_options = input_options.keeping(settings.partition_by)
+    reader = InputReader(sources, input_options, keep_metadata=keep_metadata)
     if report is not None:
         check_output_path(report, overwrite=force, inputs=[*reader.reading.paths, *settings.files])
     reading = reader.documents(may_sample=True)
+    chosen = neardex.Settings.from_options(keywords)
     if ignore_common:
-        keywords = learn_boilerplate(reader, keywords, is_stream=False)
-    sample = reader.sample(is_stream=False) if ignore_common is None and not passages else []
+        chosen = reader.ignore_boilerplate(chosen)
+    sample = reader.sample() if ignore_common is None and not passages else []
 
-    options = keywords | resources.resource_keywords()
-    store_text = exact or passages or report is not None
+    stored = {"store_text": exact or passages or report is not None, "passages": passages}
+    index_keywords: dict[str, Any] = chosen.as_dict() | stored | resources.resource_keywords()
     with (
         contextlib.closing(_Records(sources, for_report=report is not None)) as records,
-        neardex.Index.temporary(store_text=store_text, passages=passages, **options) as index,
+        neardex.Index.temporary(**index_keywords) as index,
     ):
         with reader.track("Reading"):
             documents = records.rename(reading, index.settings)
@@ -109,14 +98,14 @@ def find(
             from neardex.report import write_report
 
             unread = map(records.remove_folder_from_unread, reader.describe_unread())
-            options = {"exact": exact, "passages": passages, "overwrite": force}
+            kind: dict[str, Any] = {"exact": exact, "passages": passages, "overwrite": force}
             with show_progress("Writing report"):
-                write_report(index, report, unread=unread, sources=reading.paths, **options)
+                write_report(index, report, unread=unread, sources=reading.paths, **kind)
         if passages:
             _print_copied_shares(index, records, reader.describe_unread(), resolve_format(format))
         else:
             _print_groups(groups, records, count, resolve_format(format))
-            note_short_texts(reading, index.settings, keywords)
+            reader.note_short_texts(index.settings, keywords)
     if fields := format_fields(reading.text_fields):
         terminal.info(f"Compared the text in {fields}.")
     if report is not None:
@@ -208,7 +197,7 @@ def _print_groups(
 ) -> None:
     """Print the groups, and a summary that says how many of the `count` documents they hold."""
     columns = ["document"] if format == "table" else ["size", "id", "source"]
-    with open_row_writer(format, ["group", *columns, "text"]) as writer:
+    with RowWriter(format, ["group", *columns, "text"]) as writer:
         for number, group in enumerate(groups, 1):
             members = [records[name] for name in group]
             if format == "jsonl":
@@ -238,7 +227,7 @@ def _print_copied_shares(
     counts, warnings = Counter(each.status for each in unread_documents(unread)), 0
     table_columns = ["document", "copied", "shared with"]
     csv_columns = ["id", "source", "copied", "shared_with", "note"]
-    with open_row_writer(format, table_columns if format == "table" else csv_columns) as writer:
+    with RowWriter(format, table_columns if format == "table" else csv_columns) as writer:
         for result in check_documents(index, Search()):
             record, note = records[result.id], result.note
             counts[result.status] += 1

@@ -3,13 +3,12 @@
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 from neardex import UnknownIdError
-from neardex.cli import output
+from neardex.cli import options, output
 from neardex.cli.commands.tune import chance_curve, describe_banding, render_chance_curve
-from neardex.cli.options.common import FormatOption, IndexArgument, LimitOption, argument
-from neardex.cli.options.database import FilterOptions, OpenOptions
+from neardex.cli.options import OutputFormat, argument
 from neardex.cli.terminal import escape_controls, stdout_console
 from neardex.plurals import format_count
 
@@ -20,7 +19,12 @@ if TYPE_CHECKING:
     from neardex.ids import Id
 
 
-def info(location: IndexArgument, *, format: FormatOption = None, database: OpenOptions) -> None:
+def info(
+    location: str = options.INDEX,
+    *,
+    format: OutputFormat | None = options.FORMAT,
+    database: options.OpenOptions,
+) -> None:
     """Show an index's size, settings and chances of finding a pair.
 
     Examples:
@@ -67,12 +71,12 @@ def _render_info(info: "Info") -> Iterator["RenderableType"]:
 
 
 def list_documents(
-    location: IndexArgument,
+    location: str = options.INDEX,
     *,
-    limit: LimitOption = None,
-    format: FormatOption = None,
-    filters: FilterOptions,
-    database: OpenOptions,
+    limit: int | None = options.LIMIT,
+    format: OutputFormat | None = options.FORMAT,
+    filters: options.FilterOptions,
+    database: options.OpenOptions,
 ) -> None:
     """List the documents in an index, oldest first.
 
@@ -90,11 +94,11 @@ def list_documents(
 
 
 def show(
-    location: IndexArgument,
-    ids: Annotated[list[str], argument("ID...", "The ids of the documents.")],
+    location: str = options.INDEX,
+    ids: list[str] = argument("ID...", "The ids of the documents."),
     *,
-    format: FormatOption = None,
-    database: OpenOptions,
+    format: OutputFormat | None = options.FORMAT,
+    database: options.OpenOptions,
 ) -> None:
     """Show stored documents by id.
 

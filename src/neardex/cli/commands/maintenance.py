@@ -5,25 +5,14 @@ import os
 import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from typing import Annotated
 
 import typer
 
 import neardex
+from neardex.cli import options
 from neardex.cli.commands.inspection import parse_ids
 from neardex.cli.errors import ExitStatus, UsageError
-from neardex.cli.options.common import (
-    ForceOption,
-    FormatOption,
-    IndexArgument,
-    argument,
-    flag,
-    index_argument,
-    option,
-    sources_argument,
-)
-from neardex.cli.options.database import CreateOptions, FilterOptions, OpenOptions, sqlite_path
-from neardex.cli.options.settings import IndexSettingsOptions
+from neardex.cli.options import OutputFormat, argument, flag, option
 from neardex.cli.output import format_size, print_record
 from neardex.cli.terminal import escape_controls, show_progress, terminal
 from neardex.outputs import index_files
@@ -35,7 +24,12 @@ _AGES = "90s, 15min, 12h, 30d or 2w"
 _TIMES = "2025-01-31 or 2025-01-31T09:00Z"
 
 
-def init(location: IndexArgument, settings: IndexSettingsOptions, database: CreateOptions) -> None:
+def init(
+    location: str = options.INDEX,
+    *,
+    settings: options.IndexSettingsOptions,
+    database: options.CreateOptions,
+) -> None:
     """Create an empty index.
 
     `add` also creates one. If the index exists with these settings, nothing happens.
@@ -56,14 +50,12 @@ def init(location: IndexArgument, settings: IndexSettingsOptions, database: Crea
 
 
 def remove(
-    location: IndexArgument,
-    ids: Annotated[list[str] | None, argument("[ID...]", "The ids of the documents.")] = None,
+    location: str = options.INDEX,
+    ids: list[str] | None = argument("[ID...]", "The ids of the documents."),
     *,
-    ids_from: Annotated[
-        str | None, option("FILE", "Read more ids, one per line. Use - for standard input.")
-    ] = None,
-    missing_ok: Annotated[bool, flag("--missing-ok", "Ignore unknown ids.")] = False,
-    database: OpenOptions,
+    ids_from: str | None = option("FILE", "Read more ids, one per line. Use - for standard input."),
+    missing_ok: bool = flag("--missing-ok", "Ignore unknown ids."),
+    database: options.OpenOptions,
 ) -> None:
     """Remove documents by id.
 
@@ -93,14 +85,14 @@ def remove(
 
 
 def prune(
-    location: IndexArgument,
+    location: str = options.INDEX,
     *,
-    older_than: Annotated[str | None, option("AGE", f"An age such as {_AGES}.")] = None,
-    before: Annotated[str | None, option("TIME", f"A time such as {_TIMES}.")] = None,
-    filters: FilterOptions,
-    dry_run: Annotated[bool, flag("--dry-run", "Only count the documents.")] = False,
-    format: FormatOption = None,
-    database: OpenOptions,
+    older_than: str | None = option("AGE", f"An age such as {_AGES}."),
+    before: str | None = option("TIME", f"A time such as {_TIMES}."),
+    filters: options.FilterOptions,
+    dry_run: bool = flag("--dry-run", "Only count the documents."),
+    format: OutputFormat | None = options.FORMAT,
+    database: options.OpenOptions,
 ) -> None:
     """Remove documents by when they were added, or by metadata.
 
@@ -134,11 +126,11 @@ def _parse_age(text: str) -> timedelta:
 
 
 def check(
-    location: IndexArgument,
+    location: str = options.INDEX,
     *,
-    repair: Annotated[bool, flag("--repair", "Recreate the bands from the signatures.")] = False,
-    format: FormatOption = None,
-    database: OpenOptions,
+    repair: bool = flag("--repair", "Recreate the bands from the signatures."),
+    format: OutputFormat | None = options.FORMAT,
+    database: options.OpenOptions,
 ) -> None:
     """Check an index for damage.
 
@@ -164,7 +156,7 @@ def check(
         raise typer.Exit(ExitStatus.FAILURE)
 
 
-def compact(location: IndexArgument, database: OpenOptions) -> None:
+def compact(location: str = options.INDEX, *, database: options.OpenOptions) -> None:
     """Free the disk space left by removed documents.
 
     This also erases their texts from the index file and its write-ahead log.
@@ -179,11 +171,11 @@ def compact(location: IndexArgument, database: OpenOptions) -> None:
 
 
 def backup(
-    location: Annotated[str, index_argument("INDEX", "The SQLite index to copy.")],
-    path: Annotated[str, argument("FILE", "Where to write the copy.")],
+    location: str = options.index_argument("INDEX", "The SQLite index to copy."),
+    path: str = argument("FILE", "Where to write the copy."),
     *,
-    force: ForceOption = False,
-    database: OpenOptions,
+    force: bool = options.FORCE,
+    database: options.OpenOptions,
 ) -> None:
     """Copy a SQLite index safely, even while it is being written to.
 
@@ -199,12 +191,10 @@ def backup(
 
 
 def restore(
-    backup: Annotated[str, index_argument("BACKUP", "A file that `neardex backup` wrote.")],
-    path: Annotated[str, index_argument("INDEX", "Where the index belongs.")],
+    backup: str = options.index_argument("BACKUP", "A file that `neardex backup` wrote."),
+    path: str = options.index_argument("INDEX", "Where the index belongs."),
     *,
-    force: Annotated[
-        bool, flag("--force", "Go on even if INDEX has other tables, or the two seem swapped.")
-    ] = False,
+    force: bool = flag("--force", "Go on even if INDEX has other tables, or the two seem swapped."),
 ) -> None:
     """Check a backup, and put it in the place of an index.
 
@@ -221,9 +211,10 @@ def restore(
 
 
 def merge(
-    target: Annotated[str, index_argument("TARGET", "The index to add to, or to create.")],
-    sources: Annotated[list[str], sources_argument("SOURCE...", "The indexes to copy from.")],
-    database: CreateOptions,
+    target: str = options.index_argument("TARGET", "The index to add to, or to create."),
+    sources: list[str] = options.sources_argument("SOURCE...", "The indexes to copy from."),
+    *,
+    database: options.CreateOptions,
 ) -> None:
     """Copy the documents of other indexes into one index.
 
@@ -235,7 +226,7 @@ def merge(
         neardex merge postgresql://localhost/news news.db
     """
     with contextlib.ExitStack() as stack:
-        opener = OpenOptions(database.timeout)
+        opener = options.OpenOptions(database.timeout)
         others = [stack.enter_context(opener.open(source, read_only=True)) for source in sources]
         index = stack.enter_context(_open_target(target, database, others))
         with show_progress("Merging"), index.transaction():
@@ -248,13 +239,13 @@ def merge(
 
 @contextlib.contextmanager
 def _open_target(
-    location: str, database: OpenOptions, sources: list["neardex.Index"]
+    location: str, database: options.OpenOptions, sources: list["neardex.Index"]
 ) -> Iterator["neardex.Index"]:
     """Open an index, or create it with the settings of the first of the `sources`.
 
     If this creates a SQLite file and the block fails while it is still empty, the file is deleted.
     """
-    path = sqlite_path(location)
+    path = options.sqlite_path(location)
     new_files = index_files(path) if path and not os.path.exists(path) else []
     try:
         index = database.open(location, create=False)
@@ -272,7 +263,12 @@ def _open_target(
             raise
 
 
-def rebuild(location: IndexArgument, settings: IndexSettingsOptions, database: OpenOptions) -> None:
+def rebuild(
+    location: str = options.INDEX,
+    *,
+    settings: options.IndexSettingsOptions,
+    database: options.OpenOptions,
+) -> None:
     """Change the settings of an index.
 
     Those that you leave out keep their values. The threshold, the bands, --partition-by and

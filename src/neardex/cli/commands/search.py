@@ -1,25 +1,24 @@
-"""The commands that search an index: `query`, `pairs` and `clusters`."""
+"""The commands that search an index: `query`, `pairs`, `clusters` and `report`."""
 
 import contextlib
 import dataclasses
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import typer
 
 import neardex
 from neardex import InvalidValueError, SourceError
+from neardex.cli import options
 from neardex.cli.commands.inspection import get_document, parse_ids
 from neardex.cli.errors import ExitStatus, UsageError
-from neardex.cli.options import common
-from neardex.cli.options.common import flag, option, reject_combination
-from neardex.cli.options.database import BulkOptions, FilterOptions
-from neardex.cli.options.input import InputOptions
-from neardex.cli.output import RowWriter, open_row_writer, print_rows, resolve_format
+from neardex.cli.options import OutputFormat, flag, option, reject_combination
+from neardex.cli.output import RowWriter, print_rows, resolve_format
 from neardex.cli.reader import InputReader
 from neardex.cli.terminal import show_progress, terminal
+from neardex.outputs import check_output_path
 from neardex.plurals import format_count
 
 if TYPE_CHECKING:
@@ -32,35 +31,29 @@ _PASSAGE_EXCERPT_LENGTH = 200
 
 
 def query(
-    location: common.IndexArgument,
-    sources: common.QuerySourcesArgument = None,
+    location: str = options.INDEX,
+    sources: list[str] | None = options.OPTIONAL_SOURCES,
     *,
-    texts: Annotated[
-        list[str] | None, option("TEXT", "Search for this text. Can be repeated.", "--text")
-    ] = None,
-    ids: Annotated[
-        list[str] | None, option("ID", "Search for this stored document. Can be repeated.", "--id")
-    ] = None,
-    threshold: common.ThresholdOption = None,
-    limit: common.LimitOption = None,
-    format: common.FormatOption = None,
-    per_query: Annotated[
-        bool, flag("--per-query", "Print one JSON line for each query, even with no matches.")
-    ] = False,
-    filters: FilterOptions,
-    measure: common.MeasureOption = "jaccard",
-    exact: common.ExactOption = False,
-    passages: Annotated[
-        bool, flag("--passages", "Find copied passages. The index needs --passages too.")
-    ] = False,
-    max_per_passage: Annotated[
-        int | None, option("N", "The most documents to list for a passage. Default: 500.", min=1)
-    ] = None,
-    fail_on_match: Annotated[
-        bool, flag("--fail-on-match", "Exit with status 3 if anything matches.")
-    ] = False,
-    input_options: InputOptions,
-    database: BulkOptions,
+    texts: list[str] | None = option("TEXT", "Search for this text. Can be repeated.", "--text"),
+    ids: list[str] | None = option(
+        "ID", "Search for this stored document. Can be repeated.", "--id"
+    ),
+    threshold: float | None = options.THRESHOLD,
+    limit: int | None = options.LIMIT,
+    format: OutputFormat | None = options.FORMAT,
+    per_query: bool = flag(
+        "--per-query", "Print one JSON line for each query, even with no matches."
+    ),
+    filters: options.FilterOptions,
+    measure: options.Measure = options.MEASURE,
+    exact: bool = options.EXACT,
+    passages: bool = flag("--passages", "Find copied passages. The index needs --passages too."),
+    max_per_passage: int | None = option(
+        "N", "The most documents to list for a passage. Default: 500.", min=1
+    ),
+    fail_on_match: bool = flag("--fail-on-match", "Exit with status 3 if anything matches."),
+    input_options: options.InputOptions,
+    database: options.BulkOptions,
 ) -> None:
     """Find stored documents that are similar to a text.
 
@@ -102,7 +95,7 @@ def query(
         if sources:
             reader = InputReader(sources, input_options, index.path, interactive=per_query)
         stack.enter_context(reader.track("Searching") if reader else show_progress("Searching"))
-        writer = stack.enter_context(open_row_writer(format, columns))
+        writer = stack.enter_context(RowWriter(format, columns))
         search = _Search(index, writer, keywords, passages=passages, per_query=per_query)
         for id in parse_ids(index, ids):
             search.answer_id(id)
@@ -248,14 +241,14 @@ def _passage_rows(name: "Id", text: Any, matches: "neardex.PassageMatches") -> l
 
 
 def pairs(
-    location: common.IndexArgument,
+    location: str = options.INDEX,
     *,
-    threshold: common.ThresholdOption = None,
-    limit: common.LimitOption = None,
-    format: common.FormatOption = None,
-    filters: FilterOptions,
-    exact: common.ExactOption = False,
-    database: BulkOptions,
+    threshold: float | None = options.THRESHOLD,
+    limit: int | None = options.LIMIT,
+    format: OutputFormat | None = options.FORMAT,
+    filters: options.FilterOptions,
+    exact: bool = options.EXACT,
+    database: options.BulkOptions,
 ) -> None:
     """List the pairs of similar documents in an index.
 
@@ -275,14 +268,14 @@ def pairs(
 
 
 def clusters(
-    location: common.IndexArgument,
+    location: str = options.INDEX,
     *,
-    threshold: common.ThresholdOption = None,
-    limit: common.LimitOption = None,
-    format: common.FormatOption = None,
-    filters: FilterOptions,
-    exact: common.ExactOption = False,
-    database: BulkOptions,
+    threshold: float | None = options.THRESHOLD,
+    limit: int | None = options.LIMIT,
+    format: OutputFormat | None = options.FORMAT,
+    filters: options.FilterOptions,
+    exact: bool = options.EXACT,
+    database: options.BulkOptions,
 ) -> None:
     """List the groups of similar documents in an index.
 
@@ -297,7 +290,7 @@ def clusters(
     number = document_count = 0
     index = database.open(location, read_only=True)
     columns = ["cluster", "size", "id"]
-    with index, show_progress("Finding clusters"), open_row_writer(format, columns) as writer:
+    with index, show_progress("Finding clusters"), RowWriter(format, columns) as writer:
         found = index.clusters(threshold=threshold, limit=limit, where=where, exact=exact)
         for number, ids in enumerate(found, 1):
             document_count += len(ids)
@@ -311,3 +304,58 @@ def clusters(
                     label = dict.fromkeys(label)
     documents = format_count(document_count, "document")
     terminal.info(f"{format_count(number, 'cluster')}, holding {documents}.")
+
+
+def report(
+    location: str = options.INDEX,
+    sources: list[str] | None = options.OPTIONAL_SOURCES,
+    *,
+    output: str = option("FILE", "The HTML file to write.", "--output", "-o", default=...),
+    threshold: float | None = options.THRESHOLD,
+    filters: options.FilterOptions,
+    exact: bool = options.EXACT,
+    passages: bool | None = flag(
+        "--passages/--no-passages",
+        "Whether to look for copied passages. Default: yes, if you give sources and the index"
+        " was created with --passages.",
+    ),
+    force: bool = options.FORCE,
+    input_options: options.InputOptions,
+    database: options.BulkOptions,
+) -> None:
+    """Write an HTML report of near-duplicates.
+
+    Without sources, the report covers the similar pairs within the index. With sources, it has a
+    row for each of their documents, and if the index has passages, says how much of each is copied
+    and from where. --passages without sources checks the stored texts against one another. The
+    report is a single file that works offline. If the index stores texts, it shows each pair side
+    by side with the differences marked.
+
+    Examples:
+        neardex report news.db -o duplicates.html
+        neardex report sources.db essays/ -o essays.html
+        neardex report class.db --passages -o class.html
+    """
+    from neardex.report import write_report
+
+    reject_combination(passages=passages, exact=exact)
+    where = filters.parse()
+    with database.open(location, read_only=True) as index:
+        reader = InputReader(sources, input_options, index.path) if sources else None
+        if reader:
+            # write_report protects the index and applies --force, but cannot see the sources.
+            check_output_path(output, overwrite=True, inputs=reader.reading.paths)
+        with reader.track("Writing report") if reader else show_progress("Writing report"):
+            write_report(
+                index,
+                output,
+                queries=reader.documents() if reader else None,
+                unread=reader.describe_unread() if reader else None,
+                on_error=reader.on_error if reader else None,
+                threshold=threshold,
+                where=where,
+                exact=exact,
+                passages=passages,
+                overwrite=force,
+            )
+    terminal.info(f"Wrote {output}.")

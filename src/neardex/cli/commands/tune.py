@@ -1,31 +1,20 @@
 """The `tune` command, and the description of an index's bands that `info` prints too."""
 
+import dataclasses
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import neardex
 from neardex import SourceError
+from neardex.cli import options
 from neardex.cli.errors import UsageError
-from neardex.cli.excerpts import differing_excerpts, excerpt
-from neardex.cli.options.common import (
-    FormatOption,
-    OutputFormat,
-    as_flags,
-    given_options,
-    option,
-    sources_argument,
-)
-from neardex.cli.options.input import InputOptions
-from neardex.cli.options.settings import (
-    BandsOption,
-    RowsOption,
-    TextSettingsOptions,
-    validate_settings,
-)
+from neardex.cli.options import OutputFormat, option
 from neardex.cli.output import (
+    differing_excerpts,
+    excerpt,
     format_fields,
     format_size,
     key_value_table,
@@ -41,31 +30,24 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from neardex import Settings
-    from neardex.tuning.advice import DroppedPair
-    from neardex.tuning.sample import Sample
+    from neardex.tuning import DroppedPair, Sample
 
 _CHART_WIDTH = 40
 _MAX_SQLITE_PAGE_BYTES = 65_536
 
 
 def tune(
-    sources: Annotated[
-        list[str] | None,
-        sources_argument("[SOURCE...]", "Files or folders of your data. Use - for standard input."),
-    ] = None,
+    sources: list[str] | None = options.OPTIONAL_SOURCES,
     *,
-    threshold: Annotated[
-        float | None, option("X", "The threshold to try, from 0 to 1. Default: 0.7.")
-    ] = None,
-    sample_size: Annotated[
-        int | None,
-        option("N", "The most records to put in the sample. Default: 25,000.", "--sample", min=2),
-    ] = None,
-    format: FormatOption = None,
-    input_options: InputOptions,
-    settings: TextSettingsOptions,
-    bands: BandsOption = None,
-    rows: RowsOption = None,
+    threshold: float | None = option("X", "The threshold to try, from 0 to 1. Default: 0.7."),
+    sample_size: int | None = option(
+        "N", "The most records to put in the sample. Default: 25,000.", "--sample", min=2
+    ),
+    format: OutputFormat | None = options.FORMAT,
+    input_options: options.InputOptions,
+    settings: options.TextSettingsOptions,
+    bands: int | None = options.BANDS,
+    rows: int | None = options.ROWS,
 ) -> None:
     """Help choose a threshold and other settings.
 
@@ -83,27 +65,26 @@ def tune(
         neardex tune --bands 20 --rows 5
     """
     band_options = {"threshold": threshold, "bands": bands, "rows": rows}
-    options = settings.load() | validate_settings(band_options)
-    checked = neardex.Settings.from_options(options)
+    keywords = settings.load() | options.validate_settings(band_options)
+    checked = neardex.Settings.from_options(keywords)
     if not sources:
-        if unused := as_flags(given_options(input_options) | {"sample": sample_size}):
+        if unused := _as_flags(_given_options(input_options) | {"sample": sample_size}):
             raise UsageError(f"{unused[0]} can only be used with a SOURCE.")
         _print_banding(checked, format)
         return
 
-    from neardex.tuning.advice import advise, try_thresholds
-    from neardex.tuning.sample import SAMPLE_SIZE, draw_sample
+    from neardex.tuning import SAMPLE_SIZE, advise, draw_sample, try_thresholds
 
-    reader = InputReader(sources, input_options, index_path=None, keep_metadata=False)
+    reader = InputReader(sources, input_options, keep_metadata=False)
     with reader.track("Reading"):
         sample = draw_sample(reader.documents(), sample_size or SAMPLE_SIZE)
     if not any(sample.texts):
         raise SourceError("The sources hold no text, so there is nothing to base advice on.")
     with show_progress("Trying settings"):
-        advice = advise(sample.texts, options)
+        advice = advise(sample.texts, keywords)
         trials = try_thresholds(sample.texts, advice.options)
 
-    flags = as_flags(given_options(settings) | band_options) + as_flags(advice.changes)
+    flags = _as_flags(_given_options(settings) | band_options) + _as_flags(advice.changes)
     record = {
         "flags": flags,
         "command": _dedup_command(sources, reader, input_options, flags),
@@ -122,18 +103,38 @@ def tune(
     _print_advice(record, " ".join(_describe_sample(sample, reader)), format)
 
 
+def _as_flags(values: Mapping[str, Any]) -> list[str]:
+    """Turn `{"k": 2, "fold": False}` into `["--k", "2", "--no-fold"]`. None is left out."""
+    words = []
+    for name, value in values.items():
+        # An option that can be repeated, such as --text-field, is named in the singular.
+        name = name.replace("_fields", "_field").replace("_", "-")
+        if isinstance(value, bool):
+            words.append(f"--{name}" if value else f"--no-{name}")
+        elif value is not None:
+            for each in value if isinstance(value, list) else [value]:
+                words += [f"--{name}", str(each)]
+    return words
+
+
+def _given_options(group: Any) -> dict[str, Any]:
+    """Return the options of a group, such as `InputOptions`, that differ from their defaults."""
+    defaults = {field.name: cast(Any, field.default).default for field in dataclasses.fields(group)}
+    return {name: value for name, value in vars(group).items() if value != defaults[name]}
+
+
 def _dedup_command(
-    sources: list[str], reader: InputReader, options: InputOptions, flags: list[str]
+    sources: list[str], reader: InputReader, input_options: options.InputOptions, flags: list[str]
 ) -> str:
     """Write the command that applies the advice, with an output in the format of the input."""
     files = list(reader.reading.paths)
     first_file, output = next(filter(os.path.isfile, files), None), "unique/"
     if first_file is None or first_file.startswith("/dev/"):
         output = "-"
-    elif files == [first_file] and (reader.reading.text_fields or options.lines):
+    elif files == [first_file] and (reader.reading.text_fields or input_options.lines):
         output = f"unique-{Path(first_file).name}"
     paths = [f"./{path}" if path.startswith("-") and path != "-" else path for path in sources]
-    arguments = [*paths, *as_flags(given_options(options)), *flags, "-o", output]
+    arguments = [*paths, *_as_flags(_given_options(input_options)), *flags, "-o", output]
     return shlex.join(["neardex", "dedup", *arguments])
 
 

@@ -1,1 +1,0 @@
-"""Finding the text that many different documents share."""
