@@ -182,8 +182,8 @@ def add_new(
     )
     with job, RowWriter(format, _DROPPED_COLUMNS) as rows:
         printer = _Printer(job, rows)
-        for stretch in job.stretches(reader.reading):
-            printer.print_drops(job.decide(stretch))
+        for decisions in job.add(reader.reading):
+            printer.print_drops(decisions)
     printer.warn_of_spared()
     return job.summary.outcomes
 

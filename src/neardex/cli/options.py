@@ -531,17 +531,14 @@ class DedupCommandOptions:
         }
         for name, value in not_on_cluster.items():
             reject_combination(**{name: value}, scheduler=self.scheduler)
-        needing_index = {
-            "replace": self.replace,
-            "id-type": settings.id_type,
-            "indexed": settings.indexed,
-        }
-        for name, value in needing_index.items():
-            if value and self.location is None:
-                raise UsageError(f"--{name} can only be used with --index.")
-        needing_against = {"text-field": self.against_text_fields, "only": self.against_only}
-        for name, value in needing_against.items():
-            if value and not self.against:
-                raise UsageError(f"--against-{name} can only be used with --against.")
+        for name, value, needed, is_given in [
+            ("--replace", self.replace, "--index", self.location),
+            ("--id-type", settings.id_type, "--index", self.location),
+            ("--indexed", settings.indexed, "--index", self.location),
+            ("--against-text-field", self.against_text_fields, "--against", self.against),
+            ("--against-only", self.against_only, "--against", self.against),
+        ]:
+            if value and not is_given:
+                raise UsageError(f"{name} can only be used with {needed}.")
         reject_combination(against_only=self.against_only, index=self.location)
         reject_combination(against_only=self.against_only, keep=self.keep != "first")

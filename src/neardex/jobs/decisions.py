@@ -87,6 +87,12 @@ class Decisions:
         self._changed_slots[drop.record.position] = len(self._changed_drops)
         self._changed_drops.append(drop)
 
+    def copies_of(self, positions: set[int]) -> Iterator[Record]:
+        """Yield the records whose drop was changed to a record at one of these positions."""
+        for match, record, kept in self._changed_drops:
+            if kept.position in positions and not isinstance(match, ReferenceMatch):
+                yield record
+
     def families(
         self, stretch: Stretch, look_up: Callable[[FamilyKey], Original], *, needs_all: bool
     ) -> Iterator[Family]:
@@ -109,7 +115,8 @@ class Decisions:
         needed = np.union1d(
             positions[is_wanted[families]], np.fromiter(kept_positions.values(), np.int64)
         )
-        self._records.extend(stretch.records(needed.data))
+        # Reading stops at the last one that is needed, since a bad record may follow it.
+        self._records.extend(itertools.islice(stretch.records(needed.data), len(needed)))
         if len(self._records) != len(needed):
             raise SourceError("The input changed while it was being read. Run this again.")
         self._slot_by_turn = needed.searchsorted(positions).data

@@ -16,7 +16,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, Self
 
 from neardex import metadata
-from neardex.errors import NeardexError
+from neardex.errors import DuplicateIdError, NeardexError, StorageError
 from neardex.ids import without_position
 from neardex.index import Index, bulk_write, search_documents
 from neardex.ingest.batch import Batch
@@ -61,11 +61,6 @@ class DedupSummary:
     spared: SparedCounts = dataclasses.field(default_factory=SparedCounts)
     group_sizes: Counter[Hashable] = dataclasses.field(default_factory=Counter)
     group_texts: dict[Hashable, Text] = dataclasses.field(default_factory=dict)
-
-    def add_spared(self, reason: str) -> None:
-        self.spared.reasons[reason] += 1
-        self.outcomes[Outcome.DROPPED] -= 1
-        self.outcomes[Outcome.ADDED] += 1
 
     def add_group(self, family: Hashable, size: int, kept: Record) -> None:
         self.group_sizes[family] += size
@@ -141,6 +136,7 @@ class DedupJob:
             self._confirmer = Confirmer(settings, criteria.measure, self.keeps_templates)
             stack.callback(self._confirmer.close)
             self.summary, self._decisions = DedupSummary(), Decisions()
+            self._refused: set[int] = set()
             stack.callback(lambda: self._decisions.close())
             self._cleanup = stack.pop_all()
         return self
@@ -176,8 +172,41 @@ class DedupJob:
                         writer.write(decisions.kept_flags(chunk.start, len(chunk)))
                 yield decisions
 
+    def add(self, reading: Reading) -> Iterator[Decisions]:
+        """Decide about some files, and commit the kept records to the `index` as they come.
+
+        A bad record ends the job only once the drops before it have been confirmed and yielded.
+        """
+        outcomes, committed = self.summary.outcomes, 0
+        try:
+            for stretch in self.stretches(reading):
+                yield from self._decide_up_to_error(stretch)
+                committed = outcomes.total() - outcomes[Outcome.DROPPED]
+        except NeardexError as error:
+            error.committed = committed + (error.committed or 0)
+            raise
+
+    def _decide_up_to_error(self, stretch: Stretch) -> Iterator[Decisions]:
+        try:
+            self._match(stretch)
+        except NeardexError as error:
+            if isinstance(error, DuplicateIdError) and error.position is not None:
+                self._decisions.set_state(error.position, REFUSED)
+            if error.committed is not None and not isinstance(error, StorageError):
+                error.committed += self._confirm(stretch)
+                yield self._decisions
+            raise
+        self._confirm(stretch)
+        yield self._decisions
+
     def decide(self, stretch: Stretch) -> Decisions:
         """Decide about every record of the next stretch, and store the kept ones in any `index`."""
+        self._match(stretch)
+        self._confirm(stretch)
+        return self._decisions
+
+    def _match(self, stretch: Stretch) -> None:
+        """Take the first two steps, after which every record that has a match counts as dropped."""
         self._decisions.close()
         self._decisions, outcomes = Decisions(), self.summary.outcomes
         found = self.reference.search(stretch.records(), self._criteria) if self.reference else {}
@@ -189,8 +218,6 @@ class DedupJob:
                 self._add_match(verdict, found.get(verdict.position))
             outcomes[Outcome.ADDED] -= 1
             outcomes[outcome] += 1
-        self._confirm(stretch)
-        return self._decisions
 
     def _add_match(self, verdict: Verdict[Any], found: Found | None) -> None:
         match = found.match if found else verdict.match
@@ -241,38 +268,56 @@ class DedupJob:
         """Leave out a record that the index refuses, such as one whose id it has already."""
         assert error.position is not None
         self._decisions.set_state(error.position, REFUSED)
+        self._refused.add(error.position)
         self.summary.outcomes[Outcome.ADDED] -= 1
         report_error(error, self.on_error)
 
-    def _confirm(self, stretch: Stretch) -> None:
+    def _confirm(self, stretch: Stretch) -> int:
+        """Take the third step. Return how many more records that has stored in the `index`."""
+        stored_count = self._keep(self._spared(stretch))
+        # A record is not lost for being a copy of one that the index has then refused.
+        orphans = self._decisions.copies_of(self._refused) if self._refused else ()
+        return stored_count + self._keep(orphans)
+
+    def _spared(self, stretch: Stretch) -> Iterator[Record]:
+        """Yield the records that are kept although they matched, and count the others."""
         decisions, summary = self._decisions, self.summary
         is_alone = stretch.is_whole and self.index is None and self.reference is None
         needs_all = self.lists_drops or stretch.has_parts or not is_alone
+        families = decisions.families(
+            stretch, lambda key: self._source(key[0]).original(key[1]), needs_all=needs_all
+        )
+        for key, original, size, members in families:
+            for record, reason, copy in self._confirmer.confirm(key, original, members):
+                size -= 1
+                copy = None if self.against_only else copy
+                if drop := self._stored_copy(record) or (copy and _as_copy(record, copy)):
+                    decisions.change_drop(drop)
+                    summary.against_count += isinstance(drop.match, ReferenceMatch)
+                else:
+                    summary.spared.reasons[reason] += 1
+                    yield record
+            if key[0]:
+                summary.against_count += size
+            elif size:
+                summary.add_group(key, size, original.record)
+        summary.spared.shared_text = self._confirmer.shared_text
+
+    def _keep(self, records: Iterable[Record]) -> int:
+        """Keep some records that counted as dropped. Return how many the `index` has stored."""
         with contextlib.closing(DiskList[Any]()) as to_store:
-            families = decisions.families(
-                stretch, lambda key: self._source(key[0]).original(key[1]), needs_all=needs_all
-            )
-            for key, original, size, members in families:
-                for record, reason, copy in self._confirmer.confirm(key, original, members):
-                    size -= 1
-                    copy = None if self.against_only else copy
-                    if drop := self._stored_copy(record) or (copy and _as_copy(record, copy)):
-                        decisions.change_drop(drop)
-                        summary.against_count += isinstance(drop.match, ReferenceMatch)
-                        continue
-                    decisions.set_state(record.position, KEPT)
-                    summary.add_spared(reason)
-                    if self.index is not None:
-                        to_store.append(_as_row(record))
-                if key[0]:
-                    summary.against_count += size
-                elif size:
-                    summary.add_group(key, size, original.record)
-            summary.spared.shared_text = self._confirmer.shared_text
-            if len(to_store):
-                policy = _StoreSpared(deduplicator=self._policy, replace=self.replace)
-                on_error = self.on_error and self._refuse
-                bulk_write(self._stored.index, policy, on_error).run_to_end(in_batches(to_store))
+            for record in records:
+                self._decisions.set_state(record.position, KEPT)
+                self.summary.outcomes[Outcome.DROPPED] -= 1
+                self.summary.outcomes[Outcome.ADDED] += 1
+                # Dropping it removed any older version, so one that is stored now is a later one.
+                if self.index is not None and not (self.replace and record.id in self.index):
+                    to_store.append(_as_row(record))
+            if not len(to_store):
+                return 0
+            policy = _StoreSpared(deduplicator=self._policy, replace=self.replace)
+            write = bulk_write(self._stored.index, policy, self.on_error and self._refuse)
+            return sum(write.run_to_end(in_batches(to_store)))
 
     def _stored_copy(self, record: Record) -> Drop | None:
         """Look in the indexes for the very same record, which need not have been its match."""
