@@ -18,15 +18,18 @@ def sample_texts(texts: Iterable[Text], max_texts: int = _MAX_TEXTS) -> list[Tex
 
     The sample therefore does not depend on the order of the texts, or on how often each is
     repeated. Of a very long text it keeps the start and the end, where boilerplate usually is.
+    Only those are hashed, so the samples of several parts of an input can be sampled again.
     """
     sample: dict[int, Text] = {}
     negated_hashes: list[int] = []
     total_length, cutoff = 0, 2**64
     for encoded in map(encoding.encode, texts):
+        if len(encoded) > _MAX_TEXT_LENGTH:
+            encoded = encoding.encode(_shorten(encoding.decode(encoded)))
         hashed = xxh3_64_intdigest(encoded)
         if hashed >= cutoff or hashed in sample:
             continue
-        sample[hashed] = _shorten(encoding.decode(encoded))
+        sample[hashed] = encoding.decode(encoded)
         total_length += len(sample[hashed])
         heapq.heappush(negated_hashes, -hashed)
         while len(sample) > max_texts or total_length > _MAX_TOTAL_LENGTH:
