@@ -26,7 +26,6 @@ import neardex
 import neardex.dask
 from benchmarks import generator, processes
 from benchmarks.results import machine
-from neardex.dask.cluster import SPLIT_TASK_NAME
 
 PARTITION = 50_000
 
@@ -69,7 +68,8 @@ def in_one_process(job: str, size: int) -> Run:
         dropped = []
 
         def kept() -> Iterator[str]:
-            for verdict in neardex.dedup(documents):
+            # A list is decided as a whole, as on a cluster. An iterator is decided in stretches.
+            for verdict in neardex.dedup(list(documents)):
                 if verdict.kept:
                     yield verdict.id
                 else:
@@ -84,7 +84,7 @@ def partition(start: int, size: int) -> list[tuple[str, str]]:
 
 
 def watch_scheduler(cluster: Any, kill: bool) -> Any:
-    """Count the bytes shuffled. With `kill`, kill the first worker that splits its signatures."""
+    """Count the bytes shuffled. With `kill`, kill the first worker that sends its signatures."""
     from distributed import SchedulerPlugin
 
     class Watcher(SchedulerPlugin):
@@ -94,9 +94,9 @@ def watch_scheduler(cluster: Any, kill: bool) -> Any:
             if (start, finish) != ("processing", "memory"):
                 return
             task = cluster.scheduler.tasks[key]
-            if task.prefix.name == SPLIT_TASK_NAME:
+            if task.prefix.name == "cut_into_pieces":
                 self.shuffled += task.nbytes
-            elif task.prefix.name == "neardex-split-documents" and kill and not self.killed:
+            elif task.prefix.name == "send_documents" and kill and not self.killed:
                 pids = {nanny.worker_address: nanny.pid for nanny in cluster.workers.values()}
                 os.kill(pids[next(iter(task.who_has)).address], signal.SIGKILL)
                 self.killed = True
@@ -166,6 +166,7 @@ def main() -> int:
     print(
         f"{machine()}\n"
         f"{arguments.workers} workers of one thread, and partitions of {PARTITION:,} documents.\n"
+        "One process holds the texts for dedup in a list.\n"
         "Times include making the texts. The client's process holds the scheduler too.\n"
         "Shuffled is every piece of every shuffle. Moved is all that workers sent to any process.\n"
     )

@@ -2,24 +2,47 @@ import functools
 import os
 import signal
 
+import dask
+import dask.bag
+import distributed
 import pytest
 from writing import edited, families, text
 
 import neardex
 
+TIME_LIMIT_SECONDS = 120
+
+
+@pytest.fixture(autouse=True)
+def time_limit():
+    """Fails a test that waits for ever, as a call on a cluster with no workers does."""
+
+    def fail(*_):
+        pytest.fail(f"The test took over {TIME_LIMIT_SECONDS} seconds.")
+
+    previous = signal.signal(signal.SIGALRM, fail)
+    signal.alarm(TIME_LIMIT_SECONDS)
+    yield
+    signal.alarm(0)
+    signal.signal(signal.SIGALRM, previous)
+
 
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
     """Two worker processes on loopback. One that dies is replaced."""
-    distributed = pytest.importorskip("distributed")
-    with distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-        local_directory=str(tmp_path_factory.mktemp("workers")),
-    ) as cluster:
+    # By default, a cluster looks for a worker 15 seconds after its death, and closes it for good
+    # if it is not there. That also happens if a later test has just killed it again.
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1 hour"}),
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            local_directory=str(tmp_path_factory.mktemp("workers")),
+        ) as cluster,
+    ):
         yield cluster
 
 
@@ -33,8 +56,6 @@ def client(cluster):
 @pytest.fixture
 def bag(client):
     """`bag(documents)` cuts them into five partitions, with an empty one in the middle."""
-    import dask
-    import dask.bag
 
     def bag(documents):
         cuts = [len(documents) * fourths // 4 for fourths in (0, 1, 2, 2, 3, 4)]

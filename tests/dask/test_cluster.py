@@ -6,9 +6,8 @@ import pytest
 
 import neardex.dask
 from neardex import Index, InvalidTypeError, InvalidValueError, Settings
-from neardex.dask import ClusterError, partition
-
-pytest.importorskip("distributed")
+from neardex.dask import ClusterError
+from neardex.dask.corpus import WorkerSigner
 
 
 def test_connect_gives_a_working_client_and_closes_it(cluster):
@@ -33,8 +32,7 @@ def test_malformed_address_is_refused(address):
 
 def test_missing_extra_says_how_to_install_it():
     program = (
-        "import sys; sys.modules['dask'] = sys.modules['distributed'] = None\n"
-        "import neardex.dask; neardex.dask.connect('').__enter__()"
+        "import sys; sys.modules['dask'] = sys.modules['distributed'] = None\nimport neardex.dask"
     )
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "MissingExtraError" in ended.stderr
@@ -65,18 +63,21 @@ def test_losing_the_scheduler_is_our_error_and_says_what_was_committed(client):
         neardex.dask.add(index, feed())
 
 
-def test_worker_with_another_version_signs_nothing(client):
-    config = partition.SignConfig(Settings.from_options({}), client_version="0.0.0")
+def test_worker_with_another_version_is_refused_at_the_call(client, bag):
+    def set_version(version):
+        import neardex.dask
+
+        neardex.__version__ = version
+
+    client.run(set_version, "0.0.0")
+    try:
+        with pytest.raises(ClusterError, match=r"A worker has neardex 0\.0\.0"):
+            neardex.dask.pairs(bag([]))
+    finally:
+        client.run(set_version, neardex.__version__)
+
+
+def test_worker_that_joins_later_with_another_version_signs_nothing(client):
+    signer = WorkerSigner(Settings.from_options({}), client_version="0.0.0")
     with pytest.raises(ClusterError, match=r"the client has 0\.0\.0"):
-        client.submit(partition.sign_partition, [], config).result()
-
-
-@pytest.mark.parametrize("keep_texts", [False, True])
-def test_dask_can_measure_a_signed_partition(keep_texts):
-    from dask.sizeof import sizeof
-
-    config = partition.SignConfig(Settings.from_options({}), keep_texts=keep_texts)
-    records = [(str(n), "word " * 400) for n in range(1000)]
-    signed = partition.check_and_sign(records, config, stop_at_error=True)
-    payload = 512 + 2000 * keep_texts
-    assert payload < sizeof(signed) / len(records) < payload + 250
+        client.submit(signer.sign, []).result()

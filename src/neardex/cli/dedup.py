@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import tempfile
 from collections import Counter
@@ -176,17 +177,11 @@ def _prepare(
         if options.dry_run or not is_stream:
             services.enter_context(_rolled_back(index) if options.dry_run else index.transaction())
     if options.scheduler is not None:
-        from neardex import dask
+        from neardex.dask import connect
+        from neardex.dask.deduplicate import find_duplicates
 
-        client = services.enter_context(dask.connect(options.scheduler))
-        keywords = job.settings.as_dict() | {"id_type": "str"}
-        job.find_duplicates = lambda batches: (
-            verdict
-            for verdict in dask.dedup_stream(
-                batches, client=client, exact=options.exact, **keywords
-            )
-            if verdict.match
-        )
+        client = services.enter_context(connect(options.scheduler))
+        job.find_duplicates = functools.partial(find_duplicates, client, options.exact)
 
 
 def _check_outputs(options: DedupCommandOptions, inputs: list[str], index_path: str | None) -> None:

@@ -1,16 +1,21 @@
 """Bulk work on a `dask.distributed` cluster, with the same results as in one process.
 
-`add` and `query` have the workers sign the documents, and hand the signed batches to an `Index` on
-the client. To follow them, read `index_calls.py` and then `sign.py`.
+`cluster.py` reaches the cluster, and `corpus.py` reads bags and dataframes on its workers.
 
-`pairs` and `dedup` need no index, because the workers also do the comparing. To follow them, read
-`shuffle.py`, and then `similar_pairs.py` or `keep_first.py`.
+`add` and `query` have the workers sign the documents, and hand the signed batches to an `Index` on
+the client (`index_calls.py`). `pairs` and `dedup` need no index, because the workers also do the
+comparing (`compare.py`), and confirm each drop (`deduplicate.py`).
 """
 
-from neardex.dask.cluster import ClusterError, connect
-from neardex.dask.deduplicate import Deduplicated, dedup, dedup_stream
-from neardex.dask.index_calls import add, query
-from neardex.dask.similar_pairs import pairs
+from neardex.errors import MissingExtraError
+
+try:
+    from neardex.dask.cluster import ClusterError, connect
+    from neardex.dask.compare import pairs
+    from neardex.dask.deduplicate import Deduplicated, dedup, dedup_stream
+    from neardex.dask.index_calls import add, query
+except ImportError as error:
+    raise MissingExtraError.naming("Work on a Dask cluster", "dask") from error
 
 __all__ = [
     "ClusterError",

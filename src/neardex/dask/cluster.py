@@ -2,27 +2,24 @@
 
 import contextlib
 import functools
-import importlib
-import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from typing import Any, TypeAlias
+from typing import Any
 
-from neardex import validation
-from neardex.errors import InvalidValueError, MissingExtraError, NeardexError
+import dask
+import dask.bag
+import dask.dataframe
+import distributed
+import numpy as np
+import pandas as pd
+from dask.delayed import Delayed
+from distributed import Client
 
-# Dask is optional, so it is imported on first use and its types cannot be named here.
-Client: TypeAlias = Any
-DaskFuture: TypeAlias = Any
-Delayed: TypeAlias = Any
-Bag: TypeAlias = Any
+from neardex import __version__, validation
+from neardex.errors import InvalidValueError, NeardexError
 
-SPLIT_TASK_NAME = "split-shuffle"
-"""The name of the tasks that each take one piece out of a worker's result during a shuffle.
-
-Dask's scheduler never moves a task of this name to another worker. If it did, the whole result
-would have to be sent there, and not just the one piece.
-"""
+KEEP_OBJECTS = {"dataframe.convert-string": False}
+"""Without this setting, Dask turns every Python object in a new dataframe into a string."""
 
 
 class ClusterError(NeardexError, ConnectionError):
@@ -30,14 +27,6 @@ class ClusterError(NeardexError, ConnectionError):
 
     It is also raised when a worker has a different version of neardex from the client.
     """
-
-
-def import_extra(module: str) -> Any:
-    """Import one of Dask's modules, or raise an error that says how to install it."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise MissingExtraError.naming("Work on a Dask cluster", "dask") from error
 
 
 @contextlib.contextmanager
@@ -55,9 +44,7 @@ def connect(address: str, *, timeout: float = 10.0) -> Iterator[Client]:
     Raises:
         ClusterError: If no scheduler answers in time.
         InvalidTypeError, InvalidValueError: If the address is malformed or the timeout is invalid.
-        MissingExtraError: If Dask is not installed.
     """
-    distributed = import_extra("distributed")
     timeout = validation.number("timeout", timeout, 86_400)
     if not isinstance(address, str):
         raise validation.wrong_type("A scheduler's address", "a str", address)
@@ -70,7 +57,7 @@ def connect(address: str, *, timeout: float = 10.0) -> Iterator[Client]:
             " One looks like tcp://HOST:8786."
         ) from None
     try:
-        client = distributed.Client(address, timeout=timeout)
+        client = Client(address, timeout=timeout)
     except (OSError, RuntimeError, TypeError) as error:
         raise ClusterError(
             f"No Dask scheduler answers at {validation.short_repr(address)} ({error})."
@@ -81,18 +68,29 @@ def connect(address: str, *, timeout: float = 10.0) -> Iterator[Client]:
 
 
 def resolve_client(client: Client | None) -> Client:
-    """Check the `client` argument. If it is None, return the current Dask client."""
-    distributed = import_extra("distributed")
-    if client is None:
-        try:
-            return distributed.get_client()
-        except ValueError:
-            raise InvalidValueError(
-                "There is no Dask client. Create a dask.distributed.Client first, or pass client=."
-            ) from None
-    if not isinstance(client, distributed.Client):
+    """Check the `client` argument and its workers. If it is None, return the current client."""
+    try:
+        client = distributed.get_client() if client is None else client
+    except ValueError:
+        raise InvalidValueError(
+            "There is no Dask client. Create a dask.distributed.Client first, or pass client=."
+        ) from None
+    if not isinstance(client, Client):
         raise validation.wrong_type("client", "a dask.distributed.Client", client)
+    with translate_errors(client):
+        # A lambda is sent whole, so it runs even on a worker that lacks this version's functions.
+        versions = client.run(lambda: __import__("neardex").__version__, on_error="ignore")
+    for version in versions.values():
+        require_same_version(version, __version__)
     return client
+
+
+def require_same_version(on_worker: str, on_client: str) -> None:
+    if on_worker != on_client:
+        raise ClusterError(
+            f"A worker has neardex {on_worker}, but the client has {on_client}. Install the same"
+            " version on all of them."
+        )
 
 
 def total_threads(client: Client) -> int:
@@ -104,7 +102,6 @@ def total_threads(client: Client) -> int:
 @contextlib.contextmanager
 def translate_errors(client: Client) -> Iterator[None]:
     """Raise `ClusterError` in place of the errors that mean Dask has abandoned the work."""
-    distributed = import_extra("distributed")
     try:
         yield
     except distributed.KilledWorker as error:
@@ -122,33 +119,52 @@ def translate_errors(client: Client) -> Iterator[None]:
         ) from error
 
 
-def submit(client: Client, task: Callable[..., Any], *inputs: Any, **constants: Any) -> DaskFuture:
-    """Start `task(*inputs, **constants)` on a worker.
+def for_each(task: Callable[..., Any], *inputs: Iterable[Any], **constants: Any) -> list[Delayed]:
+    """Like `map`, but return delayed calls, each of which also gets the `constants`.
 
-    Dask replaces any futures in `inputs` with their results. The `constants` are hidden from it
-    inside the function, so it spends no time searching them for futures.
+    The constants are hidden from Dask inside the function, so it spends no time searching them.
     """
-    bound = functools.partial(task, **constants)
-    name = f"neardex-{task.__name__.strip('_').replace('_', '-')}"
-    return client.map(bound, *([each] for each in inputs), key=name, pure=False)[0]
+    call = dask.delayed(functools.partial(task, **constants), pure=False)
+    return list(map(call, *inputs))
 
 
-def exchange(
-    client: Client, senders: Sequence[DaskFuture], receivers: int
-) -> list[list[DaskFuture]]:
-    """Regroup the results of some tasks by the task that is to receive them.
-
-    The result of each sender must be a list with one piece for each receiver. This returns, for
-    each receiver, the futures of its pieces in the order of the senders.
-    """
-    sources = [sender for sender in senders for _ in range(receivers)]
-    indexes = [*range(receivers)] * len(senders)
-    pieces = client.map(operator.getitem, sources, indexes, key=SPLIT_TASK_NAME, pure=False)
-    return [pieces[receiver::receivers] for receiver in range(receivers)]
-
-
-def as_bag(partitions: Sequence[DaskFuture]) -> Bag:
-    """Make a bag from lists that are on the workers, with one partition for each list."""
+def start_bag(client: Client, partitions: Sequence[Delayed]) -> dask.bag.Bag:
+    """Start computing some lists, and return a bag of them, which keeps them on the workers."""
     # Given bare futures, a bag keeps only their keys, and the scheduler then drops the data.
-    copy_list = import_extra("dask").delayed(list, pure=False)
-    return import_extra("dask.bag").from_delayed(list(map(copy_list, partitions)))
+    return dask.bag.from_delayed(for_each(list, client.compute(partitions)))
+
+
+def as_frame(rows: Sequence[tuple[Any, ...]], columns: Sequence[str]) -> pd.DataFrame:
+    """Make a frame to shuffle. Only its first column has a type, so pandas changes no value."""
+    return pd.DataFrame(rows, columns=columns, dtype=object).astype({columns[0]: "int64"})
+
+
+def shuffle(
+    frames: Sequence[Delayed], columns: Sequence[str], boundaries: Sequence[int]
+) -> list[Delayed]:
+    """Regroup the rows of some pandas frames by the first of their `columns`, which holds integers.
+
+    Frame `i` of the result has the rows whose value is from `boundaries[i]` to just below the next
+    boundary, in no particular order.
+    """
+    # Each frame is cut into pieces first, which Dask then moves as the cells of a small table. It
+    # would otherwise add two columns to every row, and copy them all several times.
+    tables = for_each(_cut_into_pieces, frames, column=columns[0], boundaries=boundaries)
+    meta, divisions = as_frame([], ["destination", "piece"]), list(range(len(boundaries)))
+    with dask.config.set(KEEP_OBJECTS):
+        table = dask.dataframe.from_delayed(tables, meta, verify_meta=False)
+        # Only the task-based method can move Python objects.
+        table = table.set_index("destination", divisions=divisions, shuffle_method="tasks")
+        return for_each(_join_pieces, table.to_delayed(), columns=columns)
+
+
+def _cut_into_pieces(frame: pd.DataFrame, column: str, boundaries: Sequence[int]) -> pd.DataFrame:
+    groups = frame.groupby(np.searchsorted(boundaries, frame[column], "right") - 1)
+    pieces = [(i, group.reset_index(drop=True)) for i, group in groups]
+    return as_frame(pieces, ["destination", "piece"])
+
+
+def _join_pieces(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    return (
+        pd.concat(list(table["piece"]), ignore_index=True) if len(table) else as_frame([], columns)
+    )

@@ -1,21 +1,26 @@
 """Adding to an index and querying it. Workers sign, and only the client touches the database."""
 
 import contextlib
+import dataclasses
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
+
+import dask
+from distributed import Client, Future
 
 from neardex import validation
 from neardex.dask import cluster
-from neardex.dask.cluster import Client
-from neardex.dask.corpus import ColumnNames, DaskCollection
-from neardex.dask.partition import SignConfig
-from neardex.dask.sign import sign_on_cluster
+from neardex.dask.corpus import Corpus, DaskCollection, PartitionResult, WorkerSigner, in_chunks
 from neardex.index import Index
 from neardex.ingest.batch import Batch
-from neardex.ingest.stream import Documents, Marker, OnError
+from neardex.ingest.stream import Documents, InputHistory, OnError
 from neardex.results import Counts, Match
 from neardex.search.filters import Where
 from neardex.settings import Settings
+from neardex.text import encoding
+
+_CHUNK_BYTES = 2**22  # Dask warns about a task that carries 10 MB.
+_MAX_PENDING_CHUNKS = 16  # The one writer cannot keep up with more.
 
 
 def add(
@@ -26,7 +31,7 @@ def add(
     replace: bool = False,
     on_error: OnError | None = None,
     id: str = "id",
-    text: str = "text",
+    text: str | Sequence[str] = "text",
     metadata: str | Iterable[str] = (),
 ) -> Counts:
     """Store documents as `Index.add_many` does, with their signatures computed on a cluster.
@@ -40,7 +45,7 @@ def add(
         on_error: A function to call, on the client, with the error of each bad document, which is
             skipped.
         id: The column of a dataframe that holds the ids, which must be of the index's `id_type`.
-        text: The column of a dataframe that holds the texts.
+        text: The column of a dataframe that holds the texts, or several columns to join.
         metadata: The column or columns of a dataframe to store as metadata.
 
     Returns:
@@ -54,13 +59,13 @@ def add(
         SettingsError: If the index is rebuilt meanwhile with settings that change the signatures,
             and the client does not have the texts to sign them again.
         ClusterError: If the cluster cannot finish the work, or has another version of neardex.
-        MissingExtraError: If Dask is not installed.
     """
     settings = _settings_of(index)
-    config = SignConfig(settings, for_storage=True, keep_texts=settings.store_text)
-    columns = ColumnNames.from_arguments(id, text, metadata)
-    signed = sign_on_cluster(
-        cluster.resolve_client(client), documents, columns, config, on_error, index.input_history
+    signer = WorkerSigner(settings, keeps_texts=settings.store_text)
+    if dask.is_dask_collection(documents):
+        documents = Corpus(documents, id, text, metadata)
+    signed = _sign_on_cluster(
+        cluster.resolve_client(client), documents, signer, on_error, index.input_history
     )
     with contextlib.closing(signed):
         return index.add_many(signed, replace=replace, on_error=on_error)
@@ -77,7 +82,7 @@ def query(
     exact: bool = False,
     on_error: OnError | None = None,
     id: str = "id",
-    text: str = "text",
+    text: str | Sequence[str] = "text",
 ) -> Iterator[tuple[str, list[Match]]]:
     """Search an index for each of many documents, with their signatures computed on a cluster.
 
@@ -93,7 +98,7 @@ def query(
         on_error: A function to call, on the client, with the error of each bad document, which
             gets no result.
         id: The column of a dataframe that holds the ids, which must be strings.
-        text: The column of a dataframe that holds the texts.
+        text: The column of a dataframe that holds the texts, or several columns to join.
 
     Returns:
         An iterator of `(id, matches)` for each document, in order. The matches are those that
@@ -106,23 +111,19 @@ def query(
             meanwhile with settings that change the signatures, and the client does not have the
             texts to sign them again.
         ClusterError: If the cluster cannot finish the work, or has another version of neardex.
-        MissingExtraError: If Dask is not installed.
     """
-    config = SignConfig(
-        _settings_of(index), keep_texts=validation.boolean("exact", exact), ids_are_labels=True
-    )
-    columns = ColumnNames.from_arguments(id, text, ())
-    signed = sign_on_cluster(cluster.resolve_client(client), documents, columns, config, on_error)
+    signer = WorkerSigner(_settings_of(index), validation.boolean("exact", exact), for_queries=True)
+    if dask.is_dask_collection(documents):
+        documents = Corpus(documents, id, text)
+    signed = _sign_on_cluster(cluster.resolve_client(client), documents, signer, on_error)
     unanswered_ids: deque[str] = deque()
 
-    def remember_ids() -> Iterator[Batch | Marker]:
-        for item in signed:
-            if isinstance(item, Batch):
-                unanswered_ids.extend(item.ids)
-            yield item
+    def remember_ids(batch: Batch) -> Batch:
+        unanswered_ids.extend(batch.ids)
+        return batch
 
     results = index.query_many(
-        remember_ids(), threshold=threshold, limit=limit, where=where, exact=exact
+        map(remember_ids, signed), threshold=threshold, limit=limit, where=where, exact=exact
     )
     return ((unanswered_ids.popleft(), matches) for matches in results)
 
@@ -131,3 +132,58 @@ def _settings_of(index: object) -> Settings:
     if not isinstance(index, Index):
         raise validation.wrong_type("index", "an open Index", index)
     return index.settings
+
+
+def _sign_on_cluster(
+    client: Client,
+    documents: Corpus | Documents,
+    signer: WorkerSigner,
+    on_error: OnError | None,
+    history: InputHistory | None = None,
+) -> Generator[Batch, None, None]:
+    """Return the documents as signed batches, in order.
+
+    Only a few tasks are started at a time. Otherwise the whole signed corpus would pile up on the
+    workers whenever the index is slower than they are.
+    """
+    if isinstance(documents, Corpus):
+        return _sign_partitions(client, documents, signer, on_error)
+    batches = signer.check(documents, on_error, history)
+    return _sign_chunks(client, in_chunks(batches, _CHUNK_BYTES, ends_at_flush=True), signer)
+
+
+def _sign_partitions(
+    client: Client, corpus: Corpus, signer: WorkerSigner, on_error: OnError | None
+) -> Generator[Batch, None, None]:
+    """Sign a bag or a dataframe, which the workers read and check for themselves."""
+    tasks, start = corpus.map_batches(signer.sign, signer, on_error is None), 0
+    pending: deque[Future] = deque()
+    while tasks or pending:
+        with cluster.translate_errors(client):
+            if len(pending) <= (threads := cluster.total_threads(client)):
+                pending += client.compute(tasks[:threads])
+                del tasks[:threads]
+            result: PartitionResult = pending.popleft().result()
+        yield result.value.replace(positions=[start + each for each in result.value.positions])
+        result.report_errors(start, on_error)
+        start += result.record_count
+
+
+def _sign_chunks(
+    client: Client, chunks: Iterator[Batch], signer: WorkerSigner
+) -> Generator[Batch, None, None]:
+    """Sign a plain iterable. The client keeps the documents, and sends out only their texts."""
+    signer = dataclasses.replace(signer, keeps_texts=False)
+    pending: deque[tuple[Batch, Future]] = deque()
+    with cluster.translate_errors(client):
+        max_pending = min(cluster.total_threads(client) + 1, _MAX_PENDING_CHUNKS)
+        for chunk in chunks:
+            if chunk:
+                # The texts are part of the task, so it can run again if its worker dies.
+                texts = Batch(texts=encoding.pack(chunk.require_texts()))
+                pending.append((chunk, client.submit(signer.sign, [texts], pure=False)))
+            while len(pending) > (0 if chunk.flush else max_pending):
+                batch, future = pending.popleft()
+                signed: Batch = future.result()
+                batch.signatures, batch.fingerprints = signed.signatures, signed.fingerprints
+                yield batch.replace(digests=signed.digests, signed_with=signer.settings)

@@ -97,7 +97,7 @@ class DedupJob:
         needs_kept_texts: Have the temporary index store texts, so that every `Drop` has both.
         resources: The keywords `cache_bytes` and `threads` for a temporary index.
         find_duplicates: A function to take the second step instead, as on a cluster. It is given
-            batches, and yields a verdict for each document that it drops.
+            batches and the settings, and yields a verdict for each document that it drops.
     """
 
     settings: Settings
@@ -114,7 +114,7 @@ class DedupJob:
     lists_drops: bool = False
     needs_kept_texts: bool = False
     resources: dict[str, Any] = dataclasses.field(default_factory=dict)
-    find_duplicates: Callable[[Iterator[Batch]], Iterable[Verdict[Any]]] | None = None
+    find_duplicates: Callable[[Iterator[Batch], Settings], Iterable[Verdict[Any]]] | None = None
 
     def __enter__(self) -> Self:
         settings, is_temporary = self.settings, self.index is None
@@ -230,7 +230,7 @@ class DedupJob:
                 if position in found
             )
         if self.find_duplicates:
-            return self.find_duplicates(batches)
+            return self.find_duplicates(batches, self.settings)
         if self.rule != KEEP_FIRST:
             batches = in_preferred_order(batches, self.rule)
         keeps_texts = self.index is not None or self.needs_kept_texts or self.criteria.needs_texts
@@ -255,7 +255,7 @@ class DedupJob:
             for key, original, size, members in families:
                 for record, reason, copy in self._confirmer.confirm(key, original, members):
                     size -= 1
-                    if drop := self._stored_copy(record) or (copy and _as_copy(record, copy)):
+                    if drop := self._stored_copy(record) or (copy and as_copy(record, copy)):
                         decisions.change_drop(drop)
                         summary.against_count += isinstance(drop.match, ReferenceMatch)
                         continue
@@ -303,7 +303,8 @@ class _Labelled(StoredDocuments):
         return Match(without_position(match.id), *match[1:])
 
 
-def _as_copy(record: Record, kept: Record) -> Drop:
+def as_copy(record: Record, kept: Record) -> Drop:
+    """Drop a record for an earlier one that has the very same words."""
     return Drop(Match(kept.id, 1.0, kept.metadata or {}, kept.text == record.text), record, kept)
 
 

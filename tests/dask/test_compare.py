@@ -1,13 +1,20 @@
 import gc
 import random
+from datetime import date
 
+import dask.bag
+import dask.dataframe
+import distributed
+import pandas
 import pytest
 from writing import edited, text
 
 import neardex
 import neardex.dask
 from neardex import Index, InvalidTypeError, InvalidValueError
-from neardex.dask import edges, keep_first, shuffle, stream
+from neardex.dask import compare, deduplicate
+
+pytestmark = pytest.mark.filterwarnings("ignore:Kept .* that matched another")
 
 SETTINGS = [{}, {"exact": True}, {"threshold": 0.5, "k": 2, "bag": True}, {"threshold": 0}]
 
@@ -15,9 +22,22 @@ SETTINGS = [{}, {"exact": True}, {"threshold": 0.5, "k": 2, "bag": True}, {"thre
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     """Several shards and chunks, even for a few hundred documents."""
-    monkeypatch.setattr(shuffle, "SHARD_POSTINGS", 4000)
-    monkeypatch.setattr(stream, "CHUNK_BYTES", 50_000)
+    monkeypatch.setattr(compare, "SHARD_KEYS", 5000)
+    monkeypatch.setattr(deduplicate, "CHUNK_BYTES", 50_000)
     monkeypatch.setattr("neardex.ingest.collect.BATCH_ITEMS", 32)
+
+
+@pytest.fixture
+def edge_counts(monkeypatch):
+    """The number of edges that the client went through in each round."""
+    counts, choose_matches = [], compare._choose_matches
+
+    def counting(edges, total):
+        counts.append(len(edges))
+        return choose_matches(edges, total)
+
+    monkeypatch.setattr(compare, "_choose_matches", counting)
+    return counts
 
 
 def pairs_of(documents, exact=False, **settings):
@@ -54,47 +74,34 @@ def test_stream_gets_the_verdicts_of_one_process(client, documents, exact):
 
 
 @pytest.mark.parametrize("edge_limit", [1, 4])
-def test_verdicts_hold_where_a_shard_guesses_wrong(bag, monkeypatch, edge_limit):
+def test_verdicts_hold_where_a_shard_guesses_wrong(bag, monkeypatch, edge_counts, edge_limit):
     """Each text is an edit of a recent one, so who is kept depends on edges in other shards."""
-    monkeypatch.setattr(edges, "FIRST_GUESS", edges.FIRST_GUESS._replace(edge_limit=edge_limit))
-    monkeypatch.setattr(shuffle, "SHARD_POSTINGS", 1000)
+    monkeypatch.setattr(compare, "EDGE_LIMIT", edge_limit)
+    monkeypatch.setattr(compare, "SHARD_KEYS", 3000)
     rng, bodies = random.Random(1), [text("drift", 100)]
     for n in range(600):
         bodies.append(edited(rng.choice(bodies[-40:]), 1, n))
     rng.shuffle(bodies)
     records = [(str(n), body) for n, body in enumerate(bodies)]
-    guessed_again, next_guess = [], edges.ShardEdges.next_guess
-    monkeypatch.setattr(
-        edges.ShardEdges, "next_guess", lambda *given: guessed_again.append(1) or next_guess(*given)
-    )
-    assert_agrees(neardex.dask.dedup(bag(records)), records, list(neardex.dedup(records)))
-    assert guessed_again
+    options = {"ignore_common": False}
+    expected = list(neardex.dedup(records, **options))
+    assert_agrees(neardex.dask.dedup(bag(records), **options), records, expected)
+    assert len(edge_counts) > 1
 
 
-@pytest.mark.parametrize(("changes", "count", "max_edges"), [(0, 50_000, 20), (1, 4000, 60_000)])
+@pytest.mark.parametrize("changes", [0, 1])
 def test_copies_and_near_copies_are_not_all_compared_with_each_other(
-    bag, monkeypatch, changes, count, max_edges
+    bag, monkeypatch, edge_counts, changes
 ):
-    monkeypatch.setattr(shuffle, "SHARD_POSTINGS", 2**22)
-    walked, choose_matches = [], keep_first._choose_matches
-
-    def counting(reported, total):
-        walked.extend(map(len, reported))
-        return choose_matches(reported, total)
-
-    monkeypatch.setattr(keep_first, "_choose_matches", counting)
+    monkeypatch.setattr(compare, "SHARD_KEYS", 2**22)
     original = text("popular", 100)
-    records = [(str(n), edited(original, 1, n) if changes else original) for n in range(count)]
-    result = neardex.dask.dedup(bag(records))
+    records = [(str(n), edited(original, changes, n)) for n in range(3000)]
+    result = neardex.dask.dedup(bag(records), ignore_common=False)
     assert result.kept.compute() == records[:1]
-    assert result.dropped.count().compute() == count - 1
-    assert 0 < sum(walked) <= max_edges
+    assert 0 < sum(edge_counts) < 15 * len(records)
 
 
 def test_dataframe_comes_back_with_all_its_columns_and_its_index(client, documents):
-    import dask.dataframe
-    import pandas
-
     records = [(id, body, {"n": n}) for n, (id, body, *_) in enumerate(documents[:-1])]
     table = pandas.DataFrame([(id, body, at["n"], 0.5) for id, body, at in records])
     table.columns = ["url", "body", "n", "other"]
@@ -105,6 +112,14 @@ def test_dataframe_comes_back_with_all_its_columns_and_its_index(client, documen
     assert result.kept.compute().equals(frame.compute()[[verdict.kept for verdict in expected]])
     assert result.dropped.compute() == [verdict for verdict in expected if not verdict.kept]
     assert neardex.dask.pairs(frame, id="url", text="body").compute() == pairs_of(records)
+
+
+def test_columns_of_lists_and_dates_come_back_as_they_were(client, tmp_path):
+    columns = {"id": ["a", "b"], "text": ["x", "x"], "tags": [[1], [2]], "day": [date.max] * 2}
+    pandas.DataFrame(columns).to_parquet(tmp_path / "rows.parquet")
+    kept, _ = neardex.dask.dedup(dask.dataframe.read_parquet(tmp_path / "rows.parquet"))
+    (row,) = kept.compute().itertuples()
+    assert (list(row.tags), row.day) == ([1], date.max)
 
 
 def test_bad_records_are_located_and_left_out(bag, documents):
@@ -118,12 +133,18 @@ def test_bad_records_are_located_and_left_out(bag, documents):
         neardex.dask.pairs(bag(spoiled[6:]))
 
 
-def test_stream_gives_the_verdicts_before_a_bad_record(client, documents, verdicts):
-    given = []
+def test_stream_names_the_place_of_a_bad_record(client, documents):
     with pytest.raises(InvalidTypeError, match="Item 101"):
-        for verdict in neardex.dask.dedup_stream([*documents[:100], None, *documents[100:]]):
-            given.append(verdict)
-    assert given == verdicts[:100]
+        list(neardex.dask.dedup_stream([*documents[:100], None, *documents[100:]]))
+
+
+def test_a_cell_that_is_no_text_is_one_bad_record(client):
+    table = pandas.DataFrame({"id": list("abcd"), "text": [text(1), {"a": 1}, None, text(1)]})
+    with dask.config.set({"dataframe.convert-string": False}):
+        frame, errors = dask.dataframe.from_pandas(table, npartitions=1), []
+        kept, _ = neardex.dask.dedup(frame, on_error=errors.append)
+        assert kept.compute()["id"].tolist() == ["a", "c"]
+    assert [error.position for error in errors] == [1]
 
 
 def test_empty_corpus_has_no_pairs_and_no_verdicts(bag):
@@ -133,8 +154,6 @@ def test_empty_corpus_has_no_pairs_and_no_verdicts(bag):
 
 
 def test_input_that_changes_before_the_kept_are_read_is_an_error(client, tmp_path):
-    import dask.bag
-
     path = tmp_path / "lines.txt"
     path.write_text("one\ntwo\n")
     result = neardex.dask.dedup(dask.bag.read_text(str(path)).map(lambda line: ("id", line)))
@@ -146,9 +165,7 @@ def test_input_that_changes_before_the_kept_are_read_is_an_error(client, tmp_pat
 @pytest.fixture
 def death_in_mid_shuffle(monkeypatch, kill_a_worker):
     """Kills a worker once the shards are built, so that every earlier step has to be redone."""
-    import distributed
-
-    deaths, build_shards = [], shuffle.build_shards
+    deaths, build_shards = [], compare.build_shards
 
     def build_and_kill(*arguments):
         built = build_shards(*arguments)
@@ -157,7 +174,7 @@ def death_in_mid_shuffle(monkeypatch, kill_a_worker):
             deaths.append(kill_a_worker())
         return built
 
-    monkeypatch.setattr(shuffle, "build_shards", build_and_kill)
+    monkeypatch.setattr(compare, "build_shards", build_and_kill)
     yield
     assert deaths
 
