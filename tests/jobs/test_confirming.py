@@ -81,6 +81,12 @@ def test_the_turns_of_a_chat_are_its_parts():
     assert frames.drop_duplicates(pd.DataFrame(records), "messages").index.tolist() == [*range(60)]
 
 
+def test_different_questions_in_the_same_turn_as_their_passage_are_kept():
+    questions = ["Is this about ferries?", "Does the author warn of it?", "is this about\nferries?"]
+    chats = [chat(f"{text(1, 150)}.\n\n{question}", "yes") for question in questions]
+    assert kept_by_command(chats)[0] == chats[:2]
+
+
 @pytest.mark.seeded
 @pytest.mark.parametrize("seed", range(3))
 def test_a_dropped_record_matches_its_kept_one_in_every_part(seed):

@@ -40,15 +40,23 @@ _LONG_RUN_WEIGHT = _LONG_RUN_WORDS * winnowing.WORD_WEIGHT
 _VARYING_SHARE, _LARGE_SHARE = 0.2, 0.1
 _MEMBERS_AT_ONCE = _TEMPLATES_REMEMBERED = 1000
 _PROSE_WORDS = 4
+_QUESTION_MARKS = "?", "\uff1f", "\u061f"
+# A line break ends no sentence, since copies may be wrapped at different widths.
+_SENTENCE = re.compile(r"(?:[^.!?\u3002\uff1f\u061f\n]|\n(?!\s*\n))++[?\uff1f\u061f]?")
 # From U+0E00 on there are scripts without spaces, in which eight characters are about four words.
-_QUESTION_OR_UNSPACED = re.compile(r"[?\uff1f\u061f]\s*$|[\u0e00-\U0003ffff]{8}")
+_UNSPACED = re.compile(r"[\u0e00-\U0003ffff]{8}")
 
 
 def is_prose(value: str) -> bool:
     """Say whether a field is a question, or has four words without digits. A date has fewer."""
     words = (word for word in value.split(None, 100) if not any(map(str.isdigit, word)))
     has_words = next(itertools.islice(words, _PROSE_WORDS - 1, None), None) is not None
-    return has_words or _QUESTION_OR_UNSPACED.search(value) is not None
+    return has_words or value.rstrip().endswith(_QUESTION_MARKS) or bool(_UNSPACED.search(value))
+
+
+def _questions(text: Text) -> set[str]:
+    sentences = _SENTENCE.findall(text) if isinstance(text, str) else ()
+    return {" ".join(each.split()) for each in sentences if each.endswith(_QUESTION_MARKS)}
 
 
 def evidence_of_template(match: Match[Any]) -> int:
@@ -150,7 +158,7 @@ class Confirmer:
             if text and other and text != other and (is_prose(text) or is_prose(other)):
                 pairs[f'"{name}"'] = text, other
         for name, (a, b) in pairs.items():
-            if a != b and not self._are_similar(a, b):
+            if a != b and not (self._are_similar(a, b) and self._ask_the_same(a, b)):
                 return name
         if record.parts and original.signature is not None and not is_identical:
             return self._part_missing_from(record, original.signature)
@@ -162,6 +170,12 @@ class Confirmer:
         shared = len(np.intersect1d(shingles.at(0), shingles.at(1), assume_unique=True))
         total = min(sizes) if self._measure == "containment" else sum(sizes) - shared
         return bool(shared >= self._sketcher.settings.threshold * total)
+
+    def _ask_the_same(self, a: Text, b: Text) -> bool:
+        """Compare the questions alone, since a passage in the same part would outweigh them."""
+        in_a, in_b = (_questions(text) for text in (a, b))
+        only_a, only_b = " ".join(sorted(in_a - in_b)), " ".join(sorted(in_b - in_a))
+        return not (only_a and only_b) or self._are_similar(only_a, only_b)
 
     def _part_missing_from(self, record: Record, stored: Sequence[int]) -> str | None:
         """Name a part of which a stored document, going by its signature, lacks too much.
