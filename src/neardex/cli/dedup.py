@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import tempfile
 from collections import Counter
@@ -131,17 +132,11 @@ class DedupCommand:
         elif options.ignore_common:
             job.settings = reader.ignore_boilerplate(job.settings, job.reference)
         if options.scheduler is not None:
-            from neardex import dask
+            from neardex.dask import connect
+            from neardex.dask.deduplicate import find_duplicates
 
-            client = services.enter_context(dask.connect(options.scheduler))
-            keywords: dict[str, Any] = job.settings.as_dict() | {"id_type": "str"}
-            job.find_duplicates = lambda batches: (
-                verdict
-                for verdict in dask.dedup_stream(
-                    batches, client=client, exact=options.exact, **keywords
-                )
-                if verdict.match
-            )
+            client = services.enter_context(connect(options.scheduler))
+            job.find_duplicates = functools.partial(find_duplicates, client, options.exact)
         return job
 
     @contextlib.contextmanager

@@ -92,7 +92,7 @@ class DedupJob:
         lists_drops: Whether the caller will ask the `Decisions` for their `drops`.
         resources: The keywords `cache_bytes` and `threads` for a temporary index.
         find_duplicates: A function to take the second step instead, as on a cluster. It is given
-            batches, and yields a verdict for each document that it drops.
+            batches and the settings, and yields a verdict for each document that it drops.
     """
 
     settings: Settings
@@ -108,7 +108,7 @@ class DedupJob:
     is_stream: bool = False
     lists_drops: bool = False
     resources: dict[str, Any] = dataclasses.field(default_factory=dict)
-    find_duplicates: Callable[[Iterator[Batch]], Iterable[Verdict[Any]]] | None = None
+    find_duplicates: Callable[[Iterator[Batch], Settings], Iterable[Verdict[Any]]] | None = None
 
     def __enter__(self) -> Self:
         settings, is_temporary = self.settings, self.index is None
@@ -257,7 +257,7 @@ class DedupJob:
                 if position in found
             )
         if self.find_duplicates:
-            return self.find_duplicates(batches)
+            return self.find_duplicates(batches, self.settings)
         if self.rule != KEEP_FIRST:
             batches = in_preferred_order(batches, self.rule)
         keeps_texts = self.index is not None or self._stored.index.settings.store_text
@@ -291,7 +291,7 @@ class DedupJob:
             for record, reason, copy in self._confirmer.confirm(key, original, members):
                 size -= 1
                 copy = None if self.against_only else copy
-                if drop := self._stored_copy(record) or (copy and _as_copy(record, copy)):
+                if drop := self._stored_copy(record) or (copy and as_copy(record, copy)):
                     decisions.change_drop(drop)
                     summary.against_count += isinstance(drop.match, ReferenceMatch)
                 else:
@@ -349,7 +349,8 @@ class _Labelled(StoredDocuments):
         return Match(without_position(match.id), *match[1:])
 
 
-def _as_copy(record: Record, kept: Record) -> Drop:
+def as_copy(record: Record, kept: Record) -> Drop:
+    """Drop a record for an earlier one that has the very same words."""
     return Drop(Match(kept.id, 1.0, kept.metadata or {}, kept.text == record.text), record, kept)
 
 
