@@ -14,7 +14,7 @@ import pyarrow as pa
 from neardex import validation
 from neardex.deduplicate import DedupOptions, decide_stretches, settings_for
 from neardex.errors import InvalidValueError
-from neardex.frames.source import GROUP_KEY, TableDocuments, TableTexts
+from neardex.frames.source import GROUP_KEY, TableDocuments
 from neardex.frames.table import (
     ColumnNames,
     RowNumbers,
@@ -145,7 +145,7 @@ def _dropped_rows(
     options: Mapping[str, Any],
 ) -> Iterator[Verdict[int]]:
     """Run the job on a table. The id of a row is its number."""
-    texts = TableTexts(table, table.require_columns("on", on))
+    documents = TableDocuments(table, table.require_columns("on", on))
     by_columns = [] if by is None else table.require_columns("by", by, 0)
     if by_columns and against is not None:
         raise InvalidValueError("by cannot be used with against. Drop in two calls instead.")
@@ -154,25 +154,25 @@ def _dropped_rows(
         raise InvalidValueError(f"{name} does not apply here.{advice}")
     if validation.is_table(against):
         other = open_table(against, "against")
-        against = TableDocuments(TableTexts(other, other.require_columns("on", on)))
-    rows, groups = _preferred_order(texts, KeepRule.parse(keep)), None
+        against = TableDocuments(other, other.require_columns("on", on))
+    documents.rows = _preferred_order(documents, KeepRule.parse(keep))
     if by_columns:
-        groups = _group_numbers(table, by_columns)
-        rows, options = _rows_by_group(rows, groups), {**options, "partition_by": GROUP_KEY}
-    documents = TableDocuments(texts, rows, groups=groups)
+        documents.groups = _group_numbers(table, by_columns)
+        documents.rows = _rows_by_group(documents.rows, documents.groups)
+        options = {**options, "partition_by": GROUP_KEY}
     for decisions in decide_stretches(documents, against=against, field_option="`on`", **options):
         yield from decisions.dropped_verdicts()
 
 
-def _preferred_order(texts: TableTexts, rule: KeepRule) -> RowNumbers:
+def _preferred_order(documents: TableDocuments, rule: KeepRule) -> RowNumbers:
     """Return all the rows, the one that is best to keep first."""
-    table = texts.table
+    table = documents.table
     rows = range(len(table))
     if rule.kind == "first":
         return rows
     values: Iterator[object] = iter(rows)
     if rule.kind == "longest":
-        values = chain.from_iterable(encoding.lengths(part) for _, part in texts.encoded_parts())
+        values = chain.from_iterable(encoding.lengths(each.texts) for each in documents.chunks())
     elif rule.field is not None:
         names = {str(name): name for name in table.columns}
         (column,) = table.require_columns("keep", names.get(rule.field, rule.field))
@@ -258,19 +258,19 @@ def join(
         raise InvalidValueError(f"{name} does not apply to a join.")
     limit = None if limit is None else validation.integer("limit", limit, 1)
     left_table, right_table = open_table(left, "left"), open_table(right, "right")
-    queries = TableTexts(left_table, left_table.require_columns("on", on))
+    queries = TableDocuments(left_table, left_table.require_columns("on", on))
     if right_on is None:
         right_columns = right_table.require_columns("on", on)
     else:
         right_columns = right_table.require_columns("right_on", right_on)
-    pairs = _find_pairs(queries, TableTexts(right_table, right_columns), limit, how, options)
+    pairs = _find_pairs(queries, TableDocuments(right_table, right_columns), limit, how, options)
     result: _TableT = _side_by_side(left_table, right_table, pairs)
     return result
 
 
 def _find_pairs(
-    queries: TableTexts,
-    candidates: TableTexts,
+    queries: TableDocuments,
+    candidates: TableDocuments,
     limit: int | None,
     how: str,
     options: Mapping[str, Any],
@@ -282,8 +282,8 @@ def _find_pairs(
     settings = temporary_options(settings_for(options), criteria)
     settings["id_type"] = "int"
     with Index.temporary(**settings, **resources) as index:
-        index.add_many(TableDocuments(candidates))
-        batches = (Batch(texts=texts) for _, texts in queries.encoded_parts())
+        index.add_many(candidates)
+        batches = (Batch(texts=chunk.texts) for chunk in queries.chunks())
         answers = index.query_many(batches, limit=limit, measure=measure, exact=exact)
         for row, matches in enumerate(answers):
             for match in matches:

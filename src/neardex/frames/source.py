@@ -62,43 +62,9 @@ def documents(
     id_column, *others = table.require_columns("id", id)
     if others:
         raise InvalidValueError("id must name one column.")
-    texts = TableTexts(table, table.require_columns("text", text))
+    text_columns = table.require_columns("text", text)
     columns = table.require_columns("metadata", metadata, 0)
-    return TableDocuments(texts, id_column=id_column, metadata_columns=columns)
-
-
-class TableTexts:
-    """The texts that some columns of a table make up."""
-
-    def __init__(self, table: Table, columns: Sequence[Hashable]) -> None:
-        self.table, self.columns = table, columns
-
-    def parts(
-        self, rows: RowNumbers | None = None
-    ) -> Iterator[tuple[RowNumbers, PackedTexts | list[Any]]]:
-        """Yield some rows, or all, with their texts. Those in a list have yet to be checked."""
-        for part, cells in self.table.parts(self.columns, rows):
-            strings = [_as_strings(cells[name], name) for name in self.columns]
-            if any(each is None for each in strings):
-                yield part, _texts_of_other_types(cells, self.columns)
-                continue
-            joined = functools.reduce(_join_lines, strings)
-            packed = _packed(joined)
-            yield part, packed if packed.longest <= encoding.SURELY_SHORT else joined.to_pylist()
-
-    def encoded_parts(
-        self, rows: RowNumbers | None = None
-    ) -> Iterator[tuple[RowNumbers, PackedTexts]]:
-        """Like `parts`, but all the texts are checked and encoded."""
-        for part, texts in self.parts(rows):
-            if isinstance(texts, list):
-                texts = encoding.pack(list(encoding.encode_all(texts)))
-            yield part, texts
-
-    def parts_of(self, cells: Mapping[Hashable, Cells], row: int) -> Mapping[str, Any]:
-        """Return the parts of one row's text, given the cells of the text columns."""
-        values = {str(name): python_values(column[row : row + 1]) for name, column in cells.items()}
-        return next(records.texts_and_parts(values, list(map(str, self.columns)))[1])
+    return TableDocuments(table, text_columns, id_column=id_column, metadata_columns=columns)
 
 
 @dataclasses.dataclass
@@ -106,14 +72,16 @@ class TableDocuments(BatchSource):
     """Some rows of a table as documents, which can be read any number of times.
 
     Attributes:
-        texts: Their texts.
+        table: The table.
+        columns: The columns that make up the text.
         rows: The rows, in the order in which they are wanted. By default, all of them.
         id_column: The column of ids. Without one, a row's id is its number, as an int.
         metadata_columns: The columns that make up the metadata.
         groups: A group number for each row of the table, to be the metadata instead.
     """
 
-    texts: TableTexts
+    table: Table
+    columns: Sequence[Hashable]
     rows: RowNumbers | None = None
     id_column: Hashable = _ROW_NUMBER
     metadata_columns: Sequence[Hashable] = ()
@@ -126,18 +94,29 @@ class TableDocuments(BatchSource):
         return self
 
     def chunks(self) -> Iterator["_TableChunk"]:
-        start, is_numbered = 0, self.id_column is _ROW_NUMBER
-        for rows, texts in (self.texts.encoded_parts if is_numbered else self.texts.parts)(
-            self.rows
-        ):
-            yield _TableChunk(self, start, rows, texts)
+        """Yield the rows. Their texts are packed, unless some have yet to be checked."""
+        start = 0
+        for rows, cells in self.table.parts(self.columns, self.rows):
+            texts = _read_texts(cells, self.columns)
+            if isinstance(texts, list) and self.id_column is _ROW_NUMBER:
+                texts = encoding.pack(list(encoding.encode_all(texts)))
+            yield _TableChunk(self, start, rows, cells, texts)
             start += len(rows)
 
 
 class _TableChunk:
-    def __init__(self, source: TableDocuments, start: int, rows: RowNumbers, texts: Any) -> None:
-        self._source, self.start, self._rows, self.texts = source, start, rows, texts
-        self._table, self._is_packed = source.texts.table, isinstance(texts, PackedTexts)
+    """Consecutive documents of a `TableDocuments`, with the `cells` of their text columns."""
+
+    def __init__(
+        self,
+        source: TableDocuments,
+        start: int,
+        rows: RowNumbers,
+        cells: Mapping[Hashable, Cells],
+        texts: Any,
+    ) -> None:
+        self._source, self._table, self._rows, self._cells = source, source.table, rows, cells
+        self.start, self.texts, self._is_packed = start, texts, isinstance(texts, PackedTexts)
         if source.id_column is _ROW_NUMBER:
             self.ids: Sequence[Any] = rows if isinstance(rows, range) else rows.tolist()
         else:
@@ -155,10 +134,6 @@ class _TableChunk:
             return json_values(self._table.read(names[name], self._rows))
 
         return records.chosen_metadata(list(map(Field, names)), column, len(self.ids))
-
-    @functools.cached_property
-    def _cells(self) -> dict[Hashable, Cells]:
-        return {name: self._table.read(name, self._rows) for name in self._source.texts.columns}
 
     def items(self) -> Iterable[StreamItem]:
         ids, fields = self.ids, self._metadata
@@ -187,8 +162,14 @@ class _TableChunk:
     def records(self, rows: Sequence[int]) -> Iterator[Record]:
         for row in rows:
             text = encoding.decode(self.texts[row]) if self._is_packed else self.texts[row]
-            parts = self._source.texts.parts_of(self._cells, row) if self.has_parts else {}
+            parts = self._parts_of(row) if self.has_parts else {}
             yield Record(self.start + row, self.ids[row], text, self._metadata[row], parts=parts)
+
+    def _parts_of(self, row: int) -> Mapping[str, Any]:
+        values = {
+            str(name): python_values(each[row : row + 1]) for name, each in self._cells.items()
+        }
+        return next(records.texts_and_parts(values, list(map(str, self._source.columns)))[1])
 
 
 def _id_as_text(id: Any) -> Any:
@@ -204,6 +185,18 @@ def _split(batch: Batch) -> Iterator[Batch]:
     cuts = np.flatnonzero(np.diff(offsets[:-1] // BATCH_BYTES)) + 1
     for start, stop in pairwise([0, *cuts.tolist(), len(batch)]):
         yield batch.take(range(start, stop))
+
+
+def _read_texts(
+    cells: Mapping[Hashable, Cells], columns: Sequence[Hashable]
+) -> PackedTexts | list[Any]:
+    """Join the text columns of some rows. Texts that come in a list have yet to be checked."""
+    strings = [_as_strings(cells[name], name) for name in columns]
+    if any(each is None for each in strings):
+        return _texts_of_other_types(cells, columns)
+    joined = functools.reduce(_join_lines, strings)
+    packed = _packed(joined)
+    return packed if packed.longest <= encoding.SURELY_SHORT else list(joined.to_pylist())
 
 
 def _as_strings(cells: Cells, name: Hashable) -> Any:
