@@ -1,13 +1,12 @@
 """The first step of a query: finding the stored documents that are worth scoring."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from neardex.ingest.batch import Batch
 from neardex.jit import I64, U8, U64
-from neardex.metadata import Partition
 from neardex.search.criteria import Criteria, Cutoff
 from neardex.search.filters import Filter, named_partitions
 from neardex.sketch import lsh, sorting, winnowing
@@ -28,16 +27,12 @@ FEW_HITS, _MANY_HITS = 16, 256
 _NUMBERS_PER_ROW = 8  # Selecting this many numbers costs about as much as reading one document.
 
 
-def masks_for(
-    transaction: Transaction, accepts: Filter | None, partitions: Sequence[Partition] = ()
-) -> U64:
-    """Return the masks of each query's own partition, or else of those that the filter names."""
+def masks_for(transaction: Transaction, accepts: Filter | None) -> U64:
+    """Return the masks of the partitions that a filter names, or raise if it has to name some."""
     key = transaction.settings.partition_by
     if key is None:
         return probe.NO_MASKS
-    if partitions:
-        return fields.partition_masks(key, partitions)[:, None]
-    return np.unique(fields.partition_masks(key, named_partitions(key, accepts)))[None]
+    return np.unique(fields.partition_masks(key, named_partitions(key, accepts)))
 
 
 def fingerprint_lookup(sketcher: Sketcher, fingerprints: Ragged, cutoff: Cutoff) -> probe.Lookup:
@@ -61,7 +56,10 @@ def look_up(
         keys, needed = sketcher.band_postings(signatures), cutoff.min_agreements
         bounds = np.arange(0, keys.size + 1, keys.shape[1])
         lookup = probe.Lookup(PostingKind.BANDS, keys.ravel(), bounds, needed, signatures)
-    lookup.masks = masks_for(transaction, criteria.filter, queries.partitions)
+    if queries.partitions and (key := transaction.settings.partition_by):
+        lookup.keep_to_partitions(fields.partition_masks(key, queries.partitions))
+    else:
+        lookup.masks = masks_for(transaction, criteria.filter)
     lookup.crowded, lookup.oldest_first = crowded, int(criteria.earliest_first)
     hits, count = probe.find_hits(transaction, lookup)
     return sorting.unique(hits), count

@@ -33,7 +33,8 @@ def scan_for_hits(
 ) -> Iterator[U64]:
     """Yield sorted hits on the documents that agree enough. `min_agreements` may rise meanwhile."""
     settings, signatures, accepts = transaction.settings, queries.signatures, criteria.filter
-    masks_for(transaction, accepts, queries.partitions)  # This raises if no partition is named.
+    if not queries.partitions:
+        masks_for(transaction, accepts)  # This raises if no partition is named.
     by_partition: defaultdict[Any, list[int]] = defaultdict(list)
     for row in np.flatnonzero(~transaction.sketcher.is_blank(signatures)).tolist():
         by_partition[queries.partitions[row] if queries.partitions else None].append(row)

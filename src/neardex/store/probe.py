@@ -28,14 +28,14 @@ u64: Any = np.uint64
 # These repeat the values in `lsh`, since numba's cache would not notice a change in another file.
 OFFSET_BITS, OFFSET_MASK = u64(24), u64(2**24 - 1)
 MAX_HITS = 2**20
-"""A lookup stops after the query that brings it to this many hits."""
-NO_MASKS = np.zeros((1, 1), np.uint64)
+"""A lookup leaves the later queries out, rather than have many more hits than this."""
+NO_MASKS = np.zeros(1, np.uint64)
 NO_QUOTAS, NO_FLAGS = np.empty(0, np.int64), np.empty(0, np.uint8)
 _NO_SIGNATURES = np.empty((0, 0), np.uint8)
 SAMPLE = 4
-_KEYS_AT_ONCE, _NEARBY = 32, 4
+_KEYS_AT_ONCE, _NEARBY = 512, 4
 _FILTER_BITS, _MIN_FILTER_BITS, _FILTER_SHARE = 10, 2, 0.85
-_USUAL_HITS = 4
+_USUAL_HITS, _MANY_PENDING_HITS = 4, 32
 # The columns of the table of runs.
 _POSTINGS, _SIZE, _FILTER, _WORDS, _SCREEN, _ROWS, _FIRST, _LOW, _HIGH, _BLOCKS, _ROW = range(11)
 
@@ -61,11 +61,15 @@ class Lookup(msgspec.Struct):
     oldest_first: int = 0
     max_hits: int = MAX_HITS
     masks: U64 = NO_MASKS
-    """The masks of the partitions to look in: one row for all queries, or a row for each."""
+    """The masks of the partitions that every query looks in."""
     run_weight: int = 0
     """Each shared key weighs 1, and each run of consecutive shared keys this much more."""
     quotas: I64 = NO_QUOTAS
     """If given, the most hits for each key. It ends below zero for a key that had more."""
+
+    def keep_to_partitions(self, masks: U64) -> None:
+        """Have each query look in a partition of its own."""
+        self.keys = self.keys ^ masks.repeat(np.diff(self.bounds))
 
 
 class _Runs:
@@ -138,13 +142,13 @@ def find_hits_in_run(run: U64, documents: int, lookup: Lookup) -> tuple[U64, int
     table, sizes = np.zeros((1, _ROW + 1), np.int64), screens.count_postings([run], documents)
     table[0, _SCREEN : _HIGH + 1] = *_place(sizes), 0, 0, KEY_COUNT
     workspace = _workspace(documents, documents)
-    return _search(table, (run, run[:0]), lookup, lookup.bounds, _NO_SIGNATURES, workspace)
+    return _search(table, (postings.NONE, run), lookup, lookup.bounds, _NO_SIGNATURES, workspace)
 
 
 def _workspace(widest: int, documents: int) -> _Workspace:
     """Its arrays have room for the worst case, but only the pages that are used take memory."""
     hits = np.empty(MAX_HITS + documents + widest + 1, np.uint64)
-    return np.zeros(widest, np.uint32), hits, np.empty((3, _KEYS_AT_ONCE), np.int64)
+    return np.zeros(widest, np.uint32), hits, np.empty((2, _KEYS_AT_ONCE), np.int64)
 
 
 def _search(
@@ -156,6 +160,8 @@ def _search(
         lookup.needed, short, lookup.run_weight, lookup.quotas, lookup.crowded, lookup.crowd,
         lookup.oldest_first, min(lookup.max_hits, MAX_HITS), weights, hits, scratch,
     )  # fmt: skip
+    if done < len(bounds) - 1:  # The first runs may have been searched for later queries too.
+        return hits[:count][hits[:count] & OFFSET_MASK < done], done
     return hits[:count].copy() if count else postings.NONE, done
 
 
@@ -168,7 +174,7 @@ def _load_screens(transaction: Transaction, runs: _Runs, kind: PostingKind, hits
         for segment, screen, count in zip(runs.segments, runs.screens, counts, strict=True)
         if count and screen is None and segment.high - segment.low == KEY_COUNT
     ]
-    if pending_hits > _KEYS_AT_ONCE and ("screen", kind) not in transaction.snapshot.pending:
+    if pending_hits > _MANY_PENDING_HITS and ("screen", kind) not in transaction.snapshot.pending:
         loaded.append(screens.of_pending(transaction, kind) is not None)
     return any(loaded)
 
@@ -180,7 +186,7 @@ def _read_blocks(
 
     Returns the postings, which the caller must keep alive, and the number of those queries.
     """
-    most = int(lookup.bounds[1] - lookup.bounds[0]) * lookup.masks.shape[1] * len(runs.on_disk)
+    most = int(lookup.bounds[1] - lookup.bounds[0]) * len(lookup.masks) * len(runs.on_disk)
     wanted = np.empty(segments.BLOCKS_PER_READ + most, np.uint64)
     count, done = _find_blocks(table, lookup.keys, lookup.bounds, lookup.masks, wanted)
     numbers = sorted(set(wanted[:count].tolist()))
@@ -238,11 +244,11 @@ def _add_keys(run: U64, key_filter: U64) -> None:
 
 
 @helper
-def _may_hold(key_filter: U64, key: Any, bits: Any) -> Any:
-    return not len(key_filter) or key_filter[_filter_word(key, key_filter)] & bits == bits
+def _may_hold(key_filter: U64, key: Any) -> Any:
+    return not len(key_filter) or not _filter_bits(key) & ~key_filter[_filter_word(key, key_filter)]
 
 
-@kernel("int64[][]", "uint64[]", "int64[]", "uint64[][]", "uint64[]!", allocates=False)
+@kernel("int64[][]", "uint64[]", "int64[]", "uint64[]", "uint64[]!", allocates=False)
 def _find_blocks(table: I64, keys: U64, bounds: I64, masks: U64, blocks: U64) -> tuple[int, int]:
     """List the blocks that queries need until `blocks` is full. Returns both of those counts."""
     count = 0
@@ -251,11 +257,11 @@ def _find_blocks(table: I64, keys: U64, bounds: I64, masks: U64, blocks: U64) ->
         for run in range(len(table)):
             is_on_disk = table[run, _BLOCKS] and not table[run, _POSTINGS]
             key_filter = array_at(table[run, _FILTER], table[run, _WORDS], np.uint64)
-            for mask in masks[min(query, len(masks) - 1), : masks.shape[1] if is_on_disk else 0]:
+            for mask in masks[: len(masks) if is_on_disk else 0]:
                 for i in range(bounds[query], bounds[query + 1]):
                     key, bare = keys[i] ^ mask, (keys[i] ^ mask) >> OFFSET_BITS
                     in_range = table[run, _LOW] <= np.int64(bare) < table[run, _HIGH]
-                    if in_range and _may_hold(key_filter, key, _filter_bits(key)):
+                    if in_range and _may_hold(key_filter, key):
                         if count == len(blocks):
                             return before, query
                         block = bare * u64(table[run, _BLOCKS]) >> u64(40)
@@ -281,8 +287,31 @@ def _first_at_least(run: U64, key: Any, guess: int) -> int:
     return low
 
 
+@helper
+def _find_keys(run: U64, key_filter: U64, keys: U64, mask: Any, found: I64, starts: I64) -> int:
+    """List the indexes of the keys that a run has, and where each starts. Returns their number.
+
+    Each step is taken for all the keys before the next, so that their cache misses overlap.
+    """
+    passed = count = 0
+    for i in range(u64(len(keys))):  # To avoid a branch, all are written, and most overwritten.
+        found[u64(passed)], starts[u64(passed)] = i, 0
+        passed += _may_hold(key_filter, keys[i] ^ mask)
+    for _ in range(4):  # Keys are spread evenly, so four guesses land within a few positions.
+        for j in range(u64(passed)):
+            key, at = keys[u64(found[j])] ^ mask, starts[j]
+            jump = (np.float64(key) - np.float64(run[u64(at)])) * (len(run) / 2.0**64)
+            starts[j] = min(max(at + np.int64(jump), 0), len(run) - 1)
+    for j in range(u64(passed)):
+        key = (keys[u64(found[j])] ^ mask) & ~OFFSET_MASK
+        start = _first_at_least(run, key, starts[j])
+        found[count], starts[count] = found[j], start
+        count += start < len(run) and run[start] & ~OFFSET_MASK == key
+    return count
+
+
 @kernel(
-    "int64[][]", "uint64[]", "uint64[]", "uint64[]", "int64[]", "uint64[][]",
+    "int64[][]", "uint64[]", "uint64[]", "uint64[]", "int64[]", "uint64[]",
     "float64", "uint8[][]", "int64", "int64[]!", "uint8[]!", "int64", "int64", "int64",
     "uint32[]!", "uint64[]!", "int64[][]!", allocates=False,
 )  # fmt: skip
@@ -296,71 +325,69 @@ def _probe(
     `short` holds the queries' short signatures, if any run needs them. `weights` has a zero for
     each offset, before and afterwards.
     """
-    count, passed, guesses, bits, bits_are_for = 0, scratch[0], scratch[1], scratch[2], (-1, -1)
-    for query in range(len(bounds) - 1):
-        for turn in range(len(table) + 1):  # The last row serves both runs of pending postings.
-            r, pending = min(turn, len(table) - 1), newest if turn == len(table) else older
-            size = len(pending) if r == len(table) - 1 else table[r, _SIZE]
-            address = np.int64(pending.ctypes.data) if r == len(table) - 1 else table[r, _POSTINGS]
-            run, first_hit, span, is_dense = array_at(address, size, np.uint64), count, 0, False
-            key_filter = array_at(table[r, _FILTER], table[r, _WORDS], np.uint64)
-            for m in range(masks.shape[1] if size else 0):
-                mask = masks[min(query, len(masks) - 1), m]
-                last_key = last_start = last_stop = 0
-                for chunk in range(bounds[query], bounds[query + 1], _KEYS_AT_ONCE):
-                    # 1. Ask the key filter. To avoid a branch, most of `passed` is overwritten.
-                    some, n = keys[chunk : min(chunk + _KEYS_AT_ONCE, bounds[query + 1])], 0
-                    for j in range(u64(0 if bits_are_for == (chunk, m) else len(some))):
-                        bits[j], bits_are_for = _filter_bits(some[j] ^ mask), (chunk, m)
-                    for j in range(u64(len(some))):
-                        passed[u64(n)], guesses[u64(n)] = u64(chunk) + j, 0
-                        n += _may_hold(key_filter, some[j] ^ mask, u64(bits[j]))
+    count, done, found, starts = 0, len(bounds) - 1, scratch[0], scratch[1]
+    turns = (len(table) + 1) * len(masks)  # The last row serves both runs of pending postings.
+    for turn in range(turns):
+        r, mask = turn // len(masks), masks[turn % len(masks)]
+        r, pending = min(r, len(table) - 1), newest if r == len(table) else older
+        size = len(pending) if r == len(table) - 1 else table[r, _SIZE]
+        address = np.int64(pending.ctypes.data) if r == len(table) - 1 else table[r, _POSTINGS]
+        run, rows = array_at(address, size, np.uint64), table[r, _ROWS] if needed else 0
+        key_filter = array_at(table[r, _FILTER], table[r, _WORDS], np.uint64)
+        stored = array_at(table[r, _SCREEN], (rows, short.shape[1]), np.uint8)
+        sizes = array_at(table[r, _SCREEN], rows, np.uint32)
+        limit = count + (max_hits - count) // (turns - turn)  # This is a fair share of the rest.
+        base = ahead = bounds[0]
+        j = listed = 0
+        for query in range(done if size else 0):
+            first_hit, is_dense = count, False
+            span = last_key = last_start = last_stop = 0
+            while True:
+                # 1. Take the query's next key that the run has. Many queries are searched at once.
+                while j == listed and ahead < bounds[query + 1]:
+                    base, ahead = ahead, min(ahead + _KEYS_AT_ONCE, bounds[done])
+                    j, listed = (
+                        0,
+                        _find_keys(run, key_filter, keys[base:ahead], mask, found, starts),
+                    )
+                if j == listed or base + found[j] >= bounds[query + 1]:
+                    break
+                i, start, j = base + found[j], starts[j], j + 1
 
-                    # 2. Guess where each key is. Keys are spread evenly, so four rounds land
-                    # within a few positions. Guessing for many together overlaps the cache misses.
-                    for _ in range(4):
-                        for j in range(u64(n)):
-                            key, at = keys[u64(passed[j])] ^ mask, guesses[j]
-                            jump = (np.float64(key) - np.float64(run[u64(at)])) * (size / 2.0**64)
-                            guesses[j] = min(max(at + np.int64(jump), 0), size - 1)
+                # 2. Choose which of the key's postings count.
+                highest, stop = run[start] | OFFSET_MASK, start + 1
+                if stop < size and run[stop] <= highest:
+                    stop = _first_at_least(run, highest, stop)
+                    stop += stop < size and run[stop] == highest
+                if len(crowded):
+                    crowded[query] |= stop - start > crowd
+                    if crowded[query] and oldest_first:
+                        stop = min(stop, start + SAMPLE)
+                    elif crowded[query]:
+                        start = max(start, stop - SAMPLE)
+                if len(quotas):
+                    allowed, quotas[i] = max(quotas[i], 0), quotas[i] - (stop - start)
+                    stop = min(stop, start + allowed)
+                span = max(span, int(np.int64(run[stop - 1] & OFFSET_MASK)) + 1)
+                if stop == start or span > len(weights) or count + span >= len(hits):
+                    continue  # The arrays can be too small only for a damaged index.
 
-                    # 3. Add to the weight of each document that has a key.
-                    for j in range(u64(n)):
-                        i, key = passed[j], (keys[u64(passed[j])] ^ mask) & ~OFFSET_MASK
-                        start = _first_at_least(run, key, guesses[j])
-                        if start == size or run[start] & ~OFFSET_MASK != key:
-                            continue
-                        stop = start + 1
-                        if stop < size and run[stop] & ~OFFSET_MASK == key:
-                            stop = _first_at_least(run, key | OFFSET_MASK, stop)
-                            stop += stop < size and run[stop] == key | OFFSET_MASK
-                        if len(crowded):
-                            crowded[query] |= stop - start > crowd
-                            if crowded[query] and oldest_first:
-                                stop = min(stop, start + SAMPLE)
-                            elif crowded[query]:
-                                start = max(start, stop - SAMPLE)
-                        if len(quotas):
-                            allowed, quotas[i] = max(quotas[i], 0), quotas[i] - (stop - start)
-                            stop = min(stop, start + allowed)
-                        span = max(span, int(np.int64(run[stop - 1] & OFFSET_MASK)) + 1)
-                        if stop == start or span > len(weights) or count + span >= len(hits):
-                            continue  # The arrays can be too small only for a damaged index.
-                        is_dense |= 0 < table[r, _ROWS] < 64 * (stop - start)
-                        for at in range(u64(start), u64(stop)):
-                            offset = run[at] & OFFSET_MASK
-                            if not is_dense:
-                                hits[u64(count)] = offset
-                                count += weights[offset] == 0
-                            weights[offset] += 1 + run_weight
-                        # A document that also had the key before this one begins no new run.
-                        follows, other = run_weight and last_key == i - 1, start
-                        for at in range(last_start, last_stop if follows else 0):
-                            offset = run[at] & OFFSET_MASK
-                            while other < stop - 1 and run[other] & OFFSET_MASK < offset:
-                                other += 1
-                            weights[offset] -= run_weight * (run[other] & OFFSET_MASK == offset)
-                        last_key, last_start, last_stop = i, start, stop
+                # 3. Add to the weight of each of their documents.
+                is_dense |= 0 < table[r, _ROWS] < 64 * (stop - start)
+                for at in range(u64(start), u64(stop)):
+                    offset = run[at] & OFFSET_MASK
+                    if not is_dense:
+                        hits[u64(count)] = offset
+                        count += weights[offset] == 0
+                    weights[offset] += 1 + run_weight
+                # A document that also had the key before this one begins no new run.
+                follows, other = run_weight and last_key == i - 1, start
+                for at in range(last_start, last_stop if follows else 0):
+                    offset = run[at] & OFFSET_MASK
+                    while other < stop - 1 and run[other] & OFFSET_MASK < offset:
+                        other += 1
+                    weights[offset] -= run_weight * (run[other] & OFFSET_MASK == offset)
+                last_key, last_start, last_stop = i, start, stop
 
             # 4. Keep the documents that pass the screen. Those that it does not cover all pass.
             if is_dense:  # So many are found and screened faster by going through all in order.
@@ -368,9 +395,7 @@ def _probe(
                 for offset in range(u64(min(span, len(weights)))):
                     hits[u64(count)] = offset
                     count += weights[offset] != 0
-            rows, gathered, count = table[r, _ROWS] if needed else 0, count, first_hit
-            stored = array_at(table[r, _SCREEN], (rows, short.shape[1]), np.uint8)
-            sizes = array_at(table[r, _SCREEN], rows, np.uint32)
+            gathered, count = count, first_hit
             for at in range(u64(first_hit), u64(gathered)):
                 offset, passes = hits[at], True
                 if offset < u64(rows) and len(short):
@@ -382,6 +407,7 @@ def _probe(
                 if passes:
                     hits[u64(count)] = (offset + u64(table[r, _FIRST])) << OFFSET_BITS | u64(query)
                     count += 1
-        if count >= max_hits:
-            return count, query + 1
-    return count, len(bounds) - 1
+            if count > max(limit, first_hit):
+                done = query + 1
+                break
+    return count, done
