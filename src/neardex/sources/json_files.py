@@ -3,9 +3,9 @@
 import codecs
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain, compress, groupby
+from itertools import chain, compress
 from typing import Any
 
 import msgspec
@@ -16,8 +16,18 @@ from neardex.sources.chat import is_chat
 from neardex.sources.errors import FileReadError, NoSuchFieldError, too_long_error
 from neardex.sources.fields import ABSENT, FieldSelection, find, select, text_rank
 from neardex.sources.options import ReadOptions
-from neardex.sources.records import FileLayout, Origin, ReaderItem, Unread, build_chunks, column_of
-from neardex.sources.streams import MAX_RECORD_BYTES, PAUSE, TextStream, describe_decode_error
+from neardex.sources.records import (
+    FileLayout,
+    Origin,
+    ReaderItem,
+    Record,
+    RecordChunk,
+    Unread,
+    build_chunks,
+    column_of,
+    runs,
+)
+from neardex.sources.streams import MAX_RECORD_BYTES, PAUSE, TextStream, unless_undecodable
 
 # Written as \uXXXX escapes, a text takes up to three times its bytes.
 MAX_JSON_BYTES = MAX_RECORD_BYTES + 2 * MAX_TEXT_BYTES
@@ -66,43 +76,73 @@ def read_json(
     yield origin
     selections: dict[tuple[str, ...], FieldSelection] = {}
 
-    def selection_for(value: Any) -> FieldSelection | Exception:
+    def choose(value: Any) -> FieldSelection | Exception:
         if type(value) is not dict:
             return value if isinstance(value, SourceError) else _not_an_object(value)
-        if not (fields := selections.get(keys := tuple(value))):
-            try:
-                fields = select(keys, options, "field", (k for k in keys if is_chat(value[k])))
-            except NoSuchFieldError as error:
-                inner = next(_lists_of_objects(value), None)
-                return NoSuchFieldError(f"{error} {_UNWRAP.format(inner)}") if inner else error
-            if len(selections) < _MAX_SELECTIONS:
-                selections[keys] = fields
-        return fields
+        if fields := selections.get(tuple(value)):
+            return fields
+        try:
+            fields = select(list(value), options, "field", (k for k in value if is_chat(value[k])))
+        except NoSuchFieldError as error:
+            inner = next(_lists_of_objects(value), None)
+            return NoSuchFieldError(f"{error} {_UNWRAP.format(inner)}") if inner else error
+        if len(selections) >= _MAX_SELECTIONS:
+            selections.clear()
+        return selections.setdefault(tuple(value), fields)
 
     unseen = dict.fromkeys(options.text_fields, "--text-field") if options.text_fields[1:] else {}
     unseen |= dict.fromkeys(options.metadata_fields or (), "--metadata-field")
+
+    def build(numbers: Sequence[int], values: list[Any], originals: Any) -> Iterator[ReaderItem]:
+        chosen: list[Any] = [None] * len(values)
+        if set(map(type, values)) == {dict}:
+            chosen = list(map(selections.get, map(tuple, values)))
+        if not all(chosen):
+            values[:] = [{"text": value} if type(value) is str else value for value in values]
+            chosen = list(map(choose, values))
+        for fields, part in runs(chosen):
+            if isinstance(fields, Exception):
+                yield from (origin.error_at(number, fields) for number in numbers[part])
+            else:
+                _restore_ids(fields, values[part], originals[part])
+                source = origin._replace(fields=fields, text_fields=fields.text_names)
+                yield from build_chunks(source, numbers[part], values[part], originals[part])
+
     count = 0
-    for block in _parse_values(text, is_array) if spans_lines else _parse_lines(text):
+    for block in _parse_values(text, is_array) if spans_lines else _split_into_lines(text):
         if block is None:
             yield None
-        elif block[1]:
-            numbers, values, originals = block
-            values = [{"text": value} if type(value) is str else value for value in values]
-            count, start = count + len(values), 0
+            continue
+        numbers, values, originals = block
+        if originals and not spans_lines and options.is_known_good():
+            yield _UnparsedLines(origin, numbers, originals, build)
+        elif originals:
+            values = values if spans_lines else _parse_lines(originals)
+            count += len(values)
+            yield from build(numbers, values, originals)
             unseen = {name: option for name, option in unseen.items() if not _any_has(values, name)}
-            for fields, run in groupby(values, selection_for):
-                rows = list(run)
-                part, start = slice(start, start + len(rows)), start + len(rows)
-                if isinstance(fields, Exception):
-                    yield from (origin.error_at(number, fields) for number in numbers[part])
-                else:
-                    _restore_ids(fields, rows, originals[part])
-                    source = origin._replace(fields=fields, text_fields=fields.text_names)
-                    yield from build_chunks(source, numbers[part], rows, originals[part])
     if count == 1 and not options.text_fields and (key := _wrapped_records(values[0], options)):
         yield Unread(file, f"read as one document. {_UNWRAP.format(key)}")
     for name, option in unseen.items() if count else ():
         yield Unread(file, f'no record has the {option} "{name}".')
+
+
+class _UnparsedLines(RecordChunk):
+    """Lines that are known to be good records, and so are parsed only if they are asked for."""
+
+    def __init__(
+        self, origin: Origin, numbers: Sequence[int], lines: list[bytes], build: Callable[..., Any]
+    ) -> None:
+        self.origin, self.numbers, self.originals, self._build = origin, numbers, lines, build
+        self.texts, self.metadata, self.rows_without_id = [], [], []
+
+    def records(self, rows: Sequence[int]) -> Iterator[Record]:
+        numbers, lines = [self.numbers[row] for row in rows], [self.originals[row] for row in rows]
+        chunks = self._build(numbers, _parse_lines(lines), lines)
+        parsed = (record for chunk in chunks for record in chunk.records(range(len(chunk))))
+        return (
+            each._replace(position=self.start + row) for row, each in zip(rows, parsed, strict=True)
+        )
 
 
 def _restore_ids(fields: FieldSelection, records: list[Any], originals: list[bytes]) -> None:
@@ -113,16 +153,19 @@ def _restore_ids(fields: FieldSelection, records: list[Any], originals: list[byt
             record[fields.id.key] = as_typed[fields.id.key]
 
 
-def _parse_lines(text: TextStream) -> Iterator[_Block | None]:
+def _split_into_lines(text: TextStream) -> Iterator[_Block | None]:
     for first, block in text.blocks(MAX_JSON_BYTES):
         if block and len(block[0]) > MAX_VALUES:
             _check_value_count(block[0].decode("latin-1").lstrip("\xef\xbb\xbf"), 0, first)
         numbers, lines = _numbered(first, block)
-        try:
-            values = list(map(_decode_strictly, lines))
-        except (ValueError, RecursionError):
-            values = list(map(_decode_leniently, lines))
-        yield (numbers, values, lines) if block else None
+        yield (numbers, [], lines) if block else None
+
+
+def _parse_lines(lines: list[bytes]) -> list[Any]:
+    try:
+        return list(map(_decode_strictly, lines))
+    except (ValueError, RecursionError):
+        return list(map(_decode_leniently, lines))
 
 
 def _numbered(first: int, lines: list[bytes]) -> tuple[Sequence[int], list[bytes]]:
@@ -138,10 +181,9 @@ def _decode_leniently(line: bytes) -> Any:
     try:
         # Files that were joined with `cat` bring their byte order marks along.
         return _LENIENT.decode(line.decode().lstrip("\ufeff").rstrip("\r\n"))
-    except UnicodeDecodeError as error:
-        return SourceError(describe_decode_error(error))
     except (ValueError, RecursionError) as error:
-        return SourceError(f"{_describe(error)} Each line must hold one whole JSON object.")
+        reason = f"{_describe(error)} Each line must hold one whole JSON object."
+        return unless_undecodable(SourceError(reason), line)
 
 
 def _parse_values(stream: TextStream, is_array: bool) -> Iterator[_Block | None]:
@@ -175,7 +217,7 @@ def _parse_values(stream: TextStream, is_array: bool) -> Iterator[_Block | None]
                     # In an array the space before a record is its indentation, which is kept.
                     original = text[done:end] if is_array else f"{text[start:end]}\n"
                     originals.append(original.encode(errors="surrogateescape"))
-                    values.append(_unless_undecodable(value, originals[-1]))
+                    values.append(unless_undecodable(value, originals[-1]))
                     expected, done = "," if is_array else "value", end
         except (ValueError, RecursionError) as error:
             at = getattr(error, "pos", done)
@@ -194,14 +236,6 @@ def _parse_values(stream: TextStream, is_array: bool) -> Iterator[_Block | None]
             yield None
     if is_array and expected != "[":
         raise FileReadError('the JSON array has no closing "]". The file may be cut short.', line)
-
-
-def _unless_undecodable(value: Any, original: bytes) -> Any:
-    try:
-        original.decode()
-    except UnicodeDecodeError as error:
-        return SourceError(describe_decode_error(error))
-    return value
 
 
 def _check_value_count(text: str, start: int, line: int) -> None:
