@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from neardex import Index, warm_up
-from neardex.store import merge, writer
+from neardex.store import segments, writer
 from stress.processes import finish, forking, start
 from tests.writing import shrink_segments, text
 
@@ -36,9 +36,9 @@ def job(path: Path, donor: Path, progress: Any) -> None:
         return watched
 
     shrink_segments()
-    merge.STEP_POSTINGS = 400
+    segments.STEP_POSTINGS = 400
     writer.write_pending_segments = during("flushing", writer.write_pending_segments)
-    merge._merge_step = during("merging segments", merge._merge_step)
+    segments._merge_step = during("merging segments", segments._merge_step)
     with Index(path, **SETTINGS) as index:
         progress[1] = PHASES.index("adding")
         while (done := progress[0]) < TOTAL - DONATED:

@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 from writing import edited, text
 
 from neardex import DuplicateIdError, Index, estimate_jaccard, minhash_signature, tokenize
-from neardex.store import merge
+from neardex.store import segments
 
 TEXTS = ["", *(edited(text(family, 30), n, n) for family in range(5) for n in (0, 1, 2))]
 some_id, some_text = st.integers(0, 40).map(str), st.sampled_from(TEXTS)
@@ -113,14 +113,14 @@ class Machine(RuleBasedStateMachine):
 
 @pytest.mark.hypothesis
 def test_an_index_behaves_as_a_dictionary(new_location, tiny_segments, monkeypatch):
-    unfinished, step = [], merge._merge_step
+    unfinished, step = [], segments._merge_step
 
     def watched(session, output, *rest):
         moved = step(session, output, *rest)
         unfinished.append(not output.is_complete)
         return moved
 
-    monkeypatch.setattr(merge, "_merge_step", watched)
+    monkeypatch.setattr(segments, "_merge_step", watched)
     options = settings(max_examples=scaled(12), stateful_step_count=40)
     run_state_machine_as_test(lambda: Machine(new_location()), settings=options)
     assert unfinished.count(True) > 20

@@ -95,9 +95,9 @@ KEEP_RULES = ("first", "last", "longest", "max:score", "min:score")
 
 
 def shrink_segments(set_attribute=setattr):
-    from neardex.store import merge, segments, writer
+    from neardex.store import segments, writer
 
     set_attribute(writer, "PENDING_POSTINGS", 60)
-    set_attribute(merge, "FAN_OUT", 3)
-    set_attribute(merge, "STEP_POSTINGS", 100)
+    set_attribute(segments, "FAN_OUT", 3)
+    set_attribute(segments, "STEP_POSTINGS", 100)
     set_attribute(segments, "BLOCK_POSTINGS", 16)

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from neardex import Index
-from neardex.store import merge, schema, segments, writer
+from neardex.store import schema, segments, writer
 from tests.formats.questions import answers
 from tests.writing import edited, text
 
@@ -33,9 +33,9 @@ SETTINGS = {
 
 def fill(index: Index) -> None:
     """Leaves segments, a merge under way, removed and pending documents, groups and notes."""
-    writer.PENDING_POSTINGS, merge.FAN_OUT, segments.BLOCK_POSTINGS = 150, 4, 16
-    advance = merge.advance_merges
-    merge.advance_merges = lambda executor, _, merge_all=False: advance(executor, 60, merge_all)
+    writer.PENDING_POSTINGS, segments.FAN_OUT, segments.BLOCK_POSTINGS = 150, 4, 16
+    advance = segments.advance_merges
+    segments.advance_merges = lambda executor, _, merge_all=False: advance(executor, 60, merge_all)
     for number, body in enumerate(TEXTS):
         tenant = "größer" if number % 5 else 7
         store = index.assign if number % 3 else index.add

@@ -10,8 +10,13 @@ from typing import Any, Generic, Literal, Self, Unpack, overload
 from uuid import UUID
 
 from neardex import validation
-from neardex.db.caller import Connectable, is_connectable, require_connectable
-from neardex.db.location import Location, database_at
+from neardex.db.location import (
+    Connectable,
+    Location,
+    database_at,
+    is_connectable,
+    require_connectable,
+)
 from neardex.errors import InvalidValueError
 from neardex.ids import Id, IdTypeName
 from neardex.ingest.batch import Batch

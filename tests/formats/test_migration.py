@@ -16,7 +16,7 @@ from alembic import command
 from alembic.config import Config
 
 from neardex import Index
-from neardex.store import merge, state
+from neardex.store import segments, state
 from neardex.store.migrate import _statements_since, scripts_folder
 from neardex.store.schema import REVISIONS
 from stress.processes import finish, start
@@ -80,7 +80,7 @@ def test_a_migrated_index_gains_groups_and_indexed_keys(old_index):
 @pytest.mark.parametrize("revision", ["0002"])
 def test_a_merge_that_an_earlier_release_began_is_finished_in_steps(old_index, revision):
     def merge_a_little(transaction):
-        if has_merged := merge.advance_merges(transaction, 30):
+        if has_merged := segments.advance_merges(transaction, 30):
             transaction.save_state(layout=state.new_token())
         return has_merged
 

@@ -11,12 +11,12 @@ import sqlalchemy
 from writing import edited, families, text
 
 from neardex import Index, minhash_signature, tokenize
-from neardex.store.cache import Item
+from neardex.store.transaction import Item
 
 
 def cached(index):
     """What kinds of thing an index has loaded."""
-    return {item for item, *_ in index._session.memory.cache._values}
+    return {item for item, *_ in index._session.cache._values}
 
 
 @pytest.mark.parametrize("bytes_per_document", [0, 40, 10**6])
@@ -95,7 +95,7 @@ def test_answers_do_not_depend_on_what_fits_in_memory(tmp_path, tiny_segments, c
             assert_answers(index, stored, queries)
         assert (Item.KEY_FILTER in cached(index)) == (cache_bytes > 0)
         assert Item.SCREEN in cached(index) or cache_bytes < 45_000
-        assert sum(size for size, _ in index._session.memory.cache._values.values()) <= cache_bytes
+        assert sum(size for size, _ in index._session.cache._values.values()) <= cache_bytes
 
 
 def test_short_signatures_remember_nothing_that_was_rolled_back(index):

@@ -56,7 +56,7 @@ def test_three_processes_in_turn_need_only_the_path_and_scan_no_table(tmp_path):
         with index._session.connect() as connection:
             connection.driver.set_trace_callback(statements.append)
         assert [match.id for match in index.query(text(1))] == ["A", "B"]
-        assert index._session.memory.cache._values == {}
+        assert index._session.cache._values == {}
     with contextlib.closing(sqlite3.connect(path)) as connection:
         selects = [sql for sql in statements if sql.startswith("SELECT")]
         steps = [

@@ -31,7 +31,7 @@ from neardex import (
     StorageError,
     TransactionConflictError,
 )
-from neardex.db import caller
+from neardex.db import location
 
 ASYNC_DRIVERS = list(filter(is_async, DRIVERS))
 on_postgres = pytest.mark.parametrize("driver", POSTGRES_DRIVERS)
@@ -408,7 +408,7 @@ def test_nothing_is_prepared_behind_a_pooler(driver, pooled_location):
             assert index.using(application.connection).get(str(number)).id == str(number)
             application.commit()
         assert application.sql("SELECT name FROM pg_prepared_statements") == []
-        assert caller.resolve(application.connection).driver.prepare_threshold == 5
+        assert location.resolve(application.connection).driver.prepare_threshold == 5
 
 
 def test_an_index_is_made_inside_the_applications_alembic_migration(tmp_path):

@@ -20,7 +20,7 @@ from neardex.dask.partition import SignedPartition
 from neardex.dask.shuffle import CompareConfig, SignedCorpus
 from neardex.jit import I64
 from neardex.results import Outcome, Verdict
-from neardex.search.rank import ScoredDocument
+from neardex.search.candidates import ScoredDocument
 
 _EDGES_PER_STEP = 2**16  # Only this many edges are turned into Python objects at a time.
 

@@ -5,6 +5,7 @@ for a URL, or when the application has handed over one of its objects.
 """
 
 import abc
+import contextlib
 import ctypes
 import enum
 import os
@@ -196,14 +197,29 @@ class Connection(abc.ABC):
         # Handing an engine's only connection back would roll back the application's transaction.
         self.reusable = handle.owner is Owner.INDEX or database.has_one_connection
         """Whether the pool may keep it for another use."""
+        self._original_attributes: dict[str, Any] = {}
+        self._original_settings: dict[str, Any] = {}
 
     @abc.abstractmethod
     def prepare(self) -> None:
         """Get ready for one call of the index, and check that the database is the right one."""
 
-    @abc.abstractmethod
+    def _set_attribute(self, name: str, value: object) -> None:
+        """Change an attribute of the driver's connection until `restore`."""
+        self._original_attributes.setdefault(name, getattr(self.driver, name))
+        setattr(self.driver, name, value)
+
     def restore(self) -> None:
         """Give an application's connection the settings that it had before `prepare`."""
+        if self._original_attributes or self._original_settings:
+            with contextlib.suppress(errors.StorageError, *self.driver_errors):  # It may be lost.
+                self.execute_plain(*self._statements_that_restore())
+                while self._original_attributes:
+                    setattr(self.driver, *self._original_attributes.popitem())
+
+    @abc.abstractmethod
+    def _statements_that_restore(self) -> list[str]:
+        """Return the statements that put `_original_settings` back, and forget those."""
 
     def close(self) -> None:
         """Close the connection, or give it back to the application's engine."""
@@ -239,9 +255,15 @@ class Connection(abc.ABC):
     def execute_plain(self, *statements: str) -> None:
         """Run statements that have no parameters, so that a % in them means nothing."""
 
-    @abc.abstractmethod
     def insert(self, table: str, columns: Sequence[Column]) -> None:
         """Insert many rows in the fastest way that the database has."""
+        try:
+            self._insert(table, columns)
+        except self.driver_errors as error:
+            raise self.translate_error(error) from None
+
+    @abc.abstractmethod
+    def _insert(self, table: str, columns: Sequence[Column]) -> None: ...
 
     @abc.abstractmethod
     def translate_error(self, error: BaseException) -> errors.NeardexError: ...

@@ -1,16 +1,22 @@
-"""From the path, URL, engine or connection that a caller gives to a `Database`."""
+"""From the path, URL, engine or connection that a caller gives, to a `Database`.
 
+If it is a connection or a session, a `Caller` then lends that to the index for each call.
+"""
+
+import functools
 import os
 import re
-from typing import TYPE_CHECKING, Any, TypeAlias, Union
+import sqlite3
+import sys
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, Union
 from urllib.parse import unquote
 
 from neardex import validation
-from neardex.db import caller
-from neardex.db.database import Database
+from neardex.db.database import Database, Handle, Owner
+from neardex.db.pool import Borrower, Pool
 from neardex.db.postgres import Postgres
 from neardex.db.sqlite import MEMORY, SQLite, file_of
-from neardex.errors import InvalidTypeError, InvalidValueError
+from neardex.errors import InvalidTypeError, InvalidValueError, StorageError
 from neardex.validation import short_repr
 
 if TYPE_CHECKING:
@@ -35,18 +41,18 @@ def database_at(
     if journal not in (None, "wal", "delete"):
         raise InvalidValueError(f'journal must be "wal" or "delete", not {short_repr(journal)}.')
     url = engine = None
-    if is_url(location) or caller.is_from_sqlalchemy(location, "URL"):
+    if is_url(location) or is_from_sqlalchemy(location, "URL"):
         url = _parse_url(location) if is_url(location) else location
         name = name or next(iter(url.normalized_query.get("index", ())), None)
         url = url.difference_update_query(["index"])
     options = table_prefix(name), timeout, read_only
 
-    if caller.is_connectable(location):
-        handle = caller.resolve(location)
+    if is_connectable(location):
+        handle = resolve(location)
         if "sqlite" in handle.driver_name:
             return SQLite(file_of(handle) or MEMORY, *options)
         return Postgres(None, None, *options)
-    if caller.is_from_sqlalchemy(location, "Engine"):
+    if is_from_sqlalchemy(location, "Engine"):
         url, engine = location.url, location
     if url:
         driver = f"{engine.name}+{engine.driver}" if engine else url.drivername
@@ -65,7 +71,7 @@ def database_at(
                 " pass an Engine."
             )
         location = url.database or MEMORY
-    if caller.is_from_sqlalchemy(location, "MockConnection"):
+    if is_from_sqlalchemy(location, "MockConnection"):
         raise InvalidTypeError(
             "An index needs a real connection, so Alembic's offline mode (--sql) cannot make one."
             " Skip this step if context.is_offline_mode(). Opening the index later will make it."
@@ -135,4 +141,122 @@ def _unreadable_url() -> InvalidValueError:
     return InvalidValueError(
         "The URL cannot be read. Its form is postgresql://USER:PASSWORD@HOST:PORT/DATABASE,"
         " with any @ or / in the password written as %40 or %2F."
+    )
+
+
+# The application's own connection
+
+
+class _DBAPIConnection(Protocol):
+    def cursor(self) -> Any: ...
+
+
+class _SQLAlchemyConnection(Protocol):
+    def begin_nested(self) -> Any: ...
+
+
+Connectable = _SQLAlchemyConnection | _DBAPIConnection
+"""A SQLAlchemy `Session` or `Connection`, a DB-API connection, or Django's wrapper of one."""
+
+_DRIVERS = ("sqlite3", "aiosqlite", "psycopg", "psycopg2", "asyncpg")
+_SQLALCHEMY_CONNECTIONS = ("Session", "scoped_session", "Connection")
+_ASYNC_PACKAGES = ("sqlalchemy.ext.asyncio", "aiosqlite", "asyncpg")
+_ASYNC_ADVICE = (
+    "An index cannot await. Pass it a SQLAlchemy AsyncSession or AsyncConnection through run_sync,"
+    " as in: await session.run_sync(lambda session: index.using(session).query(text))"
+)
+
+
+class Caller:
+    """Lends an application's connection, as a `Pool` lends its own.
+
+    It keeps nothing between calls, so threads and asyncio tasks cannot be mixed up.
+    """
+
+    def __init__(self, pool: Pool, source: object) -> None:
+        self._pool, self._source = pool, source
+
+    def lend(self, borrower: Borrower) -> None:
+        self._pool.require_usable()
+        borrower.connection = self._pool.database.wrap(resolve(self._source))
+        borrower.connection.prepare()
+
+    def take_back(self, borrower: Borrower) -> None:
+        if connection := getattr(borrower, "connection", None):
+            connection.restore()
+            if connection.is_lost and connection.handle.on_lost:
+                connection.handle.on_lost()
+
+
+@functools.cache
+def _kind(cls: Any) -> str:
+    """Return "async", or the SQLAlchemy class that this is, without importing any library."""
+    names = {(each.__module__.partition(".")[0], each.__name__) for each in cls.__mro__}
+    is_async = any(each.__module__.startswith(_ASYNC_PACKAGES) for each in cls.__mro__)
+    if is_async or ("psycopg", "AsyncConnection") in names:
+        return "async"
+    known = (*_SQLALCHEMY_CONNECTIONS, "Engine", "URL", "MockConnection")
+    return next((name for name in known if ("sqlalchemy", name) in names), "")
+
+
+def is_from_sqlalchemy(source: Any, class_name: str) -> bool:
+    return _kind(source.__class__) == class_name
+
+
+def is_connectable(source: Any) -> bool:
+    """Say whether this is a connection or a session. Raise if it is one that must be awaited."""
+    kind = _kind(source.__class__)
+    if kind == "async" or (kind == "Engine" and source.dialect.is_async):
+        raise InvalidTypeError(_ASYNC_ADVICE)
+    return kind in _SQLALCHEMY_CONNECTIONS or hasattr(source, "cursor")
+
+
+def require_connectable(source: object) -> None:
+    if not is_connectable(source):
+        expected = "a SQLAlchemy Session or Connection, or a DB-API connection"
+        raise validation.wrong_type("connection", expected, source)
+
+
+def resolve(source: Any) -> Handle:
+    """Find the current connection. A session has another one after each of its transactions."""
+    if isinstance(source, sqlite3.Connection):
+        return Handle(Owner.CALLER, source, source, "sqlite3")
+    wrapper = on_lost = None
+    if _kind(source.__class__) in _SQLALCHEMY_CONNECTIONS:
+        wrapper, source = _open_in_sqlalchemy(source)
+        on_lost = wrapper.invalidate  # Otherwise the application's rollback would fail.
+    elif hasattr(source, "ensure_connection"):  # It is Django's.
+        source.cursor().close()  # This connects, and runs the health check if one is due.
+        source.validate_no_broken_transaction()
+        on_lost, source = source.close, source.connection
+    dbapi = getattr(source, "dbapi_connection", source)
+    driver = getattr(dbapi, "driver_connection", dbapi)
+    # SQLAlchemy's adapter for an asyncio driver works only inside `run_sync`, which is a greenlet.
+    if driver is not dbapi and sys.modules["greenlet"].getcurrent().parent is None:
+        raise InvalidTypeError(_ASYNC_ADVICE)
+    return Handle(Owner.CALLER, dbapi, driver, _driver_name(driver.__class__), wrapper, on_lost)
+
+
+def _open_in_sqlalchemy(source: Any) -> tuple[Any, Any]:
+    """Return the `Connection` of a session, or the one that is given, and its pool's connection."""
+    from sqlalchemy import exc
+
+    try:
+        wrapper = source if is_from_sqlalchemy(source, "Connection") else source.connection()
+        if not wrapper.in_transaction():
+            wrapper.begin()  # Otherwise SQLAlchemy would take its `commit` for needless.
+        return wrapper, wrapper.connection
+    except exc.MissingGreenlet:
+        raise InvalidTypeError(_ASYNC_ADVICE) from None
+    except exc.SQLAlchemyError as error:
+        raise StorageError(f"The application's connection is unusable: {error}") from error
+
+
+@functools.cache
+def _driver_name(cls: Any) -> str:
+    for each in cls.__mro__:
+        if (package := each.__module__.partition(".")[0]) in _DRIVERS:
+            return str(package)
+    raise InvalidTypeError(
+        f"neardex runs on {', '.join(_DRIVERS)}, not on a connection from {cls.__module__}."
     )

@@ -2,11 +2,13 @@
 
 An index belongs to the schema in which its connection would create a table. Every statement then
 names that schema, so nothing further along the search path is ever read or written.
+
+What differs between the drivers is in the subclasses of `PostgresConnection`, at the end.
 """
 
-import contextlib
 import functools
 import re
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +16,6 @@ import xxhash
 
 from neardex import errors
 from neardex.db.database import Column, Connection, Database, Handle, Owner, as_rows
-from neardex.db.postgres_drivers import driver_for
 
 _MARK = "neardex: for this schema only"
 """The comment on an index's version table. Indexes that release 0.1.0 made do not have it."""
@@ -34,6 +35,8 @@ _COMMIT_DURABLY = (
     " WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"
 )
 _LOCK_NOT_AVAILABLE, _DISK_FULL, _READ_ONLY = "55P03", "53100", "25006"
+_IDLE, _IN_TRANSACTION = 0, 2  # These are libpq's numbers for the status of a connection.
+_COLUMN_TYPES = {int: "int8", str: "text", bytes: "bytea", bytearray: "bytea"}
 _CONFLICTS = {
     "40001": "This transaction's isolation level hides another one's changes to",
     "40P01": "This transaction and another one are waiting for each other's locks in",
@@ -104,7 +107,9 @@ class Postgres(Database):
             if handle.on_lost:
                 handle.on_lost()
             raise errors.ConnectionLostError("The application's connection is closed.")
-        return PostgresConnection(self, handle)
+        kinds = {"psycopg": _Psycopg, "psycopg2": _Psycopg2, "asyncpg": _Asyncpg}
+        is_async_psycopg = handle.driver_name == "psycopg" and handle.dbapi is not handle.driver
+        return (PostgresConnection if is_async_psycopg else kinds[handle.driver_name])(self, handle)
 
     def table_name(self, name: str) -> str:
         return f"{_quote(str(self.schema))}.{self.table_prefix}{name}"
@@ -138,6 +143,8 @@ class Postgres(Database):
 
 
 class PostgresConnection(Connection):
+    """It uses its driver through the DB-API alone, which is all that async psycopg needs."""
+
     database: Postgres
     begin_read = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
     # Under a stricter isolation level, the snapshot would be taken before the wait for the lock,
@@ -150,16 +157,20 @@ class PostgresConnection(Connection):
 
     def __init__(self, database: Postgres, handle: Handle) -> None:
         super().__init__(database, handle)
-        self._driver = driver_for(handle)
-        self.cursor, self.driver_errors = self._driver.cursor, self._driver.errors
+        self._open_cursor()
         # An application's connection is inspected at each `begin`, since it may lead elsewhere.
         self.needs_transaction = self.owner is not Owner.INDEX
-        self._original_attributes: dict[str, Any] = {}
-        self._callers_settings: dict[str, str] = {}
 
-    def _set_attribute(self, name: str, value: object) -> None:
-        self._original_attributes.setdefault(name, getattr(self.driver, name))
-        setattr(self.driver, name, value)
+    def _open_cursor(self) -> None:
+        self.cursor, self.driver_errors = self.handle.dbapi.cursor(), (self.driver.Error,)
+
+    @property
+    def _is_closed(self) -> bool:
+        return bool(self.driver.closed)
+
+    @property
+    def _status(self) -> int:
+        return int(self.driver.info.transaction_status)
 
     def prepare(self) -> None:
         if self._is_prepared:
@@ -171,7 +182,7 @@ class PostgresConnection(Connection):
                 " psycopg's pipeline(). Call it before or after that block."
             )
         is_shared = self.owner is Owner.ENGINE and self.database.engine_shares_connection
-        if is_shared and not self._driver.is_idle:
+        if is_shared and self._status != _IDLE:
             raise self.database.shared_connection_error()
         if hasattr(self.driver, "prepare_threshold"):
             self._set_attribute("prepare_threshold", None)
@@ -188,12 +199,12 @@ class PostgresConnection(Connection):
     def _enter_autocommit_mode(self, wrapper: Any) -> None:
         if wrapper.dispatch.begin and not wrapper.in_transaction():
             wrapper.begin()  # The application may choose its schema in this event.
-        if not self._driver.is_idle:
+        if self._status != _IDLE:
             self._schema = self._schema or _first_on_path(*self.fetch(f"SELECT {_SEARCH_PATH}")[0])
         # What the application's event handlers have set is kept, as it is by its own commits.
         if wrapper.in_transaction():
             wrapper.commit()
-        if not self._driver.is_idle:
+        if self._status != _IDLE:
             self.driver.commit()
         self._set_attribute("autocommit", True)
 
@@ -204,9 +215,9 @@ class PostgresConnection(Connection):
         to another process, so it makes up the process id that it announces to its clients.
         """
         database = self.database
-        pid, name, isolation, path, current_schema, user, *settings = self._driver.last_row()
+        pid, name, isolation, path, current_schema, user, *settings = self._last_row()
         if self.owner is Owner.CALLER:
-            self._callers_settings = dict(zip(_CHANGED_SETTINGS, settings, strict=False))
+            self._original_settings = dict(zip(_CHANGED_SETTINGS, settings, strict=False))
             self.sees_one_state = not isolation.startswith("read ")
         if database.name_on_server not in (None, name):
             raise database.other_database_error(f"the database {name}")
@@ -225,20 +236,14 @@ class PostgresConnection(Connection):
             self.driver.prepare_threshold = self._original_attributes["prepare_threshold"]
         return is_direct
 
-    def restore(self) -> None:
-        with contextlib.suppress(errors.StorageError, *self.driver_errors):  # It may be lost.
-            self.execute_plain(*self._statements_that_restore())
-            while self._original_attributes:
-                setattr(self.driver, *self._original_attributes.popitem())
-
     def _statements_that_restore(self) -> list[str]:
         """A local setting would otherwise last until the caller's transaction ends."""
-        settings, self._callers_settings = self._callers_settings, {}
+        settings, self._original_settings = self._original_settings, {}
         calls = [f"set_config('{name}', {_literal(settings[name])}, true)" for name in settings]
         return [f"SELECT {', '.join(calls)}"] if calls else []
 
     def close(self) -> None:
-        is_unfit = self.is_lost or self._original_attributes or not self._driver.is_idle
+        is_unfit = self.is_lost or self._original_attributes or self._status != _IDLE
         if is_unfit and (self.is_lost or not self.database.engine_shares_connection):
             self.handle.wrapper.invalidate()
         super().close()
@@ -248,21 +253,30 @@ class PostgresConnection(Connection):
     def execute_plain(self, *statements: str) -> None:
         try:
             if statements:
-                self._driver.run(statements)
+                self._run(statements)
         except self.driver_errors as error:
             if _sqlstate(error) == _LOCK_NOT_AVAILABLE and "pg_advisory" in statements[-1]:
                 raise self.database.lock_timeout_error() from None
             raise self.translate_error(error) from None
 
-    def insert(self, table: str, columns: Sequence[Column]) -> None:
-        try:
-            self._driver.insert(table, list(as_rows(columns)))
-        except self.driver_errors as error:
-            raise self.translate_error(error) from None
+    def _run(self, statements: Sequence[str]) -> None:
+        """Run statements that have no parameters, in one round trip if the driver can."""
+        for statement in statements:
+            self.cursor.execute(statement)
+
+    def _last_row(self) -> Any:
+        """Return the row of texts that the last statement of `execute_plain` selected."""
+        return self.cursor.fetchall()[0]
+
+    def _insert(self, table: str, columns: Sequence[Column]) -> None:
+        lists = list(map(list, zip(*as_rows(columns), strict=True)))
+        arrays = ", ".join(f"CAST(%s AS {_COLUMN_TYPES[type(each[0])]}[])" for each in lists)
+        statement = f"INSERT INTO {table.replace('%', '%%')} SELECT * FROM unnest({arrays})"
+        self.cursor.execute(statement, lists)
 
     def translate_error(self, error: BaseException) -> errors.NeardexError:
         name, detail = self.database.name, self.database.describe_error(error)
-        if self._driver.is_closed:
+        if self._is_closed:
             self.is_lost = True
             return errors.ConnectionLostError(
                 f"The connection to {name} was lost ({detail}). Earlier commits are safe, and the"
@@ -287,15 +301,14 @@ class PostgresConnection(Connection):
 
     @property
     def in_transaction(self) -> bool:
-        return self._driver.in_transaction
+        # After a failed statement the status is another, and a commit would silently roll back.
+        return self._status == _IN_TRANSACTION
 
     def joins_transaction(self) -> bool:
         if self.owner is not Owner.CALLER:
             return self.in_transaction
-        try:
-            return self._driver.joins_transaction()
-        except self.driver_errors as error:
-            raise self.translate_error(error) from None
+        # Unless it is in autocommit mode, the driver will open one for the next statement.
+        return self._status != _IDLE or not self.handle.dbapi.autocommit
 
     def begin(self, statement: str, write: bool, may_be_large: bool) -> None:
         if self.owner is not Owner.CALLER and self.in_transaction:
@@ -329,7 +342,7 @@ class PostgresConnection(Connection):
             self._set_attribute("prepare_threshold", None)
         if not failed:
             self.execute_plain(*restoring * (statements != ("COMMIT",)), *statements)
-        elif not self._driver.is_idle:
+        elif self._status != _IDLE:
             self.execute_plain(*statements)
 
     # Opening an index
@@ -354,7 +367,7 @@ class PostgresConnection(Connection):
 
     def migrate(self, statements: Sequence[str], is_new: bool) -> None:
         if self.owner is Owner.CALLER:
-            self._callers_settings["search_path"] = self._search_path
+            self._original_settings["search_path"] = self._search_path
         mark = f"COMMENT ON TABLE {self.database.table_name('version')} IS '{_MARK}'"
         use_schema = f"SET LOCAL search_path = {_quote(str(self.database.schema))}"
         for statement in (use_schema, *statements, *[mark] * is_new):
@@ -413,3 +426,104 @@ def _missing_schema_error(schema: str) -> errors.StorageError:
         f"The index belongs in the schema {_quote(schema)}, which does not exist, or which this"
         " user may not use. Create it, or take it off the front of the search_path."
     )
+
+
+# The drivers
+
+
+class _Psycopg(PostgresConnection):
+    def _open_cursor(self) -> None:
+        import psycopg
+
+        # The application's connection may make cursors and rows of other types.
+        self.cursor = psycopg.Cursor(self.driver, row_factory=psycopg.rows.tuple_row)
+        self.cursor.format, self.driver_errors = psycopg.pq.Format.BINARY, (psycopg.Error,)
+
+    @property
+    def _status(self) -> int:
+        return int(self.driver.pgconn.transaction_status)
+
+    def _run(self, statements: Sequence[str]) -> None:
+        if statements == ("COMMIT",):
+            self.driver.commit()  # This is faster than a statement.
+        else:
+            self.cursor.execute("; ".join(statements), prepare=False, binary=False)
+
+    def _last_row(self) -> Any:
+        while self.cursor.nextset():
+            pass
+        # Decoding the values here is faster than having psycopg set up its loaders.
+        result, encoding = self.cursor.pgresult, self.driver.info.encoding
+        values = [result.get_value(0, column) for column in range(result.nfields)]
+        return [None if value is None else value.decode(encoding) for value in values]
+
+    def _insert(self, table: str, columns: Sequence[Column]) -> None:
+        rows = list(as_rows(columns))
+        with self.cursor.copy(f"COPY {table} FROM STDIN (FORMAT BINARY)") as copy:
+            copy.set_types([_COLUMN_TYPES[type(value)] for value in rows[0]])
+            for row in rows:
+                copy.write_row(row)
+
+
+class _Psycopg2(PostgresConnection):
+    def _open_cursor(self) -> None:
+        extensions, self.driver_errors = sys.modules["psycopg2.extensions"], (self.driver.Error,)
+        self.cursor = self.driver.cursor(cursor_factory=extensions.cursor)
+        extensions.register_type(_bytea_as_bytes(), self.cursor)
+
+    def joins_transaction(self) -> bool:
+        # Inside `with connection:`, psycopg2 begins a transaction even in autocommit mode. That
+        # shows only once it has sent a statement.
+        if self.owner is Owner.CALLER and not super().joins_transaction():
+            self.execute_plain("SELECT")
+        return super().joins_transaction()
+
+    def _run(self, statements: Sequence[str]) -> None:
+        self.cursor.execute("; ".join(statements))
+
+
+@functools.cache
+def _bytea_as_bytes() -> Any:
+    """By itself psycopg2 gives a memoryview."""
+    psycopg2 = sys.modules["psycopg2"]
+
+    def convert(value: str | None, cursor: object) -> bytes | None:
+        return None if value is None else bytes(psycopg2.BINARY(value, cursor))
+
+    return psycopg2.extensions.new_type(psycopg2.BINARY.values, "NEARDEX_BYTES", convert)
+
+
+class _Asyncpg(PostgresConnection):
+    def _open_cursor(self) -> None:
+        self.cursor = _NumberingCursor(self.handle.dbapi.cursor())
+        self.driver_errors = self.handle.dbapi.dbapi.Error, ConnectionError
+
+    @property
+    def _is_closed(self) -> bool:
+        return bool(self.driver.is_closed())
+
+    @property
+    def _status(self) -> int:
+        return _IN_TRANSACTION if self.driver.is_in_transaction() else _IDLE
+
+
+class _NumberingCursor:
+    """Gives asyncpg, which knows only $1 and $2, the parameters that psycopg would take."""
+
+    def __init__(self, cursor: Any) -> None:
+        self._cursor = cursor
+
+    def execute(self, sql: str, parameters: Sequence[Any] | None = None) -> None:
+        if parameters is not None:
+            sql = _with_numbers(sql, tuple(isinstance(value, str) for value in parameters))
+        self._cursor.execute(sql, tuple(parameters or ()))
+
+    def fetchall(self) -> list[tuple[Any, ...]]:
+        return list(map(tuple, self._cursor.fetchall()))
+
+
+@functools.lru_cache(512)
+def _with_numbers(sql: str, are_texts: tuple[bool, ...]) -> str:
+    # A string is declared as text, so that the server and not asyncpg reads an array literal.
+    placeholders = (f"${n}{'::text' * is_text}" for n, is_text in enumerate(are_texts, 1))
+    return re.sub("%%|%s", lambda found: "%" if found[0] == "%%" else next(placeholders), sql)

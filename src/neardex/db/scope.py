@@ -14,8 +14,8 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from neardex import errors
-from neardex.db.caller import Caller
 from neardex.db.database import Owner
+from neardex.db.location import Caller
 from neardex.db.pool import Borrower, Pool, current_task, require_open_transaction
 
 _block_numbers = itertools.count()

@@ -5,7 +5,7 @@ import os
 import re
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from neardex import errors
@@ -206,7 +206,6 @@ class SQLiteConnection(Connection):
     begin_read, begin_write = "BEGIN", "BEGIN IMMEDIATE"
     driver_errors = _DRIVER_ERRORS
     _file: sqlite_file.OpenFile | None = None
-    _changed_settings: contextlib.ExitStack | None = None
     _immutable_as_of: tuple[int, int] | None = None
     _temp_store: str | None = None
     _next_check = 0.0
@@ -251,16 +250,14 @@ class SQLiteConnection(Connection):
     def _adapt_application_connection(self) -> None:
         database, driver = self.database, self.driver
         if driver.text_factory is not str:
-            self._until_restored(_temporary_attribute(driver, "text_factory", str))
+            self._set_attribute("text_factory", str)
         if self.owner is Owner.ENGINE:
             # With autocommit=False a transaction is always open, and changing that commits it.
             if getattr(driver, "autocommit", None) is False and self._transaction_is_unused():
-                self._until_restored(_temporary_attribute(driver, "autocommit", True))
+                self._set_attribute("autocommit", True)
             if driver.in_transaction:
                 raise database.shared_connection_error()
-            wait = round(database.timeout * 1000)
-            self._until_restored(temporary_pragma(self, "busy_timeout", wait))
-            return
+            return self._set_pragma("busy_timeout", round(database.timeout * 1000))
         file = self.fetch("PRAGMA database_list")[0][2]
         if file and database.file_identity:
             is_same = file_identity(file) == database.file_identity
@@ -277,14 +274,14 @@ class SQLiteConnection(Connection):
             return True
         return False
 
-    def _until_restored(self, change: contextlib.AbstractContextManager[None]) -> None:
-        self._changed_settings = self._changed_settings or contextlib.ExitStack()
-        self._changed_settings.enter_context(change)
+    def _set_pragma(self, name: str, value: int | str) -> None:
+        """Change a pragma until `restore`."""
+        self._original_settings.setdefault(name, pragma(self, name))
+        pragma(self, f"{name} = {value}")
 
-    def restore(self) -> None:
-        if self._changed_settings:
-            with contextlib.suppress(errors.StorageError):  # It may have been closed meanwhile.
-                self._changed_settings.close()
+    def _statements_that_restore(self) -> list[str]:
+        settings, self._original_settings = self._original_settings, {}
+        return [f"PRAGMA {name} = {value}" for name, value in settings.items()]
 
     def _check_not_moved(self) -> None:
         if self._file and self._file.has_moved():
@@ -322,16 +319,12 @@ class SQLiteConnection(Connection):
         for statement in statements:
             self.execute(statement)
 
-    def insert(self, table: str, columns: Sequence[Column]) -> None:
-        try:
-            sqlite_insert.insert(self.cursor, table, columns)
-        except _DRIVER_ERRORS as error:
-            raise self.translate_error(error) from None
+    def _insert(self, table: str, columns: Sequence[Column]) -> None:
+        sqlite_insert.insert(self.cursor, table, columns)
 
     def translate_error(self, error: BaseException) -> errors.NeardexError:
-        code, name = getattr(error, "sqlite_errorcode", None), self.database.name
-        if self.owner is not Owner.CALLER:
-            return self.database.translate_error(error)
+        name = self.database.name  # Three errors need other advice on a caller's connection.
+        code = self.owner is Owner.CALLER and getattr(error, "sqlite_errorcode", None)
         if code == sqlite3.SQLITE_BUSY_SNAPSHOT:
             return errors.TransactionConflictError(
                 f"Another writer has changed {name} since this transaction first read it, so SQLite"
@@ -378,7 +371,7 @@ class SQLiteConnection(Connection):
                 # Writing nothing, before any read, makes SQLite wait for the lock if it still can.
                 self.execute(f"DELETE FROM {self.database.table_name('version')} WHERE 0")
             if not pragma(self, "secure_delete"):
-                self._until_restored(temporary_pragma(self, "secure_delete", "FAST"))
+                self._set_pragma("secure_delete", "FAST")
 
     def _lock(self, may_be_large: bool) -> None:
         if not self._file:
@@ -441,8 +434,7 @@ class SQLiteConnection(Connection):
             pragma(self, f"application_id = {_APPLICATION_ID}")
         # With this setting, the application's views do not follow a table to its new name.
         with temporary_pragma(self, "legacy_alter_table", 1):
-            for statement in statements:
-                self.execute_plain(statement)
+            self.execute_plain(*statements)
 
     def after_opening(self) -> None:
         self._check_not_truncated()
@@ -530,13 +522,3 @@ class SQLiteConnection(Connection):
         self._check_not_moved()
         with temporary_pragma(self, "query_only", 0):
             self.execute("VACUUM INTO ?", (path,))
-
-
-@contextlib.contextmanager
-def _temporary_attribute(driver: Any, name: str, value: object) -> Iterator[None]:
-    original = getattr(driver, name)
-    try:
-        setattr(driver, name, value)
-        yield
-    finally:
-        setattr(driver, name, original)

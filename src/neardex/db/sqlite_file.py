@@ -125,10 +125,19 @@ class OpenFile:
         return bool(pragma(self._connection, "journal_mode") == "wal")
 
     def guard(self) -> None:
-        """Take the guard's locks. Only a database in WAL mode needs them, or can have them."""
+        """Take the guard's locks. Only a database in WAL mode on Linux can have them.
+
+        Call `close` before closing the connection, and `close_spare_descriptors` afterwards.
+        """
         is_own = self._connection.owner is Owner.INDEX
         if is_own and not self.guard_descriptors and self._has_open_log():
-            self.guard_descriptors = guard(self._path)
+            with _lock, suppress(OSError):  # Some file systems have no such locks.
+                self.guard_descriptors.extend(map(_open, (self._path, f"{self._path}-shm")))
+                database, shm = self.guard_descriptors
+                _share(database, *_DATABASE_IN_USE)
+                _share(shm, *_SHM_IN_USE)
+                for descriptor, other in (database, shm), (shm, database):
+                    _share(descriptor, _mark(os.fstat(other).st_ino), 1)
 
     def has_moved(self) -> bool:
         """Say whether the file or its log is no longer where it was opened.
@@ -208,23 +217,6 @@ class OpenFile:
 
 
 # The guard
-
-
-def guard(file: str) -> list[int]:
-    """Take the locks that go with one connection, and return the descriptors that hold them.
-
-    Without Linux or a write-ahead log there are none. Call `release` before closing the connection,
-    and `close_spare_descriptors` afterwards.
-    """
-    descriptors: list[int] = []
-    with _lock, suppress(OSError):  # Some file systems have no such locks.
-        descriptors.extend(map(_open, (file, f"{file}-shm")))
-        database, shm = descriptors
-        _share(database, *_DATABASE_IN_USE)
-        _share(shm, *_SHM_IN_USE)
-        for descriptor, other in (database, shm), (shm, database):
-            _share(descriptor, _mark(os.fstat(other).st_ino), 1)
-    return descriptors
 
 
 def release(descriptors: list[int]) -> None:

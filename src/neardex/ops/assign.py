@@ -12,7 +12,7 @@ from neardex.ingest.batch import Batch
 from neardex.ops.walk import MustStoreFirstError, Policy, Walk
 from neardex.results import Assignment, Outcome
 from neardex.search import query
-from neardex.search.rank import ScoredDocument
+from neardex.search.candidates import ScoredDocument
 from neardex.store import groups, writer
 from neardex.store.transaction import Transaction
 

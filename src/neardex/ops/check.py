@@ -12,17 +12,7 @@ from neardex.jit import I64, U64
 from neardex.ops.maintenance import rebuild_segments
 from neardex.results import CheckReport
 from neardex.sketch import lsh, sorting
-from neardex.store import (
-    blobs,
-    documents,
-    fields,
-    groups,
-    postings,
-    schema,
-    segments,
-    state,
-    writer,
-)
+from neardex.store import documents, fields, groups, postings, schema, segments, state, writer
 from neardex.store.documents import DocumentRows
 from neardex.store.segments import KEY_COUNT, PostingKind
 from neardex.store.session import Session
@@ -94,7 +84,7 @@ def _damaged_blobs(transaction: Transaction, table: str, numbers: Sequence[int])
     damaged = []
     for row, number in enumerate(numbers):  # One at a time, since any of them may be huge.
         try:
-            blobs.read(transaction, table, range(number, number + 1))
+            transaction.read_blobs(table, range(number, number + 1))
         except DamagedIndexError:
             damaged.append(row)
     return damaged

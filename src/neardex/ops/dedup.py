@@ -19,11 +19,11 @@ from neardex.keep import KeepRule
 from neardex.ops.walk import Policy, Walk
 from neardex.ops.write import BulkWrite
 from neardex.results import Match, Outcome, ReferenceMatch, Verdict
+from neardex.search.candidates import ScoredDocument, as_matches
 from neardex.search.criteria import Criteria
 from neardex.search.query import search_batch
-from neardex.search.rank import ScoredDocument, as_matches
 from neardex.settings import Settings
-from neardex.store import blobs, writer
+from neardex.store import state, writer
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
 
@@ -65,7 +65,7 @@ class Deduplicator(Policy):
 
     def begin(self, walk: Walk) -> Iterable[int]:
         if self.run is not None:
-            ranges = blobs.load_note(walk.transaction, f"run {self.run}") or ()
+            ranges = state.load_note(walk.transaction, f"run {self.run}") or ()
             self._stored_under_run_name = list(itertools.chain.from_iterable(ranges))
         return [row for row, match in enumerate(walk.batch.reference_matches) if match]
 
@@ -122,7 +122,7 @@ class Deduplicator(Policy):
             edges[len(edges) - is_adjacent :] = [numbers.start, numbers.stop][is_adjacent:]
         if self.run is not None and numbers:
             ranges = list(zip(noted[::2], noted[1::2], strict=True))
-            blobs.save_note(transaction, f"run {self.run}", ranges)
+            state.save_note(transaction, f"run {self.run}", ranges)
 
 
 def labelled(batch: Batch) -> Batch:

@@ -20,17 +20,7 @@ from neardex.settings import (
     settings_differ,
 )
 from neardex.sketch.sketcher import Sketcher
-from neardex.store import (
-    documents,
-    fields,
-    groups,
-    merge,
-    postings,
-    schema,
-    segments,
-    state,
-    writer,
-)
+from neardex.store import documents, fields, groups, postings, schema, segments, state, writer
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
 
@@ -41,10 +31,14 @@ def compact(session: Session) -> None:
     def flush(transaction: Transaction) -> int:
         writer.write_pending_segments(transaction)
         current = segments.load(transaction)
-        return 4 * sum(each.postings for each in current) // merge.STEP_POSTINGS + 2 * len(current)
+        return 4 * sum(each.postings for each in current) // segments.STEP_POSTINGS + 2 * len(
+            current
+        )
 
     def merge_step(transaction: Transaction) -> bool:
-        if has_merged := merge.advance_merges(transaction, merge.STEP_POSTINGS, merge_all=True):
+        if has_merged := segments.advance_merges(
+            transaction, segments.STEP_POSTINGS, merge_all=True
+        ):
             transaction.save_state(layout=state.new_token())
         return has_merged
 

@@ -25,9 +25,9 @@ from neardex.ids import Id
 from neardex.ingest.batch import Batch
 from neardex.results import Counts, Outcome
 from neardex.search import query
+from neardex.search.candidates import ScoredDocument, sort_best_first, sort_earliest_first
 from neardex.search.containment import ContainmentMatcher
 from neardex.search.criteria import Criteria
-from neardex.search.rank import ScoredDocument, sort_best_first, sort_earliest_first
 from neardex.search.self_join import Matcher, Neighbours
 from neardex.store import groups, id_index, writer
 from neardex.store.transaction import Transaction

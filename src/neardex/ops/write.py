@@ -23,8 +23,8 @@ from neardex.ingest.stream import Content, Documents, InputHistory, OnError, rep
 from neardex.ops.walk import Policy, WriteResult
 from neardex.results import Counts
 from neardex.search import query
+from neardex.search.candidates import ScoredDocument
 from neardex.search.criteria import Criteria
-from neardex.search.rank import ScoredDocument
 from neardex.settings import Settings
 from neardex.signature import Signature
 from neardex.sketch.signer import Signer

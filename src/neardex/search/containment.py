@@ -20,9 +20,8 @@ from xxhash import xxh3_64_digest
 
 from neardex.ingest.batch import Batch
 from neardex.jit import I64, U8, U64
-from neardex.search.candidates import CONTAINMENT_CROWD, NO_MORE, fingerprint_lookup
+from neardex.search.candidates import CONTAINMENT_CROWD, NO_MORE, Scores, fingerprint_lookup
 from neardex.search.criteria import Cutoff
-from neardex.search.rank import Scores
 from neardex.search.self_join import Neighbours, partition_masks
 from neardex.sketch import lsh, minhash, sorting, spans, winnowing
 from neardex.sketch.sketcher import Sketcher

@@ -15,9 +15,8 @@ from neardex.search.candidates import selected_numbers
 from neardex.search.criteria import Criteria
 from neardex.search.self_join import Matcher
 from neardex.store import documents, postings, segments
-from neardex.store.cache import Item
 from neardex.store.segments import KEY_COUNT, PostingKind
-from neardex.store.transaction import Transaction
+from neardex.store.transaction import Item, Transaction
 from neardex.text.ragged import Ragged
 
 u64: Any = np.uint64

@@ -11,9 +11,9 @@ from neardex.ingest.batch import Batch
 from neardex.ingest.pipeline import Pipeline
 from neardex.jit import U64
 from neardex.results import Match
-from neardex.search import candidates, containment, rank
+from neardex.search import candidates, containment
+from neardex.search.candidates import Ranking, ScoredDocument
 from neardex.search.criteria import Criteria
-from neardex.search.rank import Ranking, ScoredDocument
 from neardex.search.scan import scan_for_hits
 from neardex.search.self_join import group_copies
 from neardex.sketch import sorting
@@ -35,7 +35,7 @@ def query_text(transaction: Transaction, text: bytes, criteria: Criteria) -> lis
     signer = sketcher.sign_one(text)
     found = find_for_one(transaction, text, signer, criteria)
     sketcher.spare_signers.append(signer)
-    return rank.as_matches(found, encoding.digest(text)) if found else []
+    return candidates.as_matches(found, encoding.digest(text)) if found else []
 
 
 def find_for_one(
@@ -59,7 +59,7 @@ def find_for_one(
             signer.flag[0] = False
             return find_matches(transaction, queries, criteria)[0]
         hits = candidates.narrow(transaction, queries, sorting.unique(hits), criteria)
-        return Ranking(transaction, queries, criteria, cutoff).of([hits], rank.score)[0]
+        return Ranking(transaction, queries, criteria, cutoff).of([hits], candidates.score)[0]
     if not len(hits):
         return ()
     found, numbers = [], list({hit >> OFFSET_BITS for hit in hits.tolist()})
@@ -72,7 +72,7 @@ def find_for_one(
             id, similarity = transaction.id_type.from_text(id), agreements / settings.num_hashes
             found.append(ScoredDocument(similarity, id, number, digest, fields))
     if len(found) > 1:
-        rank.sort_best_first(found)
+        candidates.sort_best_first(found)
     return found[: criteria.limit]
 
 
@@ -92,7 +92,7 @@ def find_matches(transaction: Transaction, queries: Batch, criteria: Criteria) -
         parts = [candidates.narrow(transaction, queries, hits, criteria)]
     else:
         parts = scan_for_hits(transaction, queries, criteria, ranking.min_agreements)
-    results = ranking.of(parts, containment.score if is_containment else rank.score)
+    results = ranking.of(parts, containment.score if is_containment else candidates.score)
 
     def search_again(rows: list[int], **changes: Any) -> None:
         found = find_all(transaction, queries.take(rows), criteria._replace(**changes))
@@ -151,7 +151,7 @@ def query_id(transaction: Transaction, id: Id, criteria: Criteria) -> list[Match
     # The document will find itself, so ask for one more.
     with_itself = criteria if limit is None else criteria._replace(limit=limit + 1)
     (found,) = find_matches(transaction, queries, with_itself)
-    return rank.as_matches([each for each in found if each.id != id][:limit], rows.digests[0])
+    return candidates.as_matches([each for each in found if each.id != id][:limit], rows.digests[0])
 
 
 def search_batch(transaction: Transaction, batch: Batch, criteria: Criteria) -> list[Matches]:
@@ -190,7 +190,7 @@ def query_batches(
             rows, results = range(len(batch)), [] if session.in_block else results
             while True:
                 for found, digest in zip(results, batch.digests[rows.start :], strict=False):
-                    yield rank.as_matches(found, digest) if found else []
+                    yield candidates.as_matches(found, digest) if found else []
                 if not (rows := rows[len(results) :]):
                     break
                 results = session.read(find_next, batch.take(rows[: 2 * len(results) or None]))

@@ -12,16 +12,14 @@ import numpy as np
 
 from neardex.ingest.batch import Batch
 from neardex.jit import I64, U8, U64, kernel
-from neardex.search.candidates import masks_for
+from neardex.search.candidates import agreeing_pairs, masks_for
 from neardex.search.criteria import Criteria
-from neardex.search.rank import agreeing_pairs
 from neardex.sketch import lsh, short
 from neardex.sketch.short import count_finer_agreements, count_short_agreements
-from neardex.store import documents, fields, screens
-from neardex.store.cache import Item
-from neardex.store.screens import ShortSignatures
+from neardex.store import documents, fields, probe
+from neardex.store.probe import ShortSignatures
 from neardex.store.segments import PostingKind
-from neardex.store.transaction import Transaction
+from neardex.store.transaction import Item, Transaction
 
 _PAIRS_AT_ONCE = 2**19
 _FIRST_STEP = 16
@@ -89,12 +87,14 @@ def _as_hits(numbers: I64, query_rows: I64) -> U64:
 
 def _screens(transaction: Transaction, scans: int) -> tuple[list[ShortSignatures], list[range]]:
     """Return the short signatures that are loaded, and the numbers that they do not cover."""
-    loaded, unscreened = [screens.of_pending(transaction, PostingKind.BANDS)], []
+    loaded, unscreened = [probe.pending_screen(transaction, PostingKind.BANDS)], []
     for segment in filter(lambda each: each.is_complete, transaction.segments(PostingKind.BANDS)):
         if transaction.cache.get(Item.SCREEN, segment) is None:
-            screens.load_if_due(transaction, segment, scans * segment.documents / _SCANS_PER_READ)
+            probe.load_screen_if_due(
+                transaction, segment, scans * segment.documents / _SCANS_PER_READ
+            )
         if screen := transaction.cache.get(Item.SCREEN, segment):
-            screens.bring_up_to_date(transaction, screen)
+            probe.bring_up_to_date(transaction, screen)
             loaded.append(screen)
         unscreened.append(segment.numbers[len(screen.rows) if screen else 0 :])
     return sorted(filter(None, loaded), key=lambda each: each.first), unscreened
@@ -116,7 +116,7 @@ def _screen(
     bounds = [np.empty(len(each.rows), np.int16) for each in loaded]
     for each, its_bounds in zip(loaded, bounds, strict=True):
         _upper_bounds(
-            each.rows, each.status, screens.CAN_MATCH, queries, query, its_bounds, histogram
+            each.rows, each.status, probe.CAN_MATCH, queries, query, its_bounds, histogram
         )
     at_least = np.cumsum(histogram[:0:-1])[::-1]  # How many documents reach each bound.
     high, done = len(at_least), 0

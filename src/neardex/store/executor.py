@@ -1,17 +1,26 @@
-"""Running the index's statements, so that all the rows of one call belong to one state."""
+"""Running the index's statements, so that all the rows of one call belong to one state.
+
+The rows of several tables are *blobs*, which are byte strings with a number and a checksum: texts,
+fingerprints, blocks, removals and notes. The executor reads and writes those itself.
+"""
 
 import functools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
 from neardex.db.database import Column, Database
 from neardex.db.scope import Scope
 from neardex.errors import DamagedIndexError, TransactionConflictError
 from neardex.ids import STR, IdType
+from neardex.jit import I64
 from neardex.store.schema import Statements
 
 _FIRST_PAGE_ROWS = 32
 _PAGE_BYTES = 2**21
+_MAX_INSERT_BYTES = 2**21  # An insert may copy all of its blobs.
 
 
 class StateChangedError(TransactionConflictError):
@@ -86,6 +95,35 @@ class Executor(Scope):
 
     def damage_error(self, problem: str) -> DamagedIndexError:
         return DamagedIndexError(f"{self.database.name} is damaged: {problem}.")
+
+    # Blobs
+
+    def write_blobs(self, table: str, numbers: Sequence[int], blobs: Sequence[bytes]) -> None:
+        if len(blobs) > 1 and sum(map(len, blobs)) > _MAX_INSERT_BYTES:
+            half = len(blobs) // 2
+            self.write_blobs(table, numbers[:half], blobs[:half])
+            self.write_blobs(table, numbers[half:], blobs[half:])
+        else:
+            self.insert(table, numbers, _checksums(numbers, blobs), blobs)
+
+    def read_blobs(self, table: str, numbers: Sequence[int], all_exist: bool = True) -> list[bytes]:
+        """Read and verify the blobs with these ascending numbers."""
+        if isinstance(numbers, range):
+            template = f"SELECT * FROM {{{table}}} WHERE number >= ? AND number < ? ORDER BY number"
+            rows = self.fetch(template, numbers.start, numbers.stop)
+        else:
+            rows = self.fetch_by_number(table, numbers)
+        found, stored, blobs = zip(*rows, strict=True) if rows else ((), (), ())
+        if set(map(type, blobs)) - {bytes} or _checksums(found, blobs).tolist() != list(stored):
+            raise self.damage_error(f"rows of its {table} fail their checksum")
+        if all_exist and len(blobs) != len(numbers):
+            raise self.damage_error(f"rows of its {table} are missing")
+        return list(blobs)
+
+
+def _checksums(numbers: Sequence[int], blobs: Sequence[bytes]) -> I64:
+    # Each hash is seeded with the row's number, so that a good blob in the wrong row fails too.
+    return np.fromiter(map(xxh3_64_intdigest, blobs, numbers), np.uint64, len(blobs)).view(np.int64)
 
 
 @functools.cache

@@ -19,10 +19,9 @@ from neardex.ids import Id, to_stored
 from neardex.jit import U64
 from neardex.sketch.lsh import OFFSET_BITS
 from neardex.store import documents, postings, schema, segments
-from neardex.store.cache import Item
 from neardex.store.documents import DocumentRows
 from neardex.store.segments import PostingKind, Segment
-from neardex.store.transaction import Transaction
+from neardex.store.transaction import Item, Transaction
 from neardex.validation import short_repr
 
 _OFFSET_COUNT = 2**OFFSET_BITS

@@ -7,6 +7,10 @@ One call of a kernel searches every run, which it finds through a table of their
 it searches a segment for a key, it asks the segment's *key filter*. That is a Bloom filter with all
 the bits of a key in one word. It takes about a sixth of the memory of the postings, and rules out
 nearly all the keys, and so the blocks, that would be looked for in vain.
+
+A *screen* is a few bytes about each document, by which a search rules it out without reading it.
+For bands that is the short signature, and for passages the number of fingerprints. A screen never
+loses a match. It covers the first documents of one segment, or the pending ones.
 """
 
 from bisect import bisect_left
@@ -17,12 +21,11 @@ import msgspec
 import numpy as np
 
 from neardex.jit import I64, U8, U32, U64, array_at, helper, kernel
-from neardex.sketch.short import count_short_agreements, shorten
-from neardex.store import blobs, postings, screens, segments
-from neardex.store.cache import Item
+from neardex.sketch.short import count_short_agreements, extra_bits, extra_width, shorten
+from neardex.store import documents, postings, segments
 from neardex.store.postings import Pending
 from neardex.store.segments import KEY_COUNT, PostingKind, Segment
-from neardex.store.transaction import Transaction
+from neardex.store.transaction import Item, Transaction
 
 u64: Any = np.uint64
 # These repeat the values in `lsh`, since numba's cache would not notice a change in another file.
@@ -36,6 +39,8 @@ SAMPLE = 4
 _KEYS_AT_ONCE, _NEARBY = 512, 4
 _FILTER_BITS, _MIN_FILTER_BITS, _FILTER_SHARE = 10, 2, 0.85
 _USUAL_HITS, _MANY_PENDING_HITS = 4, 32
+_LOADS_PER_READ = 4  # Reading a whole document costs about as much as loading this many.
+_MISSING, _BLANK, CAN_MATCH = 0, 1, 2
 # The columns of the table of runs.
 _POSTINGS, _SIZE, _FILTER, _WORDS, _SCREEN, _ROWS, _FIRST, _LOW, _HIGH, _BLOCKS, _ROW = range(11)
 
@@ -114,14 +119,14 @@ def find_hits(transaction: Transaction, lookup: Lookup) -> tuple[U64, int]:
         table = table.copy()
         _blocks, done = _read_blocks(transaction, runs, lookup, table)
         bounds = bounds[: done + 1]
-    pending_screen = None
+    of_pending = None
     if ("screen", kind) in transaction.snapshot.pending:
-        table, pending_screen = table.copy(), screens.of_pending(transaction, kind)
-        table[-1, _SCREEN : _ROWS + 1] = _place(pending_screen)
-    if lookup.signatures is not None and (runs.short_signatures or pending_screen):
+        table, of_pending = table.copy(), pending_screen(transaction, kind)
+        table[-1, _SCREEN : _ROWS + 1] = _place(of_pending)
+    if lookup.signatures is not None and (runs.short_signatures or of_pending):
         short = shorten(lookup.signatures)
         for screen in runs.short_signatures:
-            screens.bring_up_to_date(transaction, screen)
+            bring_up_to_date(transaction, screen)
 
     pending_count = state.next_number - state.first_pending
     workspace = runs.workspaces.pop() if runs.workspaces else None
@@ -139,7 +144,7 @@ def find_hits(transaction: Transaction, lookup: Lookup) -> tuple[U64, int]:
 
 def find_hits_in_run(run: U64, documents: int, lookup: Lookup) -> tuple[U64, int]:
     """Like `find_hits`, for fingerprints among some postings that are not stored."""
-    table, sizes = np.zeros((1, _ROW + 1), np.int64), screens.count_postings([run], documents)
+    table, sizes = np.zeros((1, _ROW + 1), np.int64), count_postings([run], documents)
     table[0, _SCREEN : _HIGH + 1] = *_place(sizes), 0, 0, KEY_COUNT
     workspace = _workspace(documents, documents)
     return _search(table, (postings.NONE, run), lookup, lookup.bounds, _NO_SIGNATURES, workspace)
@@ -170,12 +175,12 @@ def _load_screens(transaction: Transaction, runs: _Runs, kind: PostingKind, hits
     run_of_hit = runs.table[:, _FIRST].searchsorted((hits >> OFFSET_BITS).view(np.int64), "right")
     *counts, pending_hits = np.bincount(run_of_hit, None, len(runs.table) + 1)[1:].tolist()
     loaded = [
-        screens.load_if_due(transaction, segment, count)
+        load_screen_if_due(transaction, segment, count)
         for segment, screen, count in zip(runs.segments, runs.screens, counts, strict=True)
         if count and screen is None and segment.high - segment.low == KEY_COUNT
     ]
     if pending_hits > _MANY_PENDING_HITS and ("screen", kind) not in transaction.snapshot.pending:
-        loaded.append(screens.of_pending(transaction, kind) is not None)
+        loaded.append(pending_screen(transaction, kind) is not None)
     return any(loaded)
 
 
@@ -190,7 +195,7 @@ def _read_blocks(
     wanted = np.empty(segments.BLOCKS_PER_READ + most, np.uint64)
     count, done = _find_blocks(table, lookup.keys, lookup.bounds, lookup.masks, wanted)
     numbers = sorted(set(wanted[:count].tolist()))
-    data = blobs.read(transaction, "blocks", numbers)
+    data = transaction.read_blobs("blocks", numbers)
     joined, edges = np.frombuffer(b"".join(data), np.uint64), [0, *accumulate(map(len, data))]
     address = joined.ctypes.data
     for row, rows in runs.on_disk.items():
@@ -220,6 +225,92 @@ def load(transaction: Transaction, segment: Segment, at_hand: U64 | None = None)
         for part in segments.read(transaction, segment) if whole is None else [whole]:
             _add_keys(part, key_filter)
         cache.put(Item.KEY_FILTER, segment, key_filter, key_filter.nbytes)
+
+
+# Screens
+
+
+class ShortSignatures(msgspec.Struct):
+    """The short signatures of the documents whose numbers start at `first`."""
+
+    rows: U8
+    extra: U8
+    status: U8
+    """For each row, whether its document is missing, is blank or can match."""
+    first: int
+    checked_at: int
+    """The token of a state that had none of the missing documents."""
+
+
+def _fill(transaction: Transaction, screen: ShortSignatures, numbers: Any) -> ShortSignatures:
+    for found, page in documents.signatures(transaction, transaction.settings.num_hashes, numbers):
+        rows = found - screen.first
+        screen.rows[rows], screen.extra[rows] = shorten(page), extra_bits(page)
+        screen.status[rows] = np.where(transaction.sketcher.is_blank(page), _BLANK, CAN_MATCH)
+    return screen
+
+
+def _read_short(transaction: Transaction, numbers: range) -> ShortSignatures:
+    width = transaction.settings.num_hashes
+    rows, extra = (np.zeros((len(numbers), n), np.uint8) for n in (width, extra_width(width)))
+    status, token = np.zeros(len(numbers), np.uint8), transaction.state.token
+    return _fill(transaction, ShortSignatures(rows, extra, status, numbers.start, token), numbers)
+
+
+def bring_up_to_date(transaction: Transaction, screen: ShortSignatures) -> None:
+    """Add the documents that had been removed when it was loaded, if this snapshot may have them.
+
+    That happens in an older snapshot, and after the removal has been rolled back.
+    """
+    if not transaction.state.follows(screen.checked_at):
+        _fill(transaction, screen, np.flatnonzero(screen.status == _MISSING) + screen.first)
+    screen.checked_at = transaction.state.token
+
+
+def count_postings(parts: Any, documents: int) -> U32:
+    counts = np.zeros(documents, np.int64)
+    for part in parts:
+        counts += np.bincount((part & OFFSET_MASK).view(np.int64), minlength=documents)
+    return counts.astype(np.uint32)
+
+
+def load_screen_if_due(transaction: Transaction, segment: Segment, documents_read: float) -> bool:
+    """Count reads that a segment's screen might have saved. If it is loaded now, return True."""
+    cache, numbers = transaction.cache, segment.numbers
+    if not cache.is_due(Item.SCREEN, segment, documents_read, segment.documents / _LOADS_PER_READ):
+        return False
+    is_short, width = segment.kind == PostingKind.BANDS, transaction.settings.num_hashes
+    row_bytes = width + extra_width(width) + 1 if is_short else 4
+    count = min(len(numbers), cache.room_for(Item.SCREEN, len(numbers) * row_bytes) // row_bytes)
+    if 2 * count < len(numbers):  # The memory then does more good holding postings.
+        return False
+    screen: object
+    if is_short:
+        screen = _read_short(transaction, numbers[:count])
+    else:
+        screen = count_postings(segments.read(transaction, segment), len(numbers))[:count].copy()
+    cache.put(Item.SCREEN, segment, screen, count * row_bytes)
+    return True
+
+
+def pending_screen(transaction: Transaction, kind: PostingKind) -> Any:
+    """Return the screen of the pending documents."""
+    return transaction.pending(("screen", kind), _extend_screen)
+
+
+def _extend_screen(transaction: Transaction, name: Any, known: Any, numbers: range) -> Any:
+    if name[1] == PostingKind.PASSAGES:
+        count = numbers.stop - transaction.state.first_pending
+        return count_postings([postings.pending(transaction, name[1])], count)
+    new = _read_short(transaction, numbers)
+    if known is None:
+        return new
+    columns = zip(*(msgspec.structs.astuple(each)[:3] for each in (known, new)), strict=True)
+    rows, extra, status = map(np.concatenate, columns)
+    return ShortSignatures(rows, extra, status, known.first, new.checked_at)
+
+
+# Kernels
 
 
 @helper

@@ -1,19 +1,24 @@
-"""Segments: sorted runs of postings, stored in blocks.
+"""Segments: sorted runs of postings, which are stored in blocks and merged over time.
 
 A segment holds the postings of a range of documents, and they never change once it is complete.
 Keys are spread evenly, so its blocks are equal slices of the range of keys, and the block that
 holds a key is found by arithmetic alone.
+
+Small segments are merged into larger ones, a slice of the range of keys at a time. A merge of any
+size is spread over many writes, so that none of them stalls. Searches go on using its inputs until
+the output is complete, and then the one takes the place of the others.
 """
 
 import enum
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import msgspec
 import numpy as np
 
 from neardex.jit import I64, U64
-from neardex.sketch.lsh import KEY_BITS, OFFSET_BITS
-from neardex.store import blobs
+from neardex.sketch import sorting
+from neardex.sketch.lsh import KEY_BITS, OFFSET_BITS, OFFSET_MASK
 from neardex.store.executor import Executor
 from neardex.store.state import checksum, new_token
 from neardex.text.ragged import Ragged
@@ -22,6 +27,15 @@ KEY_COUNT = 1 << KEY_BITS
 BLOCK_POSTINGS = 192  # Five blocks fill a page, and PostgreSQL stores one of this size as it is.
 BLOCKS_PER_READ = 8192
 _ROWS_PER_SEGMENT = 2**24  # Each segment owns this many numbers in `blocks` and in `removals`.
+
+FAN_OUT = 8
+"""Segments are merged when this many neighbours are of similar size."""
+ID_FAN_OUT = 2
+"""Ids are few, so merging them is cheap, but every new document is looked for in each segment."""
+STEP_POSTINGS = 2**20
+"""The most postings that one step holds in memory."""
+MAX_POSTINGS = 2**30
+MAX_DOCUMENT_RANGE = 2**OFFSET_BITS
 
 
 class PostingKind(enum.IntEnum):
@@ -118,7 +132,7 @@ def append(executor: Executor, segment: Segment, postings: U64, high: int = KEY_
     for start in range(0, len(rows), BLOCKS_PER_READ):
         part = bounds[start : start + BLOCKS_PER_READ + 1]
         data = Ragged(postings[part[0] :], part - part[0]).to_blobs()
-        blobs.write(executor, "blocks", rows[start : start + len(data)], data)
+        executor.write_blobs("blocks", rows[start : start + len(data)], data)
     segment.postings, segment.high = segment.postings + len(postings), high
     save(executor, segment)
 
@@ -131,7 +145,7 @@ def in_key_range(postings: U64, low: int, high: int) -> U64:
 
 
 def read_blocks(executor: Executor, rows: Sequence[int]) -> U64:
-    return np.frombuffer(b"".join(blobs.read(executor, "blocks", rows)), np.uint64)
+    return np.frombuffer(b"".join(executor.read_blobs("blocks", rows)), np.uint64)
 
 
 def read(
@@ -147,11 +161,103 @@ def read(
 def record_removals(executor: Executor, segment: Segment, offsets: I64) -> None:
     """Note that these documents are gone, so that the next merge can leave their postings out."""
     row = segment.rows[segment.dead]
-    blobs.write(executor, "removals", [row], [offsets.astype(np.uint32).tobytes()])
+    executor.write_blobs("removals", [row], [offsets.astype(np.uint32).tobytes()])
     segment.dead += len(offsets)
     save(executor, segment)
 
 
 def removed_offsets(executor: Executor, segment: Segment) -> I64:
-    data = blobs.read_range(executor, "removals", segment.rows.start, segment.rows.stop)
+    data = executor.read_blobs("removals", segment.rows, all_exist=False)
     return np.frombuffer(b"".join(data), np.uint32).astype(np.int64)
+
+
+# Merging
+
+
+def advance_merges(executor: Executor, budget: int, merge_all: bool = False) -> bool:
+    """Start the merges that are due, and advance each unfinished one by about `budget` postings.
+
+    With `merge_all`, a merge is due wherever segments can be joined or have removed documents.
+    Returns whether there was anything to do.
+    """
+    spent: Counter[int] = Counter()
+    while True:  # A finished merge may make another one due, which gets a budget of its own.
+        current = load(executor)
+        for kind in PostingKind:
+            neighbours = [each for each in current if each.kind == kind and not each.target]
+            if inputs := _choose_inputs(neighbours, merge_all):
+                current.append(_start_merge(executor, inputs))
+        outputs = [each for each in current if not each.is_complete and spent[each.token] < budget]
+        if not outputs:
+            return bool(spent)
+        for output in outputs:
+            inputs = [segment for segment in current if segment.target == output.number]
+            step_size = min(budget - spent[output.token], STEP_POSTINGS)
+            spent[output.token] += _merge_step(executor, output, inputs, step_size)
+
+
+def _choose_inputs(neighbours: Sequence[Segment], merge_all: bool) -> Sequence[Segment]:
+    """Return the segments to merge next, if any.
+
+    Merging only neighbours of similar size means that each posting is rewritten just a few times.
+    Failing that, a segment is rewritten by itself once half of its documents have been removed.
+    """
+    for start in range(len(neighbours)):
+        chosen: Sequence[Segment] = ()
+        total = largest = 0
+        fan_out = ID_FAN_OUT if neighbours[start].kind == PostingKind.IDS else FAN_OUT
+        for end, segment in enumerate(neighbours[start:], start + 1):
+            total, largest = total + segment.postings, max(largest, segment.postings)
+            too_wide = segment.last - neighbours[start].first >= MAX_DOCUMENT_RANGE
+            if not segment.is_complete or too_wide or total > MAX_POSTINGS:
+                break
+            similar_sizes = end - start >= fan_out and 4 * total >= 3 * fan_out * largest
+            if similar_sizes or (merge_all and end - start > 1):
+                chosen = neighbours[start:end]
+        if chosen:
+            return chosen
+    for segment in neighbours:
+        half_removed = 2 * segment.dead >= segment.documents
+        if segment.dead and segment.is_complete and (merge_all or half_removed):
+            return [segment]
+    return ()
+
+
+def _start_merge(executor: Executor, inputs: Sequence[Segment]) -> Segment:
+    """Create the empty output segment, and point the inputs at it."""
+    remaining = [max(segment.documents - segment.dead, 0) for segment in inputs]
+    postings = sum(
+        max(segment.postings * count // max(segment.documents, 1), segment.postings // 8)
+        for segment, count in zip(inputs, remaining, strict=True)
+    )
+    numbers = range(inputs[0].first, inputs[-1].last + 1)
+    output = new(executor, inputs[0].kind, numbers, sum(remaining), postings)
+    save(executor, output)
+    for segment in inputs:
+        # Each step reads all of the segment's removals, so they are put into one row.
+        offsets = removed_offsets(executor, segment)
+        executor.delete_range("removals", segment.rows.start, segment.rows.stop)
+        segment.target, segment.dead = output.number, 0
+        record_removals(executor, segment, offsets)
+    return output
+
+
+def _merge_step(executor: Executor, output: Segment, inputs: Sequence[Segment], size: int) -> int:
+    """Copy the next `size` postings or so from `inputs` to `output`. Returns how many it read."""
+    total = max(sum(segment.postings for segment in inputs), 1)
+    stop_block = output.block_of(output.high) + max(size * output.blocks // total, 1)
+    high = min(-(-stop_block * KEY_COUNT // output.blocks), KEY_COUNT)
+    parts, postings_read = [np.empty(0, np.uint64)], 0
+    for segment in inputs:
+        is_present = np.ones(len(segment.numbers) if segment.dead else 0, np.bool_)
+        is_present[removed_offsets(executor, segment)] = False
+        for postings in read(executor, segment, output.high, high):
+            postings_read += len(postings)
+            kept = postings[is_present[postings & OFFSET_MASK]] if segment.dead else postings
+            parts.append(kept + np.uint64(segment.first - output.first))
+        if high == KEY_COUNT:
+            drop(executor, segment)
+    append(executor, output, sorting.sort(np.concatenate(parts)), high)
+    if output.is_complete and not output.postings:
+        drop(executor, output)
+    return postings_read + 1  # Even a step over an empty slice must use up some of the budget.

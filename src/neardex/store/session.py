@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, TypeVarTuple
 
 from neardex import errors
-from neardex.db.caller import Caller
 from neardex.db.database import Connection, Database
+from neardex.db.location import Caller
 from neardex.db.pool import Pool
 from neardex.db.scope import Block, Scope
 from neardex.db.sqlite import TEMPORARY, SQLite
@@ -20,7 +20,7 @@ from neardex.settings import Settings, require_settings
 from neardex.sketch.sketcher import Sketcher
 from neardex.store import migrate, schema, state
 from neardex.store.executor import Executor, StateChangedError
-from neardex.store.transaction import Memory, Transaction, read_settings
+from neardex.store.transaction import Cache, Transaction, read_settings
 
 _T = TypeVar("_T")
 _Ts = TypeVarTuple("_Ts")
@@ -53,7 +53,7 @@ class Session:
                 executor.connection.after_opening()
             # The state is not read, so that an index where it is damaged can open to be repaired.
             with self._executor() as executor:
-                self.memory = Memory(read_settings(executor), cache_bytes)
+                self.cache = Cache(read_settings(executor), cache_bytes)
             settings = self.last_sketcher.settings
             self.id_type = ID_TYPES[settings.id_type]
             advice = "Leave the setting out to use the stored one, or change it with rebuild."
@@ -74,13 +74,13 @@ class Session:
     def using(self, connectable: object) -> "Session":
         """Return a session of the same index whose calls run on a caller's connection."""
         other = object.__new__(Session)
-        other.database, other.pool, other.memory = self.database, self.pool, self.memory
+        other.database, other.pool, other.cache = self.database, self.pool, self.cache
         other.id_type, other._lender = self.id_type, Caller(self.pool, connectable)
         return other
 
     def close(self) -> None:
         self.pool.close()
-        self.memory.cache.keep_only(())
+        self.cache.keep_only(())
 
     @contextlib.contextmanager
     def _executor(self, write: bool = False, begin: bool = True) -> Iterator[Executor]:
@@ -134,7 +134,7 @@ class Session:
         takes one statement and no transaction. The next reads the state in a transaction. That is
         enough, except under READ COMMITTED, where the last attempt keeps writers out.
         """
-        transaction, attempt = Transaction(self.pool, self._lender, self.memory), 0
+        transaction, attempt = Transaction(self.pool, self._lender, self.cache), 0
         try:  # This is what `with` does, but a query would notice the time that takes.
             self._lender.lend(transaction)
             if transaction.connection.needs_transaction:
@@ -163,7 +163,7 @@ class Session:
     def write(self, operation: Callable[[Transaction, *_Ts], _T], *arguments: *_Ts) -> _T:
         """Run an operation while holding the write lock. Its changes are all or nothing."""
         self.require_writable()
-        with Transaction(self.pool, self._lender, self.memory, write=True) as transaction:
+        with Transaction(self.pool, self._lender, self.cache, write=True) as transaction:
             transaction.refresh()
             return operation(transaction, *arguments)
 
@@ -173,7 +173,7 @@ class Session:
 
         Under READ COMMITTED, even a read then waits for writers.
         """
-        with Transaction(self.pool, self._lender, self.memory, write) as transaction:
+        with Transaction(self.pool, self._lender, self.cache, write) as transaction:
             transaction.hold_writers_back()
             transaction.assumed_token = None
             yield transaction
@@ -219,4 +219,4 @@ class Session:
         `Batch.sign` does nothing if the settings are still the same.
         """
         self.pool.require_usable()
-        return self.memory.snapshots[0].sketcher
+        return self.cache.snapshots[0].sketcher

@@ -1,4 +1,7 @@
-"""The tables that have a single row: the format's revision, the settings, and the state."""
+"""The tables that have a single row: the format's revision, the settings, and the state.
+
+The notes are here too. Each is a small JSON value that a caller has saved under a key.
+"""
 
 import json
 import os
@@ -113,6 +116,19 @@ def load_revision(executor: Executor) -> str:
     if found not in schema.REVISIONS:
         raise _newer_release_error(executor, f"format {short_repr(found)}")
     return found
+
+
+def load_note(executor: Executor, key: str) -> Any:
+    """Return the value that was saved under `key`, or None if there is none."""
+    number = checksum(key) >> 1
+    found = executor.read_blobs("notes", range(number, number + 1), all_exist=False)
+    return json.loads(found[0]) if found else None
+
+
+def save_note(executor: Executor, key: str, value: Any) -> None:
+    numbers = [checksum(key) >> 1]
+    executor.delete("notes", numbers)
+    executor.write_blobs("notes", numbers, [json.dumps(value).encode()])
 
 
 def _newer_release_error(executor: Executor, evidence: str) -> NotAnIndexError:

@@ -1,27 +1,30 @@
-"""`Snapshot`: what the index is at one moment. `Transaction`: one call's view of it.
+"""What an open index remembers between calls, and `Transaction`, which is one call's view of it.
 
-One rule says whether what is in memory is current. If the state row has a snapshot's token, that
-snapshot is used. If the row's history has the token, the snapshot is extended with the new
-documents. Otherwise the pending documents are read again. A token that was rolled back, or lost in
-a restore, never comes back, so none of those events needs code of its own.
+A `Snapshot` is what the index is at one moment, and one rule says whether it is current. If the
+state row has a snapshot's token, that snapshot is used. If the row's history has the token, the
+snapshot is extended with the new documents. Otherwise the pending documents are read again. A token
+that was rolled back, or lost in a restore, never comes back, so none of those events needs code of
+its own.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import enum
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
 
-from neardex.db.caller import Caller
 from neardex.db.database import Owner
+from neardex.db.location import Caller
 from neardex.db.pool import Pool
 from neardex.ids import ID_TYPES
-from neardex.jit import U32
+from neardex.jit import U32, U64
 from neardex.settings import Settings
 from neardex.sketch.sketcher import Sketcher
-from neardex.store import blobs, documents, schema, segments, state
-from neardex.store.cache import Cache
+from neardex.store import documents, schema, segments, state
 from neardex.store.documents import DocumentRows
-from neardex.store.executor import Executor
+from neardex.store.executor import Executor, PageSizer
 from neardex.store.segments import PostingKind, Segment
 from neardex.store.state import State
 
@@ -51,13 +54,89 @@ def read_settings(executor: Executor) -> Snapshot:
     return Snapshot(State(checksum, layout=-1), statements, Sketcher(settings), identity)
 
 
-class Memory:
-    """What one open index remembers between calls. The views that `Index.using` makes share it."""
+class Item(enum.IntEnum):
+    """What can be cached of a segment, the most valuable first."""
 
-    def __init__(self, snapshot: Snapshot, cache_bytes: int) -> None:
-        self.cache = Cache(cache_bytes)
+    KEY_FILTER = 0
+    SCREEN = 1
+    POSTINGS = 2
+
+
+_Key = tuple[Item, int, int]
+
+
+def _key(item: Item, segment: Segment) -> _Key:
+    return item, segment.token, segment.high
+
+
+class Cache:
+    """The latest snapshots, and whatever has been loaded of the segments, within a budget.
+
+    A segment never changes, and its token is random. So an item is good for any snapshot that has
+    that segment, whatever has been committed, rolled back or restored meanwhile.
+
+    An item is loaded only after doing without it has cost a good part of what loading would, so a
+    one-off query never loads the index. When memory is short, the order of `Item` decides what
+    stays, and then the smaller goes first, as a small segment saves as many reads as a large one.
+
+    Threads, and the views that `Index.using` makes, share the cache without a lock. The worst that
+    a race can do is to load something twice.
+    """
+
+    def __init__(self, snapshot: Snapshot, budget_bytes: int) -> None:
         self.snapshots = [snapshot]
         """The latest first. There are a few, since an open transaction may be behind or ahead."""
+        self.budget_bytes = budget_bytes
+        self._values: dict[_Key, tuple[int, Any]] = {}
+        self._costs: Counter[_Key] = Counter()
+        self.derived: dict[object, Any] = {}
+        """Whatever searches have worked out from the items. It is dropped when they change."""
+
+    def get(self, item: Item, segment: Segment) -> Any:
+        return self._values.get(_key(item, segment), (0, None))[1]
+
+    def is_due(self, item: Item, segment: Segment, cost: float, price: float) -> bool:
+        """Add to the cost of lacking an item, and say whether that has now reached its price."""
+        key = _key(item, segment)
+        total = self._costs[key] + cost
+        self._costs[key] = 0 if total >= price else total  # type: ignore[assignment]
+        return total >= price
+
+    def room_for(self, item: Item, size: int) -> int:
+        """Return how many bytes are free, or are held by something less valuable than this."""
+        held = ((key[0], each) for key, (each, _) in self._values.items())
+        return self.budget_bytes - sum(each[1] for each in held if each <= (item, size))
+
+    def put(self, item: Item, segment: Segment, value: object, size: int) -> None:
+        values, room = {}, self.budget_bytes
+        everything = self._values | {_key(item, segment): (size, value)}
+        for key in sorted(everything, key=lambda key: (key[0], everything[key][0])):
+            if (room := room - everything[key][0]) >= 0:
+                values[key] = everything[key]
+        self._values, self.derived = values, {}
+
+    def keep_only(self, current: Iterable[Segment]) -> None:
+        """Forget everything about all other segments."""
+        keys = {_key(item, segment) for segment in current for item in Item}
+        self._costs = Counter({key: self._costs[key] for key in keys})
+        self._values = {key: value for key, value in self._values.items() if key in keys}
+        self.derived = {}
+
+    def load_postings(
+        self, executor: Executor, segment: Segment, postings: U64 | None = None
+    ) -> U64 | None:
+        """Keep a segment's postings, reading them unless they are given. Return any at hand."""
+        size = 8 * segment.postings
+        if self.room_for(Item.POSTINGS, size) < size:
+            return postings
+        if postings is None:
+            postings, count = np.empty(segment.postings, np.uint64), 0
+            for part in segments.read(executor, segment):
+                postings[count : count + len(part)] = part
+                count += len(part)
+            postings = postings[:count]
+        self.put(Item.POSTINGS, segment, postings, size)
+        return postings
 
 
 class Transaction(Executor):
@@ -67,17 +146,17 @@ class Transaction(Executor):
     """
 
     def __init__(
-        self, pool: Pool, lender: Pool | Caller, memory: Memory, write: bool = False
+        self, pool: Pool, lender: Pool | Caller, cache: Cache, write: bool = False
     ) -> None:
-        self._pool, self._lender, self._write, self._memory = pool, lender, write, memory
-        self.database, self.cache = pool.database, memory.cache
-        self._use(memory.snapshots[0])
+        self._pool, self._lender, self._write = pool, lender, write
+        self.database, self.cache = pool.database, cache
+        self._use(cache.snapshots[0])
         self.assumed_token = self.state.token
 
     @classmethod
     def within(cls, executor: Executor) -> "Transaction":
         """Go on with the transaction of an executor, which remains the one to end it."""
-        transaction = cls(executor._pool, executor._lender, Memory(read_settings(executor), 0))
+        transaction = cls(executor._pool, executor._lender, Cache(read_settings(executor), 0))
         transaction.connection, transaction.has_begun = executor.connection, True
         return transaction
 
@@ -96,7 +175,7 @@ class Transaction(Executor):
         self.found_in_transaction(current.token)
         if current is self.state:
             return
-        earlier = (each for each in self._memory.snapshots if current.follows(each.state.token))
+        earlier = (each for each in self.cache.snapshots if current.follows(each.state.token))
         base = next(earlier, self.snapshot)
         if base.state.settings_checksum != current.settings_checksum:
             base = read_settings(self)
@@ -137,8 +216,8 @@ class Transaction(Executor):
         if current.first_pending == base.state.first_pending and current.follows(base.state.token):
             pending = base.pending.copy()
         self._use(msgspec.structs.replace(base, state=current, segments=members, pending=pending))
-        others = [each for each in self._memory.snapshots if each.state.token != current.token]
-        self._memory.snapshots = [self.snapshot, *others[: _SNAPSHOTS_KEPT - 1]]
+        others = [each for each in self.cache.snapshots if each.state.token != current.token]
+        self.cache.snapshots = [self.snapshot, *others[: _SNAPSHOTS_KEPT - 1]]
 
     def pending(self, name: _N, extend: Callable[["Transaction", _N, Any, range], _T]) -> _T:
         """Return something that is worked out from the pending documents.
@@ -163,11 +242,17 @@ class Transaction(Executor):
         return documents.signature_matrix(self, rows.signatures, *shape)
 
     def fingerprints(self, numbers: Sequence[int]) -> Sequence[bytes]:
-        return blobs.read(self, "fingerprints", numbers)
+        return self.read_blobs("fingerprints", numbers)
 
     def texts(self, numbers: Sequence[int]) -> Sequence[bytes]:
-        return blobs.read(self, "texts", numbers)
+        return self.read_blobs("texts", numbers)
 
     def text_pages(self, numbers: Sequence[int]) -> Iterator[tuple[slice, Sequence[bytes]]]:
         """Read the texts a few megabytes at a time. Each page comes with its slice of `numbers`."""
-        return blobs.read_pages(self, "texts", numbers)
+        start, sizer = 0, PageSizer(1024)
+        while start < len(numbers):
+            rows = slice(start, min(start + sizer.rows, len(numbers)))
+            texts = self.texts(numbers[rows])
+            yield rows, texts
+            sizer.update(len(texts), sum(map(len, texts)))
+            start = rows.stop

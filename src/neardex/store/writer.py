@@ -11,18 +11,7 @@ from neardex.ingest.batch import Batch
 from neardex.jit import U64
 from neardex.sketch import sorting
 from neardex.sketch.lsh import OFFSET_BITS, OFFSET_MASK
-from neardex.store import (
-    blobs,
-    documents,
-    fields,
-    groups,
-    merge,
-    postings,
-    probe,
-    schema,
-    segments,
-    state,
-)
+from neardex.store import documents, fields, groups, postings, probe, schema, segments, state
 from neardex.store.documents import DocumentRows
 from neardex.store.segments import PostingKind
 from neardex.store.transaction import Transaction
@@ -49,7 +38,7 @@ def append(transaction: Transaction, batch: Batch, group_names: Sequence[Id | No
     insert_rows(transaction, rows, batch)
     fields.insert(transaction, settings, numbers, batch.metadata)
     if settings.store_text:
-        blobs.write(transaction, "texts", numbers, list(batch.require_texts()))
+        transaction.write_blobs("texts", numbers, list(batch.require_texts()))
     prepared = batch.postings if batch.signed_with is settings else None
     new = prepared() if prepared else postings.of_batch(transaction.sketcher, batch)
     offset, size = numbers.start - before.first_pending, 0
@@ -70,7 +59,7 @@ def insert_rows(transaction: Transaction, rows: DocumentRows, signed: Batch) -> 
     """Insert documents and their fingerprints, and nothing else."""
     documents.insert(transaction, rows, signed.signatures)
     if signed.fingerprints:
-        blobs.write(transaction, "fingerprints", rows.numbers, signed.fingerprints)
+        transaction.write_blobs("fingerprints", rows.numbers, signed.fingerprints)
 
 
 def write_pending_segments(transaction: Transaction) -> None:
@@ -107,7 +96,7 @@ def _write_segment(
 def _merge(transaction: Transaction, postings_changed: int) -> bool:
     """Do an amount of merging in proportion to a write. Returns whether there was any to do."""
     budget = max(int(MERGE_EFFORT * postings_changed), 2 * PENDING_POSTINGS)
-    return merge.advance_merges(transaction, budget)
+    return segments.advance_merges(transaction, budget)
 
 
 def write_segments_again(transaction: Transaction, kind: PostingKind, allow_damage: bool) -> None:
