@@ -129,7 +129,7 @@ def test_an_id_that_leads_to_another_document_removes_nothing(tmp_path, monkeypa
     with Index(path) as index:
         with monkeypatch.context() as patch, pytest.raises(DamagedIndexError, match="wrong doc"):
             # Checksums guard the segments of ids, so only a fault in memory could do this.
-            patch.setattr("neardex.store.id_index.nominate", lambda *_: [3])
+            patch.setattr("neardex.store.find.nominate", lambda *_: [3])
             index.remove("first")
         assert "next" in index
 

@@ -118,7 +118,7 @@ def test_check_names_an_id_that_is_stored_twice(path, monkeypatch):
     with Index(path) as index:
         index.compact()
         with monkeypatch.context() as patch:
-            patch.setattr("neardex.store.id_index.nominate", lambda *_: [])
+            patch.setattr("neardex.store.find.nominate", lambda *_: [])
             index.add("pending", text(6))
         (problem,) = index.check(repair=True).problems
         assert "2 documents have the id 'pending'" in problem

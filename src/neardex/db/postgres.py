@@ -272,7 +272,7 @@ class PostgresConnection(Connection):
         lists = list(map(list, zip(*as_rows(columns), strict=True)))
         arrays = ", ".join(f"CAST(%s AS {_COLUMN_TYPES[type(each[0])]}[])" for each in lists)
         statement = f"INSERT INTO {table.replace('%', '%%')} SELECT * FROM unnest({arrays})"
-        self.cursor.execute(statement, lists)
+        self.execute(statement, lists)
 
     def translate_error(self, error: BaseException) -> errors.NeardexError:
         name, detail = self.database.name, self.database.describe_error(error)
@@ -495,7 +495,7 @@ def _bytea_as_bytes() -> Any:
 
 class _Asyncpg(PostgresConnection):
     def _open_cursor(self) -> None:
-        self.cursor = _NumberingCursor(self.handle.dbapi.cursor())
+        self.cursor = self.handle.dbapi.cursor()
         self.driver_errors = self.handle.dbapi.dbapi.Error, ConnectionError
 
     @property
@@ -506,24 +506,16 @@ class _Asyncpg(PostgresConnection):
     def _status(self) -> int:
         return _IN_TRANSACTION if self.driver.is_in_transaction() else _IDLE
 
+    def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        return list(map(tuple, super().fetch(*_with_numbers(sql, parameters))))
 
-class _NumberingCursor:
-    """Gives asyncpg, which knows only $1 and $2, the parameters that psycopg would take."""
-
-    def __init__(self, cursor: Any) -> None:
-        self._cursor = cursor
-
-    def execute(self, sql: str, parameters: Sequence[Any] | None = None) -> None:
-        if parameters is not None:
-            sql = _with_numbers(sql, tuple(isinstance(value, str) for value in parameters))
-        self._cursor.execute(sql, tuple(parameters or ()))
-
-    def fetchall(self) -> list[tuple[Any, ...]]:
-        return list(map(tuple, self._cursor.fetchall()))
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> None:
+        super().execute(*_with_numbers(sql, parameters))
 
 
-@functools.lru_cache(512)
-def _with_numbers(sql: str, are_texts: tuple[bool, ...]) -> str:
+def _with_numbers(sql: str, parameters: Sequence[Any]) -> tuple[str, tuple[Any, ...]]:
+    """Give asyncpg, which knows only $1 and $2, a statement that was written for psycopg."""
     # A string is declared as text, so that the server and not asyncpg reads an array literal.
-    placeholders = (f"${n}{'::text' * is_text}" for n, is_text in enumerate(are_texts, 1))
-    return re.sub("%%|%s", lambda found: "%" if found[0] == "%%" else next(placeholders), sql)
+    numbered = (f"${n}{'::text' * isinstance(each, str)}" for n, each in enumerate(parameters, 1))
+    sql = re.sub("%%|%s", lambda found: "%" if found[0] == "%%" else next(numbered), sql)
+    return sql, tuple(parameters)

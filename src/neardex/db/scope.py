@@ -49,17 +49,16 @@ class Scope(Borrower):
     statement needs none.
     """
 
-    _is_closed = _may_be_large = has_begun = False
+    _is_closed = has_begun = False
+    _may_be_large = True
+    """Whether a write may change too much for its undoing to be kept in memory."""
     _savepoint = "neardex"  # One name for all calls pushes nothing out of the statement cache.
     _to_commit: tuple[str, ...] = ()
     _to_roll_back: tuple[str, ...] = ()
     _exit_reference: object = None
 
-    def __init__(
-        self, pool: Pool, lender: Pool | Caller, write: bool = False, may_be_large: bool = False
-    ) -> None:
-        self._pool, self._lender = pool, lender
-        self._write, self._may_be_large = write, may_be_large
+    def __init__(self, pool: Pool, lender: Pool | Caller, write: bool = False) -> None:
+        self._pool, self._lender, self._write = pool, lender, write
 
     def open(self) -> None:
         """Borrow the connection. Call `commit` or `close` afterwards, even if this raised."""
@@ -158,7 +157,7 @@ class Block(Scope):
 
     def __init__(self, pool: Pool, lender: Pool | Caller, value: object) -> None:
         """`with` gives `value` to its block."""
-        super().__init__(pool, lender, write=True, may_be_large=True)
+        super().__init__(pool, lender, write=True)
         self._savepoint, self._value = f"neardex_block_{next(_block_numbers)}", value
 
     def open(self) -> None:

@@ -13,7 +13,7 @@ from neardex.ops.walk import MustStoreFirstError, Policy, Walk
 from neardex.results import Assignment, Outcome
 from neardex.search import query
 from neardex.search.candidates import ScoredDocument
-from neardex.store import groups, writer
+from neardex.store import find, writer
 from neardex.store.transaction import Transaction
 
 _NAME_CHARACTERS = 480  # With its suffix, a name this long is still a valid id in any script.
@@ -44,9 +44,9 @@ class Assigner(Policy):
         self, transaction: Transaction, batch: Batch, match: ScoredDocument | None
     ) -> list[Any]:
         if match:
-            group = groups.read(transaction, [match.number]).get(match.number)
+            group = find.groups_of(transaction, [match.number]).get(match.number)
         else:
-            group = None if groups.names_in_use(transaction, batch.ids) else batch.ids[0]
+            group = None if find.groups_in_use(transaction, batch.ids) else batch.ids[0]
         if group is None:
             return []
         writer.append(transaction, batch, [group])
@@ -55,9 +55,9 @@ class Assigner(Policy):
     def begin(self, walk: Walk) -> Iterable[int]:
         ids = walk.batch.ids
         matched = {each.number: each.id for matches in walk.stored_matches for each in matches}
-        walk.groups |= groups.read(walk.transaction, list(matched))
+        walk.groups |= find.groups_of(walk.transaction, list(matched))
         ungrouped = [id for number, id in matched.items() if number not in walk.groups]
-        self._names_in_use = groups.names_in_use(walk.transaction, [*ids, *ungrouped])
+        self._names_in_use = find.groups_in_use(walk.transaction, [*ids, *ungrouped])
         self._assignments: dict[int, Assignment[Id]] = {}
         self._changed_groups: set[Id] = set()
         # Most documents begin a group of their own, and are never visited.
@@ -97,7 +97,7 @@ class Assigner(Policy):
             return True
         if group in self._changed_groups or old.number >= walk.first_number:
             raise MustStoreFirstError
-        if len(groups.member_numbers(transaction, group, limit=2)) < 2:
+        if len(find.by_group(transaction, group, limit=2)) < 2:
             return True
         assert self.criteria is not None
         if match is None and self.criteria.filter is None:
@@ -106,13 +106,13 @@ class Assigner(Policy):
         any_match = self.criteria._replace(limit=None, filter=None, sample_crowds=False)
         (found,) = query.search_batch(transaction, walk.batch.take([row]), any_match)
         others = [each.number for each in found if each.number != old.number]
-        return group in groups.read(transaction, others).values()
+        return group in find.groups_of(transaction, others).values()
 
     def _new_group(self, walk: Walk, id: Id) -> Id:
         def is_taken(name: Id) -> bool:
             if name in self._names_in_use or name == id:
                 return name in self._names_in_use
-            return name in self._ids or bool(groups.names_in_use(walk.transaction, [name]))
+            return name in self._ids or bool(find.groups_in_use(walk.transaction, [name]))
 
         name = free_name(id, is_taken)
         self._names_in_use.add(name)
@@ -121,7 +121,7 @@ class Assigner(Policy):
     def _join(self, walk: Walk, number: int, group: Id) -> None:
         walk.groups[number] = group
         if number < walk.first_number:  # The walk writes only the groups of its own rows.
-            groups.write(walk.transaction, {number: group})
+            writer.write_groups(walk.transaction, {number: group})
             walk.transaction.save_state()
 
     def answers(self, walk: Walk, numbers: range) -> Iterable[object]:

@@ -12,7 +12,7 @@ from neardex.jit import I64, U64
 from neardex.ops.maintenance import rebuild_segments
 from neardex.results import CheckReport
 from neardex.sketch import lsh, sorting
-from neardex.store import documents, fields, groups, postings, schema, segments, state, writer
+from neardex.store import documents, find, postings, schema, segments, state, writer
 from neardex.store.documents import DocumentRows
 from neardex.store.segments import KEY_COUNT, PostingKind
 from neardex.store.session import Session
@@ -116,7 +116,7 @@ class _Inspection:
             self.problems.append(f"It counts {counted:,} documents, but holds {held:,}.")
         if transaction.settings.indexed_keys:
             stored_hash = sum(
-                _hash_fields(fields.read_range(transaction, start, start + _NUMBERS_AT_ONCE))
+                _hash_fields(find.stored_fields(transaction, start, start + _NUMBERS_AT_ONCE))
                 for start in range(0, next_number, _NUMBERS_AT_ONCE)
             )
             if stored_hash != self._expected_fields_hash:
@@ -158,9 +158,9 @@ class _Inspection:
                 damaged = _damaged_blobs(transaction, table, page.numbers)
                 self._report_documents(page, damaged, f"is damaged in the {table}")
             with self.recording_damage():
-                groups.read(transaction, page.numbers)
+                find.groups_of(transaction, page.numbers)
             if settings.indexed_keys:
-                expected = fields.rows_for(settings, page.numbers, page.metadata)
+                expected = postings.field_rows(settings, page.numbers, page.metadata)
                 self._expected_fields_hash += _hash_fields(expected)
             for rows in writer.split_by_offset_range([page]):
                 self._expect_postings(transaction, rows)

@@ -166,7 +166,7 @@ def _temporary_index(
 ) -> Iterator[Session]:
     """Store all of the documents, since a text may match the second of two and not the first."""
     options = temporary_options(like.session.last_sketcher.settings, criteria)
-    session = Session.temporary(options, like.session.memory.cache.budget_bytes)
+    session = Session.temporary(options, like.session.cache.budget_bytes)
     with contextlib.closing(session):
         try:
             BulkWrite(session, Policy(ids_are_new=True), None, like.threads).run_to_end(

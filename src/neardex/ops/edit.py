@@ -10,7 +10,7 @@ from neardex.ids import Id
 from neardex.ingest.batch import Batch
 from neardex.search.candidates import selected_numbers
 from neardex.search.filters import Where, parse_filter
-from neardex.store import documents, fields, id_index, writer
+from neardex.store import documents, find, writer
 from neardex.store.documents import EPOCH, MICROSECOND, DocumentRows
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
@@ -20,7 +20,7 @@ _DOCUMENTS_PER_COMMIT = 8192
 
 def update_metadata(transaction: Transaction, id: Id, changes: str, replace: bool) -> None:
     """Merge the encoded metadata `changes` into a document's, or with `replace` overwrite it."""
-    settings, old = transaction.settings, id_index.require(transaction, id)
+    settings, old = transaction.settings, find.require_id(transaction, id)
     (before,) = old.metadata
     merged = metadata.decode(before) | metadata.decode(changes)
     after = changes if replace else metadata.encode(merged)
@@ -34,7 +34,7 @@ def update_metadata(transaction: Transaction, id: Id, changes: str, replace: boo
         documents.save_metadata(transaction, old, after)
         if settings.indexed_keys:
             transaction.delete("fields", old.numbers)
-            fields.insert(transaction, settings, old.numbers, [after])
+            writer.insert_fields(transaction, settings, old.numbers, [after])
         transaction.save_state()
 
 
@@ -74,7 +74,7 @@ def remove_ids(session: Session, ids: Iterable[Id]) -> int:
 
 
 def _remove(transaction: Transaction, ids: list[Id]) -> int:
-    numbers = id_index.find(transaction, list(set(ids)), allow_damage=True).numbers
+    numbers = find.by_id(transaction, list(set(ids)), allow_damage=True).numbers
     writer.delete(transaction, numbers)
     return len(numbers)
 

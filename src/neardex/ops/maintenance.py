@@ -20,7 +20,7 @@ from neardex.settings import (
     settings_differ,
 )
 from neardex.sketch.sketcher import Sketcher
-from neardex.store import documents, fields, groups, postings, schema, segments, state, writer
+from neardex.store import documents, find, postings, schema, segments, state, writer
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
 
@@ -76,7 +76,7 @@ def merge_from(target: Transaction, other: Session) -> Counts:
                 parts = source.text_pages(rows.numbers)
             for part, texts in parts:
                 some = rows.take(range(len(rows.numbers))[part])
-                names = map(groups.read(source, some.numbers).get, some.numbers)
+                names = map(find.groups_of(source, some.numbers).get, some.numbers)
                 renamed = [new_names.get(name, name) for name in names]
                 added += len(writer.append(target, as_batch(source, some, texts), renamed))
         return Counts(added, source.state.documents - added)
@@ -92,9 +92,9 @@ def _compare(target: Transaction, source: Transaction) -> dict[Id, Id]:
     clashes: set[Id] = set()
     for rows in source.scan():
         existing = existing_documents(target, documents.verified(source, rows).ids)
-        there = groups.read(source, rows.numbers)
-        here = groups.read(target, [each.number for each in existing.values()])
-        clashes |= groups.names_in_use(target, list(set(there.values())))
+        there = find.groups_of(source, rows.numbers)
+        here = find.groups_of(target, [each.number for each in existing.values()])
+        clashes |= find.groups_in_use(target, list(set(there.values())))
         for number, id, digest, _, _, encoded, _ in zip(*rows, strict=True):
             if id in existing and (how := difference(existing[id], digest, encoded)):
                 raise DuplicateIdError(
@@ -105,7 +105,7 @@ def _compare(target: Transaction, source: Transaction) -> dict[Id, Id]:
                 joins.setdefault(there[number], here[existing[id].number])
 
     def is_taken(name: Id) -> bool:
-        return name in given or any(groups.names_in_use(each, [name]) for each in (target, source))
+        return name in given or any(find.groups_in_use(each, [name]) for each in (target, source))
 
     given: set[Id] = set()
     for name in sorted(clashes - joins.keys()):
@@ -144,7 +144,7 @@ def _check_partitions(transaction: Transaction, key: str) -> None:
     """Raise unless every document has a value for the key, and no group has several."""
     partition_of_group: dict[Id, metadata.Partition] = {}
     for rows in transaction.scan():
-        group_of = groups.read(transaction, rows.numbers)
+        group_of = find.groups_of(transaction, rows.numbers)
         for number, id, stored in zip(rows.numbers, rows.ids, rows.metadata, strict=True):
             try:
                 value = metadata.partition_of(key, stored)
@@ -176,7 +176,7 @@ def rebuild_segments(
     for page in documents.scan(transaction, settings.num_hashes, range(documents.END)):
         count, next_number = count + len(page.numbers), max(next_number, page.numbers[-1] + 1)
         intact = page.without(page.damaged_rows()) if settings.indexed_keys else page
-        fields.insert(transaction, settings, intact.numbers, intact.metadata)
+        writer.insert_fields(transaction, settings, intact.numbers, intact.metadata)
     state.clear(transaction)
     transaction.change_settings(
         settings,

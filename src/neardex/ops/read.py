@@ -10,7 +10,7 @@ from neardex.results import Document
 from neardex.search.candidates import selected_numbers
 from neardex.search.filters import Filter
 from neardex.settings import Settings
-from neardex.store import documents, groups, id_index
+from neardex.store import documents, find
 from neardex.store.documents import EPOCH, MICROSECOND, DocumentRows
 from neardex.store.executor import PageSizer
 from neardex.store.segments import PostingKind
@@ -23,11 +23,11 @@ _T = TypeVar("_T")
 
 
 def get_document(transaction: Transaction, id: Id) -> Document[Id] | None:
-    return next(iter(_as_documents(transaction, id_index.find(transaction, [id]))), None)
+    return next(iter(_as_documents(transaction, find.by_id(transaction, [id]))), None)
 
 
 def has_document(transaction: Transaction, id: Id) -> bool:
-    return bool(id_index.find(transaction, [id]).numbers)
+    return bool(find.by_id(transaction, [id]).numbers)
 
 
 def list_ids(session: Session) -> Iterator[Id]:
@@ -42,13 +42,13 @@ def list_documents(session: Session, accepts: Filter | None) -> Iterator[Documen
 
 
 def list_members(transaction: Transaction, group: Id) -> list[Id]:
-    pages = transaction.scan(groups.member_numbers(transaction, group))
+    pages = transaction.scan(find.by_group(transaction, group))
     return [id for rows in pages for id in documents.verified(transaction, rows).ids]
 
 
 def _as_documents(transaction: Transaction, rows: DocumentRows) -> list[Document[Id]]:
     texts = transaction.texts(rows.numbers) if transaction.settings.store_text else None
-    group_of = groups.read(transaction, rows.numbers)
+    group_of = find.groups_of(transaction, rows.numbers)
     return [
         Document(
             rows.ids[row],

@@ -29,7 +29,7 @@ from neardex.search.candidates import ScoredDocument, sort_best_first, sort_earl
 from neardex.search.containment import ContainmentMatcher
 from neardex.search.criteria import Criteria
 from neardex.search.self_join import Matcher, Neighbours
-from neardex.store import groups, id_index, writer
+from neardex.store import find, writer
 from neardex.store.transaction import Transaction
 
 _DAMAGED = 2**64  # No text has this digest.
@@ -44,7 +44,7 @@ def existing_documents(
     transaction: Transaction, ids: Sequence[Id], allow_damage: bool = False
 ) -> dict[Id, ScoredDocument]:
     """Look up some ids. With `allow_damage`, a damaged document differs from every other."""
-    rows = id_index.find(transaction, ids, allow_damage)
+    rows = find.by_id(transaction, ids, allow_damage)
     columns = rows.ids, rows.numbers, rows.digests, rows.metadata
     existing = list(map(ScoredDocument, itertools.repeat(1.0), *columns))
     for row in rows.damaged_rows() if allow_damage else ():
@@ -144,7 +144,7 @@ class Walk:
         self.removed: set[int] = set()
         ids = () if policy.ids_are_new else batch.ids
         self.existing = existing_documents(transaction, ids, policy.replace) if ids else {}
-        self.groups = groups.read(transaction, [each.number for each in self.existing.values()])
+        self.groups = find.groups_of(transaction, [each.number for each in self.existing.values()])
         """The group of each document that has been met, by its number."""
         self._shared_ids: list[int] = []
         if self.existing or len(set(ids)) < len(ids):

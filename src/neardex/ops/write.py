@@ -28,7 +28,7 @@ from neardex.search.criteria import Criteria
 from neardex.settings import Settings
 from neardex.signature import Signature
 from neardex.sketch.signer import Signer
-from neardex.store import id_index, postings
+from neardex.store import find, postings
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
 from neardex.text import encoding
@@ -78,7 +78,7 @@ def write_one(session: Session, policy: Policy, id: Id, text: Content, given: ob
 def _write_signed(transaction: Transaction, policy: Policy, batch: Batch, signer: Signer) -> Any:
     """Nearly every single document has a new id, and so needs no walk."""
     settings, criteria, key = transaction.settings, policy.criteria, postings.id_key(batch.ids[0])
-    if settings is batch.signed_with and not id_index.nominate(transaction, [key]):
+    if settings is batch.signed_with and not find.nominate(transaction, [key]):
         found: Sequence[ScoredDocument] = ()
         if criteria and settings.partition_by:
             (found,) = query.search_batch(transaction, batch, criteria)

@@ -18,7 +18,7 @@ from neardex.search.criteria import Criteria, Cutoff
 from neardex.search.filters import Filter, named_partitions
 from neardex.sketch import lsh, sorting, winnowing
 from neardex.sketch.sketcher import Sketcher
-from neardex.store import documents, fields, probe
+from neardex.store import documents, find, postings, probe
 from neardex.store.documents import DocumentRows, verified
 from neardex.store.executor import PageSizer
 from neardex.store.segments import PostingKind
@@ -47,7 +47,7 @@ def masks_for(transaction: Transaction, accepts: Filter | None) -> U64:
     key = transaction.settings.partition_by
     if key is None:
         return probe.NO_MASKS
-    return np.unique(fields.partition_masks(key, named_partitions(key, accepts)))
+    return np.unique(postings.partition_masks(key, named_partitions(key, accepts)))
 
 
 def fingerprint_lookup(sketcher: Sketcher, fingerprints: Ragged, cutoff: Cutoff) -> probe.Lookup:
@@ -72,7 +72,7 @@ def look_up(
         bounds = np.arange(0, keys.size + 1, keys.shape[1])
         lookup = probe.Lookup(PostingKind.BANDS, keys.ravel(), bounds, needed, signatures)
     if queries.partitions and (key := transaction.settings.partition_by):
-        lookup.keep_to_partitions(fields.partition_masks(key, queries.partitions))
+        lookup.keep_to_partitions(postings.partition_masks(key, queries.partitions))
     else:
         lookup.masks = masks_for(transaction, criteria.filter)
     lookup.crowded, lookup.oldest_first = crowded, int(criteria.earliest_first)
@@ -93,7 +93,7 @@ def _without_rejected(transaction: Transaction, hits: U64, accepts: Filter) -> U
     """Leave out the hits that an indexed key rules out, if that is cheaper than reading them."""
     settings, allowed = transaction.settings, dict(accepts.allowed_values)
     allowed.pop(settings.partition_by or "", None)
-    selected = fields.select(transaction, settings, allowed, _NUMBERS_PER_ROW * len(hits))
+    selected = find.by_fields(transaction, allowed, _NUMBERS_PER_ROW * len(hits))
     if selected is None:
         return hits
     return hits[np.isin((hits >> _OFFSET_BITS).view(np.int64), selected)]
@@ -142,9 +142,7 @@ def _read(
 
 def selected_numbers(transaction: Transaction, accepts: Filter | None) -> I64 | None:
     """Return numbers that include all that the filter accepts, or None if it has no indexed key."""
-    return fields.select(
-        transaction, transaction.settings, accepts.allowed_values if accepts else {}
-    )
+    return find.by_fields(transaction, accepts.allowed_values if accepts else {})
 
 
 # Scoring and ranking

@@ -19,7 +19,7 @@ from neardex.search.self_join import group_copies
 from neardex.sketch import sorting
 from neardex.sketch.lsh import OFFSET_BITS
 from neardex.sketch.signer import Signer
-from neardex.store import documents, id_index, probe
+from neardex.store import documents, find, probe
 from neardex.store.segments import PostingKind
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
@@ -140,7 +140,7 @@ def find_all(transaction: Transaction, queries: Batch, criteria: Criteria) -> li
 
 def query_id(transaction: Transaction, id: Id, criteria: Criteria) -> list[Match[Id]]:
     """Answer `Index.similar_to`."""
-    rows, settings, limit = id_index.require(transaction, id), transaction.settings, criteria.limit
+    rows, settings, limit = find.require_id(transaction, id), transaction.settings, criteria.limit
     criteria.cutoff(settings)
     queries = Batch(signatures=transaction.signatures(rows))
     if criteria.needs_texts and settings.store_text:
@@ -171,9 +171,12 @@ def _queries_in(batch: Batch, criteria: Criteria) -> Batch:
 def query_batches(
     session: Session, batches: Iterator[Batch], criteria: Criteria, threads: int
 ) -> Iterator[list[Match[Id]]]:
-    """Answer `Index.query_many`. The workers sign the batches, and where they can, look them up."""
+    """Answer `Index.query_many`. It has the stages of a bulk write, with lookups as the last."""
     database, sketcher = session.database, session.last_sketcher
-    workers_can_read = not (database.has_one_connection or database.engine or session.in_block)
+    may_read_ahead = not (database.has_one_connection or database.engine or session.in_block)
+
+    def sign(batch: Batch) -> Batch:
+        return batch.sign(sketcher, criteria.needs_fingerprints)
 
     def find_next(transaction: Transaction, batch: Batch) -> list[Matches]:
         transaction.refresh()  # Starting again would cost more than this does.
@@ -182,11 +185,11 @@ def query_batches(
         return _find_for_distinct(transaction, _queries_in(signed, criteria), criteria)
 
     def start(batch: Batch) -> tuple[Batch, list[Matches]]:
-        signed = batch.sign(sketcher, criteria.needs_fingerprints)
-        return signed, session.read(find_next, signed) if workers_can_read and len(batch) else []
+        return batch, session.read(find_next, batch) if may_read_ahead and len(batch) else []
 
     with Pipeline(batches, threads) as stages:
-        for batch, results in stages.sign(start):
+        joined = stages.join(stages.sign(sign))
+        for batch, results in stages.write(start, joined, lambda: not may_read_ahead, True):
             rows, results = range(len(batch)), [] if session.in_block else results
             while True:
                 for found, digest in zip(results, batch.digests[rows.start :], strict=False):

@@ -16,7 +16,7 @@ from neardex.search.candidates import agreeing_pairs, masks_for
 from neardex.search.criteria import Criteria
 from neardex.sketch import lsh, short
 from neardex.sketch.short import count_finer_agreements, count_short_agreements
-from neardex.store import documents, fields, probe
+from neardex.store import documents, find, probe
 from neardex.store.probe import ShortSignatures
 from neardex.store.segments import PostingKind
 from neardex.store.transaction import Item, Transaction
@@ -57,7 +57,7 @@ def scan_for_hits(
         allowed = dict(accepts.allowed_values) if accepts else {}
         if settings.partition_by and partition is not None:
             allowed[settings.partition_by] = [partition]
-        if (selected := fields.select(transaction, settings, allowed)) is not None:
+        if (selected := find.by_fields(transaction, allowed)) is not None:
             yield from compare(selected, rows)
             continue
         loaded, unscreened = _screens(transaction, len(rows))

@@ -55,14 +55,12 @@ class Executor(Scope):
         """Return those of a table's rows that exist, in order. This needs no transaction."""
         if not numbers:
             return []
-        template = _select_by_number(table, len(numbers) == 1, self.assumed_token is not None)
-        parameters = numbers if len(numbers) == 1 else [self.database.encode_list(numbers)]
+        template = _select_by_number(table, is_single := len(numbers) == 1)
+        parameters = numbers if is_single else [self.database.encode_list(numbers)]
         rows = self.connection.fetch(self.statements[template], parameters)
         if self.assumed_token is not None:
             self.confirm(rows)
-            rows = [row[:-1] for row in rows if row[0] is not None]
-        rows.sort()
-        return rows
+        return sorted([row[:-1] for row in rows if row[0] is not None])
 
     def confirm(self, rows: list[Any] | None = None) -> None:
         """Check the assumed token against the last value in `rows`, or else against the state."""
@@ -127,11 +125,9 @@ def _checksums(numbers: Sequence[int], blobs: Sequence[bytes]) -> I64:
 
 
 @functools.cache
-def _select_by_number(table: str, is_single: bool, with_token: bool) -> str:
-    """With the token, there is a row even for a number that does not exist."""
+def _select_by_number(table: str, is_single: bool) -> str:
+    """Each row ends with the token, and there is one even for a number that does not exist."""
     listed, number = ("", "?") if is_single else ("{numbers} CROSS JOIN ", "value")
-    if not with_token:
-        return f"SELECT t.* FROM {listed}{{{table}}} t WHERE t.number = {number}"
     joined = f"{listed}{{state}} s LEFT JOIN {{{table}}} t ON t.number = {number}"
     return f"SELECT t.*, s.{{token}} FROM {joined}"
 

@@ -1,6 +1,12 @@
-"""Working out the postings of documents, from their sketches and their ids."""
+"""Working out what documents are found by: their postings, and the hashes of their fields.
 
-from collections.abc import Sequence
+In an index with `partition_by`, a *mask* made from the hash of that field is mixed into each of a
+document's keys, so a search never even meets the postings of another partition. Hashes can collide,
+so the search confirms the value too.
+"""
+
+import json
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -13,7 +19,6 @@ from neardex.settings import Settings
 from neardex.sketch import lsh, sorting, winnowing
 from neardex.sketch.signer import Signer
 from neardex.sketch.sketcher import Sketcher
-from neardex.store import fields
 from neardex.store.documents import DocumentRows
 from neardex.store.segments import PostingKind
 from neardex.store.transaction import Transaction
@@ -43,13 +48,44 @@ def id_keys(ids: Sequence[Id]) -> U64:
     return keys
 
 
+def field_hash(key: str, value: object) -> int:
+    """Hash a key and its value, so that values that a filter calls equal get the same hash."""
+    text = value if type(value) is str else json.dumps(_whole_floats_as_ints(value), sort_keys=True)
+    return xxh3_64_intdigest(f"{key}\0{text}".encode("utf-8", "surrogatepass")) >> 1
+
+
+def _whole_floats_as_ints(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _whole_floats_as_ints(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_whole_floats_as_ints, value))
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def partition_masks(key: str, values: Iterable[object]) -> U64:
+    """Return, for each of these partitions, what to combine its postings with by XOR."""
+    return np.array([field_hash(key, each) << 1 & int(lsh.KEY_MASK) for each in values], np.uint64)
+
+
+def field_rows(
+    settings: Settings, numbers: Sequence[int], encoded_metadata: Sequence[str]
+) -> list[tuple[int, int]]:
+    """Return these documents' rows of the fields table, as pairs of a number and a hash."""
+    return [
+        (number, field_hash(key, fields[key]))
+        for number, fields in zip(numbers, map(metadata.decode, encoded_metadata), strict=True)
+        for key in settings.indexed_keys
+        if key in fields
+    ]
+
+
 def make(sketcher: Sketcher, kind: PostingKind, batch: Batch, offsets: U64) -> U64:
     """Return the sorted postings of a signed batch, given the offset of each document."""
     if kind == _IDS:
         return np.sort(id_keys(batch.ids) | offsets)  # This takes no kernel, for the sake of `get`.
     if (key := sketcher.settings.partition_by) is not None:
         # The XOR that adds an offset then applies its mask too.
-        offsets = offsets | fields.partition_masks(key, metadata.partitions_of(key, batch.metadata))
+        offsets = offsets | partition_masks(key, metadata.partitions_of(key, batch.metadata))
     if kind == _PASSAGES:
         return winnowing.postings(Ragged.from_blobs(batch.fingerprints), offsets)
     return lsh.sort_postings(sketcher.band_postings(batch.signatures, offsets).ravel())

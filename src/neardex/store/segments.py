@@ -129,10 +129,7 @@ def append(executor: Executor, segment: Segment, postings: U64, high: int = KEY_
     count = np.uint64(segment.blocks)
     first_keys = ((blocks << np.uint64(KEY_BITS)) + count - np.uint64(1)) // count
     bounds = np.append(postings.searchsorted(first_keys << np.uint64(OFFSET_BITS)), len(postings))
-    for start in range(0, len(rows), BLOCKS_PER_READ):
-        part = bounds[start : start + BLOCKS_PER_READ + 1]
-        data = Ragged(postings[part[0] :], part - part[0]).to_blobs()
-        executor.write_blobs("blocks", rows[start : start + len(data)], data)
+    executor.write_blobs("blocks", rows, Ragged(postings, bounds).to_blobs())
     segment.postings, segment.high = segment.postings + len(postings), high
     save(executor, segment)
 

@@ -84,7 +84,7 @@ class Session:
 
     @contextlib.contextmanager
     def _executor(self, write: bool = False, begin: bool = True) -> Iterator[Executor]:
-        with Executor(self.pool, self._lender, write, may_be_large=write) as executor:
+        with Executor(self.pool, self._lender, write) as executor:
             if begin or executor.connection.needs_transaction:
                 executor.begin()
             executor.database, executor.statements = self.database, schema.Statements(self.database)

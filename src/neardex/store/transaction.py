@@ -145,6 +145,8 @@ class Transaction(Executor):
     It begins by assuming that the latest snapshot is still current. `refresh` finds out.
     """
 
+    _may_be_large = False
+
     def __init__(
         self, pool: Pool, lender: Pool | Caller, cache: Cache, write: bool = False
     ) -> None:
@@ -203,9 +205,8 @@ class Transaction(Executor):
     def change_settings(self, settings: Settings, **changes: Any) -> None:
         """Store other settings, and the state that follows."""
         checksum = state.save_settings(self, settings, self.snapshot.identity or state.new_token())
-        following = self.state.after_write(settings_checksum=checksum, **changes)
-        state.save(self, following)
-        self._advance(read_settings(self), following)
+        self.snapshot = read_settings(self)
+        self.save_state(settings_checksum=checksum, **changes)
 
     def _advance(self, base: Snapshot, current: State) -> None:
         """Make the snapshot of a state, out of one that has the same settings."""

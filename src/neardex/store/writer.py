@@ -2,16 +2,17 @@
 
 import itertools
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from neardex.ids import Id
+from neardex.ids import Id, to_stored
 from neardex.ingest.batch import Batch
 from neardex.jit import U64
+from neardex.settings import Settings
 from neardex.sketch import sorting
 from neardex.sketch.lsh import OFFSET_BITS, OFFSET_MASK
-from neardex.store import documents, fields, groups, postings, probe, schema, segments, state
+from neardex.store import documents, postings, probe, schema, segments, state
 from neardex.store.documents import DocumentRows
 from neardex.store.segments import PostingKind
 from neardex.store.transaction import Transaction
@@ -36,7 +37,7 @@ def append(transaction: Transaction, batch: Batch, group_names: Sequence[Id | No
     rows = DocumentRows(numbers, batch.ids, batch.digests, added_at, (), batch.metadata)
     runs = {kind: transaction.pending(kind, postings.extend) for kind in postings.kinds(settings)}
     insert_rows(transaction, rows, batch)
-    fields.insert(transaction, settings, numbers, batch.metadata)
+    insert_fields(transaction, settings, numbers, batch.metadata)
     if settings.store_text:
         transaction.write_blobs("texts", numbers, list(batch.require_texts()))
     prepared = batch.postings if batch.signed_with is settings else None
@@ -51,7 +52,7 @@ def append(transaction: Transaction, batch: Batch, group_names: Sequence[Id | No
         write_pending_segments(transaction)
     if group_names:
         named = zip(numbers, group_names, strict=True)
-        groups.write(transaction, {number: name for number, name in named if name is not None})
+        write_groups(transaction, {number: name for number, name in named if name is not None})
     return numbers
 
 
@@ -60,6 +61,22 @@ def insert_rows(transaction: Transaction, rows: DocumentRows, signed: Batch) -> 
     documents.insert(transaction, rows, signed.signatures)
     if signed.fingerprints:
         transaction.write_blobs("fingerprints", rows.numbers, signed.fingerprints)
+
+
+def insert_fields(
+    transaction: Transaction, settings: Settings, numbers: Sequence[int], metadata: Sequence[str]
+) -> None:
+    if settings.indexed_keys and (rows := postings.field_rows(settings, numbers, metadata)):
+        transaction.insert("fields", *np.array(rows, np.int64).T.copy())
+
+
+def write_groups(transaction: Transaction, groups: Mapping[int, Id]) -> None:
+    """Put documents that are in no group yet into groups. `groups` is keyed by their numbers."""
+    if groups:
+        if not transaction.settings.has_groups:  # Until now, nothing has had to look for groups.
+            transaction.change_settings(transaction.settings.with_groups())
+        numbers, names = list(groups), to_stored(list(groups.values()))
+        transaction.insert("groups", numbers, list(map(state.checksum, numbers, names)), names)
 
 
 def write_pending_segments(transaction: Transaction) -> None:
