@@ -21,7 +21,8 @@ import msgspec
 import numpy as np
 
 from neardex.jit import I64, U8, U32, U64, array_at, helper, kernel
-from neardex.sketch.short import count_short_agreements, extra_bits, extra_width, shorten
+from neardex.sketch import short
+from neardex.sketch.short import count_short_agreements, shorten_value
 from neardex.store import documents, postings, segments
 from neardex.store.postings import Pending
 from neardex.store.segments import KEY_COUNT, PostingKind, Segment
@@ -34,7 +35,7 @@ MAX_HITS = 2**20
 """A lookup leaves the later queries out, rather than have many more hits than this."""
 NO_MASKS = np.zeros(1, np.uint64)
 NO_QUOTAS, NO_FLAGS = np.empty(0, np.int64), np.empty(0, np.uint8)
-_NO_SIGNATURES = np.empty((0, 0), np.uint8)
+_NO_SIGNATURES = np.empty((0, 0), np.uint32)
 SAMPLE = 4
 _KEYS_AT_ONCE, _NEARBY = 512, 4
 _FILTER_BITS, _MIN_FILTER_BITS, _FILTER_SHARE = 10, 2, 0.85
@@ -45,7 +46,7 @@ _MISSING, _BLANK, CAN_MATCH = 0, 1, 2
 _POSTINGS, _SIZE, _FILTER, _WORDS, _SCREEN, _ROWS, _FIRST, _LOW, _HIGH, _BLOCKS, _ROW = range(11)
 
 
-_Workspace = tuple[U32, U64, I64]
+_Workspace = tuple[U32, U64, I64, U8]
 
 
 class Lookup(msgspec.Struct):
@@ -58,7 +59,7 @@ class Lookup(msgspec.Struct):
     needed: float = 0
     """For bands, the fewest agreements. For passages, the least *weight* as a share of the
     fingerprints of the shorter text. This is applied only where a screen is loaded."""
-    signatures: U32 | None = None
+    signatures: U32 = _NO_SIGNATURES
     crowded: U8 = NO_FLAGS
     """If given, a flag for each query, which is set once one of its keys turns out to have over
     `crowd` documents. From then on, it gets only the newest few, or the oldest, for each key."""
@@ -114,27 +115,25 @@ def find_hits(transaction: Transaction, lookup: Lookup) -> tuple[U64, int]:
     state, kind, derived = transaction.state, lookup.kind, transaction.cache.derived
     name = kind, state.layout
     runs: _Runs = derived.get(name) or derived.setdefault(name, _Runs(transaction, kind))
-    table, bounds, short = runs.table, lookup.bounds, _NO_SIGNATURES
+    table, bounds = runs.table, lookup.bounds
     if runs.on_disk:
         table = table.copy()
         _blocks, done = _read_blocks(transaction, runs, lookup, table)
         bounds = bounds[: done + 1]
-    of_pending = None
     if ("screen", kind) in transaction.snapshot.pending:
         table, of_pending = table.copy(), pending_screen(transaction, kind)
         table[-1, _SCREEN : _ROWS + 1] = _place(of_pending)
-    if lookup.signatures is not None and (runs.short_signatures or of_pending):
-        short = shorten(lookup.signatures)
-        for screen in runs.short_signatures:
+    for screen in runs.short_signatures:
+        if screen.checked_at != state.token:
             bring_up_to_date(transaction, screen)
 
     pending_count = state.next_number - state.first_pending
     workspace = runs.workspaces.pop() if runs.workspaces else None
     if workspace is None or len(workspace[0]) < runs.widest + pending_count:
-        spare = 2 * pending_count + 4096
-        workspace = _workspace(runs.widest + spare, runs.documents + spare)
+        spare, width = 2 * pending_count + 4096, transaction.settings.num_hashes
+        workspace = _workspace(runs.widest + spare, runs.documents + spare, width)
     pending = transaction.pending(kind, postings.extend)
-    hits, done = _search(table, pending, lookup, bounds, short, workspace)
+    hits, done = _search(table, pending, lookup, bounds, workspace)
     runs.workspaces.append(workspace)
     has_many_hits = lookup.needed and len(hits) > _USUAL_HITS * done
     if has_many_hits and _load_screens(transaction, runs, kind, hits):
@@ -146,24 +145,25 @@ def find_hits_in_run(run: U64, documents: int, lookup: Lookup) -> tuple[U64, int
     """Like `find_hits`, for fingerprints among some postings that are not stored."""
     table, sizes = np.zeros((1, _ROW + 1), np.int64), count_postings([run], documents)
     table[0, _SCREEN : _HIGH + 1] = *_place(sizes), 0, 0, KEY_COUNT
-    workspace = _workspace(documents, documents)
-    return _search(table, (postings.NONE, run), lookup, lookup.bounds, _NO_SIGNATURES, workspace)
+    workspace = _workspace(documents, documents, 0)
+    return _search(table, (postings.NONE, run), lookup, lookup.bounds, workspace)
 
 
-def _workspace(widest: int, documents: int) -> _Workspace:
+def _workspace(widest: int, documents: int, num_hashes: int) -> _Workspace:
     """Its arrays have room for the worst case, but only the pages that are used take memory."""
     hits = np.empty(MAX_HITS + documents + widest + 1, np.uint64)
-    return np.zeros(widest, np.uint32), hits, np.empty((2, _KEYS_AT_ONCE), np.int64)
+    scratch = np.empty((2, _KEYS_AT_ONCE), np.int64)
+    return np.zeros(widest, np.uint32), hits, scratch, np.empty((1, num_hashes), np.uint8)
 
 
 def _search(
-    table: I64, pending: Pending, lookup: Lookup, bounds: I64, short: U8, workspace: _Workspace
+    table: I64, pending: Pending, lookup: Lookup, bounds: I64, workspace: _Workspace
 ) -> tuple[U64, int]:
-    (older, newest), (weights, hits, scratch) = pending, workspace
+    (older, newest), (weights, hits, scratch, shortened) = pending, workspace
     count, done = _probe(
-        table, older, newest, lookup.keys, bounds, lookup.masks,
-        lookup.needed, short, lookup.run_weight, lookup.quotas, lookup.crowded, lookup.crowd,
-        lookup.oldest_first, min(lookup.max_hits, MAX_HITS), weights, hits, scratch,
+        table, older, newest, lookup.keys, bounds, lookup.masks, lookup.needed, lookup.signatures,
+        lookup.run_weight, lookup.quotas, lookup.crowded, lookup.crowd, lookup.oldest_first,
+        min(lookup.max_hits, MAX_HITS), weights, hits, scratch, shortened,
     )  # fmt: skip
     if done < len(bounds) - 1:  # The first runs may have been searched for later queries too.
         return hits[:count][hits[:count] & OFFSET_MASK < done], done
@@ -202,13 +202,10 @@ def _read_blocks(
         start = edges[bisect_left(numbers, rows.start)]
         if size := (edges[bisect_left(numbers, rows.stop)] - start) // 8:
             table[row, _POSTINGS], table[row, _SIZE] = address + start, size
-            _load_if_due(transaction, runs.segments[row], size)
+            segment = runs.segments[row]
+            if transaction.cache.is_due(Item.POSTINGS, segment, size, segment.postings / 3):
+                load(transaction, segment)
     return joined, done
-
-
-def _load_if_due(transaction: Transaction, segment: Segment, postings_read: int) -> None:
-    if transaction.cache.is_due(Item.POSTINGS, segment, postings_read, segment.postings / 3):
-        load(transaction, segment)
 
 
 def load(transaction: Transaction, segment: Segment, at_hand: U64 | None = None) -> None:
@@ -245,14 +242,14 @@ class ShortSignatures(msgspec.Struct):
 def _fill(transaction: Transaction, screen: ShortSignatures, numbers: Any) -> ShortSignatures:
     for found, page in documents.signatures(transaction, transaction.settings.num_hashes, numbers):
         rows = found - screen.first
-        screen.rows[rows], screen.extra[rows] = shorten(page), extra_bits(page)
+        screen.rows[rows], screen.extra[rows] = short.shorten(page), short.extra_bits(page)
         screen.status[rows] = np.where(transaction.sketcher.is_blank(page), _BLANK, CAN_MATCH)
     return screen
 
 
 def _read_short(transaction: Transaction, numbers: range) -> ShortSignatures:
     width = transaction.settings.num_hashes
-    rows, extra = (np.zeros((len(numbers), n), np.uint8) for n in (width, extra_width(width)))
+    rows, extra = (np.zeros((len(numbers), n), np.uint8) for n in (width, short.extra_width(width)))
     status, token = np.zeros(len(numbers), np.uint8), transaction.state.token
     return _fill(transaction, ShortSignatures(rows, extra, status, numbers.start, token), numbers)
 
@@ -280,7 +277,7 @@ def load_screen_if_due(transaction: Transaction, segment: Segment, documents_rea
     if not cache.is_due(Item.SCREEN, segment, documents_read, segment.documents / _LOADS_PER_READ):
         return False
     is_short, width = segment.kind == PostingKind.BANDS, transaction.settings.num_hashes
-    row_bytes = width + extra_width(width) + 1 if is_short else 4
+    row_bytes = width + short.extra_width(width) + 1 if is_short else 4
     count = min(len(numbers), cache.room_for(Item.SCREEN, len(numbers) * row_bytes) // row_bytes)
     if 2 * count < len(numbers):  # The memory then does more good holding postings.
         return False
@@ -403,18 +400,18 @@ def _find_keys(run: U64, key_filter: U64, keys: U64, mask: Any, found: I64, star
 
 @kernel(
     "int64[][]", "uint64[]", "uint64[]", "uint64[]", "int64[]", "uint64[]",
-    "float64", "uint8[][]", "int64", "int64[]!", "uint8[]!", "int64", "int64", "int64",
-    "uint32[]!", "uint64[]!", "int64[][]!", allocates=False,
+    "float64", "uint32[][]", "int64", "int64[]!", "uint8[]!", "int64", "int64", "int64",
+    "uint32[]!", "uint64[]!", "int64[][]!", "uint8[][]!", allocates=False,
 )  # fmt: skip
 def _probe(
     table: I64, older: U64, newest: U64, keys: U64, bounds: I64, masks: U64,
-    needed: float, short: U8, run_weight: int, quotas: I64, crowded: U8, crowd: int,
-    oldest_first: int, max_hits: int, weights: U32, hits: U64, scratch: I64,
+    needed: float, signatures: U32, run_weight: int, quotas: I64, crowded: U8, crowd: int,
+    oldest_first: int, max_hits: int, weights: U32, hits: U64, scratch: I64, shortened: U8,
 ) -> tuple[int, int]:  # fmt: skip
     """Write the hits of a `Lookup`, and return their number and that of the queries it has done.
 
-    `short` holds the queries' short signatures, if any run needs them. `weights` has a zero for
-    each offset, before and afterwards.
+    `weights` has a zero for each offset, before and afterwards. `shortened` is room for the short
+    signature of one query.
     """
     count, done, found, starts = 0, len(bounds) - 1, scratch[0], scratch[1]
     turns = (len(table) + 1) * len(masks)  # The last row serves both runs of pending postings.
@@ -425,7 +422,7 @@ def _probe(
         address = np.int64(pending.ctypes.data) if r == len(table) - 1 else table[r, _POSTINGS]
         run, rows = array_at(address, size, np.uint64), table[r, _ROWS] if needed else 0
         key_filter = array_at(table[r, _FILTER], table[r, _WORDS], np.uint64)
-        stored = array_at(table[r, _SCREEN], (rows, short.shape[1]), np.uint8)
+        stored = array_at(table[r, _SCREEN], (rows, signatures.shape[1]), np.uint8)
         sizes = array_at(table[r, _SCREEN], rows, np.uint32)
         limit = count + (max_hits - count) // (turns - turn)  # This is a fair share of the rest.
         base = ahead = bounds[0]
@@ -486,11 +483,13 @@ def _probe(
                 for offset in range(u64(min(span, len(weights)))):
                     hits[u64(count)] = offset
                     count += weights[offset] != 0
+            for at in range(u64(signatures.shape[1] if rows and count > first_hit else 0)):
+                shortened[0, at] = shorten_value(signatures[query, at])
             gathered, count = count, first_hit
             for at in range(u64(first_hit), u64(gathered)):
                 offset, passes = hits[at], True
-                if offset < u64(rows) and len(short):
-                    passes = count_short_agreements(stored, offset, short, query) >= needed
+                if offset < u64(rows) and len(signatures):
+                    passes = count_short_agreements(stored, offset, shortened, 0) >= needed
                 elif offset < u64(rows):
                     shorter = min(np.int64(sizes[offset]), bounds[query + 1] - bounds[query])
                     passes = weights[offset] >= needed * shorter
