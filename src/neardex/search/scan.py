@@ -94,7 +94,7 @@ def _screens(transaction: Transaction, scans: int) -> tuple[list[ShortSignatures
                 transaction, segment, scans * segment.documents / _SCANS_PER_READ
             )
         if screen := transaction.cache.get(Item.SCREEN, segment):
-            probe.bring_up_to_date(transaction, screen)
+            screen.bring_up_to_date(transaction)
             loaded.append(screen)
         unscreened.append(segment.numbers[len(screen.rows) if screen else 0 :])
     return sorted(filter(None, loaded), key=lambda each: each.first), unscreened

@@ -124,8 +124,7 @@ def find_hits(transaction: Transaction, lookup: Lookup) -> tuple[U64, int]:
         table, of_pending = table.copy(), pending_screen(transaction, kind)
         table[-1, _SCREEN : _ROWS + 1] = _place(of_pending)
     for screen in runs.short_signatures:
-        if screen.checked_at != state.token:
-            bring_up_to_date(transaction, screen)
+        screen.bring_up_to_date(transaction)
 
     pending_count = state.next_number - state.first_pending
     workspace = runs.workspaces.pop() if runs.workspaces else None
@@ -227,41 +226,36 @@ def load(transaction: Transaction, segment: Segment, at_hand: U64 | None = None)
 # Screens
 
 
-class ShortSignatures(msgspec.Struct):
-    """The short signatures of the documents whose numbers start at `first`."""
+class ShortSignatures:
+    """The short signatures of a range of documents. The first may be copied from `known` ones."""
 
-    rows: U8
-    extra: U8
-    status: U8
-    """For each row, whether its document is missing, is blank or can match."""
-    first: int
-    checked_at: int
-    """The token of a state that had none of the missing documents."""
+    def __init__(self, transaction: Transaction, numbers: range, known: Any = None) -> None:
+        count, width = len(numbers), transaction.settings.num_hashes
+        self.first, self.rows = numbers.start, np.zeros((count, width), np.uint8)
+        self.extra = np.zeros((count, short.extra_width(width)), np.uint8)
+        self.status = np.zeros(count, np.uint8)
+        """For each row, whether its document is missing, is blank or can match."""
+        self._checked_at = transaction.state.token
+        """The token of a state that had none of the missing documents."""
+        if old := len(known.rows) if known else 0:
+            self.rows[:old], self.extra[:old] = known.rows, known.extra
+            self.status[:old] = known.status
+        self._fill(transaction, numbers[old:])
 
+    def _fill(self, transaction: Transaction, numbers: documents.Numbers) -> None:
+        for found, page in documents.signatures(transaction, self.rows.shape[1], numbers):
+            rows = found - self.first
+            self.rows[rows], self.extra[rows] = short.shorten(page), short.extra_bits(page)
+            self.status[rows] = np.where(transaction.sketcher.is_blank(page), _BLANK, CAN_MATCH)
 
-def _fill(transaction: Transaction, screen: ShortSignatures, numbers: Any) -> ShortSignatures:
-    for found, page in documents.signatures(transaction, transaction.settings.num_hashes, numbers):
-        rows = found - screen.first
-        screen.rows[rows], screen.extra[rows] = short.shorten(page), short.extra_bits(page)
-        screen.status[rows] = np.where(transaction.sketcher.is_blank(page), _BLANK, CAN_MATCH)
-    return screen
+    def bring_up_to_date(self, transaction: Transaction) -> None:
+        """Add the documents that were missing when it was loaded, if this snapshot may have them.
 
-
-def _read_short(transaction: Transaction, numbers: range) -> ShortSignatures:
-    width = transaction.settings.num_hashes
-    rows, extra = (np.zeros((len(numbers), n), np.uint8) for n in (width, short.extra_width(width)))
-    status, token = np.zeros(len(numbers), np.uint8), transaction.state.token
-    return _fill(transaction, ShortSignatures(rows, extra, status, numbers.start, token), numbers)
-
-
-def bring_up_to_date(transaction: Transaction, screen: ShortSignatures) -> None:
-    """Add the documents that had been removed when it was loaded, if this snapshot may have them.
-
-    That happens in an older snapshot, and after the removal has been rolled back.
-    """
-    if not transaction.state.follows(screen.checked_at):
-        _fill(transaction, screen, np.flatnonzero(screen.status == _MISSING) + screen.first)
-    screen.checked_at = transaction.state.token
+        That happens in an older snapshot, and after a removal has been rolled back.
+        """
+        if not transaction.state.follows(self._checked_at):
+            self._fill(transaction, np.flatnonzero(self.status == _MISSING) + self.first)
+        self._checked_at = transaction.state.token
 
 
 def count_postings(parts: Any, documents: int) -> U32:
@@ -283,7 +277,7 @@ def load_screen_if_due(transaction: Transaction, segment: Segment, documents_rea
         return False
     screen: object
     if is_short:
-        screen = _read_short(transaction, numbers[:count])
+        screen = ShortSignatures(transaction, numbers[:count])
     else:
         screen = count_postings(segments.read(transaction, segment), len(numbers))[:count].copy()
     cache.put(Item.SCREEN, segment, screen, count * row_bytes)
@@ -296,15 +290,10 @@ def pending_screen(transaction: Transaction, kind: PostingKind) -> Any:
 
 
 def _extend_screen(transaction: Transaction, name: Any, known: Any, numbers: range) -> Any:
+    pending = range(transaction.state.first_pending, numbers.stop)
     if name[1] == PostingKind.PASSAGES:
-        count = numbers.stop - transaction.state.first_pending
-        return count_postings([postings.pending(transaction, name[1])], count)
-    new = _read_short(transaction, numbers)
-    if known is None:
-        return new
-    columns = zip(*(msgspec.structs.astuple(each)[:3] for each in (known, new)), strict=True)
-    rows, extra, status = map(np.concatenate, columns)
-    return ShortSignatures(rows, extra, status, known.first, new.checked_at)
+        return count_postings([postings.pending(transaction, name[1])], len(pending))
+    return ShortSignatures(transaction, pending, known)
 
 
 # Kernels
