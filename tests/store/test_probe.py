@@ -33,3 +33,36 @@ def test_keys_are_found_however_the_postings_are_spread(values, cache_bytes):
         for _ in range(3):  # The later ones find the segment in memory, if it fits.
             hits, count = index._session.read(probe.find_hits, lookup)
             assert (sorted(hits.tolist()), count) == (expected, len(keys))
+
+
+@pytest.mark.parametrize("cache_bytes", [0, 10**8])
+@pytest.mark.parametrize("max_hits", [1, 200, 10**6])
+def test_a_lookup_that_stops_early_has_all_the_hits_of_its_first_queries(max_hits, cache_bytes):
+    rng = np.random.default_rng(2)
+    vocabulary = rng.integers(0, 2**64, 2000, np.uint64) & KEY_MASK
+    stored = [rng.choice(vocabulary, 6, replace=False) for _ in range(600)]
+    sizes = [*rng.integers(0, 30, 60), 1200, 0, 3]  # Some end inside a chunk of keys, or span two.
+    queries = [rng.choice(vocabulary, size, replace=False) for size in sizes]
+
+    def store(transaction):
+        for numbers in range(20), range(20, 500), range(500, 600):
+            run = np.sort(np.concatenate([stored[n] | np.uint64(n - numbers[0]) for n in numbers]))
+            segment = segments.new(transaction, PostingKind.BANDS, numbers, len(numbers), len(run))
+            segments.append(transaction, segment, run)
+        transaction.save_state(next_number=600, first_pending=600, layout=1)
+
+    bounds = np.cumsum([0, *sizes])
+    lookup = probe.Lookup(PostingKind.BANDS, np.concatenate(queries), bounds, max_hits=max_hits)
+    with Index(":memory:", cache_bytes=cache_bytes) as index:
+        index._session.write(store)
+        for _ in range(3):
+            hits, count = index._session.read(probe.find_hits, lookup)
+            assert count >= 1
+            assert (count == len(queries)) == (max_hits > 200)
+            assert len(hits) <= max_hits + len(stored)
+            assert set(hits.tolist()) == {
+                number << OFFSET_BITS | query
+                for query, keys in enumerate(map(set, queries[:count]))
+                for number, has in enumerate(stored)
+                if keys.intersection(has)
+            }
