@@ -29,6 +29,7 @@ _SIGNATURE_BYTES_AT_ONCE = 2**21
 _MANY_ROWS = 32
 _COLUMNS = "number", "id", "digest", "added_at", "checksum", "metadata"
 _LISTED = "FROM {numbers} CROSS JOIN {documents} d WHERE d.number = value"
+_INSERT = "INSERT INTO {documents} VALUES (?, ?, ?, ?, ?, ?, ?)"
 _PAGE = "FROM {documents} d WHERE number >= ? AND number < ? ORDER BY number LIMIT ?"
 
 
@@ -100,7 +101,7 @@ def insert(executor: Executor, rows: DocumentRows, signatures: U32) -> None:
     if len(numbers) == 1:  # Columns would take three times as long.
         start = numbers[0], str(ids[0]), digests[0], added_at[0]
         end = fields[0], signatures.tobytes()
-        return executor.insert_row("documents", *start, checksum(*start, *end), *end)
+        return executor.execute(_INSERT, *start, checksum(*start, *end), *end)
     checksums = list(map(checksum, *rows[:4], fields, rows_as_blobs(signatures)))
     ids = to_stored(ids)
     executor.insert("documents", numbers, ids, digests, added_at, checksums, fields, signatures)
