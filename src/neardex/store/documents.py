@@ -29,6 +29,7 @@ _SIGNATURE_BYTES_AT_ONCE = 2**21
 _MANY_ROWS = 32
 _COLUMNS = "number", "id", "digest", "added_at", "checksum", "metadata"
 _LISTED = "FROM {numbers} CROSS JOIN {documents} d WHERE d.number = value"
+_LONGEST_SIGNATURE = "max(length(signature))"
 _INSERT = "INSERT INTO {documents} VALUES (?, ?, ?, ?, ?, ?, ?)"
 _PAGE = "FROM {documents} d WHERE number >= ? AND number < ? ORDER BY number LIMIT ?"
 
@@ -131,14 +132,16 @@ def as_columns(executor: Executor, columns: Iterable[Sequence[Any]]) -> Document
     return rows._replace(ids=ids)
 
 
-def _joined(executor: Executor, numbers: Numbers, limit: int, *names: str) -> list[Any]:
+def _joined(
+    executor: Executor, numbers: Numbers, limit: int, names: Sequence[str], aggregate: str = "0"
+) -> list[Any]:
     """Read the signatures of the first few documents as one blob, and some columns as lists.
 
     The database joins each column into one value, which is several times as fast as fetching rows.
-    The first item says whether the signatures are all of one length.
+    The first item is the value of `aggregate`.
     """
     lists = "".join(f", CAST({{json_array}}(d.{name}) AS text)" for name in names)
-    select = f"SELECT min(length(signature)) = max(length(signature)), {{joined_signatures}}{lists}"
+    select = f"SELECT {aggregate}, {{joined_signatures}}{lists}"
     if isinstance(numbers, range):
         template = f"{select} FROM (SELECT {', '.join(names)}, signature {_PAGE}) d"
         (row,) = executor.fetch(template, numbers.start, numbers.stop, limit)
@@ -155,9 +158,9 @@ def by_number(executor: Executor, numbers: Numbers, limit: int = END) -> Documen
         # A damaged row can spoil the joined values, and then it has to be read by itself.
         signs_of_damage = () if executor.database.is_server else (StorageError, ValueError)
         with contextlib.suppress(*signs_of_damage):
-            are_even, blob, *columns = _joined(executor, numbers, limit, *_COLUMNS)
-            if are_even and blob and columns[0] == sorted(columns[0]):
-                matrix = np.frombuffer(blob, np.uint8).reshape(len(columns[0]), -1)
+            width, blob, *columns = _joined(executor, numbers, limit, _COLUMNS, _LONGEST_SIGNATURE)
+            if blob and len(blob) == width * len(columns[0]) and columns[0] == sorted(columns[0]):
+                matrix = np.frombuffer(blob, np.uint8).reshape(-1, width)
                 return as_columns(executor, [*columns, rows_as_blobs(matrix)])
     if isinstance(numbers, range):
         fetched = executor.fetch(f"SELECT * {_PAGE}", numbers.start, numbers.stop, limit)
@@ -209,7 +212,7 @@ def signatures(executor: Executor, num_hashes: int, numbers: Numbers) -> Iterato
     """Read the numbers and signatures of those of the documents that exist, a page at a time."""
     limit = rows_at_once(num_hashes)
     while len(numbers):
-        _, blob, listed = _joined(executor, numbers, limit, "number")
+        _, blob, listed = _joined(executor, numbers, limit, ["number"])
         found = np.array(listed, np.int64)
         matrix = signature_matrix(executor, [blob], len(found), num_hashes)
         order = found.argsort()  # No database promises an order within an aggregate.
