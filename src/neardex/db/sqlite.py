@@ -434,7 +434,8 @@ class SQLiteConnection(Connection):
             pragma(self, f"application_id = {_APPLICATION_ID}")
         # With this setting, the application's views do not follow a table to its new name.
         with temporary_pragma(self, "legacy_alter_table", 1):
-            self.execute_plain(*statements)
+            for statement in statements:
+                self.execute_plain(statement)
 
     def after_opening(self) -> None:
         self._check_not_truncated()
