@@ -184,8 +184,9 @@ def test_bytes_that_do_not_decode_spoil_only_their_item_of_an_array(save):
     ],
 )
 def test_records_name_the_fields_that_their_texts_come_from(save, record, fields, names):
-    [chunk] = read(save("f.jsonl", json.dumps(record)), text_fields=fields).chunks()
-    assert chunk.origin.text_fields == tuple(f'"{name}"' for name in names)
+    reading = read(save("f.jsonl", json.dumps(record)), text_fields=fields)
+    assert len(list(reading)) == 1
+    assert list(reading.text_fields) == [f'"{name}"' for name in names]
 
 
 @pytest.mark.parametrize("name", ["f.jsonl", "f.json"])

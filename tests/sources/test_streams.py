@@ -68,6 +68,14 @@ def test_a_record_with_too_many_values_is_refused_before_it_is_parsed(save, monk
     assert [text for _, text, _ in read(save("f.jsonl", content))] == ['{}, "[' * 200] * 60
 
 
+def test_the_items_before_one_with_too_many_values_are_still_read(save, monkeypatch):
+    monkeypatch.setattr(json_files, "MAX_VALUES", 100)
+    path = save("f.json", '["first", {"text": "a", "x": [' + "0," * 200 + "0]}]")
+    reading = read(path, on_bad=(errors := []).append)
+    assert [text for _, text, _ in reading] == ["first"]
+    assert [type(error) for error in errors] == [LimitError]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on address space")
 @pytest.mark.parametrize(
     ("name", "start"),

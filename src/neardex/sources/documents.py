@@ -13,7 +13,6 @@ import webencodings
 from neardex.errors import InvalidTypeError, InvalidValueError, SourceError
 from neardex.limits import MAX_TEXT_BYTES
 from neardex.sources.errors import (
-    FileReadError,
     format_names,
     import_extra,
     too_long_error,
@@ -209,7 +208,7 @@ def read_mail(data: bytes, options: ReadOptions | None) -> Extract:
         data = data.removeprefix(codecs.BOM_UTF8).lstrip()
         message = email.message_from_bytes(data, policy=email.policy.default)
         if not message.keys():
-            raise FileReadError("is not an e-mail message, because it starts with no header.")
+            raise SourceError("is not an e-mail message, because it starts with no header.")
         for part in _mail_parts(message):
             if isinstance(part, str):
                 texts.append(part)
@@ -220,7 +219,7 @@ def read_mail(data: bytes, options: ReadOptions | None) -> Extract:
         subject = str(message.get("subject", "")).strip()
     names = format_names(attachments)
     if attachments and not any(texts):
-        raise FileReadError(f"the message has no text, only attachments ({names}).")
+        raise SourceError(f"the message has no text, only attachments ({names}).")
     note = f"attachments are not read ({names})." if attachments else None
     return Extract("\n".join(filter(None, [subject, *texts])), note)
 
@@ -253,7 +252,7 @@ def _body_text(part: Any, options: ReadOptions | None) -> str:
         part.replace_header("Content-Transfer-Encoding", transfer.cte)
     data = part.get_payload(decode=True)
     if any("Base64Length" in type(defect).__name__ for defect in part.defects):
-        raise FileReadError("the message is cut short, or its base64 is damaged.")
+        raise SourceError("the message is cut short, or its base64 is damaged.")
     is_html, label = part.get_content_type() == "text/html", part.get_content_charset("us-ascii")
     try:
         if label == "us-ascii":  # This is the default, and programs often leave it there wrongly.
@@ -264,7 +263,7 @@ def _body_text(part: Any, options: ReadOptions | None) -> str:
                 known.codec_info.name if known and known.name != "replacement" else label
             )
     except (UnicodeError, LookupError):
-        raise FileReadError(
+        raise SourceError(
             f'the message cannot be decoded as "{label}", the charset that it declares.'
         ) from None
     return html_text(text, ":root") if is_html else text.replace("\r\n", "\n").strip()
@@ -276,7 +275,7 @@ def read_pdf(content: Any) -> Extract:
     texts, pictures, size = {}, {}, 0
     with _PDFIUM_LOCK, translate_errors("PDF"), closing(_open_pdf(pdfium, content)) as document:
         for number in range(1, len(document) + 1):
-            texts[number], coverage = _read_page(pdfium, document, number - 1)
+            texts[number], coverage = _read_page(pdfium.raw, document, number - 1)
             if coverage > (_MIN_SCAN_COVERAGE if texts[number] else 0):
                 pictures[number] = coverage
             if (size := size + len(texts[number])) > MAX_TEXT_BYTES:
@@ -288,7 +287,7 @@ def read_pdf(content: Any) -> Extract:
     # Otherwise, different scans behind the same typed cover sheet would be taken for copies.
     if sum(pictures[number] > _MIN_SCAN_COVERAGE for number in scans) >= len(text_pages):
         where = " on half or more of its pages" if text_pages else ""
-        raise FileReadError(f"the PDF has no text layer{where}. {_OCR_ADVICE}")
+        raise SourceError(f"the PDF has no text layer{where}. {_OCR_ADVICE}")
     note = f"no text layer on page {format_names(list(map(str, scans)))}. {_OCR_ADVICE}"
     return Extract("\n".join(filter(None, texts.values())), note if scans else None)
 
@@ -298,38 +297,31 @@ def _open_pdf(pdfium: Any, content: Any) -> Any:
         document = pdfium.PdfDocument(content)
     except pdfium.PdfiumError as error:
         if error.err_code == pdfium.raw.FPDF_ERR_PASSWORD:
-            raise FileReadError("the PDF has a password. Save a copy without one.") from None
+            raise SourceError("the PDF has a password. Save a copy without one.") from None
         raise
     document.init_forms()
     return document
 
 
-def _read_page(pdfium: Any, document: Any, index: int) -> tuple[str, float]:
+def _read_page(raw: Any, document: Any, index: int) -> tuple[str, float]:
     """Return a page's text and, if that may be only a stamp, how much of it pictures cover."""
     page = document[index]
-    typed = list(_undrawn_annotations(pdfium.raw, page))
+    typed = list(_undrawn_annotations(raw, page))
     # This makes form values and annotations part of the page, once it is loaded again.
-    if (
-        pdfium.raw.FPDFPage_Flatten(page, pdfium.raw.FLAT_NORMALDISPLAY)
-        == pdfium.raw.FLATTEN_SUCCESS
-    ):
+    if raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY) == raw.FLATTEN_SUCCESS:
         page.close()
         page = document[index]
     with closing(page):
         # PDFium puts U+FFFE in place of a hyphen that splits a word at the end of a line.
         text = page.get_textpage().get_text_range().replace("\ufffe", "").replace("\r\n", "\n")
-        area = 0.0
-        for picture in (
-            page.get_objects([pdfium.raw.FPDF_PAGEOBJ_IMAGE]) if _is_stamp([text]) else ()
-        ):
+        coverage = 0.0
+        for picture in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]) if _is_stamp([text]) else ():
             bounds, group = picture.get_bounds(), picture.container
             while group is not None:  # A picture in a group is measured in the group's own units.
                 bounds, group = group.get_matrix().on_rect(*bounds), group.container
             left, bottom, right, top = bounds
-            area += (right - left) * (top - bottom)
-        return "\n".join([text.strip(), *typed]).strip(), area / (
-            page.get_width() * page.get_height()
-        )
+            coverage += (right - left) * (top - bottom) / (page.get_width() * page.get_height())
+        return "\n".join([text.strip(), *typed]).strip(), coverage
 
 
 def _undrawn_annotations(raw: Any, page: Any) -> Iterator[str]:

@@ -1,6 +1,11 @@
-"""The errors that readers raise, which `Reading` completes with the name of the file."""
+"""The errors that readers raise or yield.
+
+A reader's message says what is wrong, after a place such as "line 5: " if it knows one. `Reading`
+puts the name of the file before it, with `in_file`.
+"""
 
 import importlib
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -14,17 +19,14 @@ class NoSuchFieldError(SourceError):
     """A record or a table lacks a field that is needed."""
 
 
-class FileReadError(Exception):
-    """The rest of a file cannot be read. The public error will be of the class `kind`."""
-
-    def __init__(self, reason: object, line: int = 0, kind: type[NeardexError] = SourceError):
-        super().__init__(reason)
-        self.line, self.kind = line, kind
+def in_file(name: str, error: NeardexError, note: str = "") -> NeardexError:
+    """Return an error of the same class, whose message begins with the name of the file."""
+    has_place = re.match(r"(line|row|record) \d+: ", str(error))
+    return type(error)(f"{name}{',' if has_place else ':'} {error}{note}")
 
 
-def too_long_error(what: str, limit: int, line: int = 0, advice: str = "") -> FileReadError:
-    reason = f"{what} is longer than the limit of {limit // 2**20} MiB.{advice}"
-    return FileReadError(reason, line, LimitError)
+def too_long_error(what: str, limit: int, advice: str = "") -> LimitError:
+    return LimitError(f"{what} is longer than the limit of {limit // 2**20} MiB.{advice}")
 
 
 def describe_os_error(error: OSError) -> str:
@@ -53,10 +55,10 @@ def translate_errors(kind: str) -> Iterator[None]:
     """Report a library's failure on a damaged file, for which no error class can be relied on."""
     try:
         yield
-    except (NeardexError, FileReadError):
+    except NeardexError:
         raise
     except Exception as error:
         detail = " ".join(str(error).split())[:200] or type(error).__name__
-        raise FileReadError(
+        raise SourceError(
             f"cannot be read as {kind} ({detail}). It may be damaged, cut short or of another type."
         ) from error

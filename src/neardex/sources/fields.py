@@ -61,6 +61,7 @@ class FieldSelection(NamedTuple):
         extra: The metadata key and the field that `extra_field` names, if the record has it.
         others: If the text field was guessed, the other columns. None stands for all other keys.
         lifts_metadata: Whether the keys of an object named "metadata" move to the top level.
+        text_names: The fields that the texts are made from, each as a message should name it.
     """
 
     texts: tuple[Field, ...]
@@ -72,13 +73,7 @@ class FieldSelection(NamedTuple):
     extra: tuple[str, Field] | None = None
     others: tuple[str, ...] | None = ()
     lifts_metadata: bool = False
-
-    @property
-    def text_names(self) -> tuple[str, ...]:
-        """The fields that the texts are made from, each as a message should name it."""
-        names = tuple(field.quoted for field in self.texts)
-        title = f'"{self.title}" (only where the text is a few words)'
-        return (*names, title) if self.title else names
+    text_names: tuple[str, ...] = ()
 
     @property
     def taken(self) -> set[str]:
@@ -111,7 +106,8 @@ def select(
     ids = found([options.id_field] if options.id_field else [], "--id-field", options.require_id)
     usual = [name for name in usual_ids(names) if Field(name) not in texts]
     ids += tuple(map(Field, ["id"] if "id" in usual else usual))
-    titles = [] if named else _usual(names, _TITLE_NAMES)[1]
+    titles = [] if named else _usual(names, _TITLE_NAMES)[1][:1]
+    title_names = [f'"{title}" (only where the text is a few words)' for title in titles]
     # What a record's own metadata object holds counts as fields of the record.
     extra_name, chosen = options.extra_field, options.metadata_fields
     extra = found([extra_name, f"metadata.{extra_name}"] if extra_name else [], "", required=False)
@@ -125,6 +121,7 @@ def select(
         extra=(options.extra_key or str(extra_name), extra[0]) if extra else None,
         others=() if named else None,
         lifts_metadata=chosen is None and "metadata" in names,
+        text_names=(*(field.quoted for field in texts), *title_names),
     )
 
 

@@ -37,6 +37,7 @@ class InputFile(NamedTuple):
         identity: Its device and inode, or None for a pipe.
         modified: When it was last changed, in nanoseconds.
         in_folder: Whether it was found in a folder, as opposed to being named as a source.
+        saved: The temporary file that holds all of a pipe's content, if it has been saved.
     """
 
     path: str
@@ -44,6 +45,7 @@ class InputFile(NamedTuple):
     identity: FileIdentity | None = None
     modified: int = 0
     in_folder: bool = False
+    saved: Any = None
 
     @property
     def name(self) -> str:

@@ -8,7 +8,6 @@ from neardex.errors import SourceError
 from neardex.outputs import DATABASE_SUFFIXES
 from neardex.results import UNREAD_PART
 from neardex.sources import documents, records
-from neardex.sources.errors import FileReadError
 from neardex.sources.fields import Field, FieldSelection, text_rank, usual_ids
 from neardex.sources.files import SQLITE_MAGIC, STDIN, WHOLE_FILE, InputFile, file_id
 from neardex.sources.json_files import read_json, read_lines
@@ -89,22 +88,17 @@ def format_named_by(path: str) -> str | None:
     return _BY_SUFFIX.get(split_suffixes(path)[0])
 
 
-def names_binary_format(path: str) -> bool:
-    """Say whether a path's suffix is that of a binary format that is not read."""
-    return any(split_suffixes(path)[0] in suffixes.split() for _, suffixes, _ in _BINARY_FORMATS)
-
-
 def check_name(file: InputFile, options: ReadOptions) -> None:
-    """Raise `FileReadError` if a file's name rules out reading it."""
+    """Raise `SourceError` if a file's name rules out reading it."""
     suffix = split_suffixes(file.path)[0]
     if suffix in DATABASE_SUFFIXES:
-        raise FileReadError(f"ends in {suffix}, as an SQLite database may, and is never read.")
+        raise SourceError(f"ends in {suffix}, as an SQLite database may, and is never read.")
     if options.format or suffix in _BY_SUFFIX:
         return
     _refuse(_BINARY_FORMATS, suffix)
     _refuse([] if options.lines else _RECORD_FORMATS, suffix)
     if suffix and file.in_folder and not options.globs:
-        raise FileReadError(
+        raise SourceError(
             "unknown type. If it is a document, name it as a further source, or add the suffix of"
             " its format to its name, such as .docx or .txt."
         )
@@ -114,7 +108,7 @@ def _refuse(formats: list[tuple[str, str, bytes]], suffix: str = "", head: bytes
     for advice, suffixes, start in formats:
         if suffix in suffixes.split() or (start and re.match(start, head)):
             advice += "" if formats is _BINARY_FORMATS else _AS_TEXT
-            raise FileReadError(
+            raise SourceError(
                 f"is in a format that is not read. {advice} The formats that are read are JSON"
                 " Lines, JSON, CSV, TSV, Parquet, xlsx, text, HTML, docx, PDF and eml."
             )
@@ -124,23 +118,23 @@ def choose_format(head: bytes, file: InputFile, options: ReadOptions) -> str | N
     """Return a file's format, or None if it is empty and its suffix names no format.
 
     Raises:
-        FileReadError: If the format is one that is not read, or if it could be either of two.
+        SourceError: If the format is one that is not read, or if it could be either of two.
     """
     if head.startswith(SQLITE_MAGIC):
-        raise FileReadError(DATABASE)
+        raise SourceError(DATABASE)
     actual = match.lastgroup if (match := _BINARY_START.match(head)) else None
     format, suffix = format_named_by(file.path) or actual, split_suffixes(file.path)[0]
     if options.format or not head or format not in (None, "text", "csv", "tsv", "json", "jsonl"):
         return options.format or format
     if format and actual and b"\0" in head:
-        raise FileReadError(f"is {actual}, despite its name. Pass --input-format {actual}.")
+        raise SourceError(f"is {actual}, despite its name. Pass --input-format {actual}.")
     _refuse(_BINARY_FORMATS, head=head)
     if format not in (None, "text"):
         return format
     bom, encoding = find_encoding(head, options)
     head = head.removeprefix(bom).decode(encoding, "replace").encode(errors="replace")
     if format is None and b"\0" in head:
-        raise FileReadError("is binary, not text.")
+        raise SourceError("is binary, not text.")
     if options.lines:
         return "text"
     # Citations, mailboxes and tables are often exported under a name that ends in .txt.
@@ -152,7 +146,7 @@ def choose_format(head: bytes, file: InputFile, options: ReadOptions) -> str | N
     if not file.in_folder:
         _refuse(_SOURCE_FORMATS, suffix, head)
         if _MIME_START.match(head):
-            raise FileReadError(f"looks like an e-mail. Pass --input-format eml.{_AS_TEXT}")
+            raise SourceError(f"looks like an e-mail. Pass --input-format eml.{_AS_TEXT}")
     if _JSON_START.match(head):
         return "jsonl"
     return "csv" if _is_table(head, file, options) else "text"
@@ -177,7 +171,7 @@ def _is_table(head: bytes, file: InputFile, options: ReadOptions) -> bool:
     if is_named and is_split and all(len(name.split()) <= 2 for name in names):
         return True
     if is_regular and not file.in_folder:
-        raise FileReadError(f"looks like a table. Name its text with --text-field.{_AS_TEXT}")
+        raise SourceError(f"looks like a table. Name its text with --text-field.{_AS_TEXT}")
     return False
 
 
@@ -187,7 +181,7 @@ def read_file(
     """Choose the reader for a file's format, and yield what it reads."""
     format = choose_format(stream.head, file, options)
     if format in ("parquet", "xlsx", "docx", "pdf") and not stream.head:
-        raise FileReadError("the file is empty.")
+        raise SourceError("the file is empty.")
     if format is None:
         yield from [] if file.path == STDIN else [Unread(file.name, "the file is empty.")]
     elif format == "parquet":
@@ -234,10 +228,7 @@ def _extract(
         return documents.read_mail(stream.whole(), options)
     if format == "html":
         html = documents.decode_html(stream.whole(), options)
-        try:
-            return documents.read_html(html, options.html_selector)
-        except SourceError as error:
-            raise FileReadError(error) from None
+        return documents.read_html(html, options.html_selector)
     text = decode(stream.whole(" If each line is a document, pass --lines."), options)
     is_markdown = split_suffixes(file.path)[0] in _MARKDOWN and not options.format
     return documents.read_markdown(text) if is_markdown else documents.Extract(text)

@@ -13,7 +13,7 @@ import msgspec
 from neardex.errors import LimitError, SourceError
 from neardex.limits import MAX_TEXT_BYTES
 from neardex.sources.chat import is_chat
-from neardex.sources.errors import FileReadError, NoSuchFieldError, too_long_error
+from neardex.sources.errors import NoSuchFieldError, too_long_error
 from neardex.sources.fields import ABSENT, FieldSelection, find, select, text_rank
 from neardex.sources.options import ReadOptions
 from neardex.sources.records import (
@@ -58,9 +58,8 @@ def read_lines(text: TextStream, file: str) -> Iterator[ReaderItem]:
 
     layout = FileLayout("lines of text", encoding=text.encoding)
     origin = Origin(file, "line", layout, column=decoded)
-    for first, block in text.blocks():
-        numbers, lines = _numbered(first, block)
-        yield from build_chunks(origin, numbers, lines, lines) if block else [None]
+    for block in _split_into_lines(text, MAX_RECORD_BYTES):
+        yield from build_chunks(origin, *block) if block else [None]
 
 
 def read_json(
@@ -76,7 +75,7 @@ def read_json(
     yield origin
     selections: dict[tuple[str, ...], FieldSelection] = {}
 
-    def choose(value: Any) -> FieldSelection | Exception:
+    def choose(value: Any) -> FieldSelection | SourceError:
         if type(value) is not dict:
             return value if isinstance(value, SourceError) else _not_an_object(value)
         if fields := selections.get(tuple(value)):
@@ -101,22 +100,23 @@ def read_json(
             values[:] = [{"text": value} if type(value) is str else value for value in values]
             chosen = list(map(choose, values))
         for fields, part in runs(chosen):
-            if isinstance(fields, Exception):
+            if isinstance(fields, SourceError):
                 yield from (origin.error_at(number, fields) for number in numbers[part])
             else:
                 _restore_ids(fields, values[part], originals[part])
-                source = origin._replace(fields=fields, text_fields=fields.text_names)
+                source = origin._replace(fields=fields)
                 yield from build_chunks(source, numbers[part], values[part], originals[part])
 
     count = 0
-    for block in _parse_values(text, is_array) if spans_lines else _split_into_lines(text):
+    lines = _split_into_lines(text, MAX_JSON_BYTES)
+    for block in _parse_values(text, is_array) if spans_lines else lines:
         if block is None:
             yield None
         elif block[0] and not spans_lines and options.is_known_good():
             yield _UnparsedLines(origin, block[0], block[2], build)
         elif block[0]:
             numbers, values, originals = block
-            values = values if spans_lines else _parse_lines(originals)
+            values = values if spans_lines else _parse_lines(numbers, originals)
             count += len(values)
             yield from build(numbers, values, originals)
             unseen = {name: option for name, option in unseen.items() if not _any_has(values, name)}
@@ -137,11 +137,10 @@ class _UnparsedLines(RecordChunk):
 
     def records(self, rows: Sequence[int]) -> Iterator[Record]:
         numbers, lines = [self.numbers[row] for row in rows], [self.originals[row] for row in rows]
-        chunks = self._build(numbers, _parse_lines(lines), lines)
+        chunks = self._build(numbers, _parse_lines(numbers, lines), lines)
         parsed = (record for chunk in chunks for record in chunk.records(range(len(chunk))))
-        return (
-            each._replace(position=self.start + row) for row, each in zip(rows, parsed, strict=True)
-        )
+        for row, record in zip(rows, parsed, strict=True):
+            yield record._replace(position=self.start + row)
 
 
 def _restore_ids(fields: FieldSelection, records: list[Any], originals: list[bytes]) -> None:
@@ -152,28 +151,24 @@ def _restore_ids(fields: FieldSelection, records: list[Any], originals: list[byt
             record[fields.id.key] = as_typed[fields.id.key]
 
 
-def _split_into_lines(text: TextStream) -> Iterator[_Block | None]:
-    for first, block in text.blocks(MAX_JSON_BYTES):
-        if block and len(block[0]) > MAX_VALUES:
-            _check_value_count(block[0].decode("latin-1").lstrip("\xef\xbb\xbf"), 0, first)
-        numbers, lines = _numbered(first, block)
-        yield (numbers, [], lines) if block else None
+def _split_into_lines(text: TextStream, limit: int) -> Iterator[_Block | None]:
+    """Yield the lines that are not blank, with their bytes for values, or None at a pause."""
+    for first, block in text.blocks(limit):
+        numbers: Sequence[int] = range(first, first + len(block))
+        lines = block
+        if any(map(bytes.isspace, block)):
+            filled = [not line.isspace() for line in block]
+            numbers, lines = list(compress(numbers, filled)), list(compress(block, filled))
+        yield (numbers, lines, lines) if block else None
 
 
-def _parse_lines(lines: list[bytes]) -> list[Any]:
+def _parse_lines(numbers: Sequence[int], lines: list[bytes]) -> list[Any]:
+    if lines and len(lines[0]) > MAX_VALUES:  # Only the first line of a block can be so long.
+        _check_value_count(lines[0].decode("latin-1").lstrip("\xef\xbb\xbf"), 0, numbers[0])
     try:
         return list(map(_decode_strictly, lines))
     except (ValueError, RecursionError):
         return list(map(_decode_leniently, lines))
-
-
-def _numbered(first: int, lines: list[bytes]) -> tuple[Sequence[int], list[bytes]]:
-    """Return the numbers of the lines that are not blank, and those lines."""
-    numbers = range(first, first + len(lines))
-    if not any(map(bytes.isspace, lines)):
-        return numbers, lines
-    filled = [not line.isspace() for line in lines]
-    return list(compress(numbers, filled)), list(compress(lines, filled))
 
 
 def _decode_leniently(line: bytes) -> Any:
@@ -194,12 +189,13 @@ def _parse_values(stream: TextStream, is_array: bool) -> Iterator[_Block | None]
     decode = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode
     expected = "[" if is_array else "value"
     text, tried, line, column, count = "", 0, 1, 0, 0
+    failure: Exception | None = None
     for chunk in chain(stream.chunks, [None]):
         text += decode(chunk or b"", chunk is None)
         # A long value is parsed again only when it has doubled, which keeps the time linear.
         if chunk and len(text) < min(2 * tried, MAX_JSON_BYTES):
             continue
-        values, originals, done, failure = [], [], 0, None
+        values, originals, done = [], [], 0
         try:
             while found := _NOT_SPACE.search(text, done):
                 start = found.start()
@@ -218,11 +214,14 @@ def _parse_values(stream: TextStream, is_array: bool) -> Iterator[_Block | None]
                     originals.append(original.encode(errors="surrogateescape"))
                     values.append(unless_undecodable(value, originals[-1]))
                     expected, done = "," if is_array else "value", end
+        except LimitError as error:
+            failure = error
         except (ValueError, RecursionError) as error:
             at = getattr(error, "pos", done)
             is_cut = at > len(text) - _LONGEST_TOKEN or "Unterminated string" in str(error)
             if chunk is None or not is_cut:
-                failure = FileReadError(_describe(error, column), line + text.count("\n", 0, at))
+                number = line + text.count("\n", 0, at)
+                failure = SourceError(f"line {number}: {_describe(error, column)}")
         yield range(count + 1, count + 1 + len(values)), values, originals
         if failure:
             raise failure
@@ -230,11 +229,11 @@ def _parse_values(stream: TextStream, is_array: bool) -> Iterator[_Block | None]
         column = done - line_start + (0 if line_start else column)
         line, text, count = line + text.count("\n", 0, done), text[done:], count + len(values)
         if (tried := len(text)) >= MAX_JSON_BYTES:
-            raise too_long_error("the record", MAX_JSON_BYTES, line)
+            raise too_long_error(f"line {line}: the record", MAX_JSON_BYTES)
         if chunk == PAUSE:
             yield None
     if is_array and expected != "[":
-        raise FileReadError('the JSON array has no closing "]". The file may be cut short.', line)
+        raise SourceError(f'line {line}: the array has no closing "]". The file may be cut short.')
 
 
 def _check_value_count(text: str, start: int, line: int) -> None:
@@ -247,7 +246,7 @@ def _check_value_count(text: str, start: int, line: int) -> None:
             return
         if count > MAX_VALUES:
             reason = f"the record has more than the limit of {MAX_VALUES:,} keys and values."
-            raise FileReadError(f"{reason} {_UNWRAP.format('KEY')}", line, LimitError)
+            raise LimitError(f"line {line}: {reason} {_UNWRAP.format('KEY')}")
 
 
 def _describe(error: Exception, columns_before: int = 0) -> str:

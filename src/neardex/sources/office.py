@@ -1,12 +1,13 @@
 """Word documents and Excel workbooks, which are zip archives of XML parts.
 
-The XML is read directly, because python-docx and openpyxl refuse files that were saved as Strict
-Open XML. Tags are matched in any namespace, which is all that sets such files apart.
+The XML is read directly. python-docx refuses a file that was saved as Strict Open XML, and openpyxl
+finds no sheet in one. openpyxl also refuses some styles, and turns a number that no date can have
+into "#VALUE!". Tags are matched in any namespace, which is all that sets Strict files apart.
 """
 
+import io
 import posixpath
 import re
-import shutil
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,16 +18,16 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
-from neardex.errors import LimitError
+from neardex.errors import LimitError, SourceError
 from neardex.limits import MAX_TEXT_BYTES
-from neardex.outputs import naming_temporary_folder, temporary_file
+from neardex.outputs import naming_temporary_folder
 from neardex.plurals import format_count
 from neardex.sources import documents, errors
-from neardex.sources.errors import FileReadError, NoSuchFieldError, format_names, import_extra
+from neardex.sources.errors import NoSuchFieldError, format_names, import_extra
 from neardex.sources.fields import text_rank
 from neardex.sources.options import ReadOptions
 from neardex.sources.records import FileLayout, Origin, ReaderItem, Unread, build_chunks
-from neardex.sources.tables import SAMPLE_ROWS, TableColumns, find_header
+from neardex.sources.tables import SAMPLE_ROWS, find_header, with_columns
 
 # Real documents shrink to about a tenth. One built to exhaust memory shrinks to a thousandth.
 _MOST_INFLATION = 100
@@ -54,14 +55,14 @@ _Sheet = dict[int, dict[int, tuple[Any, str]]]
 def _open_archive(content: Any, kind: str) -> Iterator[tuple[ZipFile, str]]:
     """Give the archive and its main part, unless it is encrypted or unpacks to an absurd size."""
     if content.read(4) == b"\xd0\xcf\x11\xe0":
-        raise FileReadError(
+        raise SourceError(
             f"has a password, or is in the old Office format. Save it as {kind} with no password."
         )
     with errors.translate_errors(kind), ZipFile(content) as archive:
         size = sum(member.file_size for member in archive.infolist())
         if size > max(MAX_TEXT_BYTES, _MOST_INFLATION * content.seek(0, 2)):
             reason = f"unpacks to {size // 2**20:,} MiB, over {_MOST_INFLATION} times its size."
-            raise FileReadError(reason, kind=LimitError)
+            raise LimitError(reason)
         yield archive, _related(archive, "")["officeDocument"]
 
 
@@ -91,9 +92,9 @@ def read_word(content: Any) -> documents.Extract:
         for part in filter(None, [main, related.get("footnotes"), related.get("endnotes")]):
             root = etree.fromstring(_CHARACTER_FORMATTING.sub(b"", archive.read(part)), parser)
             if root.getroottree().docinfo.doctype:
-                raise FileReadError("has an XML document type declaration, which docx forbids.")
+                raise SourceError("has an XML document type declaration, which docx forbids.")
             if part == main and root.find("{*}body") is None:
-                raise FileReadError("is an Office file, but not a Word document.")
+                raise SourceError("is an Office file, but not a Word document.")
             etree.strip_elements(root, *_SKIPPED_TAGS)
             pictures += _pictures(root)
             for _, element in etree.iterwalk(root, tag=_TEXT_TAGS):
@@ -107,7 +108,7 @@ def read_word(content: Any) -> documents.Extract:
                         raise errors.too_long_error("the embedded content", MAX_TEXT_BYTES)
                     texts.append(_embedded_text(archive, embedded) + "\n")
                 else:
-                    raise FileReadError("takes some text from another file, which is not read.")
+                    raise SourceError("takes some text from another file, which is not read.")
             texts.append("\n")
     text = "".join(texts).strip()
     large = [picture for picture in pictures if picture[0] * picture[1] >= _MIN_LARGE_AREA]
@@ -124,7 +125,7 @@ def _embedded_text(archive: ZipFile, part: str) -> str:
         return documents.html_text(documents.decode_html(archive.read(part), None), ":root")
     if part.lower().endswith((".mht", ".mhtml")):
         return documents.read_mail(archive.read(part), None).text
-    raise FileReadError(
+    raise SourceError(
         f"some of its text is in an embedded file ({part}) of a type that is not read."
         " Open the document in Word and save it again."
     )
@@ -154,23 +155,23 @@ def read_xlsx(content: Any, file: str, options: ReadOptions) -> Iterator[ReaderI
     # The sheet to read is the first with the most usual name for the text.
     ranks = {}
     for title, rows in sheets.items():
-        with suppress(FileReadError):
+        with suppress(SourceError):
             ranks[title] = text_rank(_sheet_header(rows, options)[1], options)
     title = min(sheets, key=lambda title: (ranks.get(title) is None, ranks.get(title)))
     rows = sheets.pop(title)
     used = sorted(set(chain.from_iterable(rows.values())))
     if len(rows) * len(used) > max(_MAX_SPARSE_CELLS, 20 * sum(map(len, rows.values()))):
         reason = f'the sheet "{title}" has {len(rows):,} rows and {len(used):,} columns, nearly all'
-        raise FileReadError(f"{reason} empty. Delete its stray cells.", kind=LimitError)
+        raise LimitError(f"{reason} empty. Delete its stray cells.")
     last, header = _sheet_header(rows, options)
     # A sheet has no separators to misplace, so a cell beyond the header is one more column.
     header += [""] * (used[-1] + 1 - len(header))
     top = [rows.get(number, {}) for number in range(1, last + 1)]
     layout = FileLayout("xlsx", last and header, (title, top))
     try:
-        origin = TableColumns(Origin(file, "row", layout), header, options, used).origin
+        origin, _ = with_columns(Origin(file, "row", layout), header, options, used)
     except NoSuchFieldError as error:
-        raise FileReadError(f'in the sheet "{title}", {error}') from None
+        raise SourceError(f'in the sheet "{title}", {error}') from None
     yield origin
     repeat = rows.get(last) if sum(map(bool, header)) > 1 else None
     numbers = [number for number, row in rows.items() if number > last and row != repeat]
@@ -226,11 +227,8 @@ def _read_sheets(archive: ZipFile, main: str, wanted: str | None) -> dict[str, _
         for number, style in enumerate(styles.iterfind("{*}cellXfs/{*}xf")):
             formats[str(number)] = codes.get(int(style.get("numFmtId", 0)))
     is_1904 = any(each.get("date1904") in ("1", "true") for each in book.iterfind("{*}workbookPr"))
-    epoch, is_date = (
-        dates.MAC_EPOCH if is_1904 else dates.WINDOWS_EPOCH,
-        cache(numbers.is_date_format),
-    )
-
+    epoch = dates.MAC_EPOCH if is_1904 else dates.WINDOWS_EPOCH
+    is_date = cache(numbers.is_date_format)
     parsers = {"s": lambda at: strings[int(at)], "b": "1".__eq__, "d": dates.from_ISO8601}
 
     def value_of(cell: Any, number_format: str) -> Any:
@@ -249,7 +247,7 @@ def _read_sheets(archive: ZipFile, main: str, wanted: str | None) -> dict[str, _
     titles = [title for title in parts if title.casefold() == (wanted or title).casefold()]
     if not titles:
         found = format_names(list(parts))
-        raise FileReadError(f'no sheet "{wanted}" (found: {found}). Name one with --sheet.')
+        raise SourceError(f'no sheet "{wanted}" (found: {found}). Name one with --sheet.')
     sheets: dict[str, _Sheet] = defaultdict(dict)
     column_number = _openpyxl(".utils").column_index_from_string
     for title in titles:
@@ -307,11 +305,9 @@ def xlsx_sink(layout: FileLayout, file: Any) -> Iterator[Any]:
             sheet.close()
         raise
     # The ZIP writer goes back to fill in sizes, which a pipe or a compressed file does not allow.
-    with temporary_file() as copy:
-        with naming_temporary_folder():
-            book.save(copy)
-        copy.seek(0)
-        shutil.copyfileobj(copy, file)
+    with naming_temporary_folder():
+        book.save(content := io.BytesIO())
+    file.write(content.getbuffer())
 
 
 def _openpyxl(module: str = "") -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from neardex.sources.chat import is_chat
-from neardex.sources.errors import FileReadError, NoSuchFieldError, import_extra, translate_errors
+from neardex.sources.errors import import_extra, translate_errors
 from neardex.sources.fields import FieldSelection, select, with_other_columns
 from neardex.sources.options import ReadOptions
 from neardex.sources.records import FileLayout, Origin, ReaderItem, build_chunks, runs
@@ -42,7 +42,7 @@ def read_parquet(
             return (python_values if is_id else json_values)(rows.column(key))
 
         layout = FileLayout("Parquet", schema, _codec(groups))
-        origin = Origin(file, "row", layout, fields, fields.text_names, column, tidy_column)
+        origin = Origin(file, "row", layout, fields, column, tidy_column)
         yield origin
         used = [fields.id, fields.title, fields.extra and fields.extra[1], *fields.texts]
         used += [*fields.media, *(fields.metadata or ())]
@@ -53,9 +53,8 @@ def read_parquet(
         done, gathered, gathered_size = 0, [], 0
         for batch in parquet.iter_batches(count, columns=wanted, use_threads=False):
             gathered.append(batch)
-            gathered_size += sum(
-                without_dictionary(each).get_total_buffer_size() for each in batch.columns
-            )
+            for each in batch.columns:
+                gathered_size += without_dictionary(each).get_total_buffer_size()
             end = done + sum(map(len, gathered))
             if end - done >= _CHUNK_ROWS or gathered_size >= _CHUNK_BYTES or end == total:
                 rows = _pyarrow().Table.from_batches(gathered)
@@ -68,10 +67,7 @@ def read_parquet(
 
 def _select_columns(schema: Any, options: ReadOptions) -> FieldSelection:
     chats = [column.name for column in schema if _holds_chats(column.type)]
-    try:
-        fields = select(schema.names, options, chats=chats)
-    except NoSuchFieldError as error:
-        raise FileReadError(error) from None
+    fields = select(schema.names, options, chats=chats)
     if not any(field.key in chats for field in fields.texts):
         fields = fields._replace(media=())  # They may be large, and only a chat needs them.
     # Raw bytes have no place in JSON, and pandas stores its row labels as a column.
@@ -84,9 +80,8 @@ def _select_columns(schema: Any, options: ReadOptions) -> FieldSelection:
 def _holds_chats(column_type: Any) -> bool:
     """Say whether a type is a list of structs that have the keys of a chat's turns."""
     turn = getattr(column_type, "value_type", column_type)
-    return turn is not column_type and is_chat(
-        [{turn.field(n).name: 0 for n in range(turn.num_fields)}]
-    )
+    keys = dict.fromkeys(turn.field(at).name for at in range(turn.num_fields))
+    return turn is not column_type and is_chat([keys])
 
 
 def _codec(groups: list[Any]) -> str:

@@ -18,7 +18,7 @@ from neardex.errors import InvalidTypeError, InvalidValueError, NeardexError, So
 from neardex.ingest.stream import FLUSH, BatchSource, InputHistory, StreamItem
 from neardex.outputs import check_output_path, temporary_file
 from neardex.sources import formats
-from neardex.sources.errors import FileReadError, NoSuchFieldError, describe_os_error
+from neardex.sources.errors import NoSuchFieldError, describe_os_error, in_file
 from neardex.sources.files import (
     HIDDEN,
     STDIN,
@@ -173,7 +173,7 @@ def _unless_skipped(file: InputFile | Unread, options: ReadOptions) -> InputFile
     if isinstance(file, InputFile) and file.in_folder:
         try:
             formats.check_name(file, options)
-        except FileReadError as error:
+        except SourceError as error:
             return Unread(file.name, str(error))
     return file
 
@@ -186,7 +186,7 @@ def _check_options(files: list[InputFile], options: ReadOptions) -> None:
         if options.format or named not in (None, "text"):
             return named in suited
         # A pipe cannot be looked into, and a file that fails is reported when it is read.
-        with suppress(OSError, FileReadError, NeardexError):
+        with suppress(OSError, NeardexError):
             if not file.is_pipe and file.size:
                 with _open(file) as content:
                     return formats.choose_format(ByteStream(content).head, file, options) in suited
@@ -215,10 +215,13 @@ def _check_options(files: list[InputFile], options: ReadOptions) -> None:
 
 
 def _open(file: InputFile) -> AbstractContextManager[Any]:
+    if file.saved:
+        file.saved.seek(0)
+        return nullcontext(file.saved)
     if file.path == STDIN:
         return nullcontext(sys.stdin.buffer)
     if is_live_database(file):
-        raise FileReadError(formats.DATABASE)
+        raise SourceError(formats.DATABASE)
     return open(file.path, "rb")
 
 
@@ -249,7 +252,6 @@ class Reading(BatchSource):
     ) -> None:
         self._sources, self._listing, self._options = sources, listing, options
         self._on_bad, self._on_unread = on_bad, on_unread
-        self._files = [file for file in listing if isinstance(file, InputFile)]
         sizes = [file.size for file in self._files]
         self.bytes_total = None if None in sizes else sum(filter(None, sizes))
         self.count = self.empty = self.bad = self._bytes_before = self._halvings = 0
@@ -258,7 +260,6 @@ class Reading(BatchSource):
         self.metadata_fields: dict[str, None] = {}
         self._places: list[tuple[int, str, str, Sequence[int]]] = []
         self.text_starts: list[RecordText] = []
-        self._saved_pipes: dict[str, Any] = {}
         self._stream: ByteStream | None = None
         self._writer: RecordWriter | None = None
         self._ahead: list[RecordChunk | None] = []
@@ -362,7 +363,7 @@ class Reading(BatchSource):
         self._save_pipes()
         on_bad = self._on_bad and (lambda error: None)
         other = Reading(self._sources, self._listing, self._options, on_bad)
-        other._saved_pipes, other._is_repeat = self._saved_pipes, True
+        other._is_repeat = True
         for file in self._files:
             _check_unchanged(file)
         return other
@@ -469,7 +470,7 @@ class Reading(BatchSource):
         whole = xxh3_128()
         for file in self._files:
             # A file that cannot be opened is reported when its turn comes to be read.
-            with suppress(OSError, FileReadError), self._open(file) as content:
+            with suppress(OSError, SourceError), _open(file) as content:
                 name = b"" if file.is_pipe else os.fsencode(os.path.basename(file.path))
                 whole.update(name + file_digest(content, xxh3_128).digest())
         return whole.hexdigest()
@@ -524,19 +525,17 @@ class Reading(BatchSource):
         files = [f for f in files if (options.format or formats.format_named_by(f.path)) in suited]
         return find_moved_files(index, files, read_file, options.base)
 
-    def _save_pipes(self) -> None:
-        for file in self._files:
-            if file.is_pipe and file.path not in self._saved_pipes:
-                copy = temporary_file()
-                with _open(file) as pipe:
-                    shutil.copyfileobj(pipe, copy)
-                copy.flush()
-                self._saved_pipes[file.path] = copy
+    @property
+    def _files(self) -> list[InputFile]:
+        return [file for file in self._listing if isinstance(file, InputFile)]
 
-    def _open(self, file: InputFile) -> AbstractContextManager[Any]:
-        if copy := self._saved_pipes.get(file.path):
-            copy.seek(0)
-        return nullcontext(copy) if copy else _open(file)
+    def _save_pipes(self) -> None:
+        for at, file in enumerate(self._listing):
+            if isinstance(file, InputFile) and file.is_pipe and not file.saved:
+                with _open(file) as pipe:
+                    shutil.copyfileobj(pipe, saved := temporary_file())
+                saved.flush()
+                self._listing[at] = file._replace(saved=saved)
 
     def _replay(self) -> Iterator[RecordChunk | None]:
         while self._ahead:
@@ -546,11 +545,8 @@ class Reading(BatchSource):
 
     def _read_files(self) -> Iterator[RecordChunk | None]:
         for file in self._listing:
-            count_before, bad_before = self.count, self.bad
             with closing(self._read_file(file)) as items:
-                for item in items:
-                    if self._writer:
-                        self._writer.expect(item)
+                for item in self._writer.follow(file[0], items) if self._writer else items:
                     if isinstance(item, NeardexError):
                         if self._on_bad is None:
                             raise item
@@ -562,8 +558,6 @@ class Reading(BatchSource):
                             self._on_unread(item)
                     elif not isinstance(item, Origin):
                         yield item and self._counted(item)
-            if self._writer and isinstance(file, InputFile) and self.count == count_before:
-                self._writer.keep_whole(file.path, is_unread=self.bad > bad_before)
         self._is_good = not (self.bad or self.missed)
 
     def _read_file(self, file: InputFile | Unread) -> Generator[ReaderItem, None, None]:
@@ -577,59 +571,49 @@ class Reading(BatchSource):
             return
         if file.size is None:
             yield None  # Opening a pipe can block, so announce a pause first.
-        count_before, failure = self.count, None
+        count_before = self.count
+        failure: NeardexError | None = None
         try:
             formats.check_name(file, self._options)
-            with self._open(file) as content:
+            with _open(file) as content:
                 self._stream = stream = ByteStream(content)
                 for item in formats.read_file(stream, file, self._options, bool(self._writer)):
                     may_be_skipped = file.in_folder and self.count == count_before
                     if may_be_skipped and isinstance(item, NoSuchFieldError):
-                        raise FileReadError(str(item).removeprefix(f"{file.name}, "))
-                    yield item
-        except FileReadError as error:
+                        raise item
+                    yield in_file(file.name, item) if isinstance(item, NeardexError) else item
+        except (SourceError, errors.LimitError, errors.MissingExtraError) as error:
             failure = error
         except OSError as error:
-            failure = FileReadError(describe_os_error(error))
-        except errors.MissingExtraError as error:
-            failure = FileReadError(error, kind=errors.MissingExtraError)
+            failure = SourceError(describe_os_error(error))
         except MemoryError:
-            failure = FileReadError("a record does not fit in memory.", kind=errors.LimitError)
+            failure = errors.LimitError("a record does not fit in memory.")
         self._bytes_before += file.size or (self._stream.consumed if self._stream else 0)
         self._stream = None
         if self._is_repeat:
             _check_unchanged(file)
         if failure and file.in_folder and self.count == count_before:
-            yield Unread(
-                file.name, f"line {failure.line}: {failure}" if failure.line else str(failure)
-            )
+            yield Unread(file.name, str(failure))
         elif failure:
-            place = Place(file.name, "line" if failure.line else "", failure.line)
             goes_on = self._on_bad and self.count > count_before
             rest = " The rest of the file was not read." if goes_on else ""
-            yield failure.kind(f"{place}: {failure}{rest}")
+            yield in_file(file.name, failure, rest)
 
     def _counted(self, chunk: RecordChunk) -> RecordChunk:
         chunk.start, origin = self.count, chunk.origin
         if self._places and self.count - self._places[0][0] > 2 * _PLACES_KEPT:
             self._places = [p for p in self._places if p[0] + len(p[3]) > self.count - _PLACES_KEPT]
         self._places.append((self.count, origin.file, origin.unit, chunk.numbers))
-        self.text_fields |= dict.fromkeys(origin.text_fields)
+        self.text_fields |= dict.fromkeys(origin.fields.text_names)
         # Looking at every record takes time, and a table whose columns are all known has no news.
-        columns = origin.fields.metadata
-        is_known = (
-            columns
-            and not origin.fields.extra
-            and self.metadata_fields.keys() >= set(map(str, columns))
-        )
+        columns = set(map(str, origin.fields.metadata or ()))
+        is_known = columns and not origin.fields.extra and columns <= self.metadata_fields.keys()
         if not is_known and len(self.metadata_fields) < _MAX_METADATA_FIELDS:
-            self.metadata_fields |= dict.fromkeys(
-                sorted(set().union(*filter(None, chunk.metadata)))
-            )
+            names = set().union(*filter(None, chunk.metadata))
+            self.metadata_fields |= dict.fromkeys(sorted(names))
         step = 2**self._halvings
-        self.text_starts += [
-            text[:START_LENGTH] for text in chunk.texts[-self.count % step :: step]
-        ]
+        sampled = chunk.texts[-self.count % step :: step]
+        self.text_starts += [text[:START_LENGTH] for text in sampled]
         while len(self.text_starts) > _STARTS_KEPT:
             del self.text_starts[1::2]
             self._halvings += 1

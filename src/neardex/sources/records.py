@@ -20,7 +20,7 @@ from neardex.ingest.stream import PartlyRead, StreamItem
 from neardex.sources.chat import chat_parts, chat_reasoning, chat_text, is_chat, media_fields
 from neardex.sources.errors import NoSuchFieldError
 from neardex.sources.fields import ABSENT, EVERY, Columns, Field, FieldSelection
-from neardex.sources.streams import describe_decode_error
+from neardex.sources.streams import decode_error
 
 RecordText: TypeAlias = str | list[str]
 RecordMetadata: TypeAlias = dict[str, Any] | None
@@ -121,7 +121,6 @@ class Origin(NamedTuple):
 
     Attributes:
         unit: What the rows' numbers count, as in `Place`.
-        text_fields: The fields that the texts are made from, each as a message should name it.
         column: Takes some rows and a key, and returns each row's value.
         tidy_column: Does the same for the id and the metadata, which must be fit for JSON.
         is_typed: Whether a number is a mistake in a text field. In a table it may be typed text.
@@ -131,14 +130,12 @@ class Origin(NamedTuple):
     unit: str
     layout: FileLayout
     fields: FieldSelection = FieldSelection((Field("text"),))
-    text_fields: tuple[str, ...] = ()
     column: Callable[[Any, str], list[Any]] = column_of
     tidy_column: Callable[[Any, str], list[Any]] = column_of
     is_typed: bool = False
 
-    def error_at(self, number: int, reason: object) -> SourceError:
-        kind = NoSuchFieldError if isinstance(reason, NoSuchFieldError) else SourceError
-        return kind(f"{Place(self.file, self.unit, number)}: {reason}")
+    def error_at(self, number: int, error: SourceError) -> SourceError:
+        return type(error)(f"{self.unit} {number}: {error}")
 
 
 class RecordChunk:
@@ -199,11 +196,8 @@ class RecordChunk:
         columns = partial(origin.column, rows)
         keys = rows[0].keys() - fields.taken if fields.others is None else fields.others
         others = {key: value for key in sorted(keys) if type(value := columns(key)[0]) is str}
-        document = (
-            self._ids[row] or self._with_made_ids([row])[row],
-            self.texts[row],
-            self.metadata[row],
-        )
+        id = self._ids[row] or self._with_made_ids([row])[row]
+        document = id, self.texts[row], self.metadata[row]
         place = Place(origin.file, origin.unit, self.numbers[row])
         [parts] = _parts(fields, columns)
         return Record(self.start + row, *document, place, parts, others, self.partly_read)
@@ -250,8 +244,7 @@ def build_chunks(
         chunk = RecordChunk(origin, numbers, rows, originals)
     except (SourceError, UnicodeDecodeError) as error:
         if len(numbers) == 1:
-            is_undecodable = isinstance(error, UnicodeDecodeError)
-            reason = describe_decode_error(error) if is_undecodable else error
+            reason = error if isinstance(error, SourceError) else decode_error(error)
             yield origin.error_at(numbers[0], reason)
             return
         for half in slice(len(numbers) // 2), slice(len(numbers) // 2, None):

@@ -22,7 +22,7 @@ from typing import Any
 from neardex.errors import LimitError, SourceError
 from neardex.limits import MAX_METADATA_BYTES, MAX_TEXT_BYTES
 from neardex.outputs import open_output, temporary_file
-from neardex.sources.errors import FileReadError, import_extra, too_long_error, translate_errors
+from neardex.sources.errors import import_extra, too_long_error, translate_errors
 from neardex.sources.options import ReadOptions
 
 CHUNK_BYTES = 2**19  # Small enough to stay in the processor's cache from one pass to the next.
@@ -58,10 +58,10 @@ class ByteStream:
     """
 
     def __init__(self, file: Any) -> None:
-        self.consumed, self._file, self._is_pipe = 0, file, not can_seek(file)
+        self.consumed, self._file, self._is_pipe = 0, file, not _can_seek(file)
         self._in_place = not self._is_pipe and file.tell() == 0
         self.head, self.chunks = _peek(self._read())
-        if compression := detect_compression(self.head):
+        if compression := _detect_compression(self.head):
             self._in_place = False
             self.head, self.chunks = _peek(_decompress(compression, self.chunks))
 
@@ -73,7 +73,7 @@ class ByteStream:
             for chunk in () if self._in_place else self.chunks:
                 file.write(chunk)
                 if file.tell() > max(_MAX_UNPACKED_BYTES, 100 * self.consumed):
-                    raise FileReadError("unpacks to over 1 GiB. Unpack it first.", kind=LimitError)
+                    raise LimitError("unpacks to over 1 GiB. Unpack it first.")
             file.seek(0)
             yield file
 
@@ -83,7 +83,7 @@ class ByteStream:
         for chunk in self.chunks:
             content += chunk
             if len(content) > MAX_TEXT_BYTES:
-                raise too_long_error("the file", MAX_TEXT_BYTES, advice=advice)
+                raise too_long_error("the file", MAX_TEXT_BYTES, advice)
         return bytes(content)
 
     def _read(self) -> Iterator[bytes]:
@@ -145,7 +145,7 @@ class TextStream:
                 yield number, []
             unended += chunk[end:]
             if len(unended) > limit:
-                raise too_long_error("the line", limit, number)
+                raise too_long_error(f"line {number}: the line", limit)
         if unended:
             yield number, _split_lines(bytes(unended))
 
@@ -154,13 +154,13 @@ def find_encoding(start: bytes, options: ReadOptions | None) -> tuple[bytes, str
     """Return the byte order mark that a text starts with, if any, and the encoding to use.
 
     Raises:
-        FileReadError: If that encoding would garble the text without an error.
+        SourceError: If that encoding would garble the text without an error.
     """
     bom = next((bom for bom in _BOMS if start.startswith(bom)), b"")
     encoding = _BOMS.get(bom) or (options and options.encoding) or "utf-8"
     # UTF-16 without its mark is often valid UTF-8, with a NUL beside every letter.
     if encoding == "utf-8" and 4 * start.count(0) > len(start):
-        raise FileReadError(
+        raise SourceError(
             "is binary, not text. If it is UTF-16 with no byte order mark, read it by itself with"
             " --encoding utf-16-le."
         )
@@ -168,7 +168,7 @@ def find_encoding(start: bytes, options: ReadOptions | None) -> tuple[bytes, str
     if options and options.has_several_files and not encoding.startswith("utf"):
         with suppress(UnicodeDecodeError):
             if not codecs.utf_8_decode(start)[0].isascii():
-                raise FileReadError(
+                raise SourceError(
                     f"is UTF-8, which --encoding {encoding} would garble. Save the other files as"
                     " UTF-8 too, and leave out --encoding."
                 )
@@ -182,12 +182,12 @@ def decode(data: bytes, options: ReadOptions | None) -> str:
         return data.removeprefix(bom).decode(encoding)
     except UnicodeError as error:
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise FileReadError(describe_decode_error(error, encoding), line) from None
+        raise SourceError(f"line {line}: {decode_error(error, encoding)}") from None
 
 
-def describe_decode_error(error: Exception, encoding: str = "UTF-8") -> str:
+def decode_error(error: Exception, encoding: str = "UTF-8") -> SourceError:
     byte = f" (byte 0x{error.object[error.start]:02X})" if type(error) is UnicodeDecodeError else ""
-    return f"not valid {encoding.upper()}{byte}. {ENCODING_ADVICE}"
+    return SourceError(f"not valid {encoding.upper()}{byte}. {ENCODING_ADVICE}")
 
 
 def unless_undecodable(value: Any, original: bytes) -> Any:
@@ -195,11 +195,11 @@ def unless_undecodable(value: Any, original: bytes) -> Any:
     try:
         original.decode()
     except UnicodeDecodeError as error:
-        return SourceError(describe_decode_error(error))
+        return decode_error(error)
     return value
 
 
-def detect_compression(head: bytes) -> str | None:
+def _detect_compression(head: bytes) -> str | None:
     """Name the compression of a file that begins with `head`, or return None if it has none."""
     match = _COMPRESSED.match(head)
     return match.lastgroup if match else None
@@ -220,7 +220,7 @@ def new_file(path: str, sources: Iterable[str] = (), like: bytes | None = None) 
 
     With `like`, it is instead compressed in the same way as a file that begins with those bytes.
     """
-    compression = split_suffixes(path)[1] if like is None else detect_compression(like)
+    compression = split_suffixes(path)[1] if like is None else _detect_compression(like)
     with open_output(path, sources) as file, ExitStack() as stack:
         if compression == "gzip":
             # With no name or time in the header, the same records always give the same bytes.
@@ -230,7 +230,7 @@ def new_file(path: str, sources: Iterable[str] = (), like: bytes | None = None) 
         yield file
 
 
-def can_seek(file: Any) -> bool:
+def _can_seek(file: Any) -> bool:
     """Say whether a file can really seek. On Windows, a pipe claims that it can."""
     with suppress(OSError):  # A file in memory has no descriptor.
         return bool(file.seekable()) and stat.S_ISREG(os.fstat(file.fileno()).st_mode)
@@ -287,7 +287,7 @@ def _utf8(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
             if (text := decoder.decode(chunk or b"", chunk is None)) or chunk == PAUSE:
                 yield text.encode()
     except UnicodeError as error:
-        raise FileReadError(describe_decode_error(error, encoding)) from None
+        raise decode_error(error, encoding) from None
 
 
 def _split_lines(block: bytes) -> list[bytes]:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from neardex.errors import LimitError, SourceError
 from neardex.plurals import format_count
-from neardex.sources.errors import FileReadError, NoSuchFieldError
+from neardex.sources.errors import NoSuchFieldError
 from neardex.sources.fields import is_number, select, text_rank, usual_ids, with_other_columns
 from neardex.sources.options import ReadOptions
 from neardex.sources.records import FileLayout, Origin, ReaderItem, build_chunks, column_of, runs
@@ -88,7 +88,7 @@ def find_dialect(top: list[bytes], options: ReadOptions) -> Dialect:
     rows, ends = _sample(lines[skipped:], delimiter, options)
     if not any(map(any, rows)):
         if options.header_row and lines:
-            raise FileReadError(f"has no row {options.header_row}. Check --header-row.")
+            raise SourceError(f"has no row {options.header_row}. Check --header-row.")
         return Dialect(delimiter, False, options.quotes is not False, lines=range(skipped, skipped))
     at = 0 if options.header_row else find_header(rows, options)
     span = range(skipped + ends[at], skipped + ends[at + 1])
@@ -110,7 +110,7 @@ def find_header(rows: list[list[str]], options: ReadOptions) -> int:
         # A row that names the text is surely a title only if it is one cell, and stands apart.
         is_title = sum(map(bool, rows[at])) == 1 and not any(rows[found - 1])
         if not is_title and text_rank(rows[at], options) is not None:
-            raise FileReadError(
+            raise SourceError(
                 f"either row {at + 1} or row {found + 1} could hold the names of the columns."
                 " Say which with --header-row."
             )
@@ -132,7 +132,7 @@ def _find_delimiter(lines: list[str], options: ReadOptions) -> str:
     best = max(scores, key=scores.__getitem__, default=_ONE_COLUMN)
     is_tie = best != "," and "," in scores and scores[","] == scores[best]
     if is_tie and options.header is False and _SEPARATING_COMMA.search(lines[0]):
-        raise FileReadError(
+        raise SourceError(
             f"either ',' or {best!r} could separate the columns. Say which with --delimiter."
         )
     return best
@@ -166,8 +166,10 @@ def _is_spaced(line: str, delimiter: str) -> bool:
     return line.count(f"{delimiter} ") == line.count(delimiter) > 0
 
 
-class TableColumns:
-    """Makes documents of the rows under a header. With no header, `first_row` gives the width.
+def with_columns(
+    origin: Origin, first_row: list[str], options: ReadOptions, used: Iterable[int] = ()
+) -> tuple[Origin, set[int]]:
+    """Choose the fields of the rows under a header. With no header, `first_row` gives the width.
 
     Args:
         origin: The file and its layout.
@@ -175,33 +177,28 @@ class TableColumns:
         options: The options that choose the fields.
         used: The columns that hold anything, counting from 0, if that is known.
 
-    Attributes:
-        origin: The origin of the documents, with the fields that were chosen.
-        text_ends: For each text column, how many cells a row has if it ends with that column.
+    Returns:
+        The origin with those fields, and the numbers of the text columns, counting from 1.
     """
+    # A column with no name goes by its number, and a repeated name has its number added.
+    columns: dict[str, int] = {}
+    for at, cell in enumerate(first_row):
+        name = cell if cell and options.header is not False else str(at + 1)
+        while name in columns:
+            name = f"{name}_{at + 1}"
+        columns[name] = at
+    names = list(columns)
+    fields = _select_columns(names, first_row, options)
+    fields = with_other_columns(fields, [names[at] for at in used] or names)
 
-    def __init__(
-        self, origin: Origin, first_row: list[str], options: ReadOptions, used: Iterable[int] = ()
-    ) -> None:
-        # A column with no name goes by its number, and a repeated name has its number added.
-        columns: dict[str, int] = {}
-        for at, cell in enumerate(first_row):
-            name = cell if cell and options.header is not False else str(at + 1)
-            while name in columns:
-                name = f"{name}_{at + 1}"
-            columns[name] = at
-        names = list(columns)
-        fields = _select_columns(names, first_row, options)
-        fields = with_other_columns(fields, [names[at] for at in used] or names)
+    def column(rows: list[Any], key: str) -> list[Any]:
+        return column_of(rows, columns[key])
 
-        def column(rows: list[Any], key: str) -> list[Any]:
-            return column_of(rows, columns[key])
+    def trimmed(rows: list[Any], key: str) -> list[Any]:
+        return [cell.strip() if type(cell) is str else cell for cell in column(rows, key)]
 
-        def trimmed(rows: list[Any], key: str) -> list[Any]:
-            return [cell.strip() if type(cell) is str else cell for cell in column(rows, key)]
-
-        self.origin = Origin(*origin[:3], fields, fields.text_names, column, trimmed)
-        self.text_ends = {columns[field.key] + 1 for field in fields.texts}
+    origin = origin._replace(fields=fields, column=column, tidy_column=trimmed)
+    return origin, {columns[field.key] + 1 for field in fields.texts}
 
 
 def _select_columns(names: list[str], first_row: list[str], options: ReadOptions) -> Any:
@@ -245,12 +242,9 @@ def read_csv(text: TextStream, file: str, options: ReadOptions) -> Iterator[Read
     dialect = find_dialect(top, options)
     header = list(dialect.header)
     if not any(header):
-        if any(
-            line.strip(b' \t\r\n,;|"')
-            for lines in chain([top[dialect.lines.stop :]], blocks)
-            for line in lines
-        ):
-            raise FileReadError("has no names of columns at its top. Give their --header-row.")
+        rest = chain(top[dialect.lines.stop :], chain.from_iterable(blocks))
+        if any(line.strip(b' \t\r\n,;|"') for line in rest):
+            raise SourceError("has no names of columns at its top. Give their --header-row.")
         return
     start = dialect.lines.start if options.header is False else dialect.lines.stop
     columns = dialect.delimiter, options.header is False or header
@@ -260,31 +254,34 @@ def read_csv(text: TextStream, file: str, options: ReadOptions) -> Iterator[Read
             raise undecodable
         if start > dialect.lines.start + 1:
             next(dialect.reader(map(bytes.decode, top[dialect.lines.start : start]), strict=True))
-        table = TableColumns(Origin(file, "line", layout), header, options)
+        origin, text_ends = with_columns(Origin(file, "line", layout), header, options)
     except (SourceError, _csv.Error) as error:
         reason = error if isinstance(error, SourceError) else _describe(error)
-        raise FileReadError(reason, dialect.lines.start + 1) from None
-    yield table.origin
-    body = chain([top[start:]] if top[start:] else [], blocks)
-    yield from _read_rows(_parse(body, dialect, start + 1, options), table, header, options)
+        raise SourceError(f"line {dialect.lines.start + 1}: {reason}") from None
+    yield origin
+    body = _parse(chain([top[start:]] if top[start:] else [], blocks), dialect, start + 1, options)
+    for numbers, rows, originals in _fit_rows(body, header, text_ends, options):
+        if not rows:
+            yield None
+        for kind, part in runs(map(type, rows)):
+            if kind is list:
+                yield from build_chunks(origin, numbers[part], rows[part], originals[part])
+            elif kind is SourceError:
+                yield from map(origin.error_at, numbers[part], rows[part])
 
 
-def _read_rows(
-    blocks: Iterator[_Rows | None], table: TableColumns, header: list[str], options: ReadOptions
-) -> Iterator[ReaderItem]:
-    """Pass over the rows that are no records, and refuse those that do not fit the header.
+def _fit_rows(
+    blocks: Iterator[_Rows], header: list[str], text_ends: set[int], options: ReadOptions
+) -> Iterator[_Rows]:
+    """Put None for each row that is no record, and an error for one that does not fit the header.
 
     A row that stops at its text may have been cut in two by a line break. Its line is remembered as
     `stopped`, and it is refused if the next row has just the cells that it is `lacking`.
     """
     # Files that were joined with `cat` repeat their header, which is no record.
     repeat = header if options.header is not False and sum(map(bool, header)) > 1 else None
-    width, text_end, stopped, lacking = len(header), min(table.text_ends), 0, 0
-    for block in blocks:
-        if block is None:
-            yield None
-            continue
-        numbers, rows, originals = block
+    width, text_end, stopped, lacking = len(header), min(text_ends), 0, 0
+    for numbers, rows, originals in blocks:
         for at, row in enumerate(rows):
             if type(row) is not list:
                 lacking = 0
@@ -299,15 +296,11 @@ def _read_rows(
                 numbers[first], lacking = stopped, 0
             else:
                 if len(row) > 1 or not lacking:
-                    may_be_cut = len(row) in table.text_ends and any(header[len(row) :])
+                    may_be_cut = len(row) in text_ends and any(header[len(row) :])
                     may_be_cut = may_be_cut and row[-1].strip() and not options.short_rows
                     stopped, lacking = numbers[at], width - len(row) if may_be_cut else 0
                 rows[at] = _fitted(row, width, text_end)
-        for kind, part in runs(map(type, rows)):
-            if kind is list:
-                yield from build_chunks(table.origin, numbers[part], rows[part], originals[part])
-            elif kind is SourceError:
-                yield from map(table.origin.error_at, numbers[part], rows[part])
+        yield numbers, rows, originals
 
 
 def _fitted(row: list[str], width: int, min_width: int) -> list[str] | SourceError:
@@ -325,8 +318,8 @@ def _fitted(row: list[str], width: int, min_width: int) -> list[str] | SourceErr
 
 def _parse(
     blocks: Iterator[list[bytes]], dialect: Dialect, number: int, options: ReadOptions
-) -> Iterator[_Rows | None]:
-    """Yield the rows of each block of lines, or None for a pause.
+) -> Iterator[_Rows]:
+    """Yield the rows of each block of lines, or no rows for a pause.
 
     A row that cannot be parsed is given as its error. Each block gets a reader of its own, so that
     a pipe is never asked for more than it has, and a row that is left open waits for the next.
@@ -367,9 +360,10 @@ def _parse(
                     rows[at] = SourceError(_ROWS_OR_CELL)
         if "\ufffd" in "".join(texts):
             rows = list(map(unless_undecodable, rows, originals))
-        yield [number + end for end in ends[:-1]], rows, originals
+        if rows:
+            yield [number + end for end in ends[:-1]], rows, originals
         if block == []:
-            yield None
+            yield [], [], []
         lines, number = lines[ends[-1] :], number + ends[-1]
         size = tried = sum(map(len, lines))
 
@@ -393,7 +387,7 @@ def _check_cell_count(lines: list[bytes], delimiter: str) -> None:
     too_many = re.compile(b"(?:%b){%d}+" % (cell, _MAX_CELLS))
     # Such a row is either one long line, or was left open and so comes first.
     if too_many.match(max(lines, key=len)) or too_many.match(b"".join(lines)):
-        raise FileReadError(f"a row is past the limit of {_MAX_CELLS:,} cells.", kind=LimitError)
+        raise LimitError(f"a row is past the limit of {_MAX_CELLS:,} cells.")
 
 
 def _describe(error: Exception) -> SourceError:

@@ -31,7 +31,7 @@ _SUFFIX_FORMATS = {
     "xlsx": ("xlsx",),
     "whole files": DOCUMENT_FORMATS,
 }
-_ONE_FORMAT_ADVICE = (
+_ONE_KIND_ADVICE = (
     "Kept records are written as they are, so give sources of one kind at a time, or give -o a"
     " folder, as in clean/, for one output for each input."
 )
@@ -79,7 +79,7 @@ class RecordWriter:
         self._draft = ""
         self._pending: deque[RecordChunk] = deque()
         self._decided = 0  # How many records of the first pending chunk have had their verdict.
-        self._written: set[str] = set()
+        self._current = ""  # The input whose output is open, if each has its own.
         self._whole: dict[str, bool] = {}  # The files to keep as they are, and which are unread.
         self._dropped: list[str] = []
 
@@ -103,7 +103,7 @@ class RecordWriter:
     @property
     def unread_files(self) -> list[str]:
         """The files so far that could not be read, or not in full, if the output is a folder."""
-        paths = [path for path in self._kept_whole() if self._whole[path] and os.path.getsize(path)]
+        paths = [path for path in self._whole if self._whole[path] and os.path.getsize(path)]
         return paths if self.names_folder else []
 
     def find_leftovers(self) -> list[str]:
@@ -155,59 +155,57 @@ class RecordWriter:
         elif options.format is None and not options.lines:
             kinds: dict[str, str] = {}
             for file in self._files:
-                # A .txt file may turn out to be a table.
-                if split_suffixes(file.path)[0] != ".txt" and (
-                    format := format_named_by(file.path)
-                ):
+                format = format_named_by(file.path)
+                if format and split_suffixes(file.path)[0] != ".txt":  # That may be a table.
                     kind = next(kind for kind, named in _SUFFIX_FORMATS.items() if format in named)
                     kinds.setdefault(kind, file.name)
             if len(kinds) > 1:
                 first, second, *_ = kinds.values()
-                raise SourceError(f"{first} and {second} differ in format. {_ONE_FORMAT_ADVICE}")
+                raise SourceError(f"{first} and {second} differ in format. {_ONE_KIND_ADVICE}")
 
-    def expect(self, item: ReaderItem) -> None:
-        """Take note of what has just been read. The reading calls this.
+    def follow(self, path: str, items: Iterable[ReaderItem]) -> Iterator[ReaderItem]:
+        """Take note of what is read from one file. The reading calls this.
+
+        Records are held until `write` is told which of them to keep. A file that gives none, or is
+        only partly read, is kept as it is, since nothing shows it to be a duplicate.
 
         Args:
-            item: Records, which are held until `write` is told which of them to keep, or the layout
-                of a file, or a file that was not read and so cannot be shown to be a duplicate.
+            path: The file's path.
+            items: What its reader yields.
+
+        Yields:
+            The same items.
 
         Raises:
             InvalidValueError: If the output's name does not suit the format of the input.
             SourceError: If the records differ from the first in format or columns, or if the output
                 cannot be written.
         """
-        if isinstance(item, Unread) and item.reason != HIDDEN:
-            self.keep_whole(item.file, is_unread=True)
-        if isinstance(item, RecordChunk):
-            self._pending.append(item)
-            item = item.origin
-        if not isinstance(item, Origin):
-            return
+        is_kept_whole, is_unread = os.path.isfile(path) and os.access(path, os.R_OK), False
+        for item in items:
+            if isinstance(item, RecordChunk):
+                self._pending.append(item)
+                self._expect(item.origin)
+                is_kept_whole &= item.partly_read
+            elif isinstance(item, Origin):
+                self._expect(item)
+            elif item is not None:
+                is_unread = True
+                is_kept_whole &= item != Unread(path, HIDDEN)
+            yield item
+        if is_kept_whole and not is_live_database(stat_file(path)):
+            self._whole[path] = is_unread
+
+    def _expect(self, origin: Origin) -> None:
         if self._first is None:
-            self._first = item
+            self._first = origin
             with self._naming_the_output():
-                self._open(item)
-        elif not self.names_folder and item.layout != self._first.layout:
-            first, other = self._first.layout.format, item.layout.format
+                self._open(origin)
+        elif not self.names_folder and origin.layout != self._first.layout:
+            first, other = self._first.layout.format, origin.layout.format
             problem = f"differ in format ({first}; {other})"
             problem = "have different columns or separators" if first == other else problem
-            raise SourceError(f"{self._first.file} and {item.file} {problem}. {_ONE_FORMAT_ADVICE}")
-
-    def keep_whole(self, path: str, *, is_unread: bool) -> None:
-        """Keep a file as it is, unless records are written to one file. The reading calls this.
-
-        Args:
-            path: A file that gave no document, or that was not read in full.
-            is_unread: Whether it may hold something that was not read.
-        """
-        self._whole[path] = is_unread or self._whole.get(path, False)
-
-    def _kept_whole(self) -> list[str]:
-        with_records = {c.origin.file for c in self._pending if c.origin.layout != WHOLE_FILES}
-        paths = (path for path in self._whole if path not in with_records)
-        paths = (path for path in paths if path not in self._written and os.path.isfile(path))
-        return [p for p in paths if os.access(p, os.R_OK) and not is_live_database(stat_file(p))]
+            raise SourceError(f"{self._first.file} and {origin.file} {problem}. {_ONE_KIND_ADVICE}")
 
     def _check_folder(self, protected: Iterable[str]) -> None:
         if any(file.is_pipe for file in self._files):
@@ -275,13 +273,13 @@ class RecordWriter:
             elif self.names_folder and not chunk.partly_read:
                 self._dropped.append(path)
         else:
-            if self._draft and path not in self._written:
+            if self._draft and path != self._current:
+                self._current = path
                 self._open_output.close()  # The records come file by file.
                 with open(path, "rb") as source:
                     output = new_file(self._claim(path), [path, *self._folders], source.read(16))
                 file = self._open_output.enter_context(output)
                 self._sink = self._open_output.enter_context(_new_sink(layout, file))
-            self._written.add(path)
             self._sink(chunk.originals[start : start + len(kept)], kept)
         if self._file and is_device(self._output):
             self._file.flush()  # Another program may be waiting for each record.
@@ -303,7 +301,7 @@ class RecordWriter:
         for chunk in self._pending:  # The last records may have been refused.
             self._write(chunk, 0, [False])
         left_out = set(() if self.copies_unread else self.unread_files)
-        for path in self._kept_whole():
+        for path in self._whole:
             if path not in left_out:
                 self._copy(path)
 
