@@ -111,7 +111,7 @@ def test_a_text_that_stop_words_empty_matches_nothing():
 
 
 def test_one_by_one_and_in_bulk_on_any_number_of_threads(memory, monkeypatch):
-    monkeypatch.setattr("neardex.ingest.collect.BATCH_ITEMS", 16)
+    monkeypatch.setattr("neardex.ingest.pipeline.BATCH_ITEMS", 16)
     documents = families(100, 4)
     for document in documents:
         memory.add(*document)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from neardex.text import folding, scanner, symbols
+from neardex.text import normalisation, scanner
 from tools.make_unicode_table import parse_ranges, symbol_blocks
 
 # The last entry of each table stands for all the higher code points, so it must be a neutral one.
@@ -20,15 +20,15 @@ ROLE_COUNT, FOLD_COUNT = 0x20000, 0x2001
 
 SPECIAL_ROLES = {
     # Chinese and Japanese use corner and angle brackets as quotation marks.
-    symbols.NEVER: "「」『』《》〈〉〝〞〟‚„⹂`■□▪▫●○◦◆◇►▸\ufffc\ufffd",
-    symbols.ALWAYS: "%‰‱٪§′‽〰〽",
-    symbols.OPERATOR: "&/\\@^|~=<",
-    symbols.LIST_MARK: "+#",
-    symbols.QUOTE_MARK: ">",
-    symbols.DASH: "-\u2010\u2012\u2013\u2212",
-    symbols.ASTERISK: "*",
-    symbols.NEGATION: "!",
-    symbols.URL_MARK: ":.",
+    scanner.NEVER: "「」『』《》〈〉〝〞〟‚„⹂`■□▪▫●○◦◆◇►▸\ufffc\ufffd",
+    scanner.ALWAYS: "%‰‱٪§′‽〰〽",
+    scanner.OPERATOR: "&/\\@^|~=<",
+    scanner.LIST_MARK: "+#",
+    scanner.QUOTE_MARK: ">",
+    scanner.DASH: "-\u2010\u2012\u2013\u2212",
+    scanner.ASTERISK: "*",
+    scanner.NEGATION: "!",
+    scanner.URL_MARK: ":.",
 }
 BOX_DRAWING = parse_ranges("2500-259F")
 
@@ -58,7 +58,11 @@ VARIANTS = {
     "\N{ARABIC LETTER YEH}": "\u0649\u06cc",
 }
 
-SCRIPTS = {"LATIN": folding.LATIN, "CYRILLIC": folding.CYRILLIC, "GREEK": folding.GREEK}
+SCRIPTS = {
+    "LATIN": normalisation.LATIN,
+    "CYRILLIC": normalisation.CYRILLIC,
+    "GREEK": normalisation.GREEK,
+}
 # Each group holds letters that can pass for one another. Where a script has two letters in a
 # group, the first is the one to write. In the second list, some are alike only as capitals.
 IDENTICAL = "aа cс dԁ eе iі jј lӏ oоο pр qԛ sѕ wԝ xх yу"
@@ -72,10 +76,10 @@ def role_of(char: str) -> int:
         if char in chars:
             return role
     if category in ("Ps", "Pe"):
-        return symbols.OPENING if category == "Ps" else symbols.CLOSING
+        return scanner.OPENING if category == "Ps" else scanner.CLOSING
     # Emoji that are newer than Unicode 14 lie in the blocks that it kept for symbols.
     is_symbol = category[0] == "S" or (category == "Cn" and ord(char) in symbol_blocks)
-    return symbols.ALWAYS if is_symbol and ord(char) not in BOX_DRAWING else symbols.NEVER
+    return scanner.ALWAYS if is_symbol and ord(char) not in BOX_DRAWING else scanner.NEVER
 
 
 def script_of(char: str) -> int:
@@ -90,31 +94,36 @@ def plain_form(char: str) -> str:
         return ""
     if category == "Nd":
         return str(unicodedata.decimal(char))
-    if script_of(char) in (folding.LATIN, folding.GREEK) and ord(char) not in VIETNAMESE:
+    if (
+        script_of(char) in (normalisation.LATIN, normalisation.GREEK)
+        and ord(char) not in VIETNAMESE
+    ):
         char = unicodedata.normalize("NFD", char)[0]
     return next((plain for plain, variants in VARIANTS.items() if char in variants), char)
 
 
 def build_roles() -> np.ndarray:
     """Build the scanner's `roles` table."""
-    return np.array([*map(role_of, map(chr, range(ROLE_COUNT - 1))), symbols.NEVER], np.uint8)
+    return np.array([*map(role_of, map(chr, range(ROLE_COUNT - 1))), scanner.NEVER], np.uint8)
 
 
 def build_folds() -> np.ndarray:
     """Build the scanner's `folds` table."""
-    folds = np.zeros((folding.LOOK_ALIKES + len(SCRIPTS), FOLD_COUNT), np.uint32)
+    folds = np.zeros((normalisation.LOOK_ALIKES + len(SCRIPTS), FOLD_COUNT), np.uint32)
     for point, char in enumerate(map(chr, range(FOLD_COUNT))):
         if (plain := plain_form(char)) != char:
-            folds[folding.PLAIN, point] = ord(plain[0]) if plain else folding.DROPPED
-            folds[folding.SECOND_LETTER, point] = ord(plain[1]) if len(plain) > 1 else 0
-        folds[folding.SCRIPT, point] = script = script_of(char)
+            folds[normalisation.PLAIN, point] = ord(plain[0]) if plain else normalisation.DROPPED
+            folds[normalisation.SECOND_LETTER, point] = ord(plain[1]) if len(plain) > 1 else 0
+        folds[normalisation.SCRIPT, point] = script = script_of(char)
         # A digit, for example, is at home in a word of any script.
-        folds[[folding.RESEMBLES, folding.IDENTICAL], point] = script or folding.ANY_SCRIPT
-    for row, groups in ((folding.IDENTICAL, IDENTICAL), (folding.RESEMBLES, SIMILAR)):
+        folds[[normalisation.RESEMBLES, normalisation.IDENTICAL], point] = (
+            script or normalisation.ANY_SCRIPT
+        )
+    for row, groups in ((normalisation.IDENTICAL, IDENTICAL), (normalisation.RESEMBLES, SIMILAR)):
         for group in groups.split():
             folds[row, list(map(ord, group))] = sum(set(map(script_of, group)))
     for group in SIMILAR.split():
-        for row, script in enumerate(SCRIPTS.values(), folding.LOOK_ALIKES):
+        for row, script in enumerate(SCRIPTS.values(), normalisation.LOOK_ALIKES):
             native = [ord(char) for char in group if script_of(char) == script]
             foreign = [ord(char) for char in group if script_of(char) != script]
             if native:

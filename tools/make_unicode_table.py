@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from neardex.text import characters, normalisation, scanner
+from neardex.text import normalisation, scanner
 
 # Default_Ignorable_Code_Point, which unicodedata does not expose.
 IGNORABLE = (
@@ -49,14 +49,14 @@ def class_of(char: str) -> int:
     """Return the scanner's class for a character, which decides how it forms tokens."""
     category, point = unicodedata.category(char), ord(char)
     if char.isspace():
-        return int(characters.SPACE)
+        return int(normalisation.SPACE)
     if category[0] not in "LMN" and (category != "Cn" or point in symbol_blocks):
-        return int(characters.SYMBOL)
+        return int(normalisation.SYMBOL)
     if point in han and category[0] != "M":
-        return int(characters.HAN)
+        return int(normalisation.HAN)
     if point in unspaced and category != "Nd":
-        return int(characters.UNSPACED)
-    return int(characters.WORD)
+        return int(normalisation.UNSPACED)
+    return int(normalisation.WORD)
 
 
 def compositions() -> dict[tuple[str, str], str]:
@@ -84,10 +84,10 @@ def build() -> np.ndarray:
         """Pack a character into the scanner's 32 bits."""
         return (
             ord(char)
-            | ranks.index(unicodedata.combining(char)) << int(characters.RANK_SHIFT)
-            | int(characters.COMPOSES) * (char in second_chars)
-            | int(characters.MARK) * (unicodedata.category(char)[0] == "M")
-            | class_of(char) << int(characters.CLASS_SHIFT)
+            | ranks.index(unicodedata.combining(char)) << int(normalisation.RANK_SHIFT)
+            | int(normalisation.COMPOSES) * (char in second_chars)
+            | int(normalisation.MARK) * (unicodedata.category(char)[0] == "M")
+            | class_of(char) << int(normalisation.CLASS_SHIFT)
         )
 
     # Build the hash table of the pairs that compose, with linear probing.
@@ -109,8 +109,8 @@ def build() -> np.ndarray:
             continue
         forms.append(
             (len(all_chars) + triples.size + len(expansions))
-            | len(form) << int(characters.RANK_SHIFT)
-            | int(characters.EXPANDS) << int(characters.CLASS_SHIFT)
+            | len(form) << int(normalisation.RANK_SHIFT)
+            | int(normalisation.EXPANDS) << int(normalisation.CLASS_SHIFT)
         )
         expansions.extend(map(encode, form))
     return np.array([*forms, *triples.ravel(), *expansions], np.uint32)

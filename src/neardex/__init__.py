@@ -79,7 +79,6 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from neardex.banding import Banding
     from neardex.boilerplate.find import find_boilerplate
     from neardex.deduplicate import dedup
     from neardex.functions import (
@@ -90,12 +89,12 @@ if TYPE_CHECKING:
         minhash_signature,
         shingles,
         tokenize,
+        warm_up,
     )
     from neardex.index import Index
     from neardex.ingest.stream import FLUSH
     from neardex.ops.backup import restore
-    from neardex.ops.read import Info
-    from neardex.preload import warm_up
+    from neardex.ops.stored import Info
     from neardex.results import (
         Assignment,
         CheckReport,
@@ -110,24 +109,22 @@ if TYPE_CHECKING:
         PassageMatches,
         Verdict,
     )
-    from neardex.settings import Settings
-    from neardex.signature import Signature
+    from neardex.settings import Banding, Settings
     from neardex.store.schema import include_name
+    from neardex.text.encoding import Signature
 else:
     # A public name is imported on first use, from the first of these modules that has it. That way
     # `neardex --help` loads neither numpy nor SQLAlchemy.
     _MODULES = (
         "results",
         "ingest.stream",
-        "signature",
-        "banding",
         "settings",
+        "text.encoding",
         "functions",
         "boilerplate.find",
         "index",
         "deduplicate",
         "ops.backup",
-        "preload",
         "store.schema",
     )
 

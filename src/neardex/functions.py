@@ -1,25 +1,26 @@
-"""Functions that tokenize, sign and compare texts without an index."""
+"""The public functions that need no index: tokenizing, signing, comparing, and `warm_up`."""
 
+import contextlib
+import dataclasses
+import functools
+import importlib
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from typing import Any, Unpack
 
 import numpy as np
 
-from neardex import validation
+from neardex import jit, validation
 from neardex.errors import InvalidTypeError, InvalidValueError
 from neardex.limits import LATEST_SCHEME, MAX_K, SEEDS
 from neardex.results import Comparison
 from neardex.settings import Settings, TextOptions, Unit, check_options
-from neardex.sketch import minhash
 from neardex.sketch.sketcher import Sketcher
 from neardex.text import encoding
 from neardex.text.encoding import Text
 from neardex.text.tokenizer import Tokenizer
 
 _MAX_SIGNATURE_LENGTH = 2**20
-# No setting affects a list of tokens, so this tokenizer need not load the tables for these two.
-_TOKEN_HASHER = Tokenizer(symbols=False, fold=False)
-_NO_IGNORED_SHINGLES = np.empty(0, np.uint64)
+_SAMPLE = "This sentence has enough words in it to be found again as a passage."
 
 
 def tokenize(
@@ -127,15 +128,20 @@ def minhash_signature(
             argument is not an int.
         InvalidValueError: If a number is out of range, or the tokens are over 64 MiB.
     """
-    hashes = _TOKEN_HASHER.hashes(encoding.pack([_encode_tokens(tokens)]))
-    family = minhash.hash_family(
+    encoded = _encode_tokens(tokens)
+    sketcher = _token_sketcher(
         validation.integer("num_hashes", num_hashes, 1, _MAX_SIGNATURE_LENGTH),
+        validation.integer("k", k, 1, MAX_K),
         validation.integer("seed", seed, *SEEDS),
     )
-    k = validation.integer("k", k, 1, MAX_K)
-    signatures = minhash.sign(hashes, k, bag=False, ignored=_NO_IGNORED_SHINGLES, family=family)
-    signature: list[int] = signatures[0].tolist()
-    return signature
+    return list(sketcher.signatures([encoded])[0].tolist())
+
+
+@functools.lru_cache(maxsize=32)
+def _token_sketcher(num_hashes: int, k: int, seed: int) -> Sketcher:
+    # `symbols` and `fold` do not affect a list of tokens, so their tables need not be loaded.
+    settings = Settings(num_hashes=num_hashes, k=k, seed=seed, bands=1, rows=1)
+    return Sketcher(dataclasses.replace(settings, symbols=False, fold=False))
 
 
 def _encode_tokens(tokens: Any) -> bytes:
@@ -275,3 +281,27 @@ def compare(text_a: Text, text_b: Text, **settings: Unpack[TextOptions]) -> Comp
         spans_a=a.shared_with(b)[1],
         spans_b=b.shared_with(a)[1],
     )
+
+
+def warm_up() -> None:
+    """Compile and load every kernel now, with the modules and tables that a first call needs.
+
+    Call it when a server starts, before it forks its workers. It takes several seconds the first
+    time on a machine, and much less once the compiled code is cached. It touches no index, and
+    leaves no thread or connection behind.
+    """
+    # A kernel registers itself when its module is imported, and the public names need them all.
+    package = importlib.import_module("neardex")
+    for name in package.__all__:
+        getattr(package, name)
+    jit.load_all_kernels()
+
+    with contextlib.suppress(ImportError):
+        importlib.import_module("psycopg")
+    # This loads the tokenizer's tables, and whatever numpy, numba and Alembic import on first use.
+    with package.Index(":memory:", passages=True, indexed="key", threads=1) as index:
+        index.add_many([("a", _SAMPLE, {"key": 1})])
+        index.assign("b", _SAMPLE)
+        index.query(_SAMPLE, where={"key": 1})
+        index.find_passages(_SAMPLE)
+        list(index.documents(where={"key": 1}))

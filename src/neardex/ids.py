@@ -40,9 +40,6 @@ class IdType(NamedTuple):
             )
         return id
 
-    def from_stored(self, texts: Sequence[str]) -> Sequence[Id]:
-        return texts if self is STR else list(map(self.from_text, texts))
-
 
 def to_stored(ids: Sequence[Id]) -> Sequence[str]:
     """Return ids, which are all of one type, as the text that is stored."""

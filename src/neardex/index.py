@@ -13,21 +13,18 @@ from neardex import validation
 from neardex.db.caller import Connectable, is_connectable, require_connectable
 from neardex.db.location import Location, database_at
 from neardex.errors import InvalidValueError
-from neardex.ids import Id, IdTypeName
+from neardex.ids import Id
+from neardex.ingest import pipeline
 from neardex.ingest.batch import Batch
-from neardex.ingest.collect import collect_documents, collect_documents_or_texts, collect_queries
-from neardex.ingest.pipeline import Pipeline, thread_count
 from neardex.ingest.stream import BatchSource, Content, Documents, InputHistory, Marker, OnError
 from neardex.keep import KeepRule
 from neardex.metadata import encode as encode_metadata
-from neardex.ops import edit, maintenance, read
+from neardex.ops import maintenance, stored, write
 from neardex.ops.assign import Assigner
 from neardex.ops.backup import backup
-from neardex.ops.check import check
 from neardex.ops.dedup import Deduplicator, Reference, deduplicate_stream, find_matches
-from neardex.ops.read import Info
-from neardex.ops.walk import Policy
-from neardex.ops.write import BulkWrite, list_results, required_length, signature_length, write_one
+from neardex.ops.stored import Info
+from neardex.ops.write import BulkWrite, Policy, write_one
 from neardex.results import (
     Assignment,
     CheckReport,
@@ -41,15 +38,13 @@ from neardex.results import (
     Verdict,
 )
 from neardex.search import pairs, passages
-from neardex.search.criteria import Criteria, Measure, best_match
-from neardex.search.filters import Where, named_partitions, parse_filter
+from neardex.search.criteria import Criteria, Measure, Where, best_match, parse_filter
 from neardex.search.passages import MAX_PER_PASSAGE
 from neardex.search.query import query_batches, query_id, query_text
 from neardex.search.self_join import Matcher
-from neardex.settings import Options, Settings, Unit, UntypedOptions, check_options
-from neardex.signature import Signature
+from neardex.settings import Options, Settings, UntypedOptions, check_options
 from neardex.store.session import Session
-from neardex.text.encoding import Text, digests, encode
+from neardex.text.encoding import Signature, Text, digests, encode
 
 CACHE_BYTES = 256 * 2**20
 
@@ -87,6 +82,7 @@ class Index(Generic[IdT]):
         cache_bytes: The most memory to use for caching the index.
         threads: The number of threads for bulk calls. Defaults to the number of cores, up to 4.
         journal: SQLite's journal mode. A new index uses `"wal"`. Use `"delete"` on a network drive.
+        **settings: Any of those that follow.
         threshold: The lowest similarity, from 0 to 1, that counts as a match. Defaults to 0.7.
         num_hashes: The length of a signature. Defaults to 128.
         k: The number of consecutive tokens in a shingle. Defaults to 3.
@@ -156,36 +152,9 @@ class Index(Generic[IdT]):
         cache_bytes: int = CACHE_BYTES,
         threads: int | None = None,
         journal: Literal["wal", "delete"] | None = None,
-        threshold: float | None = None,
-        num_hashes: int | None = None,
-        k: int | None = None,
-        seed: int | None = None,
-        bands: int | None = None,
-        rows: int | None = None,
-        unit: Unit | None = None,
-        symbols: bool | None = None,
-        fold: bool | None = None,
-        scheme: int | None = None,
-        stop_symbols: Iterable[str] | None = None,
-        stop_words: Iterable[str] | None = None,
-        ignore: str | Iterable[Text] | None = None,
-        match_ignored: bool | None = None,
-        bag: bool | None = None,
-        store_text: bool | None = None,
-        passages: bool | None = None,
-        passage_words: int | None = None,
-        id_type: IdTypeName | None = None,
-        partition_by: str | None = None,
-        indexed: str | Iterable[str] | None = None,
+        **settings: Unpack[Options],
     ) -> None:
-        options = Options(
-            threshold=threshold, num_hashes=num_hashes, k=k, seed=seed, bands=bands, rows=rows,
-            unit=unit, symbols=symbols, fold=fold, scheme=scheme, stop_symbols=stop_symbols,
-            stop_words=stop_words, ignore=ignore, match_ignored=match_ignored, bag=bag,
-            store_text=store_text, passages=passages, passage_words=passage_words, id_type=id_type,
-            partition_by=partition_by, indexed=indexed,
-        )  # fmt: skip
-        self._threads = thread_count(threads)
+        self._threads = pipeline.thread_count(threads)
         connectable = location if is_connectable(location) else None
         database = database_at(
             location,
@@ -196,7 +165,7 @@ class Index(Generic[IdT]):
         )
         self._session = Session(
             database,
-            check_options(options),
+            check_options(settings),
             create=validation.boolean("create", create) and not read_only,
             cache_bytes=validation.integer("cache_bytes", cache_bytes, 0),
             connectable=connectable,
@@ -224,7 +193,7 @@ class Index(Generic[IdT]):
             An empty index.
         """
         index = object.__new__(cls)
-        index._threads, index._is_view = thread_count(threads), False
+        index._threads, index._is_view = pipeline.thread_count(threads), False
         cache_bytes = validation.integer("cache_bytes", cache_bytes, 0)
         index._session = Session.temporary(check_options(settings), cache_bytes)
         return index
@@ -289,7 +258,7 @@ class Index(Generic[IdT]):
     @property
     def input_history(self) -> InputHistory:
         """What the index knows about files that were added to it. `Reading.batches` takes this."""
-        return functools.partial(read.documents_with_prefix, self._session)
+        return functools.partial(stored.documents_with_prefix, self._session)
 
     # Adding and removing
 
@@ -340,8 +309,8 @@ class Index(Generic[IdT]):
             NeardexError: What `add` would raise for the first bad document, unless `on_error` is
                 given. All before it are committed, as the error's `position` and `committed` say.
         """
-        bulk_write = BulkWrite(self._session, Policy(replace=replace), on_error, self._threads)
-        return bulk_write.run_to_end(bulk_write.collect(documents, self.input_history))
+        writing = bulk_write(self, Policy(replace=replace), on_error)
+        return writing.run_to_end(writing.collect(documents, self.input_history))
 
     def add_if_new(
         self,
@@ -420,7 +389,7 @@ class Index(Generic[IdT]):
         """
         criteria = best_match(threshold, where, exact, measure)
         policy = Deduplicator(criteria=criteria, replace=replace)
-        return list_results(functools.partial(write_each, self, policy, documents), on_error)
+        return bulk_write(self, policy, on_error).list_results(documents)
 
     def dedup(
         self,
@@ -471,10 +440,10 @@ class Index(Generic[IdT]):
             raise validation.wrong_type("run", "a str", run)
         threshold = criteria.cutoff(settings).threshold
         criteria = criteria._replace(threshold=threshold, earliest_first=True)
-        rule, reference = KeepRule.parse(keep), as_reference(against, settings, criteria)
+        rule, reference = KeepRule.parse(keep), _as_reference(against, settings, criteria)
         policy = Deduplicator(criteria=criteria, replace=replace, run=run)
-        bulk_write = BulkWrite(self._session, policy, on_error, self._threads)
-        return deduplicate_stream(bulk_write, bulk_write.collect(documents), rule, reference)
+        writing = bulk_write(self, policy, on_error)
+        return deduplicate_stream(writing, writing.collect(documents), rule, reference)
 
     def assign(
         self,
@@ -549,8 +518,7 @@ class Index(Generic[IdT]):
                 those.
         """
         policy = Assigner(criteria=best_match(threshold, where, exact, measure), replace=replace)
-        run = functools.partial(write_each, self, policy, documents, history=self.input_history)
-        return list_results(run, on_error)
+        return bulk_write(self, policy, on_error).list_results(documents, self.input_history)
 
     def update(self, id: IdT, metadata: Mapping[str, Any], *, replace: bool = False) -> None:
         """Change a document's metadata, without needing its text.
@@ -568,7 +536,7 @@ class Index(Generic[IdT]):
         """
         id, changes = self._session.id_type.check(id), encode_metadata(metadata)
         replace = validation.boolean("replace", replace)
-        self._session.write(edit.update_metadata, id, changes, replace)
+        self._session.write(stored.update_metadata, id, changes, replace)
 
     def remove(self, id: IdT) -> bool:
         """Remove one document.
@@ -579,7 +547,7 @@ class Index(Generic[IdT]):
         Returns:
             Whether there was such a document.
         """
-        return edit.remove_ids(self._session, [id]) == 1
+        return stored.remove_ids(self._session, [id]) == 1
 
     def remove_many(self, ids: Iterable[IdT]) -> int:
         """Remove documents, committing in batches.
@@ -590,7 +558,7 @@ class Index(Generic[IdT]):
         Returns:
             How many documents were removed.
         """
-        return edit.remove_ids(self._session, ids)
+        return stored.remove_ids(self._session, ids)
 
     def prune(
         self,
@@ -614,7 +582,7 @@ class Index(Generic[IdT]):
         Raises:
             InvalidValueError: If no condition is given.
         """
-        return edit.prune(self._session, older_than, before, where, dry_run)
+        return stored.prune(self._session, older_than, before, where, dry_run)
 
     def transaction(self) -> contextlib.AbstractContextManager[Self]:
         """Make this thread's writes inside a `with` block all or nothing.
@@ -658,7 +626,7 @@ class Index(Generic[IdT]):
             SettingsError: If `exact` is set and the index stores no texts.
         """
         criteria = Criteria.from_arguments(threshold, limit, where, exact, measure)
-        length = None if type(text) is str else required_length(self._session, text, criteria)
+        length = None if type(text) is str else write.required_length(self._session, text, criteria)
         return self._session.read(query_text, encode(text, length), criteria)
 
     def query_many(
@@ -689,8 +657,8 @@ class Index(Generic[IdT]):
             SettingsError: If `exact` is set and the index stores no texts.
         """
         criteria = Criteria.from_arguments(threshold, limit, where, exact, measure)
-        _check_search(settings := self.settings, criteria)
-        batches = collect_queries(texts, signature_length(settings, criteria))
+        criteria.check_search(settings := self.settings)
+        batches = pipeline.collect_queries(texts, write.signature_length(settings, criteria))
         return query_batches(self._session, batches, criteria, self._threads)
 
     def similar_to(
@@ -828,8 +796,10 @@ class Index(Generic[IdT]):
             SettingsError: If the index was not created with `passages=True`.
         """
         criteria = passages.passage_criteria(min_coverage, limit, where, max_per_passage)
-        _check_search(self.settings, criteria)
-        return passages.find_passages_in_batches(self._session, collect_queries(texts), criteria)
+        criteria.check_search(self.settings)
+        return passages.find_passages_in_batches(
+            self._session, pipeline.collect_queries(texts), criteria
+        )
 
     def sign(self, text: Text) -> Signature:
         """Work out a text's signature with this index's settings, and store nothing.
@@ -859,14 +829,14 @@ class Index(Generic[IdT]):
             DamagedIndexError: If the document fails its checksum.
         """
         id = self._session.id_type.check(id)
-        return self._session.read(read.get_document, id)
+        return self._session.read(stored.get_document, id)
 
     def __contains__(self, id: object) -> bool:
         try:
             id = self._session.id_type.check(id)
         except InvalidValueError:
             return False
-        return self._session.read(read.has_document, id)
+        return self._session.read(stored.has_document, id)
 
     def __len__(self) -> int:
         return self._session.read(lambda transaction: transaction.state.documents)
@@ -876,7 +846,7 @@ class Index(Generic[IdT]):
 
     def __iter__(self) -> Iterator[IdT]:
         """Iterate over the ids, in the order in which they were added."""
-        return read.list_ids(self._session)
+        return stored.list_ids(self._session)
 
     def documents(self, *, where: Where | None = None) -> Iterator[Document[IdT]]:
         """Read the stored documents.
@@ -887,7 +857,7 @@ class Index(Generic[IdT]):
         Returns:
             An iterator of documents, in the order in which they were added.
         """
-        return read.list_documents(self._session, parse_filter(where))
+        return stored.list_documents(self._session, parse_filter(where))
 
     def members(self, group: IdT) -> list[IdT]:
         """List the documents that `assign` has put in a group.
@@ -899,11 +869,11 @@ class Index(Generic[IdT]):
             Their ids, first added first. The list is empty if there is no such group.
         """
         group = self._session.id_type.check(group)
-        return self._session.read(read.list_members, group)
+        return self._session.read(stored.list_members, group)
 
     def info(self) -> Info:
         """Return the index's size, settings and storage format."""
-        return self._session.read(read.describe)
+        return self._session.read(stored.describe)
 
     # Maintenance
 
@@ -917,7 +887,7 @@ class Index(Generic[IdT]):
         Returns:
             What is wrong, and what was repaired.
         """
-        return check(self._session, validation.boolean("repair", repair))
+        return maintenance.check(self._session, validation.boolean("repair", repair))
 
     def compact(self) -> None:
         """Give unused space back, and erase removed documents from the file and its log.
@@ -978,11 +948,20 @@ class Index(Generic[IdT]):
         self._session.write(maintenance.rebuild, settings)
 
 
-def _check_search(settings: Settings, criteria: Criteria) -> None:
-    """Raise now, and not when a stream of answers is iterated, if a search cannot be done."""
-    criteria.cutoff(settings)
-    if settings.partition_by is not None:
-        named_partitions(settings.partition_by, criteria.filter)
+def _as_reference(against: object, settings: Settings, criteria: Criteria) -> Reference | None:
+    """Check the `against` argument of a deduplication that has these settings."""
+    if against is None:
+        return None
+    if isinstance(against, Index):
+        criteria.cutoff(against.settings)
+        return against._session
+    if isinstance(against, str | os.PathLike):
+        raise validation.wrong_type("against", "an open Index, or documents", against)
+    length = write.signature_length(settings, criteria)
+    # Their ids are only reported, so they need not suit an index of ints or UUIDs.
+    if isinstance(against, BatchSource):
+        settings = dataclasses.replace(settings, id_type="str")
+    return pipeline.collect_documents_or_texts(against, None, settings, length)
 
 
 # Other modules of neardex need more of an index than its public methods give. They call these
@@ -994,27 +973,15 @@ def bulk_write(index: Index[Any], policy: Policy, on_error: OnError | None) -> B
     return BulkWrite(index._session, policy, on_error, index._threads)
 
 
-def write_each(
-    index: Index[Any],
-    policy: Policy,
-    documents: Documents[Any],
-    on_error: OnError | None,
-    history: InputHistory | None = None,
-) -> Iterator[Any]:
-    """Apply a policy to a stream, and yield its answers as they are committed."""
-    write = bulk_write(index, policy, on_error)
-    return write.run(write.collect(documents, history))
-
-
 def search_documents(
     index: Index[Any], documents: Documents[str], criteria: Criteria
 ) -> Iterator[tuple[Any, bytes, list[Match[Any]]]]:
     """Yield the id, the encoded text and the matches of each good document that has any."""
     sketcher = index._session.last_sketcher
     settings = dataclasses.replace(sketcher.settings, id_type="str")
-    length = signature_length(settings, criteria)
-    batches = collect_documents(documents, lambda error: None, None, settings, length)
-    with Pipeline(batches, index._threads) as stages:
+    length = write.signature_length(settings, criteria)
+    batches = pipeline.collect_documents(documents, lambda error: None, None, settings, length)
+    with pipeline.Pipeline(batches, index._threads) as stages:
         for batch in stages.sign(lambda batch: batch.sign(sketcher, criteria.needs_fingerprints)):
             for row, matches in enumerate(find_matches(index._session, batch, criteria)):
                 if matches:
@@ -1024,19 +991,3 @@ def search_documents(
 def load_for_pairs(index: Index[Any], criteria: Criteria) -> tuple[list[Id], Matcher]:
     """Read into memory the documents of an index that may be in a pair."""
     return index._session.read(pairs.load_documents, criteria)
-
-
-def as_reference(against: object, settings: Settings, criteria: Criteria) -> Reference | None:
-    """Check the `against` argument of a deduplication that has these settings."""
-    if against is None:
-        return None
-    if isinstance(against, Index):
-        criteria.cutoff(against.settings)
-        return against._session
-    if isinstance(against, str | os.PathLike):
-        raise validation.wrong_type("against", "an open Index, or documents", against)
-    length = signature_length(settings, criteria)
-    # Their ids are only reported, so they need not suit an index of ints or UUIDs.
-    if isinstance(against, BatchSource):
-        settings = dataclasses.replace(settings, id_type="str")
-    return collect_documents_or_texts(against, None, settings, length)

@@ -6,20 +6,24 @@ Importing numba takes longer than most commands do, so it is not imported until 
 numba caches the compiled code on disk, and it is compiled again when one of its source files
 changes. Those are the kernel's own file and each file from which helpers are imported by name, so a
 kernel's constants must be in one of them too.
+
+numba trusts its cache files. One that is cut short makes every run fail, and one with a changed
+byte is run as machine code. So each gets a checksum when it is written, and is verified before use.
 """
 
 import functools
+import glob
 import logging
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-
-from neardex import jit_cache
+from xxhash import xxh3_64_hexdigest
 
 # Short names for arrays, by the type of their elements.
 U8 = NDArray[np.uint8]
@@ -27,6 +31,10 @@ U32 = NDArray[np.uint32]
 U64 = NDArray[np.uint64]
 I64 = NDArray[np.int64]
 F64 = NDArray[np.float64]
+# The types of a kernel's scalars. numba's arithmetic on them is not what numpy's annotations say.
+u8: Any = np.uint8
+u32: Any = np.uint32
+u64: Any = np.uint64
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -35,7 +43,6 @@ log = logging.getLogger("neardex.compile")
 _compile_lock = threading.RLock()
 _kernel_loaders: list[Callable[[], object]] = []
 _helpers: list[Callable[..., Any]] = []
-_unregistered_helpers: list[Callable[..., Any]] = []
 # The "numpy" error model leaves out the test for zero before each division. No kernel is called
 # from C, so none needs a C wrapper.
 _NUMBA_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -53,7 +60,6 @@ if hasattr(os, "register_at_fork"):
 def helper(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """Mark a function that kernels call. It is inlined into each of them."""
     _helpers.append(function)
-    _unregistered_helpers.append(function)
     return function
 
 
@@ -63,6 +69,13 @@ def array_at(address: Any, shape: int | tuple[int, int], element: type) -> Any:
     That lets one call work on any number of arrays, whose addresses it finds in a table.
     """
     raise TypeError("Only a kernel can call array_at.")
+
+
+@functools.cache
+def _register_helper(function: Callable[..., Any]) -> None:
+    import numba.extending
+
+    numba.extending.register_jitable(forceinline=True, **_NUMBA_OPTIONS)(function)
 
 
 @functools.cache
@@ -152,9 +165,9 @@ def _new_dispatcher(function: Callable[..., Any], allocates: bool) -> Any:
     decorate = numba.njit(nogil=True, _nrt=allocates, **_NUMBA_OPTIONS)
     dispatcher = decorate(function)
     try:
-        jit_cache.name_after_sources(function, _helpers)
+        _name_after_sources(function)
         dispatcher.enable_caching()
-        jit_cache.remove_damaged_files(dispatcher.stats.cache_path, function)
+        _remove_damaged_files(dispatcher.stats.cache_path, function)
     except (RuntimeError, OSError):
         log.info("No folder is writable for compiled code. Set NUMBA_CACHE_DIR to keep it.")
         return decorate(function)
@@ -166,7 +179,6 @@ def _compile(
 ) -> Callable[_P, _R]:
     """Compile a kernel for the given argument types, or load it from numba's cache."""
     import numba
-    import numba.extending
     from numba.core import event
 
     class CompileLogger(event.Listener):  # type: ignore[misc]
@@ -183,10 +195,8 @@ def _compile(
         return element
 
     _register_array_at()
-    while _unregistered_helpers:
-        numba.extending.register_jitable(forceinline=True, **_NUMBA_OPTIONS)(
-            _unregistered_helpers.pop()
-        )
+    for each in _helpers:
+        _register_helper(each)
     dispatcher = _new_dispatcher(function, allocates)
     signature = tuple(map(parse_type, arguments))
     with event.install_listener("numba:compile", CompileLogger()):
@@ -197,7 +207,62 @@ def _compile(
             if not dispatcher.signatures:
                 raise
     if dispatcher.stats.cache_path and dispatcher.stats.cache_misses:
-        jit_cache.record_checksums(dispatcher.stats.cache_path, function)
+        _record_checksums(dispatcher.stats.cache_path, function)
     dispatcher.disable_compile()
     compiled: Callable[_P, _R] = dispatcher
     return compiled
+
+
+def _name_after_sources(kernel: Callable[..., Any]) -> None:
+    """Put a hash of the files of a kernel's imported helpers into the name of its cache files.
+
+    numba takes that name from `__qualname__`, and itself watches only the kernel's own file.
+
+    Raises:
+        OSError: If one of the files cannot be read.
+    """
+    helper_ids, files, pending = set(map(id, _helpers)), set(), [kernel]
+    while pending:
+        function = pending.pop()
+        if (file := function.__code__.co_filename) not in files:
+            files.add(file)
+            pending += [each for each in function.__globals__.values() if id(each) in helper_ids]
+    if others := sorted(files - {kernel.__code__.co_filename}):
+        digest = xxh3_64_hexdigest(b"".join(Path(file).read_bytes() for file in others))
+        kernel.__qualname__ = f"{kernel.__name__}_{digest}"
+
+
+def _remove_damaged_files(folder: str, function: Callable[..., Any]) -> None:
+    """Delete each of a kernel's cache files that does not match its checksum, or has none.
+
+    Raises:
+        OSError: If such a file cannot be deleted.
+    """
+    for file in _cache_files(folder, function):
+        with suppress(OSError):
+            if _checksum_file(file).read_bytes() == _checksum(file):
+                continue
+        file.unlink(missing_ok=True)
+
+
+def _record_checksums(folder: str, function: Callable[..., Any]) -> None:
+    """Record the checksums of a kernel's cache files, just after numba has written them."""
+    for file in _cache_files(folder, function):
+        with suppress(OSError):  # Without a checksum, the next run compiles the kernel again.
+            checksum, target = _checksum(file), _checksum_file(file)
+            target.unlink(missing_ok=True)  # In a shared folder, it may be another user's.
+            target.write_bytes(checksum)
+
+
+def _cache_files(folder: str, function: Callable[..., Any]) -> list[Path]:
+    code = function.__code__
+    name = f"{Path(code.co_filename).stem}.{function.__qualname__}-{code.co_firstlineno}"
+    return list(Path(folder).glob(f"{glob.escape(name)}.*.nb[ic]"))
+
+
+def _checksum_file(file: Path) -> Path:
+    return file.with_name(f"{file.name}.sum")
+
+
+def _checksum(file: Path) -> bytes:
+    return xxh3_64_hexdigest(file.read_bytes()).encode()

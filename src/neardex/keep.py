@@ -2,19 +2,31 @@
 
 A rule puts the documents in order of preference. Deduplicating in that order keeps the preferred
 copy, and still drops a document only for its likeness to one that is kept.
+
+Reordering a stream, and putting its verdicts back in input order, both need the whole stream. So
+they keep it in a temporary file.
 """
 
 import contextlib
 import math
 import numbers
 import re
-from collections.abc import Iterable
+from array import array
+from collections.abc import Iterable, Iterator, Sequence, Set
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from neardex import validation
-from neardex.errors import InvalidValueError
+import msgspec
+import numpy as np
+
+from neardex import metadata, validation
+from neardex.errors import InvalidTypeError, InvalidValueError
+from neardex.ingest.batch import Batch, Row
+from neardex.ingest.disk_list import DiskList
+from neardex.ingest.pipeline import BATCH_BYTES, BATCH_ITEMS
+from neardex.results import Outcome, Verdict
+from neardex.text import encoding
 from neardex.validation import short_repr
 
 KEEP_VALUE = "#keep"
@@ -114,3 +126,71 @@ class KeepRule(NamedTuple):
             " copy to keep, its values must all be plain numbers, or all be dates such as"
             " 2024-05-31, or all be text without digits."
         )
+
+
+KEEP_FIRST = KeepRule("first")
+
+
+def in_preferred_order(batches: Iterable[Batch], rule: KeepRule) -> Iterator[Batch]:
+    """Yield the same documents, with their positions, the one that is best to keep first."""
+    saved: DiskList[Row] = DiskList()
+    with contextlib.closing(saved):
+        values: list[object] = []
+        partly_read: set[int] = set()
+        for batch in batches:
+            texts = batch.require_texts()
+            compared, fields = _take_values(batch, rule)
+            saved.extend(zip(batch.positions, batch.ids, texts, fields, strict=True))
+            values += compared
+            partly_read |= batch.partly_read
+        order = rule.order(values)
+        del values
+        yield from in_batches(map(saved.__getitem__, order), partly_read)
+
+
+def _take_values(batch: Batch, rule: KeepRule) -> tuple[Sequence[object], Sequence[str]]:
+    """Return the values that the rule compares, and the metadata without any `KEEP_VALUE`."""
+    if rule.field is not None:
+        values, stored = [], []
+        for encoded in batch.metadata:
+            fields = metadata.decode(encoded)
+            if KEEP_VALUE in fields:
+                values.append(fields.pop(KEEP_VALUE))
+                stored.append(msgspec.json.encode(fields).decode())
+            else:
+                values.append(fields.get(rule.field))
+                stored.append(encoded)
+        return values, stored
+    if rule.kind != "longest":  # Only the number of documents matters.
+        return [None] * len(batch), batch.metadata
+    if encoding.given_signatures(batch.texts):
+        raise InvalidTypeError('keep="longest" needs the texts, and was given a Signature.')
+    return encoding.lengths(batch.texts), batch.metadata
+
+
+def in_batches(rows: Iterable[Row], partly_read: Set[int] = frozenset()) -> Iterator[Batch]:
+    taken, size = [], 0
+    for row in rows:
+        taken.append(row)
+        size += len(row[2]) + len(row[3])
+        if len(taken) >= BATCH_ITEMS or size >= BATCH_BYTES:
+            yield Batch.from_rows(taken, partly_read)
+            taken, size = [], 0
+    if taken:
+        yield Batch.from_rows(taken, partly_read)
+
+
+def in_input_order(verdicts: Iterable[Verdict]) -> Iterator[Verdict]:
+    """Yield the same verdicts in order of position."""
+    positions = array("q")
+
+    def as_plain_tuple(verdict: Verdict) -> tuple[Any, ...]:  # It is far quicker to pickle.
+        positions.append(verdict.position)
+        return verdict.id, verdict.outcome.value, verdict.match
+
+    saved: DiskList[tuple[Any, ...]] = DiskList()
+    with contextlib.closing(saved):
+        saved.extend(map(as_plain_tuple, verdicts))
+        for turn in np.argsort(positions).tolist():
+            id, outcome, match = saved[turn]
+            yield Verdict(positions[turn], id, Outcome(outcome), match)

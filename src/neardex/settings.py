@@ -5,16 +5,77 @@ import difflib
 import functools
 import json
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from neardex import validation
-from neardex.banding import Banding
 from neardex.errors import InvalidTypeError, InvalidValueError, SettingsError
 from neardex.ids import ID_TYPES, IdTypeName
 from neardex.limits import LATEST_SCHEME, MAX_K, MAX_NUM_HASHES, SEEDS
 from neardex.text import encoding
 from neardex.text.encoding import Text
 from neardex.validation import short_repr
+
+RECALL = 0.9899  # 99%, rounded down so that 25 bands of 5 rows reach it at a similarity of 0.7.
+
+
+class Banding(NamedTuple):
+    """A way to cut a signature into bands. Documents that agree on a whole band are compared.
+
+    Attributes:
+        bands: The number of bands. More bands find more pairs, and take more space.
+        rows: The number of hashes in each band. More rows let fewer unlike pairs through.
+    """
+
+    bands: int
+    rows: int
+
+    def chance(self, similarity: float) -> float:
+        """Work out how likely a pair of documents is to be found.
+
+        Args:
+            similarity: The pair's Jaccard similarity, from 0 to 1.
+
+        Returns:
+            The probability that the two documents share at least one band.
+        """
+        return 1 - (1 - similarity**self.rows) ** self.bands
+
+    def covers(self, threshold: float) -> bool:
+        """Say whether these bands are good enough for a threshold.
+
+        Args:
+            threshold: A similarity, from 0 to 1.
+
+        Returns:
+            Whether they find 99% of the pairs with that similarity.
+        """
+        return self.chance(threshold) >= RECALL
+
+    @property
+    def lowest_threshold(self) -> float:
+        """The lowest similarity, to two decimal places, at which 99% of pairs are found."""
+        return next(step / 100 for step in range(101) if self.covers(step / 100))
+
+    @classmethod
+    def for_threshold(cls, threshold: float, num_hashes: int = 128) -> "Banding":
+        """Choose the bands that an index with these settings would use.
+
+        Args:
+            threshold: The similarity, from 0 to 1, at which 99% of pairs must be found.
+            num_hashes: The length of a signature.
+
+        Returns:
+            The banding with the most rows that still covers the threshold. If none does, it is
+            the one that comes closest, with one row in each band.
+
+        Raises:
+            InvalidValueError: If an argument is out of range.
+        """
+        threshold = validation.number("threshold", threshold, 1)
+        num_hashes = validation.integer("num_hashes", num_hashes, 1, MAX_NUM_HASHES)
+        choices = (cls(num_hashes // rows, rows) for rows in range(num_hashes, 0, -1))
+        return next((choice for choice in choices if choice.covers(threshold)), cls(num_hashes, 1))
+
 
 Unit = Literal["word", "char"]
 
@@ -55,22 +116,8 @@ class Options(UntypedOptions, total=False):
     id_type: IdTypeName | None
 
 
-SIGNATURE_SETTINGS = (
-    "num_hashes",
-    "k",
-    "seed",
-    "unit",
-    "symbols",
-    "fold",
-    "scheme",
-    "match_ignored",
-    "stop_symbols",
-    "stop_words",
-    "ignore",
-    "bag",
-)
-FINGERPRINT_SETTINGS = ("passage_words", "symbols", "fold", "scheme", "stop_symbols", "ignore")
-SKETCH_SETTINGS = (*SIGNATURE_SETTINGS, *FINGERPRINT_SETTINGS, "passages")
+SIGNATURE_SETTINGS = TextOptions.__annotations__.keys() - {"passage_words"}
+SKETCH_SETTINGS = (*TextOptions.__annotations__, "passages")
 BAND_SETTINGS = ("threshold", "bands", "rows")
 
 
@@ -244,18 +291,6 @@ def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _unit(name: str, value: object) -> object:
-    if value not in ("word", "char"):
-        raise InvalidValueError(f'{name} must be "word" or "char", not {short_repr(value)}.')
-    return value
-
-
-def _id_type(name: str, value: object) -> object:
-    if not isinstance(value, str) or value not in ID_TYPES:
-        raise InvalidValueError(f'{name} must be "str", "int" or "uuid", not {short_repr(value)}.')
-    return value
-
-
 def _partition_key(name: str, value: object) -> str | None:
     """None would mean that the setting is not given, so an empty string turns partitions off."""
     if not isinstance(value, str):
@@ -304,7 +339,7 @@ _CHECKS: dict[str, Callable[[str, object], object]] = {
     "seed": _integer(*SEEDS),
     "bands": _integer(1, MAX_NUM_HASHES),
     "rows": _integer(1, MAX_NUM_HASHES),
-    "unit": _unit,
+    "unit": lambda name, value: validation.choice(name, value, ("word", "char")),
     "symbols": validation.boolean,
     "fold": validation.boolean,
     "scheme": _integer(1, LATEST_SCHEME),
@@ -316,7 +351,7 @@ _CHECKS: dict[str, Callable[[str, object], object]] = {
     "store_text": validation.boolean,
     "passages": validation.boolean,
     "passage_words": _integer(1, MAX_K),
-    "id_type": _id_type,
+    "id_type": lambda name, value: validation.choice(name, value, ID_TYPES),
     "partition_by": _partition_key,
     "indexed": _indexed_keys,
 }

@@ -3,7 +3,7 @@
 import numbers
 import os
 import reprlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,14 @@ def boolean(name: str, value: object) -> bool:
     if not isinstance(value, (bool, np.bool_)):
         raise wrong_type(name, "True or False", value)
     return bool(value)
+
+
+def choice(name: str, value: object, choices: Collection[str]) -> Any:
+    if not isinstance(value, str) or value not in choices:
+        *others, last = (f'"{each}"' for each in choices)
+        expected = f"{', '.join(others)} or {last}"
+        raise InvalidValueError(f"{name} must be {expected}, not {short_repr(value)}.")
+    return value
 
 
 def iterable(name: str, values: Any, expected_items: str) -> Iterator[Any]:

@@ -17,7 +17,7 @@ def small_pieces(monkeypatch):
     """Several shards and chunks, even for a few hundred documents."""
     monkeypatch.setattr(shuffle, "SHARD_POSTINGS", 4000)
     monkeypatch.setattr(stream, "CHUNK_BYTES", 50_000)
-    monkeypatch.setattr("neardex.ingest.collect.BATCH_ITEMS", 32)
+    monkeypatch.setattr("neardex.ingest.pipeline.BATCH_ITEMS", 32)
 
 
 def pairs_of(documents, exact=False, **settings):

@@ -62,7 +62,7 @@ def test_a_stored_document_is_not_its_own_match_if_the_filter_rejects_it(index):
 @pytest.mark.seeded
 @pytest.mark.parametrize("seed", range(scaled(5)))
 def test_a_batch_that_replaces_gives_the_same_result_as_one_by_one(seed, monkeypatch):
-    monkeypatch.setattr("neardex.ingest.collect.BATCH_ITEMS", 8)
+    monkeypatch.setattr("neardex.ingest.pipeline.BATCH_ITEMS", 8)
     rng = random.Random(seed)
     documents = [(str(rng.randrange(12)), body) for _, body in families(10, 20, most_changes=3)]
     with Index(":memory:") as single, Index(":memory:") as bulk:
@@ -76,7 +76,7 @@ def test_a_batch_that_replaces_gives_the_same_result_as_one_by_one(seed, monkeyp
     "options", [{}, {"exact": True}, {"threshold": 0.4}, {"where": {"n": 1}}], ids=str
 )
 def test_a_batch_gives_the_same_result_as_one_by_one(open_index, monkeypatch, options):
-    monkeypatch.setattr("neardex.ingest.collect.BATCH_ITEMS", 8)
+    monkeypatch.setattr("neardex.ingest.pipeline.BATCH_ITEMS", 8)
     documents = [(id, body, {"n": len(body) % 2}) for id, body in families(12, 12, most_changes=7)]
     documents += [*documents[::5], ("blank", ""), ("blank", "")]
     random.Random(0).shuffle(documents)

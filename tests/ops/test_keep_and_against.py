@@ -28,7 +28,7 @@ def kept_ids(verdicts):
 
 @pytest.mark.parametrize("keep", KEEP_RULES)
 def test_each_rule_keeps_what_brute_force_keeps(keep, monkeypatch):
-    monkeypatch.setattr("neardex.ingest.reorder.BATCH_ITEMS", 7)
+    monkeypatch.setattr("neardex.keep.BATCH_ITEMS", 7)
     rng = random.Random(keep)
     texts = [
         f"{body} {'é' * rng.randrange(9)}{'e' * rng.randrange(9)}" for _, body in families(30, 8)

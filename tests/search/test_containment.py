@@ -88,7 +88,7 @@ def test_source_coverage_is_exact_with_stored_texts():
 
 @pytest.mark.parametrize("options", [{}, {"exact": True}, {"where": {"n": 1}}], ids=str)
 def test_a_batch_gives_the_same_result_as_one_by_one(monkeypatch, options):
-    monkeypatch.setattr("neardex.ingest.collect.BATCH_ITEMS", 8)
+    monkeypatch.setattr("neardex.ingest.pipeline.BATCH_ITEMS", 8)
     monkeypatch.setattr("neardex.store.probe.MAX_HITS", 15)
     bodies = [*dict(cuttings(2, 150)).values(), *["too short", "", "also short"] * 3]
     random.Random(0).shuffle(bodies)

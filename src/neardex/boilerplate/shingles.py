@@ -15,8 +15,7 @@ from neardex.jit import I64, U64
 from neardex.sketch import sorting, winnowing
 from neardex.sketch.sketcher import Sketcher
 from neardex.text import encoding
-from neardex.text.encoding import Text
-from neardex.text.ragged import Ragged
+from neardex.text.encoding import Ragged, Text
 
 _SHINGLE_WEIGHT = 5 * winnowing.WORD_WEIGHT
 

@@ -38,7 +38,7 @@ class GroupPrinter:
 
         `keywords` are those of `Index.assign_many`. Returns how many records had each outcome.
         """
-        from neardex.index import write_each
+        from neardex.index import bulk_write
         from neardex.ingest.stream import FLUSH, RecordSource
         from neardex.ops.assign import Assigner
         from neardex.search.criteria import best_match
@@ -56,9 +56,8 @@ class GroupPrinter:
                         writer.flush()
 
             self._write_due_rows()
-            answers = write_each(
-                index, policy, RecordSource(records), on_error, index.input_history
-            )
+            writing = bulk_write(index, policy, on_error)
+            answers = writing.run(writing.collect(RecordSource(records), index.input_history))
             for position, id, outcome, (group, is_new, match) in answers:
                 counts[outcome] += 1
                 counts["groups"] += is_new

@@ -14,7 +14,7 @@ from neardex.index import Index
 from neardex.ingest.batch import Batch
 from neardex.ingest.stream import Documents, Marker, OnError
 from neardex.results import Counts, Match
-from neardex.search.filters import Where
+from neardex.search.criteria import Where
 from neardex.settings import Settings
 
 

@@ -10,12 +10,12 @@ from neardex import __version__
 from neardex.dask import cluster
 from neardex.errors import NeardexError
 from neardex.ingest.batch import Batch
-from neardex.ingest.collect import collect_documents
+from neardex.ingest.pipeline import collect_documents
 from neardex.ingest.stream import Documents, InputHistory, OnError, report_error
 from neardex.jit import U32
 from neardex.settings import Settings
 from neardex.sketch.sketcher import Sketcher
-from neardex.text.ragged import Ragged
+from neardex.text.encoding import Ragged
 
 _cached_sketcher = functools.lru_cache(maxsize=8)(Sketcher)
 

@@ -20,7 +20,6 @@ from typing import NamedTuple
 import numpy as np
 
 from neardex import validation
-from neardex.banding import Banding
 from neardex.dask import cluster
 from neardex.dask.cluster import Client, DaskFuture
 from neardex.dask.corpus import Corpus
@@ -30,9 +29,9 @@ from neardex.ingest.stream import OnError
 from neardex.jit import I64, U32, U64
 from neardex.search.criteria import Criteria, Cutoff
 from neardex.search.self_join import Matcher
-from neardex.settings import Options, Settings
+from neardex.settings import Banding, Options, Settings
 from neardex.sketch import lsh, sorting
-from neardex.text.ragged import Ragged
+from neardex.text.encoding import Ragged
 
 SHARD_POSTINGS = 2**22
 """The corpus gets one shard for about this many postings."""

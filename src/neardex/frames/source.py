@@ -23,7 +23,7 @@ from neardex.frames.table import (
 )
 from neardex.frames.texts import TableTexts
 from neardex.ingest.batch import Batch
-from neardex.ingest.collect import BATCH_BYTES
+from neardex.ingest.pipeline import BATCH_BYTES
 from neardex.ingest.stream import BatchSource, InputHistory, StreamItem
 from neardex.jit import I64
 from neardex.sources import records

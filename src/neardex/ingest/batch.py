@@ -1,9 +1,7 @@
 """`Batch`: the form in which documents travel from a reader, through signing, to storage."""
 
-import itertools
-import operator
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence, Set
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -11,14 +9,15 @@ import numpy as np
 from neardex import metadata as metadata_json
 from neardex import validation
 from neardex.errors import NeardexError, SettingsError
-from neardex.ids import STR, Id, IdType
+from neardex.ids import STR, Id
 from neardex.jit import U32, U64
 from neardex.results import Match
 from neardex.settings import SIGNATURE_SETTINGS, SKETCH_SETTINGS, Settings, settings_differ
 from neardex.sketch.sketcher import Sketcher
 from neardex.text import encoding
 
-_T = TypeVar("_T")
+Row = tuple[int, Id, bytes, str]
+"""A document's position, id, encoded text and metadata."""
 _NO_SIGNATURES = np.empty((0, 0), np.uint32)
 
 
@@ -26,7 +25,7 @@ class Batch(msgspec.Struct, kw_only=True):
     """Documents that have been checked and encoded, held column by column.
 
     The index of a document within these columns is called its *row*. A column that does not apply
-    is empty: a batch of queries, for example, needs no ids.
+    is empty: an unsigned batch, for example, has no digests.
     """
 
     ids: Sequence[Id] = ()
@@ -61,33 +60,19 @@ class Batch(msgspec.Struct, kw_only=True):
 
     @classmethod
     def from_columns(
-        cls,
-        ids: Sequence[Any],
-        texts: Sequence[Any],
-        metadata: Sequence[Any],
-        positions: Sequence[int] = (),
-        id_type: IdType = STR,
-        signature_length: int | None = None,
+        cls, ids: Sequence[Any], texts: Sequence[Any], metadata: Sequence[Any], positions: range
     ) -> "Batch":
-        """Check and encode documents. The error for a bad text or bad metadata names its id."""
-        ids = (
-            list(ids)
-            if len(ids) > 1 and id_type is STR and validation.are_plain_ids(ids)
-            else list(map(id_type.check, ids))
-        )
-        encoded_texts: list[bytes] = []
-        encoded_metadata: list[str] = []
-        try:
-            encoded_texts.extend(encoding.encode_all(texts, signature_length))
-            if all(map(operator.is_, metadata, itertools.repeat(None))):
-                encoded_metadata += [metadata_json.EMPTY] * len(metadata)
-            else:
-                encoded_metadata.extend(map(metadata_json.encode, metadata))
-        except NeardexError as error:
-            # The list that was being filled ends just before the document that failed.
-            row = len(encoded_texts if len(encoded_texts) < len(ids) else encoded_metadata)
-            raise naming_document(error, ids[row]) from None
-        return cls(ids=ids, texts=encoded_texts, metadata=encoded_metadata, positions=positions)
+        """Check and encode a file's records, or raise if any is bad, without saying which."""
+        ids = ids if validation.are_plain_ids(ids) else list(map(STR.check, ids))
+        fields = [metadata_json.encode(each) if each else metadata_json.EMPTY for each in metadata]
+        return cls(ids=ids, texts=encoding.encode_all(texts), metadata=fields, positions=positions)
+
+    @classmethod
+    def from_rows(cls, rows: Sequence[Row], partly_read: Set[int], flush: bool = False) -> "Batch":
+        """Make a batch of checked documents. `partly_read` may hold other positions too."""
+        positions, ids, texts, fields = zip(*rows, strict=True) if rows else [()] * 4
+        batch = cls(ids=ids, texts=texts, metadata=fields, positions=positions, flush=flush)
+        return batch.replace(partly_read=frozenset(partly_read and partly_read & set(positions)))
 
     def replace(self, **columns: Any) -> "Batch":
         return msgspec.structs.replace(self, **columns)
@@ -116,7 +101,7 @@ class Batch(msgspec.Struct, kw_only=True):
         return signed
 
     def is_partly_read(self, row: int) -> bool:
-        return (self.positions[row] if self.positions else 0) in self.partly_read
+        return bool(self.partly_read) and self.positions[row] in self.partly_read
 
     def require_texts(self) -> Sequence[bytes]:
         if len(self.texts) < len(self.ids):
@@ -140,11 +125,10 @@ class Batch(msgspec.Struct, kw_only=True):
         """Join batches that have the same columns, and are all signed alike or all unsigned."""
         if len(batches) == 1:
             return batches[0]
-        columns: dict[str, Any] = {name: [] for name in _COLUMNS if name != "texts"}
+        columns: dict[str, Any] = {name: [] for name in _COLUMNS}
         for batch in batches:
             for name, column in columns.items():
                 column += getattr(batch, name)
-        columns["texts"] = encoding.concatenate([batch.texts for batch in batches])
         joined = cls(**columns, signed_with=batches[0].signed_with, flush=batches[-1].flush)
         joined.partly_read = frozenset().union(*(batch.partly_read for batch in batches))
         joined.signatures = np.concatenate([batch.signatures for batch in batches])
@@ -157,12 +141,14 @@ _COLUMNS = (
 )  # fmt: skip
 
 
-def _take(column: Sequence[_T], rows: Sequence[int]) -> Any:
+def _take(column: Sequence[Any], rows: Sequence[int]) -> Any:
     if isinstance(rows, range):
         return column[rows.start : rows.stop]
     return [column[row] for row in rows] if column else ()
 
 
-def naming_document(error: NeardexError, id: Id) -> NeardexError:
-    """Return the same kind of error, with a message that says which document it is about."""
-    return type(error)(f"Document {validation.short_repr(id)}: {error}")
+def naming_document(error: NeardexError, id: Id, position: int | None = None) -> NeardexError:
+    """Return the same kind of error, saying which document it is about, if its id is known."""
+    named = error if id is None else type(error)(f"Document {validation.short_repr(id)}: {error}")
+    named.position = position
+    return named

@@ -10,7 +10,7 @@ from neardex.results import IdT
 
 if TYPE_CHECKING:
     from neardex.ingest.batch import Batch
-    from neardex.signature import Signature
+    from neardex.text.encoding import Signature
 
 
 class Marker(enum.Enum):

@@ -21,16 +21,14 @@ from neardex.ids import without_position
 from neardex.index import Index, bulk_write, search_documents
 from neardex.ingest.batch import Batch
 from neardex.ingest.disk_list import DiskList
-from neardex.ingest.reorder import in_batches, in_preferred_order
 from neardex.ingest.stream import OnError, report_error
 from neardex.jobs.confirm import Confirmer, SparedCounts
 from neardex.jobs.decisions import KEPT, REFUSED, Decisions, Drop
 from neardex.jobs.reference import Found, IndexReference, StoredDocuments
 from neardex.jobs.stretches import Stretch, open_stretches
-from neardex.keep import KEEP_VALUE, KeepRule
-from neardex.ops.dedup import KEEP_FIRST, Deduplicator, labelled, temporary_options
-from neardex.ops.walk import Policy, Walk
-from neardex.ops.write import signature_length
+from neardex.keep import KEEP_FIRST, KEEP_VALUE, KeepRule, in_batches, in_preferred_order
+from neardex.ops.dedup import Deduplicator, labelled, temporary_options
+from neardex.ops.write import Policy, Walk, signature_length
 from neardex.results import Match, Outcome, ReferenceMatch, Verdict
 from neardex.search.criteria import Criteria
 from neardex.settings import Settings

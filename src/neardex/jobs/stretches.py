@@ -14,8 +14,8 @@ from typing import Any, Protocol, TypeVar, runtime_checkable
 from neardex import metadata
 from neardex.errors import NeardexError
 from neardex.ingest.batch import Batch
-from neardex.ingest.collect import collect_documents_or_texts
 from neardex.ingest.disk_list import DiskList
+from neardex.ingest.pipeline import collect_documents_or_texts
 from neardex.ingest.stream import BatchSource, OnError, StreamItem
 from neardex.settings import Settings
 from neardex.sources.records import Record

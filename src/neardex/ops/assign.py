@@ -9,7 +9,7 @@ from typing import Any
 
 from neardex.ids import Id
 from neardex.ingest.batch import Batch
-from neardex.ops.walk import MustStoreFirstError, Policy, Walk
+from neardex.ops.write import MustStoreFirstError, Policy, Walk
 from neardex.results import Assignment, Outcome
 from neardex.search import query
 from neardex.search.rank import ScoredDocument

@@ -1,7 +1,6 @@
 """Copying an index into a new file while it is in use, and putting such a copy back."""
 
 import contextlib
-import enum
 import itertools
 import os
 from collections.abc import Iterator
@@ -18,18 +17,8 @@ from neardex.errors import (
     NotAnIndexError,
     StorageError,
 )
-from neardex.ops.check import check
+from neardex.ops.maintenance import check
 from neardex.store.session import Session
-
-
-class _Usage(enum.IntEnum):
-    """The signs that a SQLite file is an index in use and not a backup, from none to strong."""
-
-    UNTOUCHED = enum.auto()
-    """It has had only the one transaction in which `backup` wrote it."""
-    WRITTEN = enum.auto()
-    HAS_LOG = enum.auto()
-    """It is set to use a write-ahead log, as a new index is and a new backup is not."""
 
 
 def backup(session: Session, path: str, overwrite: bool) -> None:
@@ -107,19 +96,17 @@ def _file_database(path: str, read_only: bool) -> SQLite:
     return SQLite(os.path.join(".", path) if path == ":memory:" else path, "", 30, read_only)
 
 
-def _usage(file: str) -> _Usage | None:
-    """Return what a file's header shows of its use, or None if it is not a SQLite file."""
-    header = sqlite_file.read_header(file)
-    if not header.startswith(b"SQLite format 3\0"):
-        return None
-    if header[18:20] != b"\1\1":
-        return _Usage.HAS_LOG
-    return _Usage.WRITTEN if int.from_bytes(header[24:28]) > 1 else _Usage.UNTOUCHED
-
-
 def _seem_swapped(backup: str, index: str) -> bool:
-    backup_usage, index_usage = _usage(backup), _usage(index)
-    return backup_usage is not None and index_usage is not None and backup_usage > index_usage
+    """Say whether both are SQLite files, and the backup shows more signs of use than the index."""
+    headers = list(map(sqlite_file.read_header, (backup, index)))
+    are_databases = all(header.startswith(b"SQLite format 3\0") for header in headers)
+    return are_databases and _signs_of_use(headers[0]) > _signs_of_use(headers[1])
+
+
+def _signs_of_use(header: bytes) -> int:
+    """A new index is set to use a write-ahead log. A new backup is not, and has had one commit."""
+    has_log, commits = header[18:20] != b"\1\1", int.from_bytes(header[24:28])
+    return 2 if has_log else int(commits > 1)
 
 
 def _check_target(path: str, overwrite: bool, source_file: str | None) -> None:

@@ -14,10 +14,8 @@ from typing import Any
 from neardex.errors import NeardexError
 from neardex.ids import Id, with_positions, without_position
 from neardex.ingest.batch import Batch
-from neardex.ingest.reorder import in_input_order, in_preferred_order
-from neardex.keep import KeepRule
-from neardex.ops.walk import Policy, Walk
-from neardex.ops.write import BulkWrite
+from neardex.keep import KEEP_FIRST, KeepRule, in_input_order, in_preferred_order
+from neardex.ops.write import BulkWrite, Policy, Walk
 from neardex.results import Match, Outcome, ReferenceMatch, Verdict
 from neardex.search.criteria import Criteria
 from neardex.search.query import search_batch
@@ -29,7 +27,6 @@ from neardex.store.transaction import Transaction
 
 Reference = Session | Iterator[Batch]
 """An index, or documents."""
-KEEP_FIRST = KeepRule("first")
 
 _new_verdict = functools.partial(tuple.__new__, Verdict)  # It runs no Python code for a document.
 

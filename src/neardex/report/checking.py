@@ -9,14 +9,13 @@ import numpy as np
 
 from neardex import Index, InvalidValueError, SettingsError, validation
 from neardex.ids import Id
-from neardex.ingest.collect import collect_documents
+from neardex.ingest.pipeline import collect_documents
 from neardex.ingest.stream import Documents, OnError
 from neardex.metadata import decode as decode_metadata
 from neardex.metadata import partition_of
 from neardex.results import UNREAD_PART, Metadata, PassageMatch, PassageMatches, Span
-from neardex.search.criteria import Criteria
-from neardex.search.filters import Where
-from neardex.sketch import spans, winnowing
+from neardex.search.criteria import Criteria, Where
+from neardex.sketch import winnowing
 from neardex.sketch.sketcher import Sketcher
 from neardex.sources.records import UnreadPart
 from neardex.text import encoding
@@ -217,7 +216,7 @@ def _why_unmatchable(text: bytes, sketcher: Sketcher, passages: bool) -> str | N
     return None
 
 
-def _attribute_passages(document: CheckedDocument, text: spans.LocatedText) -> None:
+def _attribute_passages(document: CheckedDocument, text: winnowing.LocatedText) -> None:
     """Attribute each copied word to the first match that has it, so that it counts once."""
     matches = dict(enumerate(document.matches, 1))
     # For each unit, this is the position of its match, counting from 1, or 0 if it has none.

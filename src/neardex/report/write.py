@@ -19,8 +19,7 @@ from neardex.outputs import check_output_path
 from neardex.report import checking
 from neardex.report.checking import CheckedDocument, Search, Source, Status
 from neardex.report.page import Page, SavedDocument, histogram_bin
-from neardex.search.criteria import Criteria
-from neardex.search.filters import Where
+from neardex.search.criteria import Criteria, Where
 from neardex.sources import Reading
 from neardex.sources.streams import new_file
 

@@ -8,8 +8,7 @@ import numpy as np
 from neardex.ingest.batch import Batch
 from neardex.jit import I64, U8, U64
 from neardex.metadata import Partition
-from neardex.search.criteria import Criteria, Cutoff
-from neardex.search.filters import Filter, named_partitions
+from neardex.search.criteria import Criteria, Cutoff, Filter, named_partitions
 from neardex.sketch import lsh, sorting, winnowing
 from neardex.sketch.sketcher import Sketcher
 from neardex.store import documents, fields, probe
@@ -17,7 +16,7 @@ from neardex.store.documents import DocumentRows
 from neardex.store.executor import PageSizer
 from neardex.store.segments import PostingKind
 from neardex.store.transaction import Transaction
-from neardex.text.ragged import Ragged
+from neardex.text.encoding import Ragged
 
 NO_MORE = 2**30
 """The agreements that are asked of a candidate once its query wants no more matches."""

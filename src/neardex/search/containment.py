@@ -24,13 +24,13 @@ from neardex.search.candidates import CONTAINMENT_CROWD, NO_MORE, fingerprint_lo
 from neardex.search.criteria import Cutoff
 from neardex.search.rank import Scores
 from neardex.search.self_join import Neighbours, partition_masks
-from neardex.sketch import lsh, minhash, sorting, spans, winnowing
+from neardex.sketch import lsh, minhash, sorting, winnowing
 from neardex.sketch.sketcher import Sketcher
 from neardex.sketch.winnowing import Winnower
 from neardex.store import probe
 from neardex.store.documents import DocumentRows, verified
 from neardex.store.transaction import Transaction
-from neardex.text.ragged import Ragged
+from neardex.text.encoding import Ragged
 
 _FEW_FINGERPRINTS = 32
 _HITS_AT_ONCE = 2**15  # The hits in a crowd grow with the square of its size.
@@ -53,8 +53,8 @@ class _Text:
         return self.read()
 
     @functools.cached_property
-    def located(self) -> spans.LocatedText:
-        return spans.LocatedText(self.winnower, self.text)
+    def located(self) -> winnowing.LocatedText:
+        return winnowing.LocatedText(self.winnower, self.text)
 
 
 def _containment(a: _Text, b: _Text, cutoff: Cutoff) -> float:
@@ -65,7 +65,7 @@ def _containment(a: _Text, b: _Text, cutoff: Cutoff) -> float:
         shorter, longer = (a, b) if len(a.blob) < len(b.blob) else (b, a)
     score, count = 1.0, len(shorter.fingerprints)
     if a.blob != b.blob:
-        (score,) = spans.estimate_coverages(
+        (score,) = winnowing.estimate_coverages(
             Ragged.single(shorter.fingerprints), longer.table, a.winnower
         )
     may_match = count and score and score >= cutoff.min_estimate

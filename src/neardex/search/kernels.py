@@ -44,11 +44,10 @@ from typing import Any
 
 import numpy as np
 
-from neardex.jit import F64, I64, U8, U32, U64, helper, kernel
+from neardex.jit import F64, I64, U8, U32, U64, helper, kernel, u64
 from neardex.sketch.minhash import count_agreements
 from neardex.sketch.short import shorten_value
 
-u64: Any = np.uint64
 # These repeat the constants in `lsh`, because numba's cache would not notice a change made there.
 OFFSET_BITS, OFFSET_MASK, NO_POSTING = u64(24), u64(2**24 - 1), u64(2**64 - 1)
 NOT_SIMILAR = -1.0

@@ -1,15 +1,14 @@
 """Listing the similar pairs, and the clusters, among the stored documents."""
 
 import bisect
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from neardex import metadata
 from neardex.ids import Id
-from neardex.jit import I64, U8, U64, kernel
+from neardex.jit import I64, U8, U64, kernel, u64
 from neardex.results import Pair
 from neardex.search.candidates import selected_numbers
 from neardex.search.criteria import Criteria
@@ -18,9 +17,8 @@ from neardex.store import documents, postings, segments
 from neardex.store.cache import Item
 from neardex.store.segments import KEY_COUNT, PostingKind
 from neardex.store.transaction import Transaction
-from neardex.text.ragged import Ragged
+from neardex.text.encoding import Ragged
 
-u64: Any = np.uint64
 # These repeat the constants in `lsh`, because numba's cache would not notice a change made there.
 OFFSET_BITS, OFFSET_MASK = u64(24), u64(2**24 - 1)
 _POSTINGS_AT_ONCE = 2**16
@@ -55,7 +53,7 @@ def load_documents(transaction: Transaction, criteria: Criteria) -> tuple[list[I
 
 def list_pairs(ids: list[Id], matcher: Matcher, limit: int | None) -> Iterator[Pair[Id]]:
     if limit is not None:
-        return iter(find_best_pairs(ids, matcher, limit, ties_by_id=True).pairs)
+        return iter(_best_pairs(ids, matcher, limit))
     return (
         Pair(ids[row], ids[other], similarity)
         for row, others, similarities in matcher.later_neighbours()
@@ -72,50 +70,34 @@ def list_clusters(ids: list[Id], matcher: Matcher, limit: int | None) -> Iterato
     return (ids[starts[i] : starts[i + 1]] for i in range(len(starts) - 1)[:limit])
 
 
-class BestPairs(NamedTuple):
-    """The most similar pairs, best first, and how many pairs there are of each similarity."""
-
-    pairs: list[Pair[Id]]
-    counts: Counter[float]
-
-
-def find_best_pairs(
-    ids: Sequence[Id], matcher: Matcher, limit: int, *, ties_by_id: bool
-) -> BestPairs:
-    """Choose `limit` pairs. Ties are broken by their ids, or else by the order of adding."""
-    order: Sequence[Any] = ids if ties_by_id else range(len(ids))
-    counts: Counter[float] = Counter()
+def _best_pairs(ids: list[Id], matcher: Matcher, limit: int) -> list[Pair[Id]]:
+    """Choose the `limit` most similar pairs. Ties are broken by their ids."""
     best: list[tuple[Any, ...]] = []
     # A pair must sort before this to be kept. Nothing sorts before the empty tuple.
     bound: tuple[Any, ...] = (1.0,) if limit else ()
     for first, second, similarity in matcher.similar_groups():
-        size = len(first)
-        counts[similarity] += size * (size - 1) // 2 if first is second else size * len(second)
         if (-similarity,) > bound:
             continue
-        for a, b in _pairs_between(first, second, order):
-            entry = (-similarity, order[a], order[b], a, b)
+        for a, b in _pairs_between(first, second, ids):
+            entry = (-similarity, ids[a], ids[b])
             if entry > bound:
                 break
             best.append(entry)
             if len(best) == 2 * limit:
                 best = sorted(best)[:limit]
                 bound = best[-1]
-    pairs = [Pair(ids[a], ids[b], -negated) for negated, _, _, a, b in sorted(best)[:limit]]
-    return BestPairs(pairs, counts)
+    return [Pair(a, b, -negated) for negated, a, b in sorted(best)[:limit]]
 
 
-def _pairs_between(
-    first: list[int], second: list[int], order: Sequence[Any]
-) -> Iterator[tuple[int, int]]:
-    """Yield the pairs between two groups, or within one, sorted by `order`.
+def _pairs_between(first: list[int], second: list[int], ids: list[Id]) -> Iterator[tuple[int, int]]:
+    """Yield the pairs between two groups, or within one, sorted by their ids.
 
     Each group holds ascending rows, and in each pair the earlier row comes first.
     """
     partners = dict.fromkeys(first, second) | dict.fromkeys(second, first)
-    for row in sorted(partners, key=order.__getitem__):
+    for row in sorted(partners, key=ids.__getitem__):
         others = partners[row]
-        for other in sorted(others[bisect.bisect(others, row) :], key=order.__getitem__):
+        for other in sorted(others[bisect.bisect(others, row) :], key=ids.__getitem__):
             yield row, other
 
 

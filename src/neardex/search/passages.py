@@ -12,17 +12,16 @@ from neardex.ingest.batch import Batch
 from neardex.jit import U64
 from neardex.results import PassageMatch, PassageMatches
 from neardex.search.candidates import masks_for
-from neardex.search.criteria import Criteria, require_passages
-from neardex.search.filters import Where
+from neardex.search.criteria import Criteria, Where, require_passages
 from neardex.sketch import lsh, minhash, sorting, winnowing
-from neardex.sketch.spans import LocatedText, estimate_coverages
+from neardex.sketch.winnowing import LocatedText, estimate_coverages
 from neardex.store import documents, probe
 from neardex.store.documents import DocumentRows
 from neardex.store.postings import NONE
 from neardex.store.segments import PostingKind
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
-from neardex.text.ragged import Ragged
+from neardex.text.encoding import Ragged
 
 MAX_PER_PASSAGE = 500
 _UNLIMITED = 2**62

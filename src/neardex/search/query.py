@@ -18,7 +18,7 @@ from neardex.search.scan import scan_for_hits
 from neardex.search.self_join import group_copies
 from neardex.sketch import sorting
 from neardex.sketch.lsh import OFFSET_BITS
-from neardex.sketch.signer import Signer
+from neardex.sketch.sketcher import Signer
 from neardex.store import documents, id_index, probe
 from neardex.store.segments import PostingKind
 from neardex.store.session import Session

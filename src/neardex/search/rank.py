@@ -18,7 +18,7 @@ from neardex.search.criteria import Criteria, Cutoff
 from neardex.store import probe
 from neardex.store.documents import DocumentRows, verified
 from neardex.store.transaction import Transaction
-from neardex.text.ragged import Ragged
+from neardex.text.encoding import Ragged
 
 _ID, _NUMBER, _SIMILARITY = attrgetter("id"), attrgetter("number"), attrgetter("similarity")
 _new_tuple = tuple.__new__  # This builds a named tuple twice as fast as calling its class does.

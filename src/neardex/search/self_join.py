@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from neardex.banding import Banding
 from neardex.jit import I64, U8, U32, U64
 from neardex.search import kernels
 from neardex.search.criteria import Cutoff
+from neardex.settings import Banding
 from neardex.sketch import lsh, sorting
 from neardex.sketch.sketcher import Sketcher
-from neardex.text.ragged import Ragged
+from neardex.text.encoding import Ragged
 
 _NO_SHINGLES = Ragged(np.empty(0, np.uint64), np.empty(0, np.int64))
 _NO_FLAGS = np.empty(0, np.uint8)

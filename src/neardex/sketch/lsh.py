@@ -5,14 +5,9 @@ are an *offset* that says which document the key belongs to. Sorting postings th
 equal keys together.
 """
 
-from typing import Any
-
-import numpy as np
-
-from neardex.jit import U32, U64, kernel
+from neardex.jit import U32, U64, kernel, u64
 from neardex.sketch import sorting
 
-u64: Any = np.uint64
 KEY_BITS, OFFSET_BITS = 40, 24
 OFFSET_MASK = u64(2**OFFSET_BITS - 1)
 KEY_MASK = ~OFFSET_MASK

@@ -5,18 +5,15 @@ functions, the smallest value that the function takes over a text's shingles.
 """
 
 import functools
-from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
 
-from neardex.jit import I64, U32, U64, bind, helper, kernel
-from neardex.text.ragged import Ragged
+from neardex.jit import I64, U32, U64, helper, kernel, u32, u64
+from neardex.text.encoding import Ragged
 
-u64: Any = np.uint64
-u32: Any = np.uint32
 ZERO, ONE = u64(0), u64(1)
 HASH_MULTIPLIER = u64(0xD1342543DE82EF95)
 # The hash functions take 32 bits, but a shingle has 64. Each quarter of the functions reduces the
@@ -57,58 +54,23 @@ def shingle_table(shingles: U64) -> U64:
     return table
 
 
-def sign(
-    tokens: Ragged, k: int, bag: bool, ignored: U64, family: HashFamily, match_ignored: bool = False
-) -> U32:
-    """Compute the signature of each text.
-
-    Args:
-        tokens: The token hashes of each text. They are overwritten with the text's shingles.
-        k: The number of tokens in a shingle.
-        bag: Count every repeat of a shingle, instead of treating the shingles as a set.
-        ignored: A `shingle_table` of the shingles to leave out, or an empty array.
-        family: The hash functions.
-        match_ignored: Give a text whose shingles are all left out one shingle made of all its
-            tokens, so that it matches its copies and nothing else.
-
-    Returns:
-        An array with a row for each text and a column for each hash function.
-    """
-    if bag:
-        # Make the shingles without signing them, by using no hash functions. Then give each repeat
-        # its own hash, so that the bag can be signed like a set.
-        sign(tokens, k, False, ignored, hash_family(0, 0), match_ignored)
-        _sort_each(tokens)
-        _make_repeats_distinct(*tokens)
-        k, ignored = 0, ignored[:0]
-    run, signatures = prepare(tokens, k, ignored, family, match_ignored)
-    run()
-    return signatures
+def as_bags(shingles: Ragged) -> Ragged:
+    """Give each repeat of a shingle its own hash, so that a bag can be treated as a set."""
+    _sort_each(shingles)
+    _make_repeats_distinct(*shingles)
+    return shingles
 
 
-def prepare(
-    tokens: Ragged, k: int, ignored: U64, family: HashFamily, match_ignored: bool
-) -> tuple[Callable[[], None], U32]:
-    """Return a call that signs whatever is then in `tokens`, as sets, and the array it fills."""
-    signatures = np.empty((len(tokens.bounds) - 1, family.coefficients.shape[1]), np.uint32)
-    arguments = (*tokens, k, ignored, int(match_ignored), *family, signatures)
-    return bind(_shingle_and_sign, *arguments), signatures
-
-
-def shingle_sets(
-    tokens: Ragged, k: int, bag: bool, ignored: U64, match_ignored: bool = False
-) -> Ragged:
-    """Return each text's distinct shingles, sorted. The arguments are the same as for `sign`."""
-    # With no hash functions, this only makes the shingles.
-    sign(tokens, k, bag, ignored, hash_family(0, 0), match_ignored)
-    _sort_each(tokens)
-    values = tokens.values[: tokens.bounds[-1]]
+def as_sets(shingles: Ragged) -> Ragged:
+    """Return each text's distinct shingles, sorted."""
+    _sort_each(shingles)
+    values = shingles.values[: shingles.bounds[-1]]
     # Keep each value that differs from the one before it, or that is the first of its text.
     is_first = np.ones(len(values) + 1, np.bool_)
     np.not_equal(values[1:], values[:-1], out=is_first[1:-1])
-    is_first[tokens.bounds] = True
+    is_first[shingles.bounds] = True
     kept = np.flatnonzero(is_first[:-1])
-    return Ragged(values[kept], np.searchsorted(kept, tokens.bounds))
+    return Ragged(values[kept], np.searchsorted(kept, shingles.bounds))
 
 
 def _sort_each(hashes: Ragged) -> None:
@@ -214,7 +176,7 @@ def _hash_shingles(values: U64, start: Any, end: Any, k: Any, ignored: U64, writ
 @kernel(
     "uint64[]!", "int64[]!", "int64", "uint64[]", "int64", "uint32[][]", "uint64[]", "uint32[][]!"
 )
-def _shingle_and_sign(
+def shingle_and_sign(
     values: U64,
     bounds: I64,
     k: int,

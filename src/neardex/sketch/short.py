@@ -12,11 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from neardex.jit import U8, U32, helper, kernel
+from neardex.jit import U8, U32, helper, kernel, u8, u32, u64
 
-u64: Any = np.uint64
-u32: Any = np.uint32
-u8: Any = np.uint8
 _LANES = 128  # So many agreements are counted in one byte, which lets a vector hold more of them.
 _EXTRA_LANES = 64
 

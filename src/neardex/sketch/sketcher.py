@@ -3,22 +3,21 @@
 A text's sketch is its MinHash signature and, in an index of passages, its fingerprints.
 """
 
+import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from neardex.banding import Banding
 from neardex.errors import SettingsError
-from neardex.jit import U32, U64
-from neardex.settings import Settings
+from neardex.jit import U32, U64, bind
+from neardex.settings import Banding, Settings
 from neardex.sketch import lsh, minhash
-from neardex.sketch.signer import Signer
-from neardex.sketch.spans import LocatedText
-from neardex.sketch.winnowing import Winnower
+from neardex.sketch.winnowing import LocatedText, Winnower
 from neardex.text import encoding
-from neardex.text.ragged import Ragged
+from neardex.text.encoding import PackedTexts, Ragged, pack
+from neardex.text.scanner import BUFFER_TOO_SMALL
 from neardex.text.tokenizer import Tokenizer
 
 
@@ -55,20 +54,17 @@ class Sketcher:
 
     @functools.cached_property
     def _ignored_shingles(self) -> U64:
-        nothing = np.empty(0, np.uint64)
         if not self._boilerplate:
-            return nothing
-        tokens = self.tokenizer.hashes(encoding.pack(self._boilerplate))
-        shingles = minhash.shingle_sets(tokens, self.settings.k, False, nothing)
-        return minhash.shingle_table(shingles.values)
+            return np.empty(0, np.uint64)
+        plain = Sketcher(dataclasses.replace(self.settings, ignore=(), bag=False))
+        return minhash.shingle_table(plain.shingle_sets(self._boilerplate).values)
 
-    def sign_one(self, text: bytes) -> Signer:
+    def sign_one(self, text: bytes) -> "Signer":
         """Sign a text in reused arrays. Append the result to `spare_signers` afterwards."""
         try:
             signer = self.spare_signers.pop()  # This is atomic, so no two threads get the same.
         except IndexError:
-            ignored, family = self._ignored_shingles, self._hash_family
-            signer = Signer(self.settings, self.tokenizer, ignored, family)
+            signer = Signer(self)
         if not signer.try_sign(text):
             signer.signatures[:] = self.signatures([text])
         signer.hash_bands()
@@ -76,19 +72,33 @@ class Sketcher:
 
     def signatures(self, texts: Sequence[bytes]) -> U32:
         """Return the MinHash signature of each text, one to a row."""
-        tokens, settings = self.tokenizer.hashes(encoding.pack(texts)), self.settings
-        ignored, family = self._ignored_shingles, self._hash_family
-        signatures = minhash.sign(
-            tokens, settings.k, settings.bag, ignored, family, settings.match_ignored
-        )
+        if self.settings.bag:
+            sign, signatures = self.prepare(self._shingles(texts), k=0)
+        else:
+            sign, signatures = self.prepare(self.tokenizer.hashes(pack(texts)), self.settings.k)
+        sign()
         for row, given in encoding.given_signatures(texts).items():
-            if len(given.values) != settings.num_hashes:
+            if len(given.values) != self.settings.num_hashes:
                 raise SettingsError("The index was rebuilt, and this signature no longer suits it.")
             signatures[row] = given.values
         return signatures
 
+    def prepare(self, tokens: Ragged, k: int, signs: bool = True) -> tuple[Callable[[], None], U32]:
+        """Return a call of `shingle_and_sign` for whatever is then in `tokens`, and its output."""
+        family = self._hash_family if signs else minhash.hash_family(0, 0)
+        signatures = np.empty((len(tokens.bounds) - 1, family.coefficients.shape[1]), np.uint32)
+        ignoring = self._ignored_shingles, int(self.settings.match_ignored)
+        arguments = *tokens, k, *ignoring, *family, signatures
+        return bind(minhash.shingle_and_sign, *arguments), signatures
+
+    def _shingles(self, texts: Sequence[bytes]) -> Ragged:
+        hashes = self.tokenizer.hashes(pack(texts))
+        replace_with_shingles, _ = self.prepare(hashes, self.settings.k, signs=False)
+        replace_with_shingles()
+        return minhash.as_bags(hashes) if self.settings.bag else hashes
+
     def fingerprints(self, texts: Sequence[bytes]) -> Sequence[bytes]:
-        return self.winnower.fingerprints(encoding.pack(texts)).to_blobs()
+        return self.winnower.fingerprints(pack(texts)).to_blobs()
 
     def locate(self, text: bytes) -> LocatedText:
         """Prepare a text for finding the passages that it shares with others."""
@@ -96,10 +106,7 @@ class Sketcher:
 
     def shingle_sets(self, texts: Sequence[bytes]) -> Ragged:
         """Return the sorted hashes of each text's shingles, from which exact scores are made."""
-        tokens, settings = self.tokenizer.hashes(encoding.pack(texts)), self.settings
-        return minhash.shingle_sets(
-            tokens, settings.k, settings.bag, self._ignored_shingles, settings.match_ignored
-        )
+        return minhash.as_sets(self._shingles(texts))
 
     def band_postings(
         self, signatures: U32, offsets: U64 | None = None, banding: Banding | None = None
@@ -114,3 +121,48 @@ class Sketcher:
 
     def is_blank(self, signatures: U32) -> NDArray[np.bool_]:
         return np.asarray((signatures == self.blank_signature).all(axis=1))
+
+
+_CAPACITY = 2**15
+
+
+class Signer:
+    """Holds the signature and the band keys of one text. Only one thread may use it at a time.
+
+    For a short text, allocating arrays and gathering the kernels' arguments would take several
+    times as long as the kernels themselves, so a signer does that once for many texts.
+    """
+
+    def __init__(self, sketcher: Sketcher) -> None:
+        settings = sketcher.settings
+        packed = PackedTexts(np.empty(_CAPACITY, np.uint8), np.zeros(2, np.int64), _CAPACITY)
+        self._data, self._offsets = packed.data.data, packed.offsets.data
+        self._scan, tokens = sketcher.tokenizer.prepare(packed)
+        self._sign, self.signatures = sketcher.prepare(tokens, settings.k)
+        """The signature of the last text, as the only row."""
+        self._capacity = 0 if settings.bag else _CAPACITY  # A bag takes more steps than these two.
+        self.keys, self.bounds = np.empty(settings.bands, np.uint64), np.array([0, settings.bands])
+        self.id_key, self.flag = np.empty(1, np.uint64), np.zeros(1, np.uint8)
+        """Room for the key of the text's id, and for a lookup to say that it has met a crowd."""
+        blank, no_offset = sketcher.blank_signature, np.zeros(1, np.uint64)
+        arguments = self.signatures, settings.rows, blank, no_offset, self.keys[None]
+        self.hash_bands = bind(lsh.hash_bands, *arguments)
+        other = np.empty_like(self.signatures)
+        self._other_bytes = other.data.cast("B")
+        self._compare = bind(minhash.agreements, self.signatures, other)
+
+    def try_sign(self, text: bytes) -> bool:
+        """Sign a text, or return False if it does not suit these arrays."""
+        length = len(text)
+        if not 0 < length <= self._capacity:
+            return False
+        self._data[:length], self._offsets[1] = text, length
+        if self._scan() == BUFFER_TOO_SMALL:
+            return False
+        self._sign()
+        return True
+
+    def agreements(self, signature: bytes) -> int:
+        """Compare a stored signature with this one, or raise if it is not of the same length."""
+        self._other_bytes[:] = signature
+        return self._compare()

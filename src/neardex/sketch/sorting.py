@@ -10,9 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from neardex.jit import U32, U64, kernel
+from neardex.jit import U32, U64, kernel, u64
 
-u64: Any = np.uint64
 _Number = TypeVar("_Number", bound=np.number[Any])
 _MIN_FOR_KERNEL, _MAX_FOR_KERNEL = 2**11, 2**21
 

@@ -11,13 +11,12 @@ from neardex.ingest.batch import Batch
 from neardex.jit import U64
 from neardex.settings import Settings
 from neardex.sketch import lsh, sorting, winnowing
-from neardex.sketch.signer import Signer
-from neardex.sketch.sketcher import Sketcher
+from neardex.sketch.sketcher import Signer, Sketcher
 from neardex.store import fields
 from neardex.store.documents import DocumentRows
 from neardex.store.segments import PostingKind
 from neardex.store.transaction import Transaction
-from neardex.text.ragged import Ragged
+from neardex.text.encoding import Ragged
 
 Pending = tuple[U64, U64]
 """Two sorted runs. The newest postings are kept apart, so that one more document copies few."""

@@ -16,7 +16,7 @@ from neardex.sketch.lsh import KEY_BITS, OFFSET_BITS
 from neardex.store import blobs
 from neardex.store.executor import Executor
 from neardex.store.state import checksum, new_token
-from neardex.text.ragged import Ragged
+from neardex.text.encoding import Ragged
 
 KEY_COUNT = 1 << KEY_BITS
 BLOCK_POSTINGS = 192  # Five blocks fill a page, and PostgreSQL stores one of this size as it is.

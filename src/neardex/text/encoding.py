@@ -1,20 +1,60 @@
-"""Texts as bytes, the form in which they are hashed, stored and handed to the kernels."""
+"""A text as a caller gives it, as the bytes that are stored, and as kernels take and return it."""
 
 import contextlib
+import dataclasses
+import numbers
 import operator
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, chain, pairwise, repeat
-from typing import Any, overload
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from itertools import accumulate, pairwise, repeat
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from neardex import validation
 from neardex.errors import InvalidTypeError, InvalidValueError, LimitError
-from neardex.jit import I64, U8, U32
+from neardex.jit import I64, U8, U32, U64
 from neardex.limits import MAX_TEXT_BYTES
-from neardex.signature import Signature
+
+
+@dataclasses.dataclass(frozen=True, init=False)
+class Signature:
+    """A text's MinHash signature, which may be added or searched for in the place of the text.
+
+    It must have been made with the index's settings. `Index.sign` does that, and
+    `Signature(minhash_signature(tokenize(text), 128))` suits an index with the default ones.
+
+    Attributes:
+        values: The signature's integers, each from 0 to 2**32 - 1.
+        digest: A hash of the text's exact bytes, which `Index.sign` fills in. Without it, the
+            index cannot tell whether a text is the very one that this signature was made from.
+    """
+
+    values: tuple[int, ...]
+    digest: int | None = dataclasses.field(compare=False)
+
+    def __init__(self, values: Iterable[int], digest: int | None = None) -> None:
+        if isinstance(values, Set | Mapping):  # Their order is not the signature's.
+            raise validation.wrong_type("A signature", "a sequence of ints", values)
+        given = tuple(validation.iterable("A signature", values, "ints"))
+        for kind in set(map(type, given)):
+            if kind is bool or not issubclass(kind, numbers.Integral):
+                wrong = next(value for value in given if type(value) is kind)
+                raise validation.wrong_type("Each value of a signature", "an int", wrong)
+        if not given or min(given) < 0 or max(given) >= 2**32:
+            raise InvalidValueError("A signature is one or more ints from 0 to 2**32 - 1.")
+        if digest is not None:
+            digest = validation.integer("digest", digest, 0, 2**63 - 1)
+        object.__setattr__(self, "values", tuple(map(int, given)))
+        object.__setattr__(self, "digest", digest)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.values)
+
 
 Text = str | Sequence[str]
 """A text, or a list of tokens to be used as given."""
@@ -58,13 +98,12 @@ def encode(text: Text | Signature, signature_length: int | None = None) -> bytes
     return encoded
 
 
-def encode_all(texts: Sequence[Any], signature_length: int | None = None) -> Iterable[bytes]:
+def encode_all(texts: Sequence[Any]) -> list[bytes]:
     """Apply `encode` to each text. For ordinary strings, that takes no Python call."""
-    if len(texts) > 1:
-        with contextlib.suppress(TypeError, ValueError):
-            if max(map(str.__len__, texts)) <= SURELY_SHORT:
-                return list(map(str.encode, texts))
-    return map(encode, texts, repeat(signature_length))
+    with contextlib.suppress(TypeError, ValueError):
+        if max(map(str.__len__, texts)) <= SURELY_SHORT:
+            return list(map(str.encode, texts))
+    return list(map(encode, texts))
 
 
 def _encode_signature(signature: Signature, length: int | None) -> GivenSignature:
@@ -183,24 +222,12 @@ def pack(encoded: Sequence[bytes]) -> PackedTexts:
     return PackedTexts(np.frombuffer(b"".join(encoded), np.uint8), offsets, max(sizes))
 
 
-def concatenate(parts: Sequence[Sequence[bytes]]) -> Sequence[bytes]:
-    """Join lists of encoded texts. If they are all packed, so is the result."""
-    packed = [part for part in parts if type(part) is PackedTexts]
-    if len(packed) < len(parts):
-        return list(chain.from_iterable(parts))
-    starts = accumulate((len(part.data) for part in packed), initial=0)
-    ends = [part.offsets[1:] + start for part, start in zip(packed, starts, strict=False)]
-    data = np.concatenate([part.data for part in packed])
-    return PackedTexts(data, np.concatenate([[0], *ends]), max(part.longest for part in packed))
-
-
 def lengths(encoded: Sequence[bytes]) -> list[int]:
     """Return the number of characters in each text. A token counts as if a space followed it."""
     packed = pack(encoded)
     continuation_bytes = np.flatnonzero(packed.data & 0xC0 == 0x80)
     starts = packed.offsets - np.searchsorted(continuation_bytes, packed.offsets)
-    counts: list[int] = np.diff(starts).tolist()
-    return counts
+    return list(np.diff(starts).tolist())
 
 
 def total_bytes(encoded: Sequence[bytes]) -> int:
@@ -221,3 +248,41 @@ def digests(encoded: Sequence[bytes]) -> list[int]:
     elif not all(encoded):
         return list(map(digest, encoded))
     return list(map(operator.rshift, map(xxh3_64_intdigest, buffers), repeat(1)))
+
+
+class Ragged(NamedTuple):
+    """A ragged array: a list of hashes for each of several texts, stored one after another.
+
+    Those of text `i` are `values[bounds[i] : bounds[i + 1]]`. Anything in `values` after
+    `bounds[-1]` is unused space.
+    """
+
+    values: U64
+    bounds: I64
+
+    def at(self, i: int) -> U64:
+        """Return the hashes of text `i`, as a view."""
+        return self.values[self.bounds[i] : self.bounds[i + 1]]
+
+    @classmethod
+    def single(cls, values: U64) -> "Ragged":
+        """Wrap the hashes of one text, for the functions that take many texts."""
+        return cls(values, np.array((0, len(values)), np.int64))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Ragged"]) -> "Ragged":
+        """Concatenate several ragged arrays into one that has all their texts, in order."""
+        values = [np.empty(0, np.uint64), *(part.values[: part.bounds[-1]] for part in parts)]
+        sizes = np.concatenate([np.zeros(1, np.int64), *(np.diff(part.bounds) for part in parts)])
+        return cls(np.concatenate(values), sizes.cumsum())
+
+    def to_blobs(self) -> list[bytes]:
+        """Return each text's hashes as bytes, for storing."""
+        data = self.values[: self.bounds[-1]].tobytes()
+        return [data[start:end] for start, end in pairwise((self.bounds * 8).tolist())]
+
+    @classmethod
+    def from_blobs(cls, blobs: Sequence[bytes]) -> "Ragged":
+        """Rebuild a ragged array from the result of `to_blobs`."""
+        packed = pack(blobs)
+        return cls(packed.data.view(np.uint64), packed.offsets // 8)

@@ -12,10 +12,9 @@ import numpy as np
 from neardex.jit import I64, U8, U32, U64, bind
 from neardex.limits import LATEST_SCHEME
 from neardex.text import encoding, scanner
-from neardex.text.characters import CODE_POINT
-from neardex.text.encoding import PackedTexts
-from neardex.text.ragged import Ragged
-from neardex.text.units import PHRASE_MULTIPLIER
+from neardex.text.encoding import PackedTexts, Ragged
+from neardex.text.normalisation import CODE_POINT
+from neardex.text.scanner import PHRASE_MULTIPLIER
 
 
 @functools.cache
@@ -172,7 +171,7 @@ class Tokenizer:
         unit_hashes, _ = self._scan(packed, scanner.WORDS)
         phrase_hashes = []
         for i in range(len(phrases)):
-            # This must compute the same hash as `units.drop_stop_words`.
+            # This must compute the same hash as `scanner.drop_stop_words`.
             state = 0
             for value in unit_hashes.at(i).tolist():
                 state = (state * int(PHRASE_MULTIPLIER) + (value ^ value >> 32)) % 2**64
