@@ -6,7 +6,7 @@ import random
 import pytest
 from writing import edited, estimated_pairs, text
 
-from neardex import Index
+from neardex import Index, warm_up
 from neardex.report import write_report
 
 BODY = text("copied")
@@ -65,13 +65,16 @@ CALLS = {
 @pytest.mark.parametrize("call", CALLS)
 def test_the_work_is_linear_in_the_number_of_copies(tmp_path, call):
     def count_function_calls(size):
-        with Index(tmp_path / f"{size}.db") as index:
+        # The profile sees only this thread, so no work may go to another.
+        with Index(tmp_path / f"{size}.db", threads=1) as index:
             index.add_many(copies("old", size))
             with cProfile.Profile() as profile:
                 CALLS[call](index, tmp_path)
         return sum(entry.callcount for entry in profile.getstats())
 
-    count_function_calls(2)  # The first run loads the kernels.
+    # Loading a kernel takes far more calls than the work does, and only large runs need some.
+    warm_up()
+    count_function_calls(2)  # This imports what the report needs.
     small, medium, large = map(count_function_calls, (600, 1200, 2400))
     # The second step is twice the first if the work is linear, and four times if it is quadratic.
     assert large - medium < 3 * abs(medium - small) + 20_000

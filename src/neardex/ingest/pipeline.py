@@ -157,7 +157,7 @@ def _gather(
         divisor, deadline = next(divisors), clock() + max_wait
         stop, bytes_left = position + BATCH_ITEMS // divisor, BATCH_BYTES // divisor
         rows: list[Row] = []
-        partly_read, has_paused = set(), False
+        partly_read, has_paused = set[int](), False
         try:
             for item in items:  # This runs for every document, so it avoids calls where it can.
                 if (has_paused := item is FLUSH) or type(item) is Batch:

@@ -122,7 +122,9 @@ class Confirmer:
             for record, match in members
             if isinstance(record.text, str | list)  # A signature has no words to look at.
         )
-        doubtful = ((record, match, part) for record, match, part in judged if part or not match.identical)
+        doubtful = (
+            (record, match, part) for record, match, part in judged if part or not match.identical
+        )
         while block := list(itertools.islice(doubtful, _MEMBERS_AT_ONCE)):
             texts = [(record.text, match.similarity) for record, match, part in block if not part]
             fills = iter(self._fill_template(family, original.record.text, texts))
@@ -172,7 +174,9 @@ class Confirmer:
                 return name
         return None
 
-    def _fill_template(self, family: Hashable, kept: Text | None, texts: Sequence[tuple[Text, float]]) -> list[bool]:
+    def _fill_template(
+        self, family: Hashable, kept: Text | None, texts: Sequence[tuple[Text, float]]
+    ) -> list[bool]:
         if not (self._keeps_templates and texts):
             return [False] * len(texts)
         template = self._templates.pop(family, None) or _Template(self._sketcher, kept, texts[0][0])
@@ -280,7 +284,9 @@ def _own_runs(kept: U64, words: U64, may_be_large: bool) -> Iterator["_Run"]:
             own, replaced = words[j:start], kept[i:kept_start]
             is_long = _is_long(own)
             is_large = may_be_large and is_long and _is_long(replaced)
-            is_large = is_large and min(len(own) / len(words), len(replaced) / len(kept)) >= _LARGE_SHARE
+            is_large = (
+                is_large and min(len(own) / len(words), len(replaced) / len(kept)) >= _LARGE_SHARE
+            )
             yield _Run(range(i, kept_start + 1), hash(own.tobytes()), is_long, is_large)
         i, j = kept_start + size, start + size
 

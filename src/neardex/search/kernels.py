@@ -50,15 +50,12 @@ from neardex.sketch.short import shorten_value
 
 # These repeat the constants in `lsh`, because numba's cache would not notice a change made there.
 OFFSET_BITS, OFFSET_MASK, NO_POSTING = u64(24), u64(2**24 - 1), u64(2**64 - 1)
-NOT_SIMILAR = -1.0
 ONE = u64(1)
 _PLANES, _WORD_BITS = 4, 64
 # After so many links, a document samples the others. It scans them if enough share a band with it.
 _LONG_WALK, _SAMPLE, _CROWDED_SAMPLE = 48, 32, 2
 
-COMPARISON_ARGUMENTS = ("uint32[][]", "int64", "uint64[]", "int64[]", "float64")
 BUCKET_ARGUMENTS = ("uint64[][]", "uint32[][]!", "uint32[][]!", "uint8[]!")
-SCAN_ARGUMENTS = ("uint64[][]!", "uint8[]!", "uint32[]!")
 
 
 @helper
@@ -73,26 +70,6 @@ def _jaccard(a: U64, a_bounds: I64, a_text: Any, b: U64, b_bounds: I64, b_text: 
         i += u64(x <= y)
         j += u64(y <= x)
     return shared / max(total - shared, u64(1))
-
-
-@helper
-def _score(
-    signatures: U32,
-    min_agreements: int,
-    shingles: U64,
-    bounds: I64,
-    threshold: float,
-    i: int,
-    j: Any,
-) -> Any:
-    """Return the similarity of documents `i` and `j`, or `NOT_SIMILAR` if it is too low."""
-    agreements = count_agreements(signatures, i, signatures, j)
-    if agreements < min_agreements:
-        return NOT_SIMILAR
-    if len(bounds) == 0:
-        return agreements / signatures.shape[1]
-    exact = _jaccard(shingles, bounds, i, shingles, bounds, j)
-    return exact if exact >= threshold else NOT_SIMILAR
 
 
 @helper
@@ -252,19 +229,22 @@ def fill_buckets(keys: U64, heads: U32, links: U32, present: U8) -> None:
 
 
 @kernel(
-    *COMPARISON_ARGUMENTS, *BUCKET_ARGUMENTS, *SCAN_ARGUMENTS,
+    "uint32[][]", "int64", "uint64[]", "int64[]", "float64",
+    *BUCKET_ARGUMENTS,
+    "uint64[][]!", "uint8[]!", "uint32[]!",
     "int64", "uint8[]", "int64[]", "int64[]!", "int64[]!", "float64[]!",
-    allocates=False,
+    "uint32[]!", "uint32[][]!", allocates=False,
 )  # fmt: skip
 def find_next_similar(
     signatures: U32, min_agreements: int, shingles: U64, bounds: I64, threshold: float,
     keys: U64, heads: U32, links: U32, present: U8,
     planes: U64, has_planes: U8, differences: U32,
     start: int, always_return: U8, ranks: I64, compared: I64, others: I64, scores: F64,
+    parents: U32, skips: U32,
 ) -> tuple[int, int]:  # fmt: skip
     """Find the next document that is similar to others. Call it repeatedly to visit them all.
 
-    It has two modes:
+    It has three modes:
 
     - To list pairs, call `fill_buckets` first and pass an empty `always_return`. Each document is
       then compared with the later ones.
@@ -272,6 +252,8 @@ def find_next_similar(
       Each is then compared with the earlier ones that were kept. If it has no match and is not
       flagged, it is kept, which means that it is added to the buckets. Otherwise it is returned,
       and the caller decides whether to keep it.
+    - To find clusters, begin with empty buckets and pass `parents`. Each document is compared with
+      the earlier ones of other clusters, and a match joins the two. Nothing is returned.
 
     The comparison, bucket and scan arguments come first. The rest are these.
 
@@ -285,6 +267,11 @@ def find_next_similar(
             keeps a pair that shares several bands from being scored more than once.
         others: Receives the indices of the documents that the returned one is similar to.
         scores: Receives their similarities.
+        parents: If not empty, the forest of the union-find algorithm. At first, `parents[i]` must
+            be `i`. Afterwards it is the first document in the cluster of document `i`.
+        skips: For clusters, working space with the shape of `links`. Where `links` leads to the
+            next document in a bucket, this leads to the next one that was in a different cluster.
+            A bucket full of near-duplicates can then be crossed in one step.
 
     Returns:
         The document's index, and the number of items written to `others` and `scores`. When no
@@ -293,134 +280,71 @@ def find_next_similar(
     if start < 0:
         _add_to_buckets(keys, heads, links, present, ~start)
         start = ~start + 1
-    deduplicating = len(always_return) > 0
+    clustering = len(parents) > 0
+    looks_back = clustering or len(always_return) > 0
     for i in range(start, len(keys)):
-        first, stop = (0, i) if deduplicating else (i + 1, len(keys))
-        bands = u64(keys.shape[1] if keys[i, 0] != NO_POSTING else 0)  # A blank text has none.
-        count, needed = 0, min_agreements
+        first, stop = (0, i) if looks_back else (i + 1, len(keys))
+        # A document is redundant if no later one needs to be compared with it. That is so if it is
+        # blank, or if it joins a cluster with a score of 1, since its match has the same matches.
+        count, needed, root, redundant = 0, min_agreements, u64(i), keys[i, 0] == NO_POSTING
         band, entry, key, steps, scanning = u64(0), u64(0), u64(0), 0, False
-        while True:
+        while not redundant:
             # Take the next candidate, from the scan or else from the buckets.
             if scanning:
                 j = next_close(differences, signatures.shape[1] - needed, entry, u64(stop))
                 if j == u64(stop):
                     break
                 entry = j + ONE
-                if not present[j] or compared[j] == i + 1 or not _share_a_band(keys, i, j):
-                    continue
-            elif entry == 0:
-                if band == bands:
-                    break
-                key = keys[u64(i), band]
-                head = heads[band, _bucket_of(key, heads)] if deduplicating else links[u64(i), band]
-                entry, band = u64(head), band + ONE
-                continue
-            else:
-                steps += 1
-                if steps == _LONG_WALK and _is_crowded(keys, present, i, first, stop):
-                    _begin_scan(signatures, planes, has_planes, differences, i, first, stop)
-                    scanning, entry = True, u64(first)
-                    continue
-                j = entry - ONE
-                entry = u64(links[j, band - ONE])
-                if compared[j] == i + 1 or (keys[j, band - ONE] ^ key) > OFFSET_MASK:
-                    continue
-                compared[j] = i + 1
-            score = _score(signatures, needed, shingles, bounds, threshold, i, j)
-            if score == NOT_SIMILAR:
-                continue
-            if len(ranks) == 0:
-                others[count], scores[count] = j, score
-                count += 1
-                continue
-            if count and (score, -ranks[j]) < (scores[0], -ranks[others[0]]):
-                continue
-            others[0], scores[0], count = j, score, 1
-            if len(bounds) == 0:  # Nothing less similar than this is of any use now.
-                needed = int(score * signatures.shape[1] + 0.5)
-        # Return the document to the caller, or else keep it if we are deduplicating.
-        if count or (deduplicating and always_return[i]):
-            return i, count
-        if deduplicating:
-            _add_to_buckets(keys, heads, links, present, i)
-    return len(keys), 0
-
-
-@kernel(
-    *COMPARISON_ARGUMENTS, *BUCKET_ARGUMENTS, *SCAN_ARGUMENTS,
-    "uint32[][]!", "int64[]!", "uint32[]!",
-    allocates=False,
-)  # fmt: skip
-def find_clusters(
-    signatures: U32, min_agreements: int, shingles: U64, bounds: I64, threshold: float,
-    keys: U64, heads: U32, links: U32, present: U8,
-    planes: U64, has_planes: U8, differences: U32,
-    skips: U32, compared: I64, parents: U32,
-) -> None:  # fmt: skip
-    """Join similar documents into clusters, with the union-find algorithm.
-
-    The comparison, bucket and scan arguments come first, and the buckets must be empty.
-    The rest are these.
-
-    Args:
-        skips: Working space with the shape of `links`. Where `links` leads to the next document in
-            a bucket, this leads to the next one that was in a different cluster. A bucket full of
-            near-duplicates can then be crossed in one step.
-        compared: Working space with a zero for each document. It keeps a pair that shares several
-            bands from being scored more than once.
-        parents: At first, `parents[i]` must be `i`. Afterwards it is the index of the first
-            document in the cluster of document `i`.
-    """
-    for i in range(len(keys)):
-        # A document is redundant if no later one needs to be compared with it. That is so if it is
-        # blank, or if it scores 1 with an earlier document, which has all the same matches.
-        root, redundant = u64(i), keys[i, 0] == NO_POSTING
-
-        # Join the cluster of each earlier document that shares a band and is similar.
-        band, entry, key, steps, scanning = u64(0), u64(0), u64(0), 0, False
-        while not redundant:
-            # Take the next candidate, from the scan or else from the buckets.
-            if scanning:
-                j = next_close(differences, signatures.shape[1] - min_agreements, entry, u64(i))
-                if j == u64(i):
-                    break
-                entry, other_root = j + ONE, _find_root(parents, j)
-                if other_root == root or not present[j] or not _share_a_band(keys, i, j):
+                is_known = compared[j] == i + 1 or (clustering and _find_root(parents, j) == root)
+                if is_known or not present[j] or not _share_a_band(keys, i, j):
                     continue
             elif entry == 0:
                 if band == u64(keys.shape[1]):
                     break
                 key = keys[u64(i), band]
-                entry, band = u64(heads[band, _bucket_of(key, heads)]), band + ONE
+                head = heads[band, _bucket_of(key, heads)] if looks_back else links[u64(i), band]
+                entry, band = u64(head), band + ONE
                 continue
             else:
                 j = entry - ONE
-                other_root = _find_root(parents, j)
-                if other_root == root:
-                    entry = u64(skips[j, band - ONE])
-                    continue
-                entry = u64(links[j, band - ONE])
-                if compared[j] > i or (keys[j, band - ONE] ^ key) > OFFSET_MASK:
+                is_known = clustering and _find_root(parents, j) == root
+                entry = u64(skips[j, band - ONE] if is_known else links[j, band - ONE])
+                if is_known or compared[j] == i + 1 or (keys[j, band - ONE] ^ key) > OFFSET_MASK:
                     continue
                 compared[j], steps = i + 1, steps + 1
-                if steps == _LONG_WALK and _is_crowded(keys, present, i, 0, i):
-                    _begin_scan(signatures, planes, has_planes, differences, i, 0, i)
-                    scanning, entry = True, u64(0)
-            score = _score(signatures, min_agreements, shingles, bounds, threshold, i, j)
-            if score != NOT_SIMILAR:
-                redundant = score == 1.0
+                if steps == _LONG_WALK and _is_crowded(keys, present, i, first, stop):
+                    _begin_scan(signatures, planes, has_planes, differences, i, first, stop)
+                    scanning, entry = True, u64(first)
+            agreements = count_agreements(signatures, i, signatures, j)
+            if agreements < needed:
+                continue
+            score = agreements / signatures.shape[1]
+            if len(bounds):
+                score = _jaccard(shingles, bounds, i, shingles, bounds, j)
+                if score < threshold:
+                    continue
+            if clustering:
+                other_root, redundant = _find_root(parents, j), score == 1.0
                 parents[max(root, other_root)] = min(root, other_root)
                 root = min(root, other_root)
-
-        # Add the document to the buckets, and point its skips past the rest of its cluster.
-        if not redundant:
+            elif len(ranks) == 0:
+                others[count], scores[count] = j, score
+                count += 1
+            elif count == 0 or (score, -ranks[j]) > (scores[0], -ranks[others[0]]):
+                others[0], scores[0], count = j, score, 1
+                if len(bounds) == 0:  # Nothing less similar than this is of any use now.
+                    needed = agreements
+        # Return the document to the caller, or else keep it for comparing with the later ones.
+        if count or (len(always_return) and always_return[i]):
+            return i, count
+        if looks_back and not redundant:
             _add_to_buckets(keys, heads, links, present, i)
-            for band in range(u64(keys.shape[1])):
+            for band in range(u64(keys.shape[1] if clustering else 0)):
                 entry = u64(links[u64(i), band])
                 while entry and _find_root(parents, entry - ONE) == root:
                     entry = u64(skips[entry - ONE, band])
                 skips[u64(i), band] = entry
-
     # A parent always comes before its children, so one pass points every document at its root.
-    for i in range(len(keys)):
+    for i in range(len(parents)):
         parents[i] = parents[parents[i]]
+    return len(keys), 0

@@ -14,7 +14,7 @@ from neardex.sketch.sketcher import Sketcher
 from neardex.text.encoding import Ragged
 
 _NO_SHINGLES = Ragged(np.empty(0, np.uint64), np.empty(0, np.int64))
-_NO_FLAGS = np.empty(0, np.uint8)
+_NO_FLAGS, _NO_PARENTS = np.empty(0, np.uint8), np.empty(0, np.uint32)
 
 
 Neighbours = tuple[int, list[int], list[float]]
@@ -65,9 +65,7 @@ class Matcher:
     ) -> None:
         size = self.size = len(signatures)
         self._signatures, self._shingles = signatures, shingles
-        self._comparison = (
-            signatures, cutoff.min_agreements, *(shingles or _NO_SHINGLES), cutoff.threshold
-        )  # fmt: skip
+        self._cutoff = cutoff
         masks = partition_masks(partitions) if partitions else None
         # A hash table for each band, laid out as `kernels.py` describes.
         self._buckets = (
@@ -76,13 +74,7 @@ class Matcher:
             np.zeros((size, banding.bands), np.uint32),
             np.zeros(size, np.uint8),
         )
-        self._scan = (
-            kernels.empty_planes(signatures),
-            np.zeros(1, np.uint8),
-            np.empty(size, np.uint32),
-        )
         self._ranks = np.argsort(sorted(range(len(best_of)), key=best_of.__getitem__))
-        self._last_compared_with = np.zeros(size, np.int64)
         self._kept_row = -1
 
     def later_neighbours(self) -> Iterator[Neighbours]:
@@ -123,13 +115,16 @@ class Matcher:
         """Keep the document that was just yielded, so that later ones are compared with it."""
         self._kept_row = row
 
-    def _walk(self, always_yield: U8) -> Iterator[Neighbours]:
-        others, scores = np.empty(self.size, np.int64), np.empty(self.size, np.float64)
-        start = 0
+    def _walk(self, always_yield: U8, parents: U32 = _NO_PARENTS) -> Iterator[Neighbours]:
+        size, signatures, cutoff, start = self.size, self._signatures, self._cutoff, 0
+        shingles = self._shingles or _NO_SHINGLES
+        scan = kernels.empty_planes(signatures), np.zeros(1, np.uint8), np.empty(size, np.uint32)
+        compared, skips = np.zeros(size, np.int64), np.zeros_like(self._buckets[2][: len(parents)])
+        others, scores = np.empty(size, np.int64), np.empty(size, np.float64)
         while True:
             row, count = kernels.find_next_similar(
-                *self._comparison, *self._buckets, *self._scan,
-                start, always_yield, self._ranks, self._last_compared_with, others, scores,
+                signatures, cutoff.min_agreements, *shingles, cutoff.threshold, *self._buckets,
+                *scan, start, always_yield, self._ranks, compared, others, scores, parents, skips,
             )  # fmt: skip
             if row == self.size:
                 return
@@ -143,9 +138,5 @@ class Matcher:
     def cluster_roots(self) -> I64:
         """Return, for each document, the row of the first document in its cluster."""
         parents = np.arange(self.size, dtype=np.uint32)
-        skips = np.zeros(self._buckets[0].shape, np.uint32)
-        kernels.find_clusters(
-            *self._comparison, *self._buckets, *self._scan,
-            skips, self._last_compared_with, parents,
-        )  # fmt: skip
+        next(self._walk(_NO_FLAGS, parents), None)
         return parents.astype(np.int64)
