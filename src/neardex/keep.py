@@ -169,15 +169,15 @@ def _take_values(batch: Batch, rule: KeepRule) -> tuple[Sequence[object], Sequen
 
 
 def in_batches(rows: Iterable[Row], partly_read: Set[int] = frozenset()) -> Iterator[Batch]:
-    taken, size = [], 0
-    for row in rows:
-        taken.append(row)
+    values, size = list[Any](), 0
+    for count, row in enumerate(rows, 1):
+        values += row
         size += len(row[2]) + len(row[3])
-        if len(taken) >= BATCH_ITEMS or size >= BATCH_BYTES:
-            yield Batch.from_rows(taken, partly_read)
-            taken, size = [], 0
-    if taken:
-        yield Batch.from_rows(taken, partly_read)
+        if count % BATCH_ITEMS == 0 or size >= BATCH_BYTES:
+            yield Batch.from_rows(values, partly_read)
+            values, size = [], 0
+    if values:
+        yield Batch.from_rows(values, partly_read)
 
 
 def in_input_order(verdicts: Iterable[Verdict]) -> Iterator[Verdict]:

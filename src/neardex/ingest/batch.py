@@ -68,9 +68,13 @@ class Batch(msgspec.Struct, kw_only=True):
         return cls(ids=ids, texts=encoding.encode_all(texts), metadata=fields, positions=positions)
 
     @classmethod
-    def from_rows(cls, rows: Sequence[Row], partly_read: Set[int], flush: bool = False) -> "Batch":
-        """Make a batch of checked documents. `partly_read` may hold other positions too."""
-        positions, ids, texts, fields = zip(*rows, strict=True) if rows else [()] * 4
+    def from_rows(cls, values: list[Any], partly_read: Set[int], flush: bool = False) -> "Batch":
+        """Make a batch from the values of one `Row` after another.
+
+        A list of tuples would keep the garbage collector busy. `partly_read` may hold the positions
+        of other batches too.
+        """
+        positions, ids, texts, fields = (values[column::4] for column in range(4))
         batch = cls(ids=ids, texts=texts, metadata=fields, positions=positions, flush=flush)
         return batch.replace(partly_read=frozenset(partly_read and partly_read & set(positions)))
 

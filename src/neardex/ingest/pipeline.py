@@ -20,7 +20,7 @@ from neardex import metadata, validation
 from neardex.errors import InvalidTypeError, InvalidValueError, NeardexError
 from neardex.ids import ID_TYPES, STR, Id, IdType
 from neardex.ingest import stream
-from neardex.ingest.batch import Batch, Row, naming_document
+from neardex.ingest.batch import Batch, naming_document
 from neardex.ingest.stream import FLUSH, BatchSource, OnError, PartlyRead, report_error
 from neardex.settings import Settings
 from neardex.text import encoding
@@ -156,7 +156,7 @@ def _gather(
     while not has_ended:
         divisor, deadline = next(divisors), clock() + max_wait
         stop, bytes_left = position + BATCH_ITEMS // divisor, BATCH_BYTES // divisor
-        rows: list[Row] = []
+        rows: list[Any] = []
         partly_read, has_paused = set[int](), False
         try:
             for item in items:  # This runs for every document, so it avoids calls where it can.
@@ -175,7 +175,7 @@ def _gather(
                 except NeardexError as error:
                     report_error(naming_document(error, id, position), on_error)
                 else:
-                    rows.append((position, id, text, fields))
+                    rows += position, id, text, fields
                     bytes_left -= len(text) + len(fields)
                 position, has_paused = position + 1, clock() > deadline
                 if has_paused or bytes_left <= 0 or position >= stop:

@@ -38,8 +38,6 @@ def free_name(id: Id, is_taken: Callable[[Id], bool]) -> Id:
 class Assigner(Policy):
     """Each answer is a document's position, its id, its outcome and its `Assignment`."""
 
-    keeps_copies = True
-
     def write_new(
         self, transaction: Transaction, batch: Batch, match: ScoredDocument | None
     ) -> list[Any]:
@@ -126,9 +124,7 @@ class Assigner(Policy):
 
     def answers(self, walk: Walk, numbers: range) -> Iterable[object]:
         ids = walk.batch.ids
-        own_groups = zip(ids, itertools.repeat(True), itertools.repeat(None))
-        assignments = list(map(_new_assignment, own_groups))
-        for row, assignment in self._assignments.items():
-            assignments[row] = assignment
+        own_groups = map(_new_assignment, zip(ids, itertools.repeat(True), itertools.repeat(None)))
+        assignments = map(self._assignments.get, itertools.count(), own_groups)
         rows = zip(walk.batch.positions or [0], ids, walk.outcomes, assignments, strict=False)
         return itertools.compress(rows, walk.outcomes)

@@ -45,6 +45,7 @@ class Deduplicator(Policy):
     """If a run has a name, a stored document is kept again only if a run of that name stored it.
     The index keeps a note of which documents those are."""
     report_kept: bool = True
+    keeps_copies = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -82,8 +82,9 @@ class WriteResult(NamedTuple):
     """One for each row that was dealt with, and None for a document that was refused."""
     errors: list[NeardexError]
     """The refusals. They are reported after the commit, when no lock is held."""
-    answers: list[Any]
-    """What deduplicating or assigning has to say about each document that was not refused."""
+    answers: list[Iterable[Any]]
+    """For each walk, what the policy has to say about the documents that were not refused. An
+    answer is made only when it is asked for, so that few are in memory at once."""
 
     @property
     def counts(self) -> Counts:
@@ -102,7 +103,7 @@ class Policy:
     """What counts as a match, if the policy looks for any."""
     ids_are_new: bool = False
     """A promise that no id is stored or repeated, so that none has to be looked up."""
-    keeps_copies = False
+    keeps_copies = True
 
     def __post_init__(self) -> None:
         self.replace = validation.boolean("replace", self.replace)
@@ -119,7 +120,7 @@ class Policy:
             numbers = walk.write()
             result.outcomes.extend(walk.outcomes)
             result.errors.extend(walk.errors)
-            result.answers.extend(self.answers(walk, numbers))
+            result.answers.append(self.answers(walk, numbers))
             part = rows[len(result.outcomes) :][: 2 * len(walk.outcomes)]
         return result
 
@@ -337,7 +338,7 @@ def _write_signed(transaction: Transaction, policy: Policy, batch: Batch, signer
         if answer := policy.write_new(transaction, batch, found[0] if found else None):
             return answer[0]
     outcomes, errors, answers = policy.write(transaction, batch)
-    return errors[0] if errors else answers[0][-1] if answers else outcomes[0]
+    return errors[0] if errors else next(iter(answers[0]), outcomes)[-1]
 
 
 class BulkWrite:
@@ -394,14 +395,14 @@ class BulkWrite:
         try:
             with pipeline.Pipeline(batches, self.threads) as stages:
                 signed = stages.join(stages.sign(sign))
-                if not self.policy.criteria:  # All will be stored, so their postings are known.
+                if self.policy.keeps_copies:  # All will be stored, so their postings are known.
                     make = functools.partial(postings.of_batch, sketcher)
                     after_signing = functools.partial(stages.with_postings, make)
                 to_write = map(after_signing, signed) if after_signing else signed
                 may_run_ahead = database.is_temporary
                 for result in stages.write(write, to_write, is_tied_to_thread, may_run_ahead):
                     self.counts = Counts(*map(operator.add, self.counts, result.counts))
-                    yield from result.answers
+                    yield from itertools.chain.from_iterable(result.answers)
                     for error in result.errors:
                         report_error(error, self._on_error)
         except BaseException as error:
