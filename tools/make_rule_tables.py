@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from neardex.text import normalisation, scanner
+from neardex.text import scanner
 from tools.make_unicode_table import parse_ranges, symbol_blocks
 
 # The last entry of each table stands for all the higher code points, so it must be a neutral one.
@@ -59,9 +59,9 @@ VARIANTS = {
 }
 
 SCRIPTS = {
-    "LATIN": normalisation.LATIN,
-    "CYRILLIC": normalisation.CYRILLIC,
-    "GREEK": normalisation.GREEK,
+    "LATIN": scanner.LATIN,
+    "CYRILLIC": scanner.CYRILLIC,
+    "GREEK": scanner.GREEK,
 }
 # Each group holds letters that can pass for one another. Where a script has two letters in a
 # group, the first is the one to write. In the second list, some are alike only as capitals.
@@ -94,10 +94,7 @@ def plain_form(char: str) -> str:
         return ""
     if category == "Nd":
         return str(unicodedata.decimal(char))
-    if (
-        script_of(char) in (normalisation.LATIN, normalisation.GREEK)
-        and ord(char) not in VIETNAMESE
-    ):
+    if script_of(char) in (scanner.LATIN, scanner.GREEK) and ord(char) not in VIETNAMESE:
         char = unicodedata.normalize("NFD", char)[0]
     return next((plain for plain, variants in VARIANTS.items() if char in variants), char)
 
@@ -109,21 +106,19 @@ def build_roles() -> np.ndarray:
 
 def build_folds() -> np.ndarray:
     """Build the scanner's `folds` table."""
-    folds = np.zeros((normalisation.LOOK_ALIKES + len(SCRIPTS), FOLD_COUNT), np.uint32)
+    folds = np.zeros((scanner.LOOK_ALIKES + len(SCRIPTS), FOLD_COUNT), np.uint32)
     for point, char in enumerate(map(chr, range(FOLD_COUNT))):
         if (plain := plain_form(char)) != char:
-            folds[normalisation.PLAIN, point] = ord(plain[0]) if plain else normalisation.DROPPED
-            folds[normalisation.SECOND_LETTER, point] = ord(plain[1]) if len(plain) > 1 else 0
-        folds[normalisation.SCRIPT, point] = script = script_of(char)
+            folds[scanner.PLAIN, point] = ord(plain[0]) if plain else scanner.DROPPED
+            folds[scanner.SECOND_LETTER, point] = ord(plain[1]) if len(plain) > 1 else 0
+        folds[scanner.SCRIPT, point] = script = script_of(char)
         # A digit, for example, is at home in a word of any script.
-        folds[[normalisation.RESEMBLES, normalisation.IDENTICAL], point] = (
-            script or normalisation.ANY_SCRIPT
-        )
-    for row, groups in ((normalisation.IDENTICAL, IDENTICAL), (normalisation.RESEMBLES, SIMILAR)):
+        folds[[scanner.RESEMBLES, scanner.IDENTICAL], point] = script or scanner.ANY_SCRIPT
+    for row, groups in ((scanner.IDENTICAL, IDENTICAL), (scanner.RESEMBLES, SIMILAR)):
         for group in groups.split():
             folds[row, list(map(ord, group))] = sum(set(map(script_of, group)))
     for group in SIMILAR.split():
-        for row, script in enumerate(SCRIPTS.values(), normalisation.LOOK_ALIKES):
+        for row, script in enumerate(SCRIPTS.values(), scanner.LOOK_ALIKES):
             native = [ord(char) for char in group if script_of(char) == script]
             foreign = [ord(char) for char in group if script_of(char) != script]
             if native:

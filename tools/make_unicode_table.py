@@ -1,6 +1,6 @@
 """Write src/neardex/text/unicode14.npz. Run this on Python 3.11, which has Unicode 14.
 
-`neardex.text.normalisation` describes the layout. The table is part of the stored format, because
+`neardex.text.scanner` describes the layout. The table is part of the stored format, because
 any change to it changes signatures.
 """
 
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from neardex.text import normalisation, scanner
+from neardex.text import scanner
 
 # Default_Ignorable_Code_Point, which unicodedata does not expose.
 IGNORABLE = (
@@ -49,14 +49,14 @@ def class_of(char: str) -> int:
     """Return the scanner's class for a character, which decides how it forms tokens."""
     category, point = unicodedata.category(char), ord(char)
     if char.isspace():
-        return int(normalisation.SPACE)
+        return int(scanner.SPACE)
     if category[0] not in "LMN" and (category != "Cn" or point in symbol_blocks):
-        return int(normalisation.SYMBOL)
+        return int(scanner.SYMBOL)
     if point in han and category[0] != "M":
-        return int(normalisation.HAN)
+        return int(scanner.HAN)
     if point in unspaced and category != "Nd":
-        return int(normalisation.UNSPACED)
-    return int(normalisation.WORD)
+        return int(scanner.UNSPACED)
+    return int(scanner.WORD)
 
 
 def compositions() -> dict[tuple[str, str], str]:
@@ -84,18 +84,18 @@ def build() -> np.ndarray:
         """Pack a character into the scanner's 32 bits."""
         return (
             ord(char)
-            | ranks.index(unicodedata.combining(char)) << int(normalisation.RANK_SHIFT)
-            | int(normalisation.COMPOSES) * (char in second_chars)
-            | int(normalisation.MARK) * (unicodedata.category(char)[0] == "M")
-            | class_of(char) << int(normalisation.CLASS_SHIFT)
+            | ranks.index(unicodedata.combining(char)) << int(scanner.RANK_SHIFT)
+            | int(scanner.COMPOSES) * (char in second_chars)
+            | int(scanner.MARK) * (unicodedata.category(char)[0] == "M")
+            | class_of(char) << int(scanner.CLASS_SHIFT)
         )
 
     # Build the hash table of the pairs that compose, with linear probing.
-    slots = int(normalisation.PAIR_SLOTS)
+    slots = int(scanner.PAIR_SLOTS)
     triples = np.zeros((slots, 3), np.uint32)
     for (first, second), char in pairs.items():
         with np.errstate(over="ignore"):
-            slot = int(normalisation.pair_slot(np.uint64(ord(first)), np.uint64(ord(second))))
+            slot = int(scanner.pair_slot(np.uint64(ord(first)), np.uint64(ord(second))))
         while triples[slot, 0]:
             slot = (slot + 1) % slots
         triples[slot] = ord(first), ord(second), encode(char)
@@ -109,8 +109,8 @@ def build() -> np.ndarray:
             continue
         forms.append(
             (len(all_chars) + triples.size + len(expansions))
-            | len(form) << int(normalisation.RANK_SHIFT)
-            | int(normalisation.EXPANDS) << int(normalisation.CLASS_SHIFT)
+            | len(form) << int(scanner.RANK_SHIFT)
+            | int(scanner.EXPANDS) << int(scanner.CLASS_SHIFT)
         )
         expansions.extend(map(encode, form))
     return np.array([*forms, *triples.ravel(), *expansions], np.uint32)

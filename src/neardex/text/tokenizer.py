@@ -13,8 +13,7 @@ from neardex.jit import I64, U8, U32, U64, bind
 from neardex.limits import LATEST_SCHEME
 from neardex.text import encoding, scanner
 from neardex.text.encoding import PackedTexts, Ragged
-from neardex.text.normalisation import CODE_POINT
-from neardex.text.scanner import PHRASE_MULTIPLIER
+from neardex.text.scanner import CODE_POINT, PHRASE_MULTIPLIER
 
 
 @functools.cache
