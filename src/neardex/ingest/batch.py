@@ -87,7 +87,7 @@ class Batch(msgspec.Struct, kw_only=True):
     def sign(self, sketcher: Sketcher, with_fingerprints: bool = True) -> "Batch":
         """Return this batch with its signatures, fingerprints and digests.
 
-        A batch that is already signed comes back as it is, unless the index has been rebuilt with
+        A batch that is already signed is not signed again, unless the index has been rebuilt with
         other settings since. Fingerprints are made only if the index keeps them.
         """
         settings = sketcher.settings
@@ -95,7 +95,8 @@ class Batch(msgspec.Struct, kw_only=True):
         if self.signed_with and with_fingerprints == bool(self.fingerprints):
             names = SKETCH_SETTINGS if with_fingerprints else SIGNATURE_SETTINGS
             if not settings_differ(self.signed_with, settings, names):
-                return self
+                postings = self.postings if self.signed_with == settings else None
+                return self.replace(signed_with=settings, postings=postings)
         if self.signed_with and encoding.given_signatures(self.texts):
             raise SettingsError("The index was rebuilt, and these signatures no longer suit it.")
         signed = self.replace(signed_with=settings, postings=None)
