@@ -17,11 +17,11 @@ from neardex.ingest.batch import Batch
 from neardex.keep import KEEP_FIRST, KeepRule, in_input_order, in_preferred_order
 from neardex.ops.write import BulkWrite, Policy, Walk
 from neardex.results import Match, Outcome, ReferenceMatch, Verdict
+from neardex.search.candidates import ScoredDocument, as_matches
 from neardex.search.criteria import Criteria
 from neardex.search.query import search_batch
-from neardex.search.rank import ScoredDocument, as_matches
 from neardex.settings import Settings
-from neardex.store import blobs, writer
+from neardex.store import state, writer
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
 
@@ -63,7 +63,7 @@ class Deduplicator(Policy):
 
     def begin(self, walk: Walk) -> Iterable[int]:
         if self.run is not None:
-            ranges = blobs.load_note(walk.transaction, f"run {self.run}") or ()
+            ranges = state.load_note(walk.transaction, f"run {self.run}") or ()
             self._stored_under_run_name = list(itertools.chain.from_iterable(ranges))
         return [row for row, match in enumerate(walk.batch.reference_matches) if match]
 
@@ -120,7 +120,7 @@ class Deduplicator(Policy):
             edges[len(edges) - is_adjacent :] = [numbers.start, numbers.stop][is_adjacent:]
         if self.run is not None and numbers:
             ranges = list(zip(noted[::2], noted[1::2], strict=True))
-            blobs.save_note(transaction, f"run {self.run}", ranges)
+            state.save_note(transaction, f"run {self.run}", ranges)
 
 
 def labelled(batch: Batch) -> Batch:
@@ -164,7 +164,7 @@ def _temporary_index(
 ) -> Iterator[Session]:
     """Store all of the documents, since a text may match the second of two and not the first."""
     options = temporary_options(like.session.last_sketcher.settings, criteria)
-    session = Session.temporary(options, like.session.memory.cache.budget_bytes)
+    session = Session.temporary(options, like.session.cache.budget_bytes)
     with contextlib.closing(session):
         try:
             BulkWrite(session, Policy(ids_are_new=True), None, like.threads).run_to_end(

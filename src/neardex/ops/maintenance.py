@@ -33,11 +33,8 @@ from neardex.settings import (
 from neardex.sketch import lsh, sorting
 from neardex.sketch.sketcher import Sketcher
 from neardex.store import (
-    blobs,
     documents,
-    fields,
-    groups,
-    merge,
+    find,
     postings,
     schema,
     segments,
@@ -56,10 +53,14 @@ def compact(session: Session) -> None:
     def flush(transaction: Transaction) -> int:
         writer.write_pending_segments(transaction)
         current = segments.load(transaction)
-        return 4 * sum(each.postings for each in current) // merge.STEP_POSTINGS + 2 * len(current)
+        return 4 * sum(each.postings for each in current) // segments.STEP_POSTINGS + 2 * len(
+            current
+        )
 
     def merge_step(transaction: Transaction) -> bool:
-        if has_merged := merge.advance_merges(transaction, merge.STEP_POSTINGS, merge_all=True):
+        if has_merged := segments.advance_merges(
+            transaction, segments.STEP_POSTINGS, merge_all=True
+        ):
             transaction.save_state(layout=state.new_token())
         return has_merged
 
@@ -97,7 +98,7 @@ def merge_from(target: Transaction, other: Session) -> Counts:
                 parts = source.text_pages(rows.numbers)
             for part, texts in parts:
                 some = rows.take(range(len(rows.numbers))[part])
-                names = map(groups.read(source, some.numbers).get, some.numbers)
+                names = map(find.groups_of(source, some.numbers).get, some.numbers)
                 renamed = [new_names.get(name, name) for name in names]
                 added += len(writer.append(target, as_batch(source, some, texts), renamed))
         return Counts(added, source.state.documents - added)
@@ -113,9 +114,9 @@ def _compare(target: Transaction, source: Transaction) -> dict[Id, Id]:
     clashes: set[Id] = set()
     for rows in source.scan():
         existing = existing_documents(target, documents.verified(source, rows).ids)
-        there = groups.read(source, rows.numbers)
-        here = groups.read(target, [each.number for each in existing.values()])
-        clashes |= groups.names_in_use(target, list(set(there.values())))
+        there = find.groups_of(source, rows.numbers)
+        here = find.groups_of(target, [each.number for each in existing.values()])
+        clashes |= find.groups_in_use(target, list(set(there.values())))
         for number, id, digest, _, _, encoded, _ in zip(*rows, strict=True):
             if id in existing and (how := difference(existing[id], digest, encoded)):
                 raise DuplicateIdError(
@@ -126,7 +127,7 @@ def _compare(target: Transaction, source: Transaction) -> dict[Id, Id]:
                 joins.setdefault(there[number], here[existing[id].number])
 
     def is_taken(name: Id) -> bool:
-        return name in given or any(groups.names_in_use(each, [name]) for each in (target, source))
+        return name in given or any(find.groups_in_use(each, [name]) for each in (target, source))
 
     given: set[Id] = set()
     for name in sorted(clashes - joins.keys()):
@@ -165,7 +166,7 @@ def _check_partitions(transaction: Transaction, key: str) -> None:
     """Raise unless every document has a value for the key, and no group has several."""
     partition_of_group: dict[Id, metadata.Partition] = {}
     for rows in transaction.scan():
-        group_of = groups.read(transaction, rows.numbers)
+        group_of = find.groups_of(transaction, rows.numbers)
         for number, id, stored in zip(rows.numbers, rows.ids, rows.metadata, strict=True):
             try:
                 value = metadata.partition_of(key, stored)
@@ -197,7 +198,7 @@ def rebuild_segments(
     for page in documents.scan(transaction, settings.num_hashes, range(documents.END)):
         count, next_number = count + len(page.numbers), max(next_number, page.numbers[-1] + 1)
         intact = page.without(page.damaged_rows()) if settings.indexed_keys else page
-        fields.insert(transaction, settings, intact.numbers, intact.metadata)
+        writer.insert_fields(transaction, settings, intact.numbers, intact.metadata)
     state.clear(transaction)
     transaction.change_settings(
         settings,
@@ -277,7 +278,7 @@ def _damaged_blobs(transaction: Transaction, table: str, numbers: Sequence[int])
     damaged = []
     for row, number in enumerate(numbers):  # One at a time, since any of them may be huge.
         try:
-            blobs.read(transaction, table, range(number, number + 1))
+            transaction.read_blobs(table, range(number, number + 1))
         except DamagedIndexError:
             damaged.append(row)
     return damaged
@@ -309,7 +310,7 @@ class _Inspection:
             self.problems.append(f"It counts {counted:,} documents, but holds {held:,}.")
         if transaction.settings.indexed_keys:
             stored_hash = sum(
-                _hash_fields(fields.read_range(transaction, start, start + _NUMBERS_AT_ONCE))
+                _hash_fields(find.stored_fields(transaction, start, start + _NUMBERS_AT_ONCE))
                 for start in range(0, next_number, _NUMBERS_AT_ONCE)
             )
             if stored_hash != self._expected_fields_hash:
@@ -351,9 +352,9 @@ class _Inspection:
                 damaged = _damaged_blobs(transaction, table, page.numbers)
                 self._report_documents(page, damaged, f"is damaged in the {table}")
             with self.recording_damage():
-                groups.read(transaction, page.numbers)
+                find.groups_of(transaction, page.numbers)
             if settings.indexed_keys:
-                expected = fields.rows_for(settings, page.numbers, page.metadata)
+                expected = postings.field_rows(settings, page.numbers, page.metadata)
                 self._expected_fields_hash += _hash_fields(expected)
             for rows in writer.split_by_offset_range([page]):
                 self._expect_postings(transaction, rows)

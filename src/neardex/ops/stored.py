@@ -14,7 +14,7 @@ from neardex.results import Document
 from neardex.search.candidates import selected_numbers
 from neardex.search.criteria import Filter, Where, parse_filter
 from neardex.settings import Settings
-from neardex.store import documents, fields, groups, id_index, writer
+from neardex.store import documents, find, writer
 from neardex.store.documents import EPOCH, MICROSECOND, DocumentRows
 from neardex.store.executor import PageSizer
 from neardex.store.segments import PostingKind
@@ -27,11 +27,11 @@ _T = TypeVar("_T")
 
 
 def get_document(transaction: Transaction, id: Id) -> Document[Id] | None:
-    return next(iter(_as_documents(transaction, id_index.find(transaction, [id]))), None)
+    return next(iter(_as_documents(transaction, find.by_id(transaction, [id]))), None)
 
 
 def has_document(transaction: Transaction, id: Id) -> bool:
-    return bool(id_index.find(transaction, [id]).numbers)
+    return bool(find.by_id(transaction, [id]).numbers)
 
 
 def list_ids(session: Session) -> Iterator[Id]:
@@ -46,13 +46,13 @@ def list_documents(session: Session, accepts: Filter | None) -> Iterator[Documen
 
 
 def list_members(transaction: Transaction, group: Id) -> list[Id]:
-    pages = transaction.scan(groups.member_numbers(transaction, group))
+    pages = transaction.scan(find.by_group(transaction, group))
     return [id for rows in pages for id in documents.verified(transaction, rows).ids]
 
 
 def _as_documents(transaction: Transaction, rows: DocumentRows) -> list[Document[Id]]:
     texts = transaction.texts(rows.numbers) if transaction.settings.store_text else None
-    group_of = groups.read(transaction, rows.numbers)
+    group_of = find.groups_of(transaction, rows.numbers)
     return [
         Document(
             rows.ids[row],
@@ -155,7 +155,7 @@ _DOCUMENTS_PER_COMMIT = 8192
 
 def update_metadata(transaction: Transaction, id: Id, changes: str, replace: bool) -> None:
     """Merge the encoded metadata `changes` into a document's, or with `replace` overwrite it."""
-    settings, old = transaction.settings, id_index.require(transaction, id)
+    settings, old = transaction.settings, find.require_id(transaction, id)
     (before,) = old.metadata
     merged = metadata.decode(before) | metadata.decode(changes)
     after = changes if replace else metadata.encode(merged)
@@ -169,7 +169,7 @@ def update_metadata(transaction: Transaction, id: Id, changes: str, replace: boo
         documents.save_metadata(transaction, old, after)
         if settings.indexed_keys:
             transaction.delete("fields", old.numbers)
-            fields.insert(transaction, settings, old.numbers, [after])
+            writer.insert_fields(transaction, settings, old.numbers, [after])
         transaction.save_state()
 
 
@@ -209,7 +209,7 @@ def remove_ids(session: Session, ids: Iterable[Id]) -> int:
 
 
 def _remove(transaction: Transaction, ids: list[Id]) -> int:
-    numbers = id_index.find(transaction, list(set(ids)), allow_damage=True).numbers
+    numbers = find.by_id(transaction, list(set(ids)), allow_damage=True).numbers
     writer.delete(transaction, numbers)
     return len(numbers)
 

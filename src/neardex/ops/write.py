@@ -35,13 +35,13 @@ from neardex.ingest.pipeline import collect_documents
 from neardex.ingest.stream import Content, Documents, InputHistory, OnError, report_error
 from neardex.results import Counts, Outcome
 from neardex.search import query
+from neardex.search.candidates import ScoredDocument, sort_best_first, sort_earliest_first
 from neardex.search.containment import ContainmentMatcher
 from neardex.search.criteria import Criteria
-from neardex.search.rank import ScoredDocument, sort_best_first, sort_earliest_first
 from neardex.search.self_join import Matcher, Neighbours
 from neardex.settings import Settings
 from neardex.sketch.sketcher import Signer
-from neardex.store import groups, id_index, postings, writer
+from neardex.store import find, postings, writer
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
 from neardex.text import encoding
@@ -59,7 +59,7 @@ def existing_documents(
     transaction: Transaction, ids: Sequence[Id], allow_damage: bool = False
 ) -> dict[Id, ScoredDocument]:
     """Look up some ids. With `allow_damage`, a damaged document differs from every other."""
-    rows = id_index.find(transaction, ids, allow_damage)
+    rows = find.by_id(transaction, ids, allow_damage)
     columns = rows.ids, rows.numbers, rows.digests, rows.metadata
     existing = list(map(ScoredDocument, itertools.repeat(1.0), *columns))
     for row in rows.damaged_rows() if allow_damage else ():
@@ -160,7 +160,7 @@ class Walk:
         self.removed: set[int] = set()
         ids = () if policy.ids_are_new else batch.ids
         self.existing = existing_documents(transaction, ids, policy.replace) if ids else {}
-        self.groups = groups.read(transaction, [each.number for each in self.existing.values()])
+        self.groups = find.groups_of(transaction, [each.number for each in self.existing.values()])
         """The group of each document that has been met, by its number."""
         self._shared_ids: list[int] = []
         if self.existing or len(set(ids)) < len(ids):
@@ -327,7 +327,7 @@ def write_one(session: Session, policy: Policy, id: Id, text: Content, given: ob
 def _write_signed(transaction: Transaction, policy: Policy, batch: Batch, signer: Signer) -> Any:
     """Nearly every single document has a new id, and so needs no walk."""
     settings, criteria, key = transaction.settings, policy.criteria, postings.id_key(batch.ids[0])
-    if settings is batch.signed_with and not id_index.nominate(transaction, [key]):
+    if settings is batch.signed_with and not find.nominate(transaction, [key]):
         found: Sequence[ScoredDocument] = ()
         if criteria and settings.partition_by:
             (found,) = query.search_batch(transaction, batch, criteria)

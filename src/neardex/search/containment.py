@@ -20,9 +20,8 @@ from xxhash import xxh3_64_digest
 
 from neardex.ingest.batch import Batch
 from neardex.jit import I64, U8, U64
-from neardex.search.candidates import CONTAINMENT_CROWD, NO_MORE, fingerprint_lookup
+from neardex.search.candidates import CONTAINMENT_CROWD, NO_MORE, Scores, fingerprint_lookup
 from neardex.search.criteria import Cutoff
-from neardex.search.rank import Scores
 from neardex.search.self_join import Neighbours, partition_masks
 from neardex.sketch import lsh, minhash, sorting, winnowing
 from neardex.sketch.sketcher import Sketcher
@@ -129,7 +128,8 @@ class ContainmentMatcher:
         masks = partition_masks(partitions or [None] * len(batch))
         run = winnowing.postings(fingerprints, masks | np.arange(len(batch), dtype=np.uint64))
         lookup = fingerprint_lookup(sketcher, fingerprints, cutoff)
-        lookup.masks, lookup.max_hits = masks[:, None], _HITS_AT_ONCE + 4 * len(batch)
+        lookup.keep_to_partitions(masks)
+        lookup.max_hits = _HITS_AT_ONCE + 4 * len(batch)
         hits, self.size = probe.find_hits_in_run(run, len(batch), lookup)
         others, rows = np.divmod(sorting.unique(hits).view(np.int64), 2**lsh.OFFSET_BITS)
         order = np.argsort(rows[others < rows], kind="stable")

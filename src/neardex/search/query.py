@@ -11,15 +11,15 @@ from neardex.ingest.batch import Batch
 from neardex.ingest.pipeline import Pipeline
 from neardex.jit import U64
 from neardex.results import Match
-from neardex.search import candidates, containment, rank
+from neardex.search import candidates, containment
+from neardex.search.candidates import Ranking, ScoredDocument
 from neardex.search.criteria import Criteria
-from neardex.search.rank import Ranking, ScoredDocument
 from neardex.search.scan import scan_for_hits
 from neardex.search.self_join import group_copies
 from neardex.sketch import sorting
 from neardex.sketch.lsh import OFFSET_BITS
 from neardex.sketch.sketcher import Signer
-from neardex.store import documents, id_index, probe
+from neardex.store import documents, find, probe
 from neardex.store.segments import PostingKind
 from neardex.store.session import Session
 from neardex.store.transaction import Transaction
@@ -35,7 +35,7 @@ def query_text(transaction: Transaction, text: bytes, criteria: Criteria) -> lis
     signer = sketcher.sign_one(text)
     found = find_for_one(transaction, text, signer, criteria)
     sketcher.spare_signers.append(signer)
-    return rank.as_matches(found, encoding.digest(text)) if found else []
+    return candidates.as_matches(found, encoding.digest(text)) if found else []
 
 
 def find_for_one(
@@ -59,7 +59,7 @@ def find_for_one(
             signer.flag[0] = False
             return find_matches(transaction, queries, criteria)[0]
         hits = candidates.narrow(transaction, queries, sorting.unique(hits), criteria)
-        return Ranking(transaction, queries, criteria, cutoff).of([hits], rank.score)[0]
+        return Ranking(transaction, queries, criteria, cutoff).of([hits], candidates.score)[0]
     if not len(hits):
         return ()
     found, numbers = [], list({hit >> OFFSET_BITS for hit in hits.tolist()})
@@ -72,7 +72,7 @@ def find_for_one(
             id, similarity = transaction.id_type.from_text(id), agreements / settings.num_hashes
             found.append(ScoredDocument(similarity, id, number, digest, fields))
     if len(found) > 1:
-        rank.sort_best_first(found)
+        candidates.sort_best_first(found)
     return found[: criteria.limit]
 
 
@@ -92,7 +92,7 @@ def find_matches(transaction: Transaction, queries: Batch, criteria: Criteria) -
         parts = [candidates.narrow(transaction, queries, hits, criteria)]
     else:
         parts = scan_for_hits(transaction, queries, criteria, ranking.min_agreements)
-    results = ranking.of(parts, containment.score if is_containment else rank.score)
+    results = ranking.of(parts, containment.score if is_containment else candidates.score)
 
     def search_again(rows: list[int], **changes: Any) -> None:
         found = find_all(transaction, queries.take(rows), criteria._replace(**changes))
@@ -140,7 +140,7 @@ def find_all(transaction: Transaction, queries: Batch, criteria: Criteria) -> li
 
 def query_id(transaction: Transaction, id: Id, criteria: Criteria) -> list[Match[Id]]:
     """Answer `Index.similar_to`."""
-    rows, settings, limit = id_index.require(transaction, id), transaction.settings, criteria.limit
+    rows, settings, limit = find.require_id(transaction, id), transaction.settings, criteria.limit
     criteria.cutoff(settings)
     queries = Batch(signatures=transaction.signatures(rows))
     if criteria.needs_texts and settings.store_text:
@@ -151,7 +151,7 @@ def query_id(transaction: Transaction, id: Id, criteria: Criteria) -> list[Match
     # The document will find itself, so ask for one more.
     with_itself = criteria if limit is None else criteria._replace(limit=limit + 1)
     (found,) = find_matches(transaction, queries, with_itself)
-    return rank.as_matches([each for each in found if each.id != id][:limit], rows.digests[0])
+    return candidates.as_matches([each for each in found if each.id != id][:limit], rows.digests[0])
 
 
 def search_batch(transaction: Transaction, batch: Batch, criteria: Criteria) -> list[Matches]:
@@ -171,9 +171,12 @@ def _queries_in(batch: Batch, criteria: Criteria) -> Batch:
 def query_batches(
     session: Session, batches: Iterator[Batch], criteria: Criteria, threads: int
 ) -> Iterator[list[Match[Id]]]:
-    """Answer `Index.query_many`. The workers sign the batches, and where they can, look them up."""
+    """Answer `Index.query_many`. It has the stages of a bulk write, with lookups as the last."""
     database, sketcher = session.database, session.last_sketcher
-    workers_can_read = not (database.has_one_connection or database.engine or session.in_block)
+    may_read_ahead = not (database.has_one_connection or database.engine or session.in_block)
+
+    def sign(batch: Batch) -> Batch:
+        return batch.sign(sketcher, criteria.needs_fingerprints)
 
     def find_next(transaction: Transaction, batch: Batch) -> list[Matches]:
         transaction.refresh()  # Starting again would cost more than this does.
@@ -182,15 +185,15 @@ def query_batches(
         return _find_for_distinct(transaction, _queries_in(signed, criteria), criteria)
 
     def start(batch: Batch) -> tuple[Batch, list[Matches]]:
-        signed = batch.sign(sketcher, criteria.needs_fingerprints)
-        return signed, session.read(find_next, signed) if workers_can_read and len(batch) else []
+        return batch, session.read(find_next, batch) if may_read_ahead and len(batch) else []
 
     with Pipeline(batches, threads) as stages:
-        for batch, results in stages.sign(start):
+        joined = stages.join(stages.sign(sign))
+        for batch, results in stages.write(start, joined, lambda: not may_read_ahead, True):
             rows, results = range(len(batch)), [] if session.in_block else results
             while True:
                 for found, digest in zip(results, batch.digests[rows.start :], strict=False):
-                    yield rank.as_matches(found, digest) if found else []
+                    yield candidates.as_matches(found, digest) if found else []
                 if not (rows := rows[len(results) :]):
                     break
                 results = session.read(find_next, batch.take(rows[: 2 * len(results) or None]))
