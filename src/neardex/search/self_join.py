@@ -117,14 +117,15 @@ class Matcher:
 
     def _walk(self, always_yield: U8, parents: U32 = _NO_PARENTS) -> Iterator[Neighbours]:
         size, signatures, cutoff, start = self.size, self._signatures, self._cutoff, 0
-        shingles = self._shingles or _NO_SHINGLES
+        shingles, bounds = self._shingles or _NO_SHINGLES
         scan = kernels.empty_planes(signatures), np.zeros(1, np.uint8), np.empty(size, np.uint32)
         compared, skips = np.zeros(size, np.int64), np.zeros_like(self._buckets[2][: len(parents)])
         others, scores = np.empty(size, np.int64), np.empty(size, np.float64)
         while True:
             row, count = kernels.find_next_similar(
-                signatures, cutoff.min_agreements, *shingles, cutoff.threshold, *self._buckets,
-                *scan, start, always_yield, self._ranks, compared, others, scores, parents, skips,
+                signatures, cutoff.min_agreements, shingles, bounds, cutoff.threshold,
+                *self._buckets, *scan,
+                start, always_yield, self._ranks, compared, others, scores, parents, skips,
             )  # fmt: skip
             if row == self.size:
                 return
