@@ -287,16 +287,16 @@ class Pipeline:
         return self._in_order(self._workers, sign, self._source(), 2 * self._threads)
 
     def join(self, signed: Iterable[Batch]) -> Iterator[Batch]:
-        """Join batches for a commit. If the writer falls behind, the commits grow faster."""
+        """Join batches for a commit. While the writer is busy, the next commit goes on growing."""
         parts: list[Batch] = []
         size, enough = 0, _MIN_COMMIT_BYTES
         for batch in signed:
             parts.append(batch)
             size += encoding.total_bytes(batch.texts) + batch.signatures.nbytes
-            if batch.flush or size >= enough:
-                is_behind = not all(each.done() for each in self._queues[self._writer])
+            is_busy = not all(each.done() for each in self._queues[self._writer])
+            if batch.flush or size >= (_MAX_COMMIT_BYTES if is_busy else enough):
                 yield Batch.concatenate(parts)
-                enough = min(enough * (6 if is_behind else 3) // 2, _MAX_COMMIT_BYTES)
+                enough = min(enough * 3 // 2, _MAX_COMMIT_BYTES)
                 parts, size = [], 0
         if parts:
             yield Batch.concatenate(parts)
