@@ -78,7 +78,7 @@ def tokenize(
             "stop_words": stop_words,
         }
     )
-    return Tokenizer(**options).tokens(encoding.encode(text))
+    return Tokenizer(Settings(bands=1, rows=1, **options)).tokens(encoding.encode(text))
 
 
 def shingles(tokens: Iterable[str], k: int = 3) -> list[tuple[str, ...]]:

@@ -38,15 +38,7 @@ class Sketcher:
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
-        settings = self.settings
-        return Tokenizer(
-            settings.unit,
-            settings.stop_symbols,
-            settings.stop_words,
-            symbols=settings.symbols,
-            fold=settings.fold,
-            scheme=settings.scheme,
-        )
+        return Tokenizer(self.settings)
 
     @functools.cached_property
     def winnower(self) -> Winnower:

@@ -40,15 +40,6 @@ HASH_MULTIPLIER = u64(0xD1342543DE82EF95)
 INVERSE_MULTIPLIER = u64(pow(int(HASH_MULTIPLIER), -1, 2**64))
 
 
-class Shingles(NamedTuple):
-    """The shingle that starts at each unit of some texts."""
-
-    hashes: U64
-    """The shingle's hash, or `NO_SHINGLE` if too little text follows the unit."""
-    lengths: I64
-    """The number of units in the shingle, or 0 if there is no shingle."""
-
-
 def weights(units: U64) -> I64:
     """Return the weight of each unit, which is its length in quarters of a word."""
     return np.asarray(WORD_WEIGHT >> (units & WEIGHT_MASK).view(np.int64))
@@ -115,12 +106,15 @@ class Winnower:
         return units
 
 
-def shingles(units: Ragged, shingle_weight: int) -> Shingles:
-    """Hash the shingle at each unit: the fewest units from there that reach `shingle_weight`."""
-    count = units.bounds[-1]
-    result = Shingles(np.empty(count, np.uint64), np.empty(count, np.int64))
-    _hash_shingles(*units, shingle_weight, *result)
-    return result
+def shingles(units: Ragged, shingle_weight: int) -> tuple[U64, I64]:
+    """Find the shingle at each unit: the fewest units from there that reach `shingle_weight`.
+
+    Returns each one's hash and its number of units, which are `NO_SHINGLE` and 0 where too little
+    text follows the unit.
+    """
+    hashes, lengths = np.empty(units.bounds[-1], np.uint64), np.empty(units.bounds[-1], np.int64)
+    _hash_shingles(*units, shingle_weight, hashes, lengths)
+    return hashes, lengths
 
 
 def posting_keys(hashes: U64) -> U64:
@@ -161,8 +155,8 @@ def _hash_shingles(units: U64, bounds: I64, shingle_weight: int, hashes: U64, le
         units: The units of all the texts.
         bounds: The range of `units` that belongs to each text.
         shingle_weight: The weight that a shingle must reach.
-        hashes: Receives `Shingles.hashes`.
-        lengths: Receives `Shingles.lengths`.
+        hashes: Receives the hash of each shingle, as `shingles` describes.
+        lengths: Receives their lengths.
     """
     for text in range(len(bounds) - 1):
         end, text_end = u64(bounds[text]), u64(bounds[text + 1])
@@ -193,9 +187,9 @@ def _winnow(units: U64, bounds: I64, lengths: I64, run_weight: int, hashes: U64)
         units: The units of all the texts.
         bounds: The range of `units` that belongs to each text. It is overwritten with the range of
             `hashes` that holds the text's fingerprints.
-        lengths: `Shingles.lengths` for these units.
+        lengths: The length of the shingle at each unit.
         run_weight: The weight that a run must reach.
-        hashes: `Shingles.hashes` for these units. It is overwritten with the fingerprints.
+        hashes: The hash of that shingle. It is overwritten with the fingerprints.
     """
     kept = text_start = u64(0)
     for text in range(len(bounds) - 1):

@@ -10,7 +10,7 @@ from importlib import resources
 import numpy as np
 
 from neardex.jit import I64, U8, U32, U64, bind
-from neardex.limits import LATEST_SCHEME
+from neardex.settings import Settings
 from neardex.text import encoding, scanner
 from neardex.text.encoding import PackedTexts, Ragged
 from neardex.text.scanner import CODE_POINT, PHRASE_MULTIPLIER
@@ -35,38 +35,24 @@ def _rule_tables() -> tuple[U8, U32]:
 class Tokenizer:
     """Splits texts into tokens, for one choice of settings.
 
-    Args:
-        unit: `"word"` to make a token of each word, or `"char"` for each character.
-        stop_symbols: The characters to remove before splitting.
-        stop_words: The words and phrases to drop. They do not affect `units` or `located_units`.
-        symbols: Whether operators, brackets and emoji are tokens, and a URL is one word.
-        fold: Whether spelling variants, such as accented and plain letters, are equal.
-        scheme: The version of the rules. `scanner` says how the versions differ.
+    It obeys `unit`, `symbols`, `fold`, `scheme`, `stop_symbols` and `stop_words`. The stop words do
+    not affect `units` or `located_units`.
     """
 
-    def __init__(
-        self,
-        unit: str = "word",
-        stop_symbols: str = "",
-        stop_words: Sequence[str] = (),
-        *,
-        symbols: bool = True,
-        fold: bool = True,
-        scheme: int = LATEST_SCHEME,
-    ) -> None:
-        self._scheme = scheme
-        self._emit = scanner.CHARACTERS if unit == "char" else scanner.WORDS
-        self._roles = _rule_tables()[0] if symbols else np.empty(0, np.uint8)
+    def __init__(self, settings: Settings) -> None:
+        self._scheme = settings.scheme
+        self._emit = scanner.CHARACTERS if settings.unit == "char" else scanner.WORDS
+        self._roles = _rule_tables()[0] if settings.symbols else np.empty(0, np.uint8)
         # These start empty, because the stop symbols are prepared by a scan that uses none of them.
         self._folds = np.empty((0, 0), np.uint32)
         self._stop_symbols = np.empty(0, np.uint8)
         self._stop_words = np.empty(0, np.uint64)
-        if stop_symbols:
-            self._stop_symbols = self._flag_stop_symbols(stop_symbols)
-        if fold:
+        if settings.stop_symbols:
+            self._stop_symbols = self._flag_stop_symbols(settings.stop_symbols)
+        if settings.fold:
             self._folds = _rule_tables()[1]
-        if stop_words:
-            self._stop_words = self._hash_stop_words(stop_words)
+        if settings.stop_words:
+            self._stop_words = self._hash_stop_words(settings.stop_words)
 
     def hashes(self, packed: PackedTexts) -> Ragged:
         """Return the hash of each token of each text."""
