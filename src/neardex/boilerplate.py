@@ -29,8 +29,7 @@ from neardex.settings import Settings, TextOptions
 from neardex.sketch import sorting, winnowing
 from neardex.sketch.sketcher import Sketcher
 from neardex.text import encoding
-from neardex.text.encoding import Text
-from neardex.text.ragged import Ragged
+from neardex.text.encoding import Ragged, Text
 
 _MAX_TEXTS_READ = 100_000
 _MIN_TEXTS, _MIN_SHARE = 5, 0.02

@@ -24,7 +24,7 @@ def small_pieces(monkeypatch):
     """Several shards and chunks, even for a few hundred documents."""
     monkeypatch.setattr(compare, "SHARD_KEYS", 5000)
     monkeypatch.setattr(deduplicate, "CHUNK_BYTES", 50_000)
-    monkeypatch.setattr("neardex.ingest.collect.BATCH_ITEMS", 32)
+    monkeypatch.setattr("neardex.ingest.pipeline.BATCH_ITEMS", 32)
 
 
 @pytest.fixture

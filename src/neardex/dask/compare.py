@@ -36,7 +36,7 @@ from neardex.search.criteria import Criteria
 from neardex.search.self_join import Matcher
 from neardex.settings import Options, Settings
 from neardex.sketch import lsh, sorting
-from neardex.text.ragged import Ragged
+from neardex.text.encoding import Ragged
 
 SHARD_KEYS = 2**22
 """The corpus gets one shard for about this many band keys."""

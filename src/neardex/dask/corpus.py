@@ -21,7 +21,7 @@ from neardex import __version__, validation
 from neardex.dask.cluster import KEEP_OBJECTS, for_each, require_same_version
 from neardex.errors import InvalidTypeError, InvalidValueError, NeardexError, SourceError
 from neardex.ingest.batch import Batch
-from neardex.ingest.collect import collect_documents
+from neardex.ingest.pipeline import collect_documents
 from neardex.ingest.stream import FLUSH, Documents, InputHistory, OnError, report_error
 from neardex.jit import I64
 from neardex.metadata import decode

@@ -25,7 +25,7 @@ from neardex.frames.table import (
     python_values,
 )
 from neardex.ingest.batch import Batch
-from neardex.ingest.collect import BATCH_BYTES
+from neardex.ingest.pipeline import BATCH_BYTES
 from neardex.ingest.stream import BatchSource, InputHistory, StreamItem
 from neardex.jit import I64
 from neardex.sources import parquet, records

@@ -14,8 +14,7 @@ from neardex.ingest.batch import Batch
 from neardex.jit import I64, U8, U32, U64
 from neardex.results import Match
 from neardex.search import kernels
-from neardex.search.criteria import Criteria, Cutoff
-from neardex.search.filters import Filter, named_partitions
+from neardex.search.criteria import Criteria, Cutoff, Filter, named_partitions
 from neardex.sketch import lsh, sorting, winnowing
 from neardex.sketch.sketcher import Sketcher
 from neardex.store import documents, find, postings, probe
@@ -23,7 +22,7 @@ from neardex.store.documents import DocumentRows, verified
 from neardex.store.executor import PageSizer
 from neardex.store.segments import PostingKind
 from neardex.store.transaction import Transaction
-from neardex.text.ragged import Ragged
+from neardex.text.encoding import Ragged
 
 NO_MORE = 2**30
 """The agreements that are asked of a candidate once its query wants no more matches."""

@@ -162,16 +162,16 @@ class _GroupPrinter:
         self, index: "Index", replace: bool, measure: options.Measure, exact: bool
     ) -> Counter[str]:
         """Store each record in a group, print its row once it is committed, and count outcomes."""
-        from neardex.index import write_each
+        from neardex.index import bulk_write
         from neardex.ingest.stream import RecordSource
         from neardex.ops.assign import Assigner
         from neardex.search.criteria import best_match
 
         criteria = best_match(None, None, measure=measure, exact=exact)
         policy, counts = Assigner(criteria=criteria, replace=replace), Counter[str]()
-        records, on_error = RecordSource(self._records), self._reader.on_error
+        write = bulk_write(index, policy, self._reader.on_error)
         with self._writer:
-            answers = write_each(index, policy, records, on_error, index.input_history)
+            answers = write.run(write.collect(RecordSource(self._records), index.input_history))
             for position, id, outcome, (group, is_new, match) in answers:
                 counts[outcome] += 1
                 counts["groups"] += is_new
