@@ -104,7 +104,7 @@ def sample_input(contents: Iterable[object]) -> list[Text]:
     return sample_texts(text for text in texts if len(text) <= MAX_TEXT_BYTES // 4)
 
 
-def sample_texts(texts: Iterable[Text]) -> list[Text]:
+def sample_texts(texts: Iterable[Text], max_texts: int = _MAX_TEXTS) -> list[Text]:
     """Read all of `texts`, and return those distinct ones that have the lowest hashes.
 
     The sample therefore does not depend on the order of the texts, or on how often each is
@@ -123,7 +123,7 @@ def sample_texts(texts: Iterable[Text]) -> list[Text]:
         sample[hashed] = encoding.decode(encoded)
         total_length += len(sample[hashed])
         heapq.heappush(negated_hashes, -hashed)
-        while len(sample) > _MAX_TEXTS or total_length > _MAX_TOTAL_LENGTH:
+        while len(sample) > max_texts or total_length > _MAX_TOTAL_LENGTH:
             cutoff = -heapq.heappop(negated_hashes)
             total_length -= len(sample.pop(cutoff))
     return [sample[hashed] for hashed in sorted(sample)]
