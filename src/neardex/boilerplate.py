@@ -84,15 +84,17 @@ def find_boilerplate(texts: Iterable[Text], **settings: Unpack[TextOptions]) -> 
     if isinstance(texts, list | tuple) and len(texts) > _MAX_TEXTS_READ:
         items = iter(random.Random(0).sample(texts, _MAX_TEXTS_READ))
     sample = sample_texts(islice(items, _MAX_TEXTS_READ))
-    return _find_passages(sample, sketcher, with_rare_templates=False)
+    return _find_passages(sample, sketcher, _MIN_TEXTS, with_rare_templates=False)
 
 
-def passages_to_ignore(sample: Sequence[Text], settings: Settings) -> list[Text]:
+def passages_to_ignore(
+    sample: Sequence[Text], settings: Settings, min_texts: int = _MIN_TEXTS
+) -> list[Text]:
     """Return what `--ignore-common` adds to the `ignore` setting, given some distinct texts.
 
     A passage that is too rare for `find_boilerplate` counts too if it is a large part of its texts.
     """
-    return _find_passages(sample, Sketcher(settings), with_rare_templates=True)
+    return _find_passages(sample, Sketcher(settings), min_texts, with_rare_templates=True)
 
 
 def sample_input(contents: Iterable[object]) -> list[Text]:
@@ -178,11 +180,13 @@ class _ShingledText(NamedTuple):
 
 
 def _find_passages(
-    sample: Sequence[Text], sketcher: Sketcher, *, with_rare_templates: bool
+    sample: Sequence[Text], sketcher: Sketcher, min_texts: int, *, with_rare_templates: bool
 ) -> list[Text]:
-    if len(sample) < _MIN_TEXTS:
+    if len(sample) < min_texts:
         return []
-    found = _PassageFinder(_shingle_texts(sample, sketcher), with_rare_templates).passages()
+    found = _PassageFinder(
+        _shingle_texts(sample, sketcher), min_texts, with_rare_templates
+    ).passages()
     return [text for text, _ in sorted(found, key=lambda each: (-each[1], -len(each[0])))]
 
 
@@ -193,10 +197,12 @@ class _PassageFinder:
     text, stands for all the other shingles.
     """
 
-    def __init__(self, texts: list[_ShingledText], with_rare_templates: bool) -> None:
-        self._texts = texts
-        self._common_count = max(_MIN_TEXTS, _MIN_SHARE * len(texts))
-        self._min_count = _MIN_TEXTS if with_rare_templates else self._common_count
+    def __init__(
+        self, texts: list[_ShingledText], min_texts: int, with_rare_templates: bool
+    ) -> None:
+        self._texts, self._min_texts = texts, min_texts
+        self._common_count = max(min_texts, _MIN_SHARE * len(texts))
+        self._min_count = min_texts if with_rare_templates else self._common_count
         hashes = np.concatenate([text.distinct_hashes for text in texts])
         rows = np.repeat(np.arange(len(texts)), [len(text.distinct_hashes) for text in texts])
         order = np.argsort(hashes, kind="stable")
@@ -228,7 +234,7 @@ class _PassageFinder:
                 continue
             rows = self._rows_with_most_of(np.unique(numbers[start:stop]))
             compared = [self._texts[each] for each in rows[:_TEXTS_COMPARED]]
-            if len(rows) >= needed and _has_different_texts(compared, _MIN_TEXTS):
+            if len(rows) >= needed and _has_different_texts(compared, self._min_texts):
                 yield _original_text(text, start, end), len(rows)
 
     def _grow(self, seed: int, row: int) -> tuple[int, int, int]:

@@ -5,7 +5,7 @@ import pytest
 import sqlalchemy as sa
 from writing import families, text
 
-from neardex import ConnectionLostError, Index, NeardexError
+from neardex import FLUSH, ConnectionLostError, Index, NeardexError
 from tools.postgres_server import PASSWORD, PostgresServer, free_port
 
 
@@ -15,6 +15,8 @@ def test_a_server_crash_in_mid_ingest_loses_nothing_acknowledged(postgres):
 
         def crashing():
             for n, document in enumerate(documents):
+                if n == 10_000:
+                    yield FLUSH  # Reading may otherwise run ahead of the first commit.
                 if n == 20_000:
                     server.stop()
                 yield document

@@ -202,6 +202,15 @@ def test_a_test_question_with_another_answer_is_dropped_and_no_clean_row_is(agai
     assert "33 matched --against" in summary
 
 
+@pytest.mark.parametrize("size", [3, 4, 5])
+def test_the_instruction_of_a_small_test_set_is_not_quoted_from_it(size):
+    rows = [chat(f"{text('task', 25)}\n{text(n, 10)}", text(("a", n), 30)) for n in range(40)]
+    options = ["--against", save("test.jsonl", rows[:size]), "--measure", "containment"]
+    kept, summary = kept_by_command(rows[1:], *options, "--against-only")
+    assert kept == rows[size:]
+    assert "Ignored 1 passage" in summary and text("task", 25) in summary
+
+
 def test_a_short_part_is_no_leak():
     test = pd.DataFrame({"question": [text(1, 20)], "answer": ["It is 54."]})
     train = pd.DataFrame({"question": [text(1, 20), text(2, 20)], "answer": ["No.", "It is 54."]})

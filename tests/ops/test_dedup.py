@@ -121,7 +121,7 @@ def test_a_rerun_gives_the_same_output(index, stopped_after):
     def output(verdicts):
         return [(each.id, each.kept, None if each.kept else each.match) for each in verdicts]
 
-    clean = output(neardex.dedup(documents))
+    clean = output(neardex.dedup(documents, ignore_common=False))
     list(index.dedup(documents[:stopped_after]))
     assert output(index.dedup(documents)) == clean
     assert [id for id, kept, _ in clean if kept] == list(index)

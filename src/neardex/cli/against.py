@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from neardex import Index, NeardexError, Settings, SourceError
+from neardex.boilerplate import quote_passage
 from neardex.cli.errors import UsageError
 from neardex.cli.options import CreateOptions, DedupCommandOptions, InputOptions, sqlite_path
 from neardex.cli.output import format_fields
@@ -102,6 +103,12 @@ class Against(contextlib.ExitStack):
             f"Of the dropped, {matched:,} matched --against ({'an index of ' * bool(self.location)}"
             f"{held}), and {dropped - matched:,} matched a kept document."
         )
+        if shared := self.reference.shared:
+            terminal.info(
+                f"Ignored {format_count(len(shared), 'passage')} that many records of --against"
+                f" share, such as {quote_passage(shared[0])}. If such a passage is itself a leak,"
+                " run this again with --text-field naming only its field."
+            )
         if short_count := self.reference.short_count:
             terminal.warn(
                 f"Warning: --against has {format_count(short_count, 'text')} too short to be found"

@@ -198,6 +198,7 @@ class Confirmer:
     ) -> list[bool]:
         if not (self._keeps_templates and texts):
             return [False] * len(texts)
+        kept = kept if isinstance(kept, str | list) else None  # It may have been a signature.
         template = self._templates.pop(family, None) or _Template(self._sketcher, kept, texts[0][0])
         self._templates[family] = template
         if len(self._templates) > _TEMPLATES_REMEMBERED:

@@ -70,7 +70,10 @@ class IndexReference(StoredDocuments):
     Attributes:
         count: The number of documents.
         short_count: How many of them are too short for containment to find in longer texts.
+        shared: The passages that are ignored because many of them have those.
     """
+
+    shared: Sequence[Text] = ()
 
     def __init__(self, index: Index[Any]) -> None:
         self.index, self.count, self.short_count = index, len(index), 0
@@ -131,8 +134,9 @@ class RecordsReference(IndexReference):
             self._records.extend(self._distinct(stretches, settings.partition_by))
             on_failure.pop_all()
         texts = (each.text for each in self._records if isinstance(each.text, str | list))
-        self._shared = passages_to_ignore(sample_texts(texts), settings) if learns else []
-        self._sketcher = Sketcher(settings.ignoring(self._shared))
+        sample = sample_texts(texts) if learns else []
+        self.shared = passages_to_ignore(sample, settings, max(3, min(_MANY, len(sample))))
+        self._sketcher = Sketcher(settings.ignoring(self.shared))
 
     def _distinct(self, stretches: Iterable[Stretch], key: str | None) -> Iterator[Record]:
         """Leave out the repeats, which would make a text seem to be shared by many records."""
@@ -171,7 +175,7 @@ class RecordsReference(IndexReference):
                     yield f"{slot} {number}", text, _partition(record, key)
 
     def prepare(self, settings: Settings, criteria: Criteria, **resources: Any) -> None:
-        options = temporary_options(settings.ignoring(self._shared), criteria)
+        options = temporary_options(settings.ignoring(self.shared), criteria)
         self.index = self._cleanup.enter_context(Index.temporary(**options, **resources))
         self.index.add_many(self._entries())
         if criteria.measure == "containment":
