@@ -27,7 +27,7 @@ from neardex.metadata import encode as encode_metadata
 from neardex.ops import maintenance, stored, write
 from neardex.ops.assign import Assigner
 from neardex.ops.backup import backup
-from neardex.ops.dedup import Deduplicator, Reference, deduplicate_stream, find_matches
+from neardex.ops.dedup import Deduplicator, Reference, deduplicate_stream, search_index
 from neardex.ops.stored import Info
 from neardex.ops.write import BulkWrite, Policy, write_one
 from neardex.results import (
@@ -413,7 +413,8 @@ class Index(Generic[IdT]):
         """Keep and store one of each set of near-duplicates, and say what became of each.
 
         The work is done as you iterate, so iterate to the end. Running the same documents again,
-        even after a crash, keeps the same ones.
+        even after a crash, keeps the same ones. It goes by similarity alone, whereas `neardex.dedup`
+        also keeps a document whose parts differ, or that fills a template.
 
         Args:
             documents: An iterable of `(id, text)` or `(id, text, metadata)`. It may be endless.
@@ -438,7 +439,7 @@ class Index(Generic[IdT]):
 
         Raises:
             NeardexError: What `add_if_new` would raise for the first bad document, unless
-                `on_error` is given. All before it are committed.
+                `on_error` is given. With `keep="first"`, all before it are committed.
         """
         criteria, settings = best_match(threshold, where, exact, measure), self.settings
         if run is not None and not isinstance(run, str):
@@ -988,7 +989,7 @@ def search_documents(
     batches = pipeline.collect_documents(documents, lambda error: None, None, settings, length)
     with pipeline.Pipeline(batches, index._threads) as stages:
         for batch in stages.sign(lambda batch: batch.sign(sketcher, criteria.needs_fingerprints)):
-            for row, matches in enumerate(find_matches(index._session, batch, criteria)):
+            for row, matches in enumerate(search_index(index._session, batch, criteria)):
                 if matches:
                     yield batch.ids[row], batch.texts[row], matches
 

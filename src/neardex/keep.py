@@ -30,7 +30,7 @@ from neardex.text import encoding
 from neardex.validation import short_repr
 
 KEEP_VALUE = "#keep"
-"""A metadata key whose value stands in for that of a rule's field, and is never stored."""
+"""A metadata key whose value stands in for that of a rule's field. It is taken out when used."""
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
 _WORDS_FOR_MISSING = {"", "na", "n/a", "#n/a", "nan", "nat", "none", "null", "-"}

@@ -34,7 +34,7 @@ TEMPLATE = ""
 FILLINGS_NEEDED = 3
 # Two texts that each have a tenth of their own have a similarity of 0.82, and few estimates of that
 # are higher than this.
-_NEAR_THRESHOLD = 0.87
+_SIMILARITY_IF_LARGE = 0.87
 _CHANCE_WORDS, _LONG_RUN_WORDS = 3, 8
 _LONG_RUN_WEIGHT = _LONG_RUN_WORDS * winnowing.WORD_WEIGHT
 _VARYING_SHARE, _LARGE_SHARE = 0.2, 0.1
@@ -61,7 +61,9 @@ def _questions(text: Text) -> set[str]:
 
 def evidence_of_template(match: Match[Any]) -> int:
     """Weigh a match. A family whose total is under `FILLINGS_NEEDED` cannot have a filling."""
-    return 0 if match.identical else FILLINGS_NEEDED if match.similarity < _NEAR_THRESHOLD else 1
+    return (
+        0 if match.identical else FILLINGS_NEEDED if match.similarity < _SIMILARITY_IF_LARGE else 1
+    )
 
 
 class Original(NamedTuple):
@@ -255,7 +257,11 @@ class _Template:
         kept, *others = (units.at(row) for row in range(len(encoded)))
         kept = kept[kept != winnowing.IGNORED]
         runs = [
-            tuple(_own_runs(kept, words[words != winnowing.IGNORED], similarity < _NEAR_THRESHOLD))
+            tuple(
+                _differences(
+                    kept, words[words != winnowing.IGNORED], similarity < _SIMILARITY_IF_LARGE
+                )
+            )
             for words, (_, similarity) in zip(others, texts, strict=True)
         ]
         for own in filter(None, set(runs)):
@@ -272,11 +278,11 @@ class _Template:
             return [is_filling or not own for is_filling, own in zip(fills, runs, strict=True)]
         return fills
 
-    def _is_filling(self, run: "_Run") -> bool:
+    def _is_filling(self, run: "_Difference") -> bool:
         is_one_of_several = run.is_long and len(self._long_runs) >= self._needed
         return run.is_large or is_one_of_several or not self._varying.isdisjoint(run.places)
 
-    def _count(self, runs: tuple["_Run", ...]) -> None:
+    def _count(self, runs: tuple["_Difference", ...]) -> None:
         self._differing_count += 1
         for places, words, is_long, _ in runs:
             self._counts.update(places)
@@ -295,7 +301,7 @@ class _Template:
         return self._text[offsets[start, 0] : offsets[stop - 1, 1]] if stop else self._text
 
 
-def _own_runs(kept: U64, words: U64, may_be_large: bool) -> Iterator["_Run"]:
+def _differences(kept: U64, words: U64, may_be_large: bool) -> Iterator["_Difference"]:
     i = j = 0
     for kept_start, start, size in equal_runs(kept.tolist(), words.tolist()):
         if (i, j) != (kept_start, start):
@@ -307,11 +313,11 @@ def _own_runs(kept: U64, words: U64, may_be_large: bool) -> Iterator["_Run"]:
             is_large = (
                 is_large and min(len(own) / len(words), len(replaced) / len(kept)) >= _LARGE_SHARE
             )
-            yield _Run(range(i, kept_start + 1), hash(own.tobytes()), is_long, is_large)
+            yield _Difference(range(i, kept_start + 1), hash(own.tobytes()), is_long, is_large)
         i, j = kept_start + size, start + size
 
 
-class _Run(NamedTuple):
+class _Difference(NamedTuple):
     """The hash of some words that a text has instead of the kept text's, and their places.
 
     A run `is_long` if it has eight words. It `is_large` if the words that it replaces are as many,

@@ -68,6 +68,10 @@ class Deduplicator(Policy):
         return [row for row, match in enumerate(walk.batch.reference_matches) if match]
 
     def decide(self, walk: Walk, row: int, outcome: Outcome | None) -> Outcome | None:
+        """Drop a row for a match in the reference, for being a repeat, or for any other match.
+
+        `outcome` is what storing it would do. None, there and in the result, means a refusal.
+        """
         batch, accepts = walk.batch, self.criteria.filter
         existing = walk.existing.get(batch.ids[row])
         counts_as_match = existing and (accepts is None or accepts(existing.metadata))
@@ -77,7 +81,7 @@ class Deduplicator(Policy):
             return None
         outcome = outcome or Outcome.UNCHANGED
         if batch.reference_matches and batch.reference_matches[row]:
-            pass
+            pass  # It is dropped below, and its verdict names that match.
         elif existing and outcome is Outcome.UNCHANGED:
             is_repeat = self.criteria.earliest_first and self._was_kept(existing.number, walk)
             if is_repeat or counts_as_match:
@@ -175,7 +179,7 @@ def _temporary_index(
         yield session
 
 
-def find_matches(session: Session, batch: Batch, criteria: Criteria) -> list[list[Match[Id]]]:
+def search_index(session: Session, batch: Batch, criteria: Criteria) -> list[list[Match[Id]]]:
     """Search an index for each document of a signed batch, within its own partition."""
 
     def search(transaction: Transaction) -> list[Any]:
@@ -190,7 +194,7 @@ def _with_matches(reference: Session, criteria: Criteria, is_labelled: bool, bat
     """Fill in a signed batch's `reference_matches`."""
     best = criteria._replace(limit=1, filter=None, earliest_first=False)
     matches: list[Match[Id] | None] = [None] * len(batch)
-    for row, found in enumerate(find_matches(reference, batch, best)):
+    for row, found in enumerate(search_index(reference, batch, best)):
         if found:
             id = without_position(str(found[0].id)) if is_labelled else found[0].id
             matches[row] = ReferenceMatch(id, *found[0][1:])

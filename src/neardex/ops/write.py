@@ -185,8 +185,8 @@ class Walk:
             matcher = self._matcher(criteria)
             del self.outcomes[matcher.size :]
             visits = matcher.earlier_kept_neighbours(flags)
-        for self._earlier in visits:
-            row = self._earlier[0]
+        for neighbours in visits:
+            row, self._earlier = neighbours[0], neighbours  # `best_match` looks among them.
             try:
                 outcome = policy.decide(self, row, self._outcome_of_storing(row))
             except MustStoreFirstError:
@@ -338,7 +338,11 @@ def _write_signed(transaction: Transaction, policy: Policy, batch: Batch, signer
         if answer := policy.write_new(transaction, batch, found[0] if found else None):
             return answer[0]
     outcomes, errors, answers = policy.write(transaction, batch)
-    return errors[0] if errors else next(iter(answers[0]), outcomes)[-1]
+    if errors:
+        return errors[0]
+    # A policy's answer ends with its result. One that gives no answer has only an outcome.
+    given = next(iter(answers[0]), None)
+    return outcomes[0] if given is None else given[-1]
 
 
 class BulkWrite:
@@ -395,10 +399,10 @@ class BulkWrite:
         try:
             with pipeline.Pipeline(batches, self.threads) as stages:
                 signed = stages.join(stages.sign(sign))
+                to_write = map(after_signing, signed) if after_signing else signed
                 if self.policy.keeps_copies:  # All will be stored, so their postings are known.
                     make = functools.partial(postings.of_batch, sketcher)
-                    after_signing = functools.partial(stages.with_postings, make)
-                to_write = map(after_signing, signed) if after_signing else signed
+                    to_write = (stages.with_postings(make, batch) for batch in to_write)
                 may_run_ahead = database.is_temporary
                 for result in stages.write(write, to_write, is_tied_to_thread, may_run_ahead):
                     self.counts = Counts(*map(operator.add, self.counts, result.counts))
