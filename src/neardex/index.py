@@ -413,8 +413,8 @@ class Index(Generic[IdT]):
         """Keep and store one of each set of near-duplicates, and say what became of each.
 
         The work is done as you iterate, so iterate to the end. Running the same documents again,
-        even after a crash, keeps the same ones. It goes by similarity alone, whereas `neardex.dedup`
-        also keeps a document whose parts differ, or that fills a template.
+        even after a crash, keeps the same ones. It goes by similarity alone, whereas
+        `neardex.dedup` also keeps a document whose parts differ, or that fills a template.
 
         Args:
             documents: An iterable of `(id, text)` or `(id, text, metadata)`. It may be endless.
