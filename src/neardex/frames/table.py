@@ -128,8 +128,10 @@ class _FrameTable(Table):
     def read(self, column: Any, rows: RowNumbers) -> Cells:
         series = self._frame.get_column(column)
         if (chunked := _arrow_storage(series)) is not None:
-            with contextlib.suppress(pa.ArrowNotImplementedError):
-                return _take(chunked, rows)
+            # Older releases of Arrow can neither cast nor measure a view of strings.
+            if "string_view" not in str(chunked.type):
+                with contextlib.suppress(pa.ArrowNotImplementedError):
+                    return _take(chunked, rows)
             return [chunked[row].as_py() for row in rows]
         series = series[_as_index(rows)]
         if not _holds_objects(series):
