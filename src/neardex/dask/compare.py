@@ -273,7 +273,8 @@ def _find_edges(shard: pd.DataFrame, guess: _Guess, comparison: ClusterCompariso
     expect_kept = np.isin(positions, guess.dropped, invert=True).tolist()
     later, earlier, skipped, cut_after = (array.array("q") for _ in range(4))
     similarities, matcher = array.array("d"), comparison.matcher(shard)
-    for row, others, scores in matcher.earlier_kept_neighbours(np.zeros(len(shard), np.uint8)):
+    no_flags = np.zeros(len(shard), np.uint8)
+    for row, others, scores in matcher.earlier_kept_neighbours(no_flags, may_keep=True):
         reported = sorted(zip(others, scores, strict=True))
         first_kept = next((i for i, (other, _) in enumerate(reported) if expect_kept[other]), None)
         if first_kept is not None:

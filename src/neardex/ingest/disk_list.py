@@ -20,7 +20,7 @@ class DiskList(Generic[_T]):
 
     def __init__(self) -> None:
         self._file = temporary_file()
-        self._offsets = array("q", [0])
+        self._offsets, self._flushed_size = array("q", [0]), 0
 
     def __len__(self) -> int:
         return len(self._offsets) - 1
@@ -34,20 +34,23 @@ class DiskList(Generic[_T]):
         return map(self.__getitem__, range(len(self)))
 
     def _read(self, start: int, size: int) -> bytes:
+        if start >= self._flushed_size:
+            self._file.flush()
+            self._flushed_size = self._offsets[-1]
         if hasattr(os, "pread"):  # It takes one system call, and fills no buffer for a small item.
             return os.pread(self._file.fileno(), size, start)
         self._file.seek(start)
-        return self._file.read(size)
+        content = self._file.read(size)
+        self._file.seek(self._offsets[-1])
+        return content
 
     def append(self, item: _T) -> None:
-        self.extend([item])
+        size = self._file.write(pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
+        self._offsets.append(self._offsets[-1] + size)
 
     def extend(self, items: Iterable[_T]) -> None:
-        end = self._file.seek(self._offsets[-1])
         for item in items:
-            end += self._file.write(pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
-            self._offsets.append(end)
-        self._file.flush()
+            self.append(item)
 
     def close(self) -> None:
         self._file.close()

@@ -184,7 +184,9 @@ class Walk:
             flags[[*self._shared_ids, *rejected, *policy.begin(self)]] = 1
             matcher = self._matcher(criteria)
             del self.outcomes[matcher.size :]
-            visits = matcher.earlier_kept_neighbours(flags)
+            # Otherwise each row that has a match is sure to be dropped.
+            may_keep = policy.keeps_copies or self._shared_ids or batch.partly_read
+            visits = matcher.earlier_kept_neighbours(flags, bool(may_keep))
         for neighbours in visits:
             row, self._earlier = neighbours[0], neighbours  # `best_match` looks among them.
             try:

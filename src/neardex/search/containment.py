@@ -137,7 +137,7 @@ class ContainmentMatcher:
         self._bounds = rows[others < rows][order].searchsorted(np.arange(self.size + 1))
         self._text_at, self._cutoff, self._is_kept = text_at, cutoff, np.zeros(len(batch), np.bool_)
 
-    def earlier_kept_neighbours(self, always_yield: U8) -> Iterator[Neighbours]:
+    def earlier_kept_neighbours(self, always_yield: U8, may_keep: bool) -> Iterator[Neighbours]:
         """See `Matcher.earlier_kept_neighbours`. In a crowd, only the newest few are listed."""
         for row, (start, stop) in enumerate(itertools.pairwise(self._bounds.tolist())):
             matches = []

@@ -232,17 +232,17 @@ def fill_buckets(keys: U64, heads: U32, links: U32, present: U8) -> None:
     "uint32[][]", "int64", "uint64[]", "int64[]", "float64",
     *BUCKET_ARGUMENTS,
     "uint64[][]!", "uint8[]!", "uint32[]!",
-    "int64", "uint8[]", "int64[]", "int64[]!", "int64[]!", "float64[]!",
+    "int64", "uint8[]", "int64[]", "int64[]!", "int64[][]!", "int64[]!", "float64[]!",
     "uint32[]!", "uint32[][]!", allocates=False,
 )  # fmt: skip
 def find_next_similar(
     signatures: U32, min_agreements: int, shingles: U64, bounds: I64, threshold: float,
     keys: U64, heads: U32, links: U32, present: U8,
     planes: U64, has_planes: U8, differences: U32,
-    start: int, always_return: U8, ranks: I64, compared: I64, others: I64, scores: F64,
+    start: int, always_return: U8, ranks: I64, compared: I64, found: I64, others: I64, scores: F64,
     parents: U32, skips: U32,
 ) -> tuple[int, int]:  # fmt: skip
-    """Find the next document that is similar to others. Call it repeatedly to visit them all.
+    """Find the next documents that are similar to others. Call it repeatedly to visit them all.
 
     It has three modes:
 
@@ -250,8 +250,8 @@ def find_next_similar(
       then compared with the later ones.
     - To deduplicate, begin with empty buckets and pass a flag in `always_return` for each document.
       Each is then compared with the earlier ones that were kept. If it has no match and is not
-      flagged, it is kept, which means that it is added to the buckets. Otherwise it is returned,
-      and the caller decides whether to keep it.
+      flagged, it is kept, which means that it is added to the buckets. Otherwise it is returned.
+      The caller can keep only the last one that a call returns.
     - To find clusters, begin with empty buckets and pass `parents`. Each document is compared with
       the earlier ones of other clusters, and a match joins the two. Nothing is returned.
 
@@ -265,7 +265,10 @@ def find_next_similar(
             returned. The lowest rank wins a tie.
         compared: Working space with an item for each document, all zeros before the first call. It
             keeps a pair that shares several bands from being scored more than once.
-        others: Receives the indices of the documents that the returned one is similar to.
+        found: Receives a row for each document that is returned: its index, and the start and the
+            stop of its range of `others`. The call ends when this is full.
+        others: Receives the indices of the documents that the returned ones are similar to. It must
+            have an item for each document, and one more for each row of `found`.
         scores: Receives their similarities.
         parents: If not empty, the forest of the union-find algorithm. At first, `parents[i]` must
             be `i`. Afterwards it is the first document in the cluster of document `i`.
@@ -274,13 +277,12 @@ def find_next_similar(
             A bucket full of near-duplicates can then be crossed in one step.
 
     Returns:
-        The document's index, and the number of items written to `others` and `scores`. When no
-        documents remain, the index is the number of documents.
+        The document to go on with, and the number of rows written to `found`.
     """
     if start < 0:
         _add_to_buckets(keys, heads, links, present, ~start)
         start = ~start + 1
-    clustering = len(parents) > 0
+    clustering, found_count, used = len(parents) > 0, 0, 0
     looks_back = clustering or len(always_return) > 0
     for i in range(start, len(keys)):
         first, stop = (0, i) if looks_back else (i + 1, len(keys))
@@ -328,16 +330,20 @@ def find_next_similar(
                 parents[max(root, other_root)] = min(root, other_root)
                 root = min(root, other_root)
             elif len(ranks) == 0:
-                others[count], scores[count] = j, score
+                others[used + count], scores[used + count] = j, score
                 count += 1
-            elif count == 0 or (score, -ranks[j]) > (scores[0], -ranks[others[0]]):
-                others[0], scores[0], count = j, score, 1
+            elif count == 0 or (score, -ranks[j]) > (scores[used], -ranks[others[used]]):
+                others[used], scores[used], count = j, score, 1
                 if len(bounds) == 0:  # Nothing less similar than this is of any use now.
                     needed = agreements
         # Return the document to the caller, or else keep it for comparing with the later ones.
         if count or (len(always_return) and always_return[i]):
-            return i, count
-        if looks_back and not redundant:
+            row = found[found_count]
+            row[0], row[1], row[2] = i, used, used + count
+            found_count, used = found_count + 1, used + count
+            if max(found_count, used) >= len(found):
+                return i + 1, found_count
+        elif looks_back and not redundant:
             _add_to_buckets(keys, heads, links, present, i)
             for band in range(u64(keys.shape[1] if clustering else 0)):
                 entry = u64(links[u64(i), band])
@@ -347,4 +353,4 @@ def find_next_similar(
     # A parent always comes before its children, so one pass points every document at its root.
     for i in range(len(parents)):
         parents[i] = parents[parents[i]]
-    return len(keys), 0
+    return len(keys), found_count

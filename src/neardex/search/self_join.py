@@ -15,7 +15,8 @@ from neardex.text.encoding import Ragged
 
 _NO_SHINGLES = Ragged(np.empty(0, np.uint64), np.empty(0, np.int64))
 _NO_FLAGS, _NO_PARENTS = np.empty(0, np.uint8), np.empty(0, np.uint32)
-
+# After each call of a kernel, a thread has to wait for the GIL, which another may hold for long.
+_ROWS_PER_CALL = 1024
 
 Neighbours = tuple[int, list[int], list[float]]
 """A document's row, the rows of others that are similar to it, and their similarities."""
@@ -103,38 +104,40 @@ class Matcher:
             for other, similarity in zip(others, similarities, strict=True):
                 yield rows, groups.get(other) or [other], similarity
 
-    def earlier_kept_neighbours(self, always_yield: U8) -> Iterator[Neighbours]:
+    def earlier_kept_neighbours(self, always_yield: U8, may_keep: bool) -> Iterator[Neighbours]:
         """Yield each document that is similar to earlier, kept ones, or is flagged to be yielded.
 
         A document that is not yielded is kept. One that is yielded is dropped, unless the caller
-        calls `keep` before asking for the next.
+        `may_keep` some, and calls `keep` before asking for the next.
         """
-        return self._walk(always_yield)
+        return self._walk(always_yield, at_once=1 if may_keep else _ROWS_PER_CALL)
 
     def keep(self, row: int) -> None:
         """Keep the document that was just yielded, so that later ones are compared with it."""
         self._kept_row = row
 
-    def _walk(self, always_yield: U8, parents: U32 = _NO_PARENTS) -> Iterator[Neighbours]:
+    def _walk(
+        self, always_yield: U8, parents: U32 = _NO_PARENTS, at_once: int = _ROWS_PER_CALL
+    ) -> Iterator[Neighbours]:
         size, signatures, cutoff, start = self.size, self._signatures, self._cutoff, 0
         shingles, bounds = self._shingles or _NO_SHINGLES
         scan = kernels.empty_planes(signatures), np.zeros(1, np.uint8), np.empty(size, np.uint32)
         compared, skips = np.zeros(size, np.int64), np.zeros_like(self._buckets[2][: len(parents)])
-        others, scores = np.empty(size, np.int64), np.empty(size, np.float64)
-        while True:
-            row, count = kernels.find_next_similar(
+        found, ranks = np.empty((at_once, 3), np.int64), self._ranks
+        others, scores = np.empty(size + at_once, np.int64), np.empty(size + at_once, np.float64)
+        while start < size:
+            start, count = kernels.find_next_similar(
                 signatures, cutoff.min_agreements, shingles, bounds, cutoff.threshold,
                 *self._buckets, *scan,
-                start, always_yield, self._ranks, compared, others, scores, parents, skips,
+                start, always_yield, ranks, compared, found, others, scores, parents, skips,
             )  # fmt: skip
-            if row == self.size:
-                return
-            yield row, others[:count].tolist(), scores[:count].tolist()
-            # Given `~row`, the kernel first puts that document into the buckets.
-            start = ~row if self._kept_row == row else row + 1
-            ranks = self._ranks
-            if count and len(ranks) and scores[0] == 1 and ranks[others[0]] < ranks[row]:
-                start = row + 1  # It would lose every tie to its copy.
+            for row, first, stop in found[:count].tolist():
+                yield row, others[first:stop].tolist(), scores[first:stop].tolist()
+                if self._kept_row == row:
+                    # Given `~row`, the kernel first puts that document into the buckets. That is
+                    # needless if it would lose every tie to its copy.
+                    is_copy = stop and len(ranks) and scores[0] == 1
+                    start = start if is_copy and ranks[others[0]] < ranks[row] else ~row
 
     def cluster_roots(self) -> I64:
         """Return, for each document, the row of the first document in its cluster."""
