@@ -96,3 +96,16 @@ def test_pairs_are_found_across_segments_and_slices_of_the_keys(
     if is_cached:
         list(index.query_many([text(number) for number in range(200)]))
     assert list(index.pairs()) == [(str(n), str(n + 50), 1.0) for n in range(10)]
+
+
+def test_thousands_of_matches_in_one_batch_are_all_found(index):
+    """The self-join hands its matches over about a thousand at a time."""
+    documents = [(f"{n}-{copy}", text(n, 8)) for n in range(1100) for copy in range(3)]
+    with Index(":memory:") as empty:
+        matches = empty.add_many_if_new(documents)
+    assert [each and each.id for each in matches] == [
+        None if id.endswith("-0") else f"{id[:-1]}0" for id, _ in documents
+    ]
+    index.add_many(documents)
+    expected = [(f"{n}-{a}", f"{n}-{b}", 1) for n in range(1100) for a, b in ("01", "02", "12")]
+    assert list(index.pairs()) == expected

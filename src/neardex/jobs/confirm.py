@@ -129,8 +129,8 @@ class Confirmer:
     ) -> Iterator[Spared]:
         """Yield the members that are not to be dropped for `original`, in their order.
 
-        Each member comes with its match. A family may be
-        given again with further members, as those of a stream arrive.
+        Each member comes with its match. A family may be given again with further members, as those
+        of a stream arrive.
         """
         judged = (
             (record, match, self.differing_part(record, original, match.identical))
