@@ -27,6 +27,7 @@ from neardex.text import encoding
 
 Matches = Sequence[ScoredDocument]
 _BANDS = PostingKind.BANDS
+_TRIAL_QUERIES = 64
 
 
 def query_text(transaction: Transaction, text: bytes, criteria: Criteria) -> list[Match[Id]]:
@@ -130,6 +131,8 @@ def find_all(transaction: Transaction, queries: Batch, criteria: Criteria) -> li
     """Return the matches of every query."""
     results: list[Matches] = []
     step = len(queries)
+    if step > 16 * _TRIAL_QUERIES:  # A search that loads a screen starts again, so let it be small.
+        results = find_all(transaction, queries.take(range(_TRIAL_QUERIES)), criteria)
     while len(results) < len(queries):
         part = queries.take(range(len(results), min(len(results) + step, len(queries))))
         found = _find_for_distinct(transaction, part, criteria)
