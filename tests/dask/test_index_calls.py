@@ -177,7 +177,7 @@ def test_partitions_larger_than_a_batch_keep_their_order_and_positions(
     memory, source, documents, monkeypatch
 ):
     monkeypatch.setattr("neardex.ingest.pipeline.BATCH_ITEMS", 16)
-    monkeypatch.setattr("neardex.ingest.pipeline._SIGNED_BATCH_ITEMS", 40)
+    monkeypatch.setattr("neardex.ingest.pipeline._MAX_COMMIT_ITEMS", 40)
     errors = []
     spoiled = [None, *documents[:250], ("blank", "other"), *documents[250:]]
     neardex.dask.add(memory, source(spoiled), on_error=errors.append)

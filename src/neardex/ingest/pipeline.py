@@ -27,12 +27,12 @@ from neardex.text import encoding
 
 BATCH_ITEMS = 1024
 BATCH_BYTES = 2**20
-_SIGNED_BATCH_ITEMS = 2**15
 _MAX_WAIT_SECONDS = 0.25  # Once a batch is this old, the next item that arrives is its last.
 _T = TypeVar("_T")
 # How much is joined for one commit. It grows with the stream, because a large commit becomes a
 # segment, and a few large segments are cheaper than many small ones.
 _MIN_COMMIT_BYTES, _MAX_COMMIT_BYTES = 2 * 2**20, 24 * 2**20
+_MAX_COMMIT_ITEMS = 2**15  # Writing a document takes memory, however short its text is.
 _SMALL_BATCH = 256
 
 
@@ -188,7 +188,7 @@ def _gather(
         if not has_ended and type(item) is Batch:
             batch = item.replace(positions=item.positions or range(position, position + len(item)))
             # A batch that is already signed gains nothing from waiting for others, or from threads.
-            size = _SIGNED_BATCH_ITEMS if batch.signed_with else BATCH_ITEMS
+            size = _MAX_COMMIT_ITEMS if batch.signed_with else BATCH_ITEMS
             for start in range(0, len(batch), size):
                 part = batch.take(range(start, min(start + size, len(batch))))
                 part.flush, position = bool(batch.signed_with), part.positions[-1] + 1
@@ -289,15 +289,17 @@ class Pipeline:
     def join(self, signed: Iterable[Batch]) -> Iterator[Batch]:
         """Join batches for a commit. While the writer is busy, the next commit goes on growing."""
         parts: list[Batch] = []
-        size, enough = 0, _MIN_COMMIT_BYTES
+        count, size, enough = 0, 0, _MIN_COMMIT_BYTES
         for batch in signed:
             parts.append(batch)
+            count += len(batch)
             size += encoding.total_bytes(batch.texts) + batch.signatures.nbytes
             is_busy = not all(each.done() for each in self._queues[self._writer])
-            if batch.flush or size >= (_MAX_COMMIT_BYTES if is_busy else enough):
+            is_full = size >= (_MAX_COMMIT_BYTES if is_busy else enough)
+            if batch.flush or is_full or count >= _MAX_COMMIT_ITEMS:
                 yield Batch.concatenate(parts)
                 enough = min(enough * 3 // 2, _MAX_COMMIT_BYTES)
-                parts, size = [], 0
+                parts, count, size = [], 0, 0
         if parts:
             yield Batch.concatenate(parts)
 
