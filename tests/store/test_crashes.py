@@ -128,6 +128,30 @@ def test_ctrl_c_in_mid_batch(tmp_path, threads):
     assert [finish(start(interrupted, seed)) for seed in range(3)] == [0] * 3
 
 
+@pytest.mark.parametrize("thread_number", [1, 2, 3])
+def test_nothing_is_written_after_ctrl_c_has_come_as_a_thread_starts(
+    tmp_path, monkeypatch, thread_number
+):
+    started, start_thread = [], threading.Thread.start
+
+    def start_and_interrupt(thread):
+        start_thread(thread)
+        started.append(thread)
+        if len(started) == thread_number:
+            time.sleep(0.002)  # The thread takes up its work.
+            raise KeyboardInterrupt
+
+    warm_up()
+    with Index(tmp_path / "index.db", threads=2) as index:
+        with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+            patched.setattr(threading.Thread, "start", start_and_interrupt)
+            index.add_many(stream(10**6))
+        count = len(index)
+        for thread in started:
+            thread.join(10)
+        assert len(index) == count
+
+
 @pytest.mark.parametrize("in_memory", [False, True])
 @pytest.mark.parametrize("work", ["add", "query", "transaction"])
 def test_ctrl_c_at_any_call_leaves_no_transaction_open(tmp_path, work, in_memory):

@@ -348,6 +348,10 @@ class Pipeline:
                     yield from drain()
                     yield work(batch)  # A lone batch is done sooner here than by waking a thread.
                     continue
+                if executor is self._writer and not queue:
+                    # If Ctrl-C comes as an executor starts a thread, it never waits for that
+                    # thread. So the writer is started with a task that writes nothing.
+                    executor.submit(bool)
                 queue.append(executor.submit(work, batch))
                 if batch.flush:
                     yield from drain()
