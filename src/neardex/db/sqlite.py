@@ -102,7 +102,11 @@ class SQLite(Database):
         try:
             with sqlite_file.before_opening(file) if file else contextlib.nullcontext():
                 driver = sqlite3.connect(
-                    target, self.timeout, isolation_level=None, check_same_thread=False, uri=True
+                    target,
+                    timeout=self.timeout,
+                    isolation_level=None,
+                    check_same_thread=False,
+                    uri=True,
                 )
         except _DRIVER_ERRORS as error:
             raise self.translate_error(error) from None
