@@ -1,9 +1,12 @@
+import _thread
 import bz2
 import gzip
 import lzma
 import os
+import signal
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -182,3 +185,23 @@ def test_a_second_reading_refuses_a_file_that_has_changed(save, when):
     save("f.jsonl", CONTENT * 2)
     with pytest.raises(SourceError, match=r"f\.jsonl changed"):
         reading.again() if when == "before" else list(again)
+
+
+def test_a_signal_that_did_not_interrupt_the_wait_for_a_pipe_still_ends_it(monkeypatch):
+    """That happens if it comes just before the wait begins, or goes to another thread."""
+    out, into = os.pipe()
+    with open(out) as pipe, open(into, "wb", buffering=0) as feed:
+        monkeypatch.setattr(sys, "stdin", pipe)
+        feed.write(CONTENT)
+        documents, give_up = iter(read("-")), threading.Timer(20, feed.close)
+        next(documents)
+        give_up.start()
+        previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            with pytest.raises(KeyboardInterrupt):
+                threading.Timer(0.1, _thread.interrupt_main).start()
+                next(documents)
+        finally:
+            give_up.cancel()
+            signal.signal(signal.SIGINT, previous)
+        assert not feed.closed

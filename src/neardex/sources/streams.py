@@ -104,6 +104,9 @@ class ByteStream:
                 if not ready or waited > _TOTAL_WAIT_SECONDS:
                     waited, follows_pause = 0.0, self.consumed > 0
                     yield PAUSE
+            # A signal that came just before a read would not be acted on until the read had ended.
+            while follows_pause and _is_ready(self._file, _TOTAL_WAIT_SECONDS) is False:
+                pass
             if not (chunk := self._file.read1(CHUNK_BYTES)):
                 return
             self.consumed += len(chunk)
@@ -308,8 +311,8 @@ def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     return head, iter([head] if head else [])
 
 
-def _is_ready(pipe: Any, seconds: float) -> bool:
+def _is_ready(pipe: Any, seconds: float) -> bool | None:
     """Wait briefly for data on a pipe, and say whether it can be read without blocking."""
     with suppress(OSError, ValueError):
         return bool(select.select([pipe], [], [], seconds)[0])
-    return False  # Windows cannot watch a pipe, so there any read may be the one that blocks.
+    return None  # Windows cannot watch a pipe, so there any read may be the one that blocks.
